@@ -1,0 +1,40 @@
+"""A timeout that does not blame a server for time in which this process was busy."""
+
+import asyncio
+from types import TracebackType
+
+TICK = 0.025
+
+
+class Deadline:
+    """`async with Deadline(seconds)` raises TimeoutError, like `asyncio.timeout`.
+
+    Time is counted in ticks. One that fires late shows that the event loop was held up, perhaps
+    with the reply already waiting, so it counts for little.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self._left = seconds
+        self._timeout = asyncio.timeout(None)
+        self._loop = asyncio.get_running_loop()
+
+    async def __aenter__(self) -> None:
+        await self._timeout.__aenter__()
+        self._schedule()
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        self._timer.cancel()
+        await self._timeout.__aexit__(kind, error, None)
+
+    def _schedule(self) -> None:
+        self._timer = self._loop.call_later(TICK, self._tick, self._loop.time())
+
+    def _tick(self, scheduled: float) -> None:
+        elapsed = self._loop.time() - scheduled
+        self._left -= elapsed if elapsed < 2 * TICK else TICK / 5
+        if self._left > 0:
+            self._schedule()
+        else:
+            self._timeout.reschedule(0)

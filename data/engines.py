@@ -1,0 +1,103 @@
+"""From a database URL to SQLAlchemy engines, with the session settings that shopql relies on."""
+
+from typing import Any
+
+from sqlalchemy import URL, Connection, event, make_url
+from sqlalchemy.exc import ArgumentError
+from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+
+from shopql.data.errors import ShopqlError
+from shopql.data.geography import metres_between
+
+_DRIVERS = {
+    "sqlite": "sqlite+aiosqlite",
+    "postgresql": "postgresql+asyncpg",
+    "postgres": "postgresql+asyncpg",
+    "mysql": "mysql+asyncmy",
+    "mariadb": "mysql+asyncmy",
+}
+
+
+def parse_database_url(text: str) -> URL:
+    """The URL with its driver filled in. The ValueError never quotes it: it may hold a password."""
+    try:
+        url = make_url(text)
+        url = url.set(drivername=_DRIVERS[url.get_backend_name()])
+    except (ArgumentError, KeyError, ValueError):
+        raise ValueError("must be a sqlite:///, postgresql:// or mysql:// URL") from None
+    if "@" in (url.host or ""):
+        raise ValueError("must have any @ in its password written as %40")
+    if not url.database or url.database == ":memory:":
+        raise ValueError("must name a database, or for SQLite a file")
+    if "sslmode" in url.query:  # libpq's name for what asyncpg calls ssl
+        mode = url.query["sslmode"]
+        url = url.difference_update_query(["sslmode"]).update_query_dict({"ssl": str(mode)})
+    return url
+
+
+def reading_engine(url: URL, lock_wait: int) -> AsyncEngine:
+    """Each statement is its own transaction, so it sees all that was committed before it."""
+    return _engine(url, lock_wait, isolation_level="AUTOCOMMIT", skip_autocommit_rollback=True)
+
+
+def writing_engine(url: URL, lock_wait: int) -> AsyncEngine:
+    if url.get_backend_name() != "sqlite":
+        return _engine(url, lock_wait, isolation_level="READ COMMITTED", pool_pre_ping=True)
+    engine = _engine(url, lock_wait)
+
+    @event.listens_for(engine.sync_engine, "begin")
+    def take_write_lock(connection: Connection) -> None:
+        # A transaction that reads first and locks later fails at once instead of waiting.
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    return engine
+
+
+def _engine(url: URL, lock_wait: int, **options: Any) -> AsyncEngine:
+    dialect = url.get_backend_name()
+    try:
+        engine = create_async_engine(
+            url,
+            connect_args=_connect_args(dialect, lock_wait),
+            # Lanes bound the connections in use, so the pool need not.
+            pool_size=16,
+            max_overflow=-1,
+            pool_recycle=1800,
+            hide_parameters=True,
+            **options,
+        )
+    except ModuleNotFoundError:
+        extra = "mysql" if dialect == "mysql" else "postgres"
+        raise ShopqlError(
+            f'The {dialect} driver is missing. In a clone of shopql, run: pip install ".[{extra}]"'
+        ) from None
+
+    if dialect == "sqlite":
+
+        @event.listens_for(engine.sync_engine, "connect")
+        def set_up(connection: Any, _: object) -> None:
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.create_function("shopql_metres", 4, metres_between, deterministic=True)
+
+    return engine
+
+
+def _connect_args(dialect: str, lock_wait: int) -> dict[str, Any]:
+    if dialect == "sqlite":
+        return {"timeout": lock_wait, "isolation_level": None}
+    if dialect == "postgresql":
+        settings = {
+            "application_name": "shopql",
+            "timezone": "UTC",
+            "lock_timeout": f"{lock_wait}s",
+        }
+        return {"timeout": 5, "server_settings": settings}
+    return {
+        "charset": "utf8mb4",
+        "connect_timeout": 5,
+        # Strict, so that nothing is cut short; and an id of 0 means 0.
+        "init_command": (
+            "SET time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO', "
+            f"innodb_lock_wait_timeout = {lock_wait}, lock_wait_timeout = {lock_wait}"
+        ),
+    }

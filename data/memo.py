@@ -1,0 +1,24 @@
+"""A dictionary of things that can be worked out again, bounded in bytes."""
+
+from typing import TypeVar
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+class Memo(dict[K, V]):
+    """Starts afresh when it is full, so that a hit costs no bookkeeping."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes = max_bytes
+        self.used_bytes = 0
+
+    def keep(self, key: K, value: V, size: int) -> None:
+        if size > self.max_bytes:
+            self.pop(key, None)
+            return
+        if self.used_bytes + size > self.max_bytes:
+            self.clear()
+            self.used_bytes = 0
+        self[key] = value
+        self.used_bytes += size

@@ -1,0 +1,50 @@
+"""What a worker counts. No label comes from a request."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+
+        ids = Counter(
+            "shopql_ids", "Shop ids by how they were answered.", ["answer"], registry=registry
+        )
+        self.hit = ids.labels("hit")
+        self.sentinel = ids.labels("sentinel")
+        self.sql_found = ids.labels("sql_found")
+        self.sql_absent = ids.labels("sql_absent")
+        self.id_set = ids.labels("id_set")
+        self.failed = ids.labels("failed")
+
+        self.sql_queries = Counter(
+            "shopql_sql_queries", "SQL queries and transactions.", ["lane"], registry=registry
+        )
+        self.sql_refused = Counter(
+            "shopql_sql_refused", "Queries turned away by a full lane.", ["lane"], registry=registry
+        )
+        self.batch_size = Histogram(
+            "shopql_batch_size",
+            "Distinct ids in one batch of the DataLoader.",
+            buckets=(1, 3, 10, 30, 100, 300, 1000, 3000, 10_000),
+            registry=registry,
+        )
+        self.request_seconds = Histogram(
+            "shopql_request_seconds",
+            "Time to answer a GraphQL request.",
+            buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5),
+            registry=registry,
+        )
+
+        self.relay_lag = self._worst_of_workers(
+            "shopql_relay_lag_seconds", "Age of the last poll that left nothing pending."
+        )
+        self.breaker_open = self._worst_of_workers(
+            "shopql_breaker_open", "1 while Redis is bypassed after a failure."
+        )
+        self.database_down = self._worst_of_workers(
+            "shopql_database_down", "1 while the database does not answer."
+        )
+
+    def _worst_of_workers(self, name: str, description: str) -> Gauge:
+        return Gauge(name, description, multiprocess_mode="livemax", registry=self.registry)

@@ -1,0 +1,93 @@
+import asyncio
+import contextlib
+import os
+
+import pytest
+
+from shopql.data.database import Database
+from shopql.data.migrations import migrate
+from support.databases import SERVERS, sqlite_database
+from support.processes import SHARED_DATA, find_program
+from support.redis_server import RedisServer
+from support.shopql_server import ShopqlServer
+
+
+@pytest.fixture(scope="session")
+def need():
+    """`need(program)` gives its path. Without it the test is skipped, or in CI, fails."""
+
+    def find(program):
+        if path := find_program(program):
+            return path
+        return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the real data files are not beside this clone")
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def database_server(need):
+    """`database_server(dialect)` starts that server once for the whole run."""
+    started = {}
+    with contextlib.ExitStack() as stack:
+
+        def get(dialect):
+            if dialect not in started:
+                need(SERVERS[dialect].program)
+                started[dialect] = stack.enter_context(SERVERS[dialect]())
+            return started[dialect]
+
+        yield get
+
+
+@pytest.fixture(params=["sqlite", "postgresql", "mysql"])
+def dialect(request):
+    """Narrow it with `@pytest.mark.parametrize("dialect", [...])`."""
+    return request.param
+
+
+@pytest.fixture
+def empty_sql(dialect, database_server, tmp_path):
+    if dialect == "sqlite":
+        return sqlite_database(tmp_path)
+    return database_server(dialect).new_database()
+
+
+@pytest.fixture
+def sql(empty_sql):
+    """A migrated database with no shops."""
+
+    async def create_tables():
+        async with Database(empty_sql.url) as database:
+            await migrate(database)
+
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
+        loop.run_until_complete(create_tables())
+    return empty_sql
+
+
+@pytest.fixture
+async def database(sql):
+    async with Database(sql.url) as database:
+        yield database
+
+
+@pytest.fixture
+def redis_server(tmp_path):
+    with RedisServer(tmp_path / "redis") as server:
+        yield server
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """`serve(*flags, **settings)` starts a shopql that lasts until the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda *flags, **settings: stack.enter_context(
+            ShopqlServer(tmp_path, *flags, **settings)
+        )

@@ -1,0 +1,145 @@
+import asyncio
+import contextlib
+import getpass
+import itertools
+import os
+import shutil
+import signal
+import sqlite3
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+
+import asyncmy
+import asyncpg
+
+from support.processes import Process, find_program, free_port
+
+# The drivers are asynchronous and most tests are not, so they run on a loop of their own.
+_loop = asyncio.new_event_loop()
+threading.Thread(target=_loop.run_forever, daemon=True).start()
+_numbers = itertools.count()
+
+
+def _wait(awaitable):
+    async def run():
+        return await awaitable
+
+    return asyncio.run_coroutine_threadsafe(run(), _loop).result(300)
+
+
+class Sql:
+    """One database, as another service or a SQL prompt reaches it."""
+
+    def __init__(self, url, server=None, name=None):
+        self.url = url
+        self.dialect = url.partition(":")[0]
+        self.server = server
+        self.name = name
+
+    def __call__(self, *statements):
+        """Runs and commits each statement, and returns the rows of the last."""
+        with self.session() as run:
+            return [run(statement) for statement in statements][-1]
+
+    def session(self):
+        """A connection that stays open, for BEGIN and COMMIT."""
+        return self.server.session(self.name) if self.server else self._sqlite_session()
+
+    @contextlib.contextmanager
+    def _sqlite_session(self):
+        path = self.url.removeprefix("sqlite:///")
+        with contextlib.closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as db:
+            yield lambda statement: db.execute(statement).fetchall()
+
+
+def sqlite_database(directory):
+    return Sql(f"sqlite:///{directory}/shops.db")
+
+
+class DatabaseServer(Process):
+    def __init__(self):
+        self.directory = Path(tempfile.mkdtemp(prefix="shopql-db-"))
+        self.port = free_port()
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.directory)
+
+    def is_ready(self):
+        try:
+            with self.session(self.system_database) as run:
+                return run("SELECT 1")
+        except (OSError, asyncpg.PostgresError, asyncmy.errors.Error):
+            return False
+
+    def new_database(self):
+        name = f"shops{next(_numbers)}"
+        with self.session(self.system_database) as run:
+            run(f"CREATE DATABASE {name}")
+        return Sql(f"{self.scheme}://{self.user}@127.0.0.1:{self.port}/{name}", self, name)
+
+
+class PostgresServer(DatabaseServer):
+    scheme, user, system_database, program = "postgresql", "postgres", "postgres", "initdb"
+    stop_signal = signal.SIGINT
+
+    def __init__(self):
+        super().__init__()
+        owner = {"cwd": self.directory}
+        if os.geteuid() == 0:  # PostgreSQL refuses to run as root
+            shutil.chown(self.directory, "nobody")
+            owner["user"] = "nobody"
+        programs = Path(find_program("initdb")).resolve().parent
+        data = self.directory / "data"
+        create = [programs / "initdb", data, "-U", "postgres", "-A", "trust", "-E", "UTF8"]
+        subprocess.run([*create, "--no-locale", "-N"], check=True, capture_output=True, **owner)
+        command = [programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", self.port, "-k", ""]
+        command += ["-c", "timezone=America/Denver", "-c", "fsync=off"]
+        Process.__init__(self, command, self.directory / "log", **owner)
+
+    @contextlib.contextmanager
+    def session(self, name):
+        db = _wait(asyncpg.connect(host="127.0.0.1", port=self.port, user=self.user, database=name))
+        try:
+            yield lambda statement: [tuple(row) for row in _wait(db.fetch(statement))]
+        finally:
+            _wait(db.close())
+
+
+class MariaDbServer(DatabaseServer):
+    scheme, user, system_database, program = "mysql", "root", "mysql", "mariadbd"
+
+    def __init__(self):
+        super().__init__()
+        common = [
+            "--no-defaults",
+            f"--datadir={self.directory}/data",
+            f"--user={getpass.getuser()}",
+        ]
+        create = [find_program("mariadb-install-db"), *common, "--skip-test-db"]
+        subprocess.run(
+            [*create, "--auth-root-authentication-method=normal"], check=True, capture_output=True
+        )
+        command = [find_program("mariadbd"), *common, f"--socket={self.directory}/socket"]
+        command += ["--bind-address=127.0.0.1", f"--port={self.port}", "--default-time-zone=-07:00"]
+        Process.__init__(self, command, self.directory / "log")
+
+    @contextlib.contextmanager
+    def session(self, name):
+        address = {"host": "127.0.0.1", "port": self.port}
+        db = _wait(asyncmy.connect(**address, user=self.user, database=name, autocommit=True))
+
+        async def fetch(statement):
+            async with db.cursor() as cursor:
+                await cursor.execute(statement)
+                return list(await cursor.fetchall())
+
+        try:
+            yield lambda statement: _wait(fetch(statement))
+        finally:
+            _wait(db.ensure_closed())
+
+
+SERVERS = {"postgresql": PostgresServer, "mysql": MariaDbServer}

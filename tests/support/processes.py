@@ -1,0 +1,114 @@
+import contextlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+
+SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def find_program(name):
+    """Also looks where Debian keeps servers, off a user's PATH."""
+    folders = [
+        os.environ["PATH"],
+        "/usr/sbin",
+        *map(str, Path("/usr/lib/postgresql").glob("*/bin")),
+    ]
+    return shutil.which(name, path=os.pathsep.join(folders))
+
+
+def eventually(condition, seconds=10.0, ignoring=()):
+    """Returns the first true result of `condition`, or fails after `seconds`."""
+    give_up = time.monotonic() + seconds
+    while True:
+        try:
+            if result := condition():
+                return result
+        except ignoring as error:
+            result = error
+        assert time.monotonic() < give_up, f"still {result!r} after {seconds} s"
+        time.sleep(0.02)
+
+
+class Process:
+    """A program in a process group of its own, that can be stopped, killed and started again."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, command, log_file, **popen):
+        self.command = [str(part) for part in command]
+        self.log_file = Path(log_file)
+        self.popen = popen
+        self.process = None
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+    @property
+    def pid(self):
+        return self.process.pid
+
+    @property
+    def log(self):
+        return self.log_file.read_text(errors="replace")
+
+    def is_ready(self):
+        raise NotImplementedError
+
+    def start(self):
+        with self.log_file.open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                **self.popen,
+            )
+        try:
+            eventually(lambda: self.process.poll() is not None or self.is_ready(), seconds=60)
+            assert self.process.poll() is None, self.log
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def pause(self):
+        self._signal_all(signal.SIGSTOP)
+
+    def resume(self):
+        self._signal_all(signal.SIGCONT)
+
+    def kill(self):
+        self._signal_all(signal.SIGKILL)
+        self.process.wait()
+
+    def stop(self):
+        if self.process.poll() is None:
+            self.resume()
+            self.process.send_signal(self.stop_signal)
+            try:
+                self.process.wait(20)
+            except subprocess.TimeoutExpired:
+                self.kill()
+                raise
+
+    def _signal_all(self, number):
+        parent = psutil.Process(self.pid)
+        for process in [parent, *parent.children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(number)

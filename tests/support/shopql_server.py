@@ -1,0 +1,80 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+from support.processes import Process, free_port
+
+SHOPQL = str(Path(sys.executable).with_name("shopql"))
+TOKEN = "test-write-token"
+
+
+def environment(**settings):
+    """This process's environment, with just these SHOPQL_ settings."""
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith("SHOPQL_")}
+    own = {f"SHOPQL_{key.upper()}": str(value) for key, value in settings.items() if value}
+    return inherited | own
+
+
+def run_shopql(directory, *arguments, **settings):
+    return subprocess.run(
+        [SHOPQL, *map(str, arguments)],
+        cwd=directory,
+        env=environment(**settings),
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+
+
+class ShopqlServer(Process):
+    """`shopql serve` with `flags`, and `settings` in its environment."""
+
+    def __init__(self, directory, *flags, program=(SHOPQL,), **settings):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.http = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
+        super().__init__(
+            [*program, "serve", "--port", self.port, *flags],
+            directory / f"shopql-{self.port}.log",
+            cwd=directory,
+            env=environment(**{"write_token": TOKEN} | settings),
+        )
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.stop()
+
+    def is_ready(self):
+        try:
+            return self.http.get("/healthz")
+        except httpx.TransportError:
+            return False
+
+    def ask(self, query, **variables):
+        """The whole reply to one operation, sent with the write token."""
+        body = {"query": query, "variables": variables}
+        headers = {"authorization": f"Bearer {TOKEN}"}
+        return self.http.post("/graphql", json=body, headers=headers).json()
+
+    def data(self, query, **variables):
+        reply = self.ask(query, **variables)
+        assert "errors" not in reply, reply
+        return reply["data"]
+
+    def name_of(self, shop_id):
+        shop = self.data("query($id: ID!) { shop(id: $id) { name } }", id=str(shop_id))["shop"]
+        return shop and shop["name"]
+
+    def health(self):
+        return self.http.get("/healthz").json()
+
+    def metric(self, sample):
+        """The value of a sample, named as /metrics prints it."""
+        samples = (line.rpartition(" ") for line in self.http.get("/metrics").text.splitlines())
+        return next(float(value) for name, _, value in samples if name == sample)
+
+    def sql_reads(self):
+        return self.metric('shopql_sql_queries_total{lane="reads"}')
