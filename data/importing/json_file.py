@@ -1,0 +1,88 @@
+"""JSON, JSON Lines and GeoJSON."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, TextIO
+
+import msgspec
+
+from shopql.data.errors import ShopqlError
+from shopql.data.importing.columns import POINT
+from shopql.data.importing.record import Record
+
+# A float would round an id that was written with a decimal point.
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+_decode_top = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw]).decode
+
+
+def read_lines(text: TextIO) -> Iterator[Record]:
+    for line, content in enumerate(text, 1):
+        if content.strip():
+            yield _record(line, content)
+
+
+def read(text: TextIO) -> Iterator[Record]:
+    """An array of objects, an object around such an array, one object, or one on each line."""
+    if _holds_lines(text):
+        yield from read_lines(text)
+        return
+    document = text.read().encode()
+    try:
+        items = _items(document)
+    except (ValueError, RecursionError) as error:
+        raise ShopqlError(f"The file is not a JSON array or object: {error}") from None
+    line, offset, end = 1, 0, 0
+    for item in map(bytes, items):
+        start = document.index(item, end)
+        line += document.count(b"\n", offset, start)
+        offset, end = start, start + len(item)
+        yield _record(line, item)
+
+
+def _holds_lines(text: TextIO) -> bool:
+    filled = (line for line in text if line.strip())
+    first, second = next(filled, ""), next(filled, None)
+    text.seek(0)
+    return second is not None and _record(1, first).fault is None
+
+
+def _items(document: bytes) -> list[msgspec.Raw]:
+    top = _decode_top(document)
+    if isinstance(top, list):
+        return top
+    if "features" in top:
+        return msgspec.json.decode(top["features"], type=list[msgspec.Raw])
+    arrays = [value for value in top.values() if bytes(value)[1:].lstrip()[:1] in (b"{", b"]")]
+    arrays = [value for value in arrays if bytes(value).startswith(b"[")]
+    if len(arrays) > 1:
+        raise ValueError("it holds several arrays of objects, and only one may be the rows")
+    if arrays and not top.keys() & {"images", "geometry"}:
+        return msgspec.json.decode(arrays[0], type=list[msgspec.Raw])
+    return [msgspec.Raw(document.strip())]
+
+
+def _record(line: int, json: str | bytes) -> Record:
+    try:
+        row = _decode(json)
+        if not isinstance(row, dict):
+            raise ValueError("the row is not a JSON object")
+        if row.get("type") == "Feature" and "geometry" in row:
+            row = _flatten(row)
+    except (ValueError, RecursionError) as error:
+        return Record(line, (), (), str(error))
+    return Record(line, tuple(row), list(row.values()))
+
+
+def _flatten(feature: dict[str, Any]) -> dict[str, Any]:
+    properties = feature.get("properties") or {}
+    if not isinstance(properties, dict):
+        raise ValueError("the feature's properties are not an object")
+    # Many tools number their features from 0, and taking that for an id would overwrite shops.
+    own_id = {"feature.id": feature["id"]} if "id" in feature else {}
+    match feature["geometry"]:
+        case None:
+            return properties | own_id
+        case {"type": "Point", "coordinates": [x, y, *_]}:
+            return properties | own_id | dict(zip(POINT, (x, y), strict=True))
+        case _:
+            raise ValueError("the feature's geometry is not a point")

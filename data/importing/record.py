@@ -1,0 +1,12 @@
+"""One row of a file, before its values are understood."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+
+class Record(NamedTuple):
+    line: int
+    names: tuple[str, ...]
+    cells: Sequence[Any]
+    fault: str | None = None
+    """Why the row could not be split into cells."""
