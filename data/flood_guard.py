@@ -1,0 +1,49 @@
+"""Keeps a flood of ids that were never shops away from SQL, and out of Redis."""
+
+from collections.abc import Iterable
+from time import monotonic
+
+from shopql.data.id_set import IdSet
+from shopql.data.metrics import Metrics
+from shopql.data.relay import Relay
+
+FIRST_ABSENT_IDS = 10_000
+ABSENT_IDS_PER_SECOND = 20
+
+
+class FloodGuard:
+    def __init__(self, ids: IdSet, relay: Relay, metrics: Metrics) -> None:
+        self._ids = ids
+        self._relay = relay
+        self._metrics = metrics
+        self._first_left = FIRST_ABSENT_IDS
+        self._second = 0
+        self._left_this_second = 0
+
+    def count_absent(self, count: int) -> None:
+        """Notes ids that SQL was asked for in vain."""
+        if self._first_left > 0:
+            self._first_left -= count - self._admit(count)
+        # Early, so that the set is ready when it is needed.
+        if self._first_left <= FIRST_ABSENT_IDS // 2:
+            self._ids.learn()
+
+    async def rule_out(self, ids: Iterable[int]) -> dict[int, None]:
+        """Those of `ids` that are past the allowance and certainly no shop's."""
+        if self._first_left > 0 or not self._ids.ready:
+            return {}
+        unknown = [shop_id for shop_id in ids if shop_id not in self._ids]
+        excess = unknown[self._admit(len(unknown)) :]
+        # Another worker may have acknowledged a new shop that this one has not heard of yet.
+        if not excess or not await self._relay.follower_caught_up() or not self._ids.ready:
+            return {}
+        absent = {shop_id: None for shop_id in excess if shop_id not in self._ids}
+        self._metrics.id_set.inc(len(absent))
+        return absent
+
+    def _admit(self, count: int) -> int:
+        if (second := int(monotonic())) != self._second:
+            self._second, self._left_this_second = second, ABSENT_IDS_PER_SECOND
+        admitted = min(count, self._left_this_second)
+        self._left_this_second -= admitted
+        return admitted

@@ -1,0 +1,55 @@
+"""The ids that exist, and perhaps some that no longer do. It never lacks one that was logged."""
+
+import asyncio
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterable
+
+from shopql.data.errors import Unavailable
+from shopql.data.store import Store
+
+MAX_ADDED = 200_000  # past this, a new scan takes less memory
+RETRY_SECONDS = 1.0
+
+
+class IdSet:
+    """A sorted scan of the table, at 8 bytes an id however sparse, plus the log since then."""
+
+    def __init__(self, store: Store) -> None:
+        self.ready = False
+        self._store = store
+        self._scanned = array("q")
+        self._added: set[int] = set()
+        self._scan: asyncio.Task[None] | None = None
+
+    def __contains__(self, shop_id: int) -> bool:
+        index = bisect_left(self._scanned, shop_id)
+        scanned = index < len(self._scanned) and self._scanned[index] == shop_id
+        return scanned or shop_id in self._added
+
+    def learn(self) -> None:
+        """Starts the scan in the background, unless it was started before."""
+        if self._scan is None:
+            self._scan = asyncio.create_task(self._run_scan())
+
+    def add(self, ids: Iterable[int]) -> None:
+        # Before a scan starts there is nothing to keep: it will see these rows itself.
+        if self._scan is not None:
+            self._added.update(shop_id for shop_id in ids if shop_id not in self)
+            if len(self._added) > MAX_ADDED:
+                self.forget()
+
+    def forget(self) -> None:
+        if self._scan is not None:
+            self._scan.cancel()
+        self.ready = False
+        self._scanned, self._added, self._scan = array("q"), set(), None
+
+    async def _run_scan(self) -> None:
+        try:
+            async for page in self._store.scan_ids():
+                self._scanned.extend(page)
+            self.ready = True
+        except Unavailable:
+            await asyncio.sleep(RETRY_SECONDS)
+            self.forget()

@@ -1,0 +1,75 @@
+"""Reading shops: Redis first, and SQL only for what Redis does not know."""
+
+import asyncio
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from shopql.data.batch import Batch
+from shopql.data.cache import ShopCache
+from shopql.data.errors import Unavailable
+from shopql.data.flood_guard import FloodGuard
+from shopql.data.metrics import Metrics
+from shopql.data.records import Answer, Shop
+from shopql.data.redis_link import CacheUnavailable
+from shopql.data.relay import Relay
+from shopql.data.store import Store
+
+# Together, a little over the 0.4 s that another worker's read is given.
+LEASE_TRIES = 22
+LEASE_PAUSE = 0.02
+
+
+@dataclass(frozen=True)
+class ShopReader:
+    cache: ShopCache
+    store: Store
+    relay: Relay
+    flood_guard: FloodGuard
+    metrics: Metrics
+
+    async def read(self, batch: Batch) -> None:
+        """Answers every id of the batch."""
+        with suppress(CacheUnavailable):
+            await self.relay.require_trust()
+
+            # One MGET. JSON is a shop, "" is no such shop, and anything else stays missing.
+            batch.answer(await self.cache.get(batch.missing))
+
+            # In a flood, ids that were never shops get neither a query nor a key.
+            batch.answer(await self.flood_guard.rule_out(batch.missing))
+
+            # One query for the rest, written back as JSON or "". An id that another reader has
+            # leased is waited for, so that it too is read only once.
+            for _ in range(LEASE_TRIES):
+                if batch.missing:
+                    await self._read_under_lease(batch)
+                if not batch.missing:
+                    return
+                await asyncio.sleep(LEASE_PAUSE)
+
+        # Redis is away, or a lease's holder is: answer from SQL and write nothing.
+        batch.answer(await self._select(batch.missing))
+
+    async def _read_under_lease(self, batch: Batch) -> None:
+        await self.relay.require_trust()
+        lease = await self.cache.lease(batch.missing)
+        batch.answer(lease.found)
+        answers = await self._select(lease.ids)
+        await self.cache.fill(lease, answers)
+        batch.answer(answers)
+        self.flood_guard.count_absent(sum(answer is None for answer in answers.values()))
+
+    async def _select(self, ids: Collection[int]) -> dict[int, Answer]:
+        if not ids:
+            return {}
+        try:
+            answers = await self.store.read(list(ids))
+        except Unavailable as error:
+            answers = dict.fromkeys(ids, error)
+        found = sum(isinstance(answer, Shop) for answer in answers.values())
+        absent = sum(answer is None for answer in answers.values())
+        self.metrics.sql_found.inc(found)
+        self.metrics.sql_absent.inc(absent)
+        self.metrics.failed.inc(len(answers) - found - absent)
+        return answers
