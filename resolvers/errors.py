@@ -1,0 +1,15 @@
+"""Refusals that belong to the API rather than to the data."""
+
+from shopql.data.errors import ShopqlError
+
+
+class Unauthenticated(ShopqlError):
+    """A mutation came without the write token."""
+
+
+class FieldOverLimit(ShopqlError):
+    """One field asks for more than it may."""
+
+
+class RequestOverLimit(BaseException):
+    """The HTTP request as a whole does. Not an Exception, which would fail just one field."""

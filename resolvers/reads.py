@@ -1,0 +1,48 @@
+"""Reading shops and their types.
+
+These return their awaitable rather than await it. Each id so joins the batch as its field is
+reached, and no field needs a task of its own.
+"""
+
+from collections.abc import Awaitable, Sequence
+
+from shopql.data.ids import parse_id, parse_ids
+from shopql.data.records import Answer, ShopType
+from shopql.resolvers.context import Context
+from shopql.resolvers.errors import FieldOverLimit
+
+MAX_IDS = 1000
+
+
+def shop(context: Context, shop_id: str) -> Awaitable[Answer]:
+    context.count_shops(1)
+    return context.loader.load(parse_id(shop_id))
+
+
+def shops(context: Context, ids: Sequence[str]) -> Awaitable[list[Answer]]:
+    context.count_shops(min(len(ids), MAX_IDS))
+    if len(ids) > MAX_IDS:
+        raise FieldOverLimit(f"shops takes at most {MAX_IDS:,} ids, but got {len(ids):,}.")
+    return context.loader.load_many(parse_ids(ids))
+
+
+def shop_type(
+    context: Context, type_id: int | None
+) -> ShopType | Awaitable[ShopType | None] | None:
+    if type_id is None:
+        return None
+    types = context.catalog.types.current()
+    return _load_type(context, type_id) if types is None else types.get(type_id)
+
+
+def shop_types(context: Context) -> list[ShopType] | Awaitable[list[ShopType]]:
+    types = context.catalog.types.current()
+    return _load_types(context) if types is None else list(types.values())
+
+
+async def _load_type(context: Context, type_id: int) -> ShopType | None:
+    return (await context.catalog.types.get()).get(type_id)
+
+
+async def _load_types(context: Context) -> list[ShopType]:
+    return list((await context.catalog.types.get()).values())

@@ -1,0 +1,73 @@
+"""The fields that write, and their inputs."""
+
+from typing import Annotated, Any
+
+import strawberry
+from strawberry import ID, UNSET, Info, argument
+
+from shopql.resolvers import writes
+from shopql.resolvers.context import Context
+from shopql.schema.shop import Shop
+
+
+def _optional(description: str) -> Any:
+    return strawberry.field(default=UNSET, description=description)
+
+
+@strawberry.input
+class _Details:
+    type_id: ID | None = _optional("The id of its category.")
+    images: list[str] | None = _optional("Its pictures' URLs. None may hold a comma.")
+    area: str | None = _optional("The district or neighbourhood.")
+    address: str | None = _optional("The street address.")
+    x: float | None = _optional("Longitude, from -180 to 180.")
+    y: float | None = _optional("Latitude, from -90 to 90.")
+    avg_price: int | None = _optional("What a visit costs, in whole currency units; 0 or more.")
+    sold: int | None = _optional("How many sales it has made; 0 or more.")
+    comments: int | None = _optional("How many reviews it has; 0 or more.")
+    score: int | None = _optional("Its rating as stars times ten, from 0 to 50.")
+    open_hours: str | None = _optional("When it is open, as free text.")
+
+    def given(self) -> dict[str, Any]:
+        return {column: value for column, value in vars(self).items() if value is not UNSET}
+
+
+@strawberry.input(description="A new shop. Only the name is needed.")
+class ShopInput(_Details):
+    id: ID | None = _optional("Left out, the database picks one that was never used.")
+    name: str = strawberry.field(description="Must not be empty.")
+
+
+@strawberry.input(description="Changes to a shop. A field left out stays; null clears it.")
+class ShopPatch(_Details):
+    name: str | None = _optional("Cannot be cleared or made empty.")
+
+
+ShopId = Annotated[ID, argument(description="The shop's id.")]
+
+
+@strawberry.type(
+    description="Change the catalogue, with the header `Authorization: Bearer <write token>`. "
+    "Every read that begins after the reply sees the change."
+)
+class Mutation:
+    @strawberry.mutation(graphql_type=Shop, description="Adds a shop. A taken id is a `CONFLICT`.")
+    async def create_shop(
+        self, info: Info[Context], input: Annotated[ShopInput, argument(description="The shop.")]
+    ) -> Any:
+        return await writes.create_shop(info.context, input.given())
+
+    @strawberry.mutation(
+        graphql_type=Shop | None, description="Changes a shop. Null if there is no such shop."
+    )
+    async def update_shop(
+        self,
+        info: Info[Context],
+        id: ShopId,
+        patch: Annotated[ShopPatch, argument(description="What to change.")],
+    ) -> Any:
+        return await writes.update_shop(info.context, id, patch.given())
+
+    @strawberry.mutation(description="Removes a shop. False if there is no such shop.")
+    async def delete_shop(self, info: Info[Context], id: ShopId) -> bool:
+        return await writes.delete_shop(info.context, id)
