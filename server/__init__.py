@@ -1,0 +1,1 @@
+"""The command line, the HTTP transport and the compiled plans."""

@@ -1,0 +1,147 @@
+"""Calling a field's resolver: directly, unless Strawberry's wrapper has work to do."""
+
+from functools import cached_property
+from typing import Any
+
+import strawberry
+from graphql import FieldNode, GraphQLField, ListValueNode, ValueNode, VariableNode
+from graphql.execution import get_argument_values
+from graphql.pyutils import Path, is_awaitable
+from strawberry.schema.schema import _OperationContextAwareGraphQLResolveInfo as ResolveInfo
+from strawberry.types.base import StrawberryList, StrawberryOptional
+from strawberry.types.field import StrawberryField
+
+from shopql.server.plans.nodes import Call, Position, Run
+
+_PLAIN_TYPES = (str, int, float, bool, strawberry.ID)
+
+
+class LazyInfo(strawberry.Info[Any, Any]):
+    """Most resolvers want only the context, so the rest is built when it is asked for."""
+
+    context: Any = None
+
+    def __init__(self, run: Run, position: Position, field: StrawberryField) -> None:
+        self.context = run.context
+        self._run = run
+        self._position = position
+        self._field = field
+
+    @cached_property
+    def _raw_info(self) -> Any:  # type: ignore[override]
+        return resolve_info(self._run, self._position)
+
+
+def resolve_info(run: Run, position: Position) -> Any:
+    while isinstance(position[2], int):  # an item of a list has its field's info
+        position = position[0]
+    field, operation = position[3], run.operation
+    assert field is not None
+    return ResolveInfo(
+        field_name=field.nodes[0].name.value,
+        field_nodes=field.nodes,
+        return_type=field.definition.type,
+        parent_type=field.parent,
+        path=path_to(position),  # type: ignore[arg-type]
+        schema=operation.schema,
+        fragments=operation.fragments,
+        root_value=None,
+        operation=operation.node,
+        variable_values=run.variables,
+        context=run.context,
+        is_awaitable=is_awaitable,
+        abort_signal=None,
+        async_helpers=None,
+        operation_extensions={},
+    )
+
+
+def path_to(position: Position) -> Path | None:
+    parent, _, key, field, _ = position
+    if field is None:
+        return None
+    return Path(path_to(parent), key, None if isinstance(key, int) else field.parent.name)
+
+
+def strawberry_field(schema: strawberry.Schema, definition: GraphQLField) -> StrawberryField | None:
+    """The field as it was declared, if nothing is wrapped around it."""
+    field: StrawberryField | None = definition.extensions.get("strawberry-definition")
+    if field is None or field.extensions or schema.exception_handlers:
+        return None
+    return field
+
+
+def compile_call(schema: strawberry.Schema, definition: GraphQLField, node: FieldNode) -> Call:
+    def wrapped(run: Run, source: Any, position: Position) -> Any:
+        arguments = get_argument_values(definition, node, run.variables_in_full())
+        assert definition.resolve is not None
+        return definition.resolve(source, resolve_info(run, position), **arguments)
+
+    field = strawberry_field(schema, definition)
+    if (
+        field is None
+        or field.base_resolver is None
+        or schema.config.info_class is not strawberry.Info
+        or not all(_is_plain(argument.type) for argument in field.arguments)
+        or any(_hides_variable(argument.value) for argument in node.arguments or ())
+    ):
+        return wrapped
+    return _direct_call(schema, field, definition, node, wrapped)
+
+
+def _direct_call(
+    schema: strawberry.Schema,
+    field: StrawberryField,
+    definition: GraphQLField,
+    node: FieldNode,
+    wrapped: Call,
+) -> Call:
+    names = {schema.config.name_converter.from_argument(a): a.python_name for a in field.arguments}
+    variables = {
+        argument.name.value: argument.value.name.value
+        for argument in node.arguments or ()
+        if isinstance(argument.value, VariableNode)
+    }
+    others = {name: each for name, each in definition.args.items() if name not in variables}
+    values = get_argument_values(GraphQLField(definition.type, others), node) if others else {}
+    constants = [(names[name], value) for name, value in values.items()]
+    from_variables = [(names[name], variable) for name, variable in variables.items()]
+
+    resolver = field.base_resolver
+    assert resolver is not None
+    function: Any = resolver.wrapped_func
+    takes_self = resolver.self_parameter is not None
+    source_names = [p.name for p in (resolver.parent_parameter, resolver.root_parameter) if p]
+    info_name = resolver.info_parameter.name if resolver.info_parameter else None
+
+    def call(run: Run, source: Any, position: Position) -> Any:
+        arguments = {}
+        # Lists are copied, as a resolver may change the one it gets.
+        for name, variable in from_variables:
+            value = run.variables.get(variable)
+            if value is None:  # a default may apply, or an error
+                return wrapped(run, source, position)
+            arguments[name] = value[:] if type(value) is list else value
+        for name, value in constants:
+            arguments[name] = value[:] if type(value) is list else value
+        for name in source_names:
+            arguments[name] = source
+        if info_name:
+            arguments[info_name] = LazyInfo(run, position, field)
+        return function(source, **arguments) if takes_self else function(**arguments)
+
+    return call
+
+
+def _is_plain(type_: Any) -> bool:
+    """Whether Strawberry hands a value of this type to the resolver as graphql-core coerced it."""
+    for wrapper in (StrawberryOptional, StrawberryList, StrawberryOptional):
+        if type(type_) is wrapper:
+            type_ = type_.of_type
+    return any(type_ is plain for plain in _PLAIN_TYPES)
+
+
+def _hides_variable(value: ValueNode) -> bool:
+    return isinstance(value, ListValueNode) and any(
+        isinstance(item, VariableNode) for item in value.values
+    )

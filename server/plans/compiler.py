@@ -1,0 +1,156 @@
+"""Turning one operation of a valid document into a plan."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import strawberry
+from graphql import (
+    FieldNode,
+    FragmentSpreadNode,
+    GraphQLError,
+    GraphQLList,
+    GraphQLNonNull,
+    GraphQLObjectType,
+    SelectionSetNode,
+    VariableNode,
+    get_named_type,
+    is_leaf_type,
+)
+from graphql.execution.collect_fields import (
+    CollectedFields,
+    FieldDetails,
+    FragmentDetails,
+    collect_fields,
+    collect_subfields,
+)
+from graphql.execution.values import VariableValues
+
+from shopql.server.plans.calls import compile_call, strawberry_field
+from shopql.server.plans.nodes import Field, Operation, Output, Selection
+from shopql.server.plans.projection import Projection, Projections, Reader, attribute_reader
+
+# Of memory, for each distinct field and for each place that it is selected in.
+BYTES_PER_FIELD = 1500
+BYTES_PER_USE = 150
+
+
+class Compiler:
+    """Fragments can repeat a selection in exponentially many places, so each is built once."""
+
+    def __init__(
+        self,
+        schema: strawberry.Schema,
+        operation: Operation,
+        variables: VariableValues,
+        projections: Projections,
+    ) -> None:
+        self.size = 0
+        self._strawberry = schema
+        self._schema = operation.schema
+        self._node = operation.node
+        self._projections = projections
+        fragments = {name: FragmentDetails(node) for name, node in operation.fragments.items()}
+        self._scope = (self._schema, fragments, variables)
+        self._selections: dict[tuple[Any, ...], Selection] = {}
+        self._fields: dict[tuple[Any, ...], Field] = {}
+        self._readers: dict[tuple[str, str], Reader | None] = {}
+
+    def plan(self) -> Output:
+        root = self._schema.get_root_type(self._node.operation)
+        assert root is not None
+        collect = partial(collect_fields, *self._scope, root, self._node)
+        return Output(root, nullable=True, selection=self._selection(root, collect))
+
+    def _selection(
+        self, type_: GraphQLObjectType, collect: Callable[[], CollectedFields]
+    ) -> Selection:
+        try:
+            groups, failure = collect().grouped_field_set, None
+        except GraphQLError as error:
+            groups, failure = {}, error
+        fields = [self._field(type_, key, group) for key, group in groups.items()]
+        names = {field.key: field.nodes[0].name.value for field in fields}
+        readers = {key: self._reader(type_, name) for key, name in names.items()}
+        projection = Projection(f"{type_.name}{names}", readers, self._projections)
+        self.size += BYTES_PER_FIELD + BYTES_PER_USE * len(fields)
+        resolved = [field for field in fields if readers[field.key] is None]
+        return Selection(type_, fields, projection, resolved, failure)
+
+    def _subselection(self, type_: GraphQLObjectType, group: list[FieldDetails]) -> Selection:
+        identity = (type_.name, *(_identity(node) for node in _selected(group)))
+        if identity not in self._selections:
+            collect = partial(collect_subfields, *self._scope, self._node, type_, group)
+            self._selections[identity] = self._selection(type_, collect)
+        return self._selections[identity]
+
+    def _field(self, parent: GraphQLObjectType, key: str, group: list[FieldDetails]) -> Field:
+        identity = (parent.name, *(id(details.node) for details in group))
+        if identity not in self._fields:
+            nodes = [details.node for details in group]
+            definition = self._schema.get_field(parent, nodes[0].name.value)
+            assert definition is not None
+            output = self._output(definition.type, group)
+            call = compile_call(self._strawberry, definition, nodes[0])
+            self._fields[identity] = Field(key, nodes, parent, definition, output, call)
+            self.size += BYTES_PER_FIELD + 8 * len(nodes)
+        return self._fields[identity]
+
+    def _output(self, type_: Any, group: list[FieldDetails]) -> Output:
+        nullable = not isinstance(type_, GraphQLNonNull)
+        type_ = type_ if nullable else type_.of_type
+        output = Output(type_, nullable)
+        if isinstance(type_, GraphQLList):
+            output.items = self._output(type_.of_type, group)
+        elif is_leaf_type(type_):
+            output.serialize = type_.coerce_output_value
+        elif isinstance(type_, GraphQLObjectType):
+            output.selection = self._subselection(type_, group)
+        else:
+            possible = self._schema.get_possible_types(type_)
+            output.selection_by_type = {t.name: self._subselection(t, group) for t in possible}
+        return output
+
+    def _reader(self, parent: GraphQLObjectType, name: str) -> Reader | None:
+        """How to read a plain field. Aliases of one field share it."""
+        if (parent.name, name) not in self._readers:
+            self._readers[parent.name, name] = self._new_reader(parent, name)
+        return self._readers[parent.name, name]
+
+    def _new_reader(self, parent: GraphQLObjectType, name: str) -> Reader | None:
+        if name == "__typename":
+            return lambda _: parent.name
+        definition = parent.fields.get(name)
+        field = definition and strawberry_field(self._strawberry, definition)
+        if (
+            definition is None
+            or field is None
+            or not field.is_basic_field
+            or field.default_resolver is not getattr
+            or not is_leaf_type(get_named_type(definition.type))
+        ):
+            return None
+        return attribute_reader(field.python_name, definition.type)
+
+
+def condition_variables(*selection_sets: SelectionSetNode | None) -> set[str]:
+    """The variables that directives take within these, not counting fragments that they spread."""
+    names: set[str] = set()
+    for selections in filter(None, selection_sets):
+        for node in selections.selections:
+            values = (a.value for each in node.directives or () for a in each.arguments or ())
+            names.update(value.name.value for value in values if isinstance(value, VariableNode))
+            names |= condition_variables(getattr(node, "selection_set", None))
+    return names
+
+
+def _selected(group: list[FieldDetails]) -> Iterator[object]:
+    for details in group:
+        node: FieldNode = details.node
+        yield from node.selection_set.selections if node.selection_set else ()
+
+
+def _identity(node: object) -> object:
+    if isinstance(node, FragmentSpreadNode) and not node.directives:
+        return node.name.value
+    return id(node)

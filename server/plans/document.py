@@ -1,0 +1,104 @@
+"""Parsing and validating a document, within the limits."""
+
+from typing import Any, Self
+
+from graphql import (
+    DocumentNode,
+    FieldNode,
+    FragmentDefinitionNode,
+    FragmentSpreadNode,
+    GraphQLError,
+    GraphQLSchema,
+    InlineFragmentNode,
+    OperationDefinitionNode,
+    SelectionSetNode,
+    specified_rules,
+)
+from graphql.language.parser import Parser
+from strawberry.schema.schema import validate_document
+
+from shopql.server.plans.budget import MAX_DEPTH, MAX_TOKENS, too_many_tokens
+
+BYTES_PER_TOKEN = 500  # of memory, in the tree that is kept
+
+
+class Rejected(Exception):
+    """An operation that cannot begin. `errors` are ready to be sent."""
+
+    def __init__(self, errors: list[dict[str, Any]]) -> None:
+        self.errors = errors
+
+    @classmethod
+    def of(cls, *errors: GraphQLError, code: str = "BAD_USER_INPUT") -> Self:
+        return cls([{**error.formatted, "extensions": {"code": code}} for error in errors])
+
+
+class Document:
+    """A parsed document, or in `errors`, why it can never run."""
+
+    def __init__(self, schema: GraphQLSchema, text: str) -> None:
+        self.text = text
+        self.errors: list[dict[str, Any]] = []
+        self.fragments: dict[str, FragmentDefinitionNode] = {}
+        self._operations: list[OperationDefinitionNode] = []
+        parser = Parser(text, max_tokens=MAX_TOKENS, allow_empty_selection_sets=False)
+        try:
+            self._check(schema, parser.parse_document())
+        except GraphQLError as error:
+            if error.message.endswith("Parsing aborted."):
+                raise too_many_tokens() from None
+            self.errors = Rejected.of(error).errors
+        except Rejected as rejected:
+            self.errors = rejected.errors
+        except RecursionError:
+            self.errors = _too_deep().errors
+        self.tokens = parser.token_count
+        # The text, and again as names and strings, at up to four bytes a character.
+        self.size = len(text) * (2 if text.isascii() else 8) + self.tokens * BYTES_PER_TOKEN
+        self.size += len(str(self.errors)) * 4 + 2000
+
+    def operation(self, name: str | None) -> OperationDefinitionNode:
+        if self.errors:
+            raise Rejected(self.errors)
+        if name is None and len(self._operations) == 1:
+            return self._operations[0]
+        if name is None:
+            raise Rejected.of(GraphQLError("With several operations, operationName is needed."))
+        for operation in self._operations:
+            if operation.name and operation.name.value == name:
+                return operation
+        raise Rejected.of(GraphQLError(f'Unknown operation named "{name}".'))
+
+    def _check(self, schema: GraphQLSchema, tree: DocumentNode) -> None:
+        for definition in tree.definitions:
+            if isinstance(definition, FragmentDefinitionNode):
+                self.fragments[definition.name.value] = definition
+            elif isinstance(definition, OperationDefinitionNode):
+                self._operations.append(definition)
+        depths: dict[str, int] = {}
+        if any(self._depth(each.selection_set, depths) > MAX_DEPTH for each in self._operations):
+            raise _too_deep()
+        if errors := validate_document(schema, tree, specified_rules):
+            raise Rejected.of(*errors)
+
+    def _depth(self, selections: SelectionSetNode | None, of_fragments: dict[str, int]) -> int:
+        deepest = 0
+        for node in selections.selections if selections else ():
+            if isinstance(node, FieldNode):
+                deepest = max(deepest, 1 + self._depth(node.selection_set, of_fragments))
+            elif isinstance(node, InlineFragmentNode):
+                deepest = max(deepest, self._depth(node.selection_set, of_fragments))
+            elif isinstance(node, FragmentSpreadNode) and node.name.value in self.fragments:
+                name = node.name.value
+                if name not in of_fragments:
+                    of_fragments[name] = 0  # a cycle ends here, and validation reports it
+                    of_fragments[name] = self._depth(
+                        self.fragments[name].selection_set, of_fragments
+                    )
+                deepest = max(deepest, of_fragments[name])
+        return deepest
+
+
+def _too_deep() -> Rejected:
+    error = GraphQLError(f"A document may be nested to a depth of at most {MAX_DEPTH}.")
+    return Rejected.of(error, code="LIMIT_EXCEEDED")

@@ -1,0 +1,78 @@
+"""From a request's text to something ready to run, compiling each document only once."""
+
+from typing import Any
+
+import strawberry
+from graphql import OperationType
+
+from shopql.data.memo import Memo
+from shopql.server.plans.budget import Budget
+from shopql.server.plans.compiler import Compiler, condition_variables
+from shopql.server.plans.document import Document
+from shopql.server.plans.nodes import Operation, Run
+from shopql.server.plans.projection import Projections
+from shopql.server.plans.variables import Variables
+
+PLAN_BYTES = 20 * 2**20
+PROJECTION_BYTES = 24 * 2**20
+
+Operations = dict[str | None, Operation]
+
+
+class Planner:
+    def __init__(self, schema: strawberry.Schema) -> None:
+        if schema.extensions or schema.directives:
+            raise TypeError(
+                "Plans run no schema extensions or operation directives; use field extensions."
+            )
+        self._schema = schema
+        self._documents: Memo[str, tuple[Document, Operations]] = Memo(PLAN_BYTES)
+        self._projections: Projections = Memo(PROJECTION_BYTES)
+
+    def prepare(self, text: str, name: str | None, sent: dict[str, Any], budget: Budget) -> Run:
+        """Raises Rejected if this operation cannot run, and OverBudget if the request cannot."""
+        entry = self._documents.get(text)
+        if entry is None:
+            with budget.timed():
+                entry = Document(self._schema._schema, text), {}
+            self._keep(entry, 0)
+        document, operations = entry
+        budget.spend_tokens(document.text, document.tokens)
+
+        operation = operations.get(name)
+        if operation is None:
+            with budget.timed():
+                operation = operations[name] = self._operation(document, name)
+        variables = operation.variables.coerce(sent, budget)
+
+        choice = tuple(map(variables.get, operation.conditions)) if operation.conditions else ()
+        plan = operation.plans.get(choice)
+        if plan is None:
+            with budget.timed():
+                in_full = operation.variables.in_full(sent, variables)
+                compiler = Compiler(self._schema, operation, in_full, self._projections)
+                plan = operation.plans[choice] = compiler.plan()
+            self._keep(entry, compiler.size + 8 * len(choice))
+
+        if operation.is_mutation and plan.selection:
+            budget.spend_mutations(len(plan.selection.resolved))
+        return Run(operation, plan, sent, variables)
+
+    def _operation(self, document: Document, name: str | None) -> Operation:
+        node, schema = document.operation(name), self._schema._schema
+        fragments = (fragment.selection_set for fragment in document.fragments.values())
+        declared = {each.variable.name.value for each in node.variable_definitions or ()}
+        conditions = declared and declared & condition_variables(node.selection_set, *fragments)
+        return Operation(
+            schema=schema,
+            node=node,
+            fragments=document.fragments,
+            is_mutation=node.operation is OperationType.MUTATION,
+            variables=Variables(schema, node),
+            conditions=sorted(conditions),
+        )
+
+    def _keep(self, entry: tuple[Document, Operations], growth: int) -> None:
+        document = entry[0]
+        document.size += growth
+        self._documents.keep(document.text, entry, document.size)

@@ -1,0 +1,108 @@
+"""Coercing an operation's variables: the usual ones quickly, and the rest by graphql-core."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from graphql import (
+    GraphQLError,
+    GraphQLID,
+    GraphQLList,
+    GraphQLNonNull,
+    GraphQLScalarType,
+    GraphQLSchema,
+    GraphQLString,
+    GraphQLType,
+    OperationDefinitionNode,
+    Undefined,
+    get_variable_values,
+    is_specified_scalar_type,
+)
+from graphql.execution.get_variable_signature import (
+    GraphQLVariableSignature,
+    get_variable_signature,
+)
+from graphql.execution.values import VariableValues, VariableValueSource
+from graphql.utilities.coerce_input_value import coerce_default_value
+
+from shopql.server.plans.budget import Budget
+from shopql.server.plans.document import Rejected
+
+Coercer = Callable[[Any], Any]
+
+
+class Variables:
+    def __init__(self, schema: GraphQLSchema, operation: OperationDefinitionNode) -> None:
+        self._schema = schema
+        self._definitions = operation.variable_definitions or ()
+        self._signatures = [
+            cast(GraphQLVariableSignature, get_variable_signature(schema, definition))
+            for definition in self._definitions
+        ]
+        self._quick = [
+            (each.name, _coercer(each.type), _when_absent(each)) for each in self._signatures
+        ]
+
+    def coerce(self, sent: dict[str, Any], budget: Budget) -> dict[str, Any]:
+        coerced = {}
+        try:
+            for name, coerce, when_absent in self._quick:
+                if name in sent:
+                    coerced[name] = coerce(sent[name])
+                elif when_absent is not None:
+                    coerced[name] = when_absent()
+        except (GraphQLError, _Unusual):
+            with budget.timed():
+                values = get_variable_values(self._schema, self._definitions, sent, max_errors=50)
+            if isinstance(values, list):
+                raise Rejected.of(*values) from None
+            return values.coerced
+        return coerced
+
+    def in_full(self, sent: dict[str, Any], coerced: dict[str, Any]) -> VariableValues:
+        """As graphql-core's own functions take them."""
+        sources = {
+            each.name: VariableValueSource(each, sent.get(each.name, Undefined))
+            for each in self._signatures
+        }
+        return VariableValues(sources, coerced)
+
+
+class _Unusual(Exception):
+    """This value is left to graphql-core, which also words any error."""
+
+
+def _unusual(*_: object) -> Any:
+    raise _Unusual
+
+
+def _when_absent(signature: GraphQLVariableSignature) -> Callable[[], Any] | None:
+    if signature.default is None:
+        return _unusual if isinstance(signature.type, GraphQLNonNull) else None
+    default = coerce_default_value(signature)
+    return (lambda: default) if isinstance(default, str | int | float) else _unusual
+
+
+def _coercer(type_: GraphQLType) -> Coercer:
+    if isinstance(type_, GraphQLNonNull):
+        return _value_coercer(type_.of_type)  # which all refuse None
+    coerce = _value_coercer(type_)
+    return lambda value: None if value is None else coerce(value)
+
+
+def _value_coercer(type_: GraphQLType) -> Coercer:
+    if isinstance(type_, GraphQLScalarType) and is_specified_scalar_type(type_):
+        return type_.coerce_input_value
+    if not isinstance(type_, GraphQLList):
+        return _unusual
+    coerce_item = _coercer(type_.of_type)
+    item_type = getattr(type_.of_type, "of_type", None)
+    is_text = isinstance(type_.of_type, GraphQLNonNull) and item_type in (GraphQLID, GraphQLString)
+
+    def coerce_list(items: Any) -> Any:
+        if type(items) is not list:
+            raise _Unusual
+        if is_text and set(map(type, items)) == {str}:
+            return items
+        return list(map(coerce_item, items))
+
+    return coerce_list
