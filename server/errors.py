@@ -1,0 +1,40 @@
+"""How errors look to a client."""
+
+import logging
+from typing import Any
+
+from graphql import GraphQLError
+
+from shopql.data.errors import BadInput, Conflict, Unavailable
+from shopql.resolvers.errors import FieldOverLimit, Unauthenticated
+
+Reply = dict[str, Any]
+
+_CODES: dict[type[Exception], str] = {
+    BadInput: "BAD_USER_INPUT",
+    Unauthenticated: "UNAUTHENTICATED",
+    Conflict: "CONFLICT",
+    FieldOverLimit: "LIMIT_EXCEEDED",
+    Unavailable: "UNAVAILABLE",
+}
+
+logger = logging.getLogger("shopql")
+
+
+class Refusal(Exception):
+    """Ends an operation before it runs. `status` applies unless it is part of a batch."""
+
+    def __init__(self, status: int, message: str, code: str = "BAD_USER_INPUT") -> None:
+        self.status = status
+        self.reply: Reply = {"errors": [{"message": message, "extensions": {"code": code}}]}
+
+
+def describe(error: Exception) -> dict[str, Any]:
+    """The message and code of an error that is meant for users. Any other is logged and masked."""
+    if code := _CODES.get(type(error)):
+        field = {"field": error.field} if isinstance(error, BadInput) else {}
+        return {"message": str(error), "extensions": {"code": code, **field}}
+    if isinstance(error, GraphQLError) and error.nodes:  # it points at a value in the document
+        return {"message": error.message, "extensions": {"code": "BAD_USER_INPUT"}}
+    logger.error("Unexpected error", exc_info=error)
+    return {"message": "Internal server error.", "extensions": {"code": "INTERNAL_SERVER_ERROR"}}

@@ -1,0 +1,54 @@
+"""/healthz and /metrics."""
+
+import math
+import os
+from pathlib import Path
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
+from starlette.responses import JSONResponse, Response
+
+from shopql.data.catalog import Catalog
+
+# Where prometheus-client has workers keep their numbers, if there are several.
+WORKERS_DIRECTORY = "PROMETHEUS_MULTIPROC_DIR"
+
+
+def health(catalog: Catalog) -> Response:
+    database_up = not catalog.database.outage.active
+    redis_up = not catalog.link.breaker.active
+    trusted, lag = catalog.relay.trusted, catalog.relay.lag
+    if catalog.follower.no_triggers.active:
+        relay = "no triggers"
+    else:
+        relay = "current" if trusted and database_up else "behind"
+    can_serve = database_up or trusted
+    status = "ok" if database_up and redis_up and trusted else "degraded"
+    state = {
+        "status": status if can_serve else "unavailable",
+        "redis": "up" if redis_up else "down",
+        "database": "up" if database_up else "down",
+        "relay": relay,
+        "relayLagSeconds": round(lag, 3) if math.isfinite(lag) else None,
+    }
+    return JSONResponse(state, 200 if can_serve else 503, {"cache-control": "no-store"})
+
+
+def metrics(catalog: Catalog) -> Response:
+    catalog.update_gauges()
+    registry = catalog.metrics.registry
+    if directory := os.environ.get(WORKERS_DIRECTORY):
+        _forget_dead_workers(Path(directory))
+        registry = CollectorRegistry()
+        MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _forget_dead_workers(directory: Path) -> None:
+    """Their counts stay in the sums, but their gauges must not."""
+    for path in directory.glob("gauge_livemax_*.db"):
+        pid = int(path.stem.rpartition("_")[2])
+        try:
+            os.kill(pid, 0)
+        except ProcessLookupError:
+            mark_process_dead(pid)  # type: ignore[no-untyped-call]

@@ -1,0 +1,99 @@
+"""Settings, from flags and from SHOPQL_ variables in the environment."""
+
+import hashlib
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+from sqlalchemy import URL
+
+from shopql.data import private_redis
+from shopql.data.cache import CacheSettings
+from shopql.data.engines import parse_database_url
+from shopql.data.errors import ShopqlError
+from shopql.data.redis_link import parse_redis_url
+
+Seconds = Annotated[int, Field(ge=1, le=365 * 86_400)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SHOPQL_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Field(Path(".shopql"), description="where shopql keeps its files (.shopql)")
+    database_url: str | None = Field(
+        None, repr=False, description="sqlite:///, postgresql:// or mysql:// (a file in DATA_DIR)"
+    )
+    redis_url: str | None = Field(
+        None, repr=False, description="redis://, rediss://, unix:// or redis+cluster:// (private)"
+    )
+    key_prefix: str = Field(CacheSettings.prefix, description="of shops' keys (cache:shop:)")
+    shop_ttl: Seconds = Field(CacheSettings.shop_ttl, description="seconds a shop is cached (1800)")
+    absent_ttl: Seconds = Field(
+        CacheSettings.absent_ttl, description='seconds "no such shop" is cached (120)'
+    )
+    write_token: SecretStr | None = None
+
+    @classmethod
+    def load(cls, **flags: Any) -> Self:
+        """Raises ShopqlError, which names the setting but never quotes it."""
+        try:
+            return cls(**flags)
+        except ValidationError as invalid:
+            error = invalid.errors()[0]
+            name = str(error["loc"][0] if error["loc"] else "key_prefix")
+            reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+            label = f"--{name.replace('_', '-')}" if name in flags else f"SHOPQL_{name.upper()}"
+            raise ShopqlError(f"{label} {reason}") from None
+
+    @property
+    def database(self) -> str:
+        return self.database_url or sqlite_url(self.data_dir / "shops.db")
+
+    @property
+    def redis(self) -> str:
+        return self.redis_url or private_redis.url_of(self.private_redis_link)
+
+    @property
+    def private_redis_link(self) -> Path:
+        """Named after the database, so that the demo's Redis is never taken for the real one."""
+        digest = hashlib.sha256(self.database.encode()).hexdigest()[:8]
+        return self.data_dir / f"redis-{digest}.sock"
+
+    @property
+    def cache(self) -> CacheSettings:
+        return CacheSettings(self.key_prefix, self.shop_ttl, self.absent_ttl)
+
+    @field_validator("database_url")
+    @classmethod
+    def _check_database_url(cls, url: str | None) -> str | None:
+        if url is not None:
+            parse_database_url(url)
+        return url
+
+    @field_validator("redis_url")
+    @classmethod
+    def _check_redis_url(cls, url: str | None) -> str | None:
+        if url is not None:
+            parse_redis_url(url)
+        return url
+
+    @field_validator("write_token")
+    @classmethod
+    def _trim_token(cls, token: SecretStr | None) -> SecretStr | None:
+        # A token read from a file ends in a line break, which no header can carry.
+        trimmed = token.get_secret_value().strip() if token else ""
+        return SecretStr(trimmed) if trimmed else None
+
+    @model_validator(mode="after")
+    def _check_key_prefix(self) -> Self:
+        if any(own.startswith(self.key_prefix) for own in ("lease:{", "relay:{")):
+            raise ValueError("must not cover shopql's own keys, which begin lease:{ and relay:{")
+        clustered = self.redis_url and parse_redis_url(self.redis_url)[1]
+        if clustered and set(self.key_prefix) & set("{}"):
+            raise ValueError("must have no braces on Redis Cluster")
+        return self
+
+
+def sqlite_url(path: Path) -> str:
+    return URL.create("sqlite", database=str(path.resolve())).render_as_string()
