@@ -14,6 +14,7 @@ class Batch:
     def __init__(self) -> None:
         self.missing: set[int] = set()
         self.answers: dict[int, Answer] = {}
+        self._loop = asyncio.get_running_loop()
         self._waiters: list[asyncio.Future[None]] = []
 
     def answer(self, answers: Mapping[int, Answer]) -> None:
@@ -28,6 +29,6 @@ class Batch:
 
     def more_answers(self) -> asyncio.Future[None]:
         # A future each: cancelling one request then cancels nothing that others share.
-        waiter = asyncio.get_running_loop().create_future()
+        waiter = self._loop.create_future()
         self._waiters.append(waiter)
         return waiter

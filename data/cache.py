@@ -6,6 +6,7 @@ import secrets
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
@@ -56,7 +57,13 @@ for i = 1, #KEYS do ttls[i] = redis.call('TTL', KEYS[i]) end
 return ttls
 """
 
-_decoder = msgspec.json.Decoder(Shop)
+
+class CachedShop(Shop, frozen=True):
+    fingerprint: Any = msgspec.field(default=None, name="shopql:fingerprint")
+    """The bytes it was decoded from. What was made from one shop holds for any with the same."""
+
+
+_decoder = msgspec.json.Decoder(CachedShop)
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,7 @@ class Lease:
     found: dict[int, Shop | None]
 
 
-def decode(shop_id: int, value: bytes) -> Shop | None:
+def decode(shop_id: int, value: bytes) -> CachedShop | None:
     """What a cached value says about `shop_id`. Raises ValueError if it is broken."""
     try:
         shop = _decoder.decode(value)
@@ -85,6 +92,7 @@ def decode(shop_id: int, value: bytes) -> Shop | None:
         return None
     if shop.id != shop_id:
         raise ValueError(f"it holds shop {shop.id}")
+    msgspec.structs.force_setattr(shop, "fingerprint", value)
     return shop
 
 
@@ -99,7 +107,7 @@ class ShopCache:
         # The braces put a lease in its shop's Cluster slot.
         self.lease_key = (b"lease:{" + key_format + b"}").__mod__
         # Reused only when Redis has just given the very same bytes, so it cannot be stale.
-        self._decoded: Memo[int, tuple[bytes, Shop]] = Memo(DECODED_BYTES)
+        self._decoded: Memo[int, CachedShop] = Memo(DECODED_BYTES)
 
     async def get(self, ids: Iterable[int]) -> dict[int, Shop | None]:
         """What Redis knows of these ids, from one MGET."""
@@ -170,8 +178,8 @@ class ShopCache:
         decoded = self._decoded
         for shop_id, value in zip(ids, values, strict=True):
             known = decoded.get(shop_id)
-            if known is not None and known[0] == value:
-                answers[shop_id] = known[1]
+            if known is not None and known.fingerprint == value:
+                answers[shop_id] = known
             elif value is not None:
                 try:
                     shop = answers[shop_id] = decode(shop_id, value) if value else None
@@ -181,7 +189,7 @@ class ShopCache:
                 if shop is None:
                     sentinels += 1
                 else:
-                    decoded.keep(shop_id, (value, shop), 3 * len(value) + 1000)
+                    decoded.keep(shop_id, shop, 3 * len(value) + 600)
         if broken:
             await self._discard(broken)
         self._metrics.hit.inc(len(answers) - sentinels)
@@ -203,8 +211,9 @@ class ShopCache:
         """A value and its TTL in milliseconds, varied so that a batch expires gradually."""
         if isinstance(answer, Exception):
             return b"", 0  # a failure is never cached
+        value = msgspec.json.encode(answer) if answer else b""
         seconds = self.settings.shop_ttl if answer else self.settings.absent_ttl
-        return (answer.fingerprint if answer else b""), int(seconds * random.uniform(900, 1000))
+        return value, int(seconds * random.uniform(900, 1000))
 
     def _mget(self, ids: list[int]) -> Command:
         return "MGET", *map(self.key, ids)

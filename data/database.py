@@ -1,8 +1,10 @@
 """Access to SQL, in lanes that bound how many queries run, how many wait, and for how long."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from time import monotonic
 from typing import Any, Self, TypeVar
 
 from sqlalchemy import Executable, text
@@ -17,6 +19,7 @@ from shopql.data.outage import Outage, describe
 
 T = TypeVar("T")
 
+PROBE_SECONDS = 0.5
 DATABASE_ERRORS = (DBAPIError, OSError)  # a TimeoutError is an OSError
 
 
@@ -31,6 +34,7 @@ class Database:
         self.outage = Outage(
             "The database is down; serving only what is cached", "The database is back"
         )
+        self._last_answer = -math.inf
 
         # Each kind of work has its own connections, so that none can starve another.
         writers = 1 if self.dialect == "sqlite" else 4
@@ -38,7 +42,7 @@ class Database:
         self.searches = Lane("searches", metrics, width=2, queue=128, seconds=5)
         self.writes = Lane("writes", metrics, width=writers, queue=256, seconds=5)
         self.upkeep = Lane("upkeep", metrics, width=5, queue=8, seconds=10)
-        self._probes = Lane("probes", metrics, width=4, queue=0, seconds=0.5)
+        self._probes = Lane("probes", metrics, width=4, queue=0, seconds=PROBE_SECONDS)
 
     async def __aenter__(self) -> Self:
         return self
@@ -81,24 +85,28 @@ class Database:
         async with self.writer.begin() as connection:
             yield connection
 
-    async def probe(self) -> None:
-        """Finds out whether the database answers at all, and notes it in `outage`."""
+    async def probe(self) -> bool:
+        """Whether the database answers. If it has answered nothing for a while, it is down."""
         try:
             await self.read(self._probes, text("SELECT 1"))
         except Unavailable as error:
-            self.outage.begin(describe(error.__cause__ or error))
-        else:
-            self.outage.end()
+            if monotonic() - self._last_answer >= PROBE_SECONDS:
+                self.outage.begin(describe(error.__cause__ or error))
+            return False
+        return True
 
     async def _run(self, lane: "Lane", work: Callable[[], Awaitable[T]]) -> T:
         if self.outage.active and lane not in (self.upkeep, self._probes):
             raise Unavailable("The database is unavailable.")
         try:
-            return await lane.run(work)
+            result = await lane.run(work)
         except TimeoutError as error:
             raise Unavailable("The database did not answer in time.") from error
         except DATABASE_ERRORS as error:
             raise Unavailable("The database is unavailable or locked.") from error
+        self._last_answer = monotonic()
+        self.outage.end()
+        return result
 
 
 class Lane:

@@ -14,6 +14,7 @@ from shopql.data.shop_types import ShopTypes
 POLL_SECONDS = 0.1
 TRIGGER_CHECK_SECONDS = 0.5
 OVERDUE_SECONDS = 0.25
+FAILURES_WORTH_A_LINE = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Follower:
         self._types = types
         self._ids = ids
         self._triggers_checked = -TRIGGER_CHECK_SECONDS
+        self._failures = 0
         self._hurry = asyncio.Event()
 
     def hurry(self) -> None:
@@ -66,10 +68,11 @@ class Follower:
         finally:
             poll.cancel()
         if error := poll.exception():
-            await self._database.probe()
-            if not self._database.outage.active and not self.no_triggers.active:
+            self._failures = self._failures + 1 if await self._database.probe() else 0
+            if self._failures >= FAILURES_WORTH_A_LINE and not self.no_triggers.active:
                 self._unreadable.begin(describe(error.__cause__ or error))
         else:
+            self._failures = 0
             self._unreadable.end()
 
     async def _poll(self) -> None:
@@ -78,7 +81,6 @@ class Follower:
             await self._check_triggers()
             self._triggers_checked = begun
         state = await self._log.state()
-        self._database.outage.end()
         if self.no_triggers.active:
             return
         await self._apply(state)

@@ -16,9 +16,12 @@ class Memo(dict[K, V]):
     def keep(self, key: K, value: V, size: int) -> None:
         if size > self.max_bytes:
             self.pop(key, None)
-            return
-        if self.used_bytes + size > self.max_bytes:
-            self.clear()
-            self.used_bytes = 0
-        self[key] = value
+        else:
+            self.make_room(size)
+            self[key] = value
+
+    def make_room(self, size: int) -> None:
         self.used_bytes += size
+        if self.used_bytes > self.max_bytes:
+            self.clear()
+            self.used_bytes = size

@@ -19,7 +19,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 EpochMillis = Annotated[int, msgspec.Meta(ge=-62_135_596_800_000, le=253_402_300_799_999)]
 
 
-class Shop(msgspec.Struct, frozen=True, dict=True, rename="camel", omit_defaults=True):
+class Shop(msgspec.Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
     id: int
     name: str
     type_id: int | None = None
@@ -40,11 +40,6 @@ class Shop(msgspec.Struct, frozen=True, dict=True, rename="camel", omit_defaults
         if self.sold is None or self.comments is None or self.score is None:
             for count in ("sold", "comments", "score"):
                 msgspec.structs.force_setattr(self, count, getattr(self, count) or 0)
-
-    @cached_property
-    def fingerprint(self) -> bytes:
-        """The shop's JSON: equal for two shops exactly when they are equal."""
-        return msgspec.json.encode(self)
 
     @property
     def image_list(self) -> list[str]:
@@ -67,6 +62,7 @@ class ShopType(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def fingerprint(self) -> bytes:
+        """Equal only for equal types, so what was made from one can be reused for the other."""
         return msgspec.json.encode(self)
 
 

@@ -5,8 +5,10 @@ import random
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self, TypeVar
 
+import hiredis
 from redis.asyncio import ConnectionPool, Redis, RedisCluster
 from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.connection import AbstractConnection, parse_url
@@ -180,6 +182,7 @@ class RedisLink:
     async def _greet(self, connection: AbstractConnection) -> None:
         # redis-py reconnects silently, perhaps to a server that woke from an old snapshot.
         await connection.on_connect()
+        connection.pack_command = partial(_pack, connection.pack_command)  # type: ignore[method-assign]
         await connection.send_command("INFO", "server")
         run_id = (await connection.read_response()).partition(b"run_id:")[2][:40]
         if run_id not in self._servers_met:
@@ -214,3 +217,8 @@ class RedisLink:
         ):
             each["redis_connect_func"] = self._greet
         return cluster
+
+
+def _pack(pack_any: Callable[..., list[bytes]], *command: Any) -> list[bytes]:
+    # redis-py looks each argument over in Python, which costs a warm read a tenth of its time.
+    return [hiredis.pack_command(command)] if command[0] == "MGET" else pack_any(*command)

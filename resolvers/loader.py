@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Collection, Generator, Iterable
 from typing import Any
 
+import msgspec
 from strawberry.dataloader import DataLoader
 
 from shopql.data.batch import MAX_BATCH_IDS, Batch
@@ -25,14 +26,23 @@ class ShopLoader(DataLoader[int | None, Answer]):
         self._reads: set[asyncio.Task[None]] = set()
 
     def load(self, key: int | None) -> Awaitable[Answer]:
-        return _One(self._join((key,)), key)
+        batch = self._open
+        if batch is None or len(batch.missing) >= MAX_BATCH_IDS:
+            batch = self._batch_for((key,))
+        if key is not None:
+            batch.missing.add(key)
+        return _One(batch, key)
 
     def load_many(self, keys: Iterable[int | None]) -> Awaitable[list[Answer]]:
         """Waits once for all. An id that could not be read has its exception in the list."""
         keys = list(keys)
-        return _Many(self._join(keys), keys)
+        batch = self._batch_for(keys)
+        missing: set[Any] = batch.missing
+        missing.update(keys)
+        missing.discard(None)
+        return _Many(batch, keys)
 
-    def _join(self, keys: Collection[int | None]) -> Batch:
+    def _batch_for(self, keys: Collection[int | None]) -> Batch:
         batch = self._open
         if batch is None or (
             len(batch.missing) + len(keys) > MAX_BATCH_IDS
@@ -43,9 +53,6 @@ class ShopLoader(DataLoader[int | None, Answer]):
             read = asyncio.create_task(self._read(batch))
             self._reads.add(read)
             read.add_done_callback(self._reads.discard)
-        missing: set[Any] = batch.missing
-        missing.update(keys)
-        missing.discard(None)
         return batch
 
     async def _read(self, batch: Batch) -> None:
@@ -63,27 +70,23 @@ class ShopLoader(DataLoader[int | None, Answer]):
 # These stand in for a future per id, which would cost more than decoding the shop.
 
 
-class _One:
-    __slots__ = ("_batch", "_id")
-
-    def __init__(self, batch: Batch, shop_id: Any) -> None:
-        self._batch = batch
-        self._id = shop_id
+class _One(msgspec.Struct, gc=False):
+    batch: Batch
+    id: Any
 
     def __await__(self) -> Generator[Any, None, Answer]:
-        while self._id in self._batch.missing:
-            yield from self._batch.more_answers()
-        return self._batch.answers.get(self._id)
+        batch = self.batch
+        while self.id in batch.missing:
+            yield from batch.more_answers()
+        return batch.answers.get(self.id)
 
 
-class _Many:
-    __slots__ = ("_batch", "_ids")
-
-    def __init__(self, batch: Batch, ids: list[Any]) -> None:
-        self._batch = batch
-        self._ids = ids
+class _Many(msgspec.Struct, gc=False):
+    batch: Batch
+    ids: list[Any]
 
     def __await__(self) -> Generator[Any, None, list[Answer]]:
-        while self._batch.missing and not self._batch.missing.isdisjoint(self._ids):
-            yield from self._batch.more_answers()
-        return list(map(self._batch.answers.get, self._ids))
+        batch = self.batch
+        while batch.missing and not batch.missing.isdisjoint(self.ids):
+            yield from batch.more_answers()
+        return list(map(batch.answers.get, self.ids))

@@ -87,11 +87,9 @@ class Operations:
 
     def _prepare_entry(self, entry: msgspec.Raw, budget: Budget) -> Run | Reply:
         try:
-            params = _decode_params(entry)
+            return self._prepare(_decode_params(entry), budget)
         except (ValueError, RecursionError) as error:
             return Refusal(400, f"This entry is not a GraphQL request: {error}").reply
-        try:
-            return self._prepare(params, budget)
         except Refusal as refusal:
             return refusal.reply
         except Rejected as rejected:

@@ -21,6 +21,7 @@ from shopql.data.errors import ShopqlError, Unavailable
 from shopql.data.migrations import prepare
 from shopql.server import demo, monitoring
 from shopql.server.app import create_app
+from shopql.server.http_protocol import ApiProtocol
 from shopql.server.settings import Settings
 
 _LOGGING = {
@@ -34,6 +35,7 @@ _LOGGING = {
         # It logs a traceback for each connection that an outage breaks.
         "sqlalchemy.pool": {"level": "CRITICAL"},
         "redis": {"level": "CRITICAL"},
+        "asyncmy": {"level": "ERROR"},
     },
 }
 
@@ -70,6 +72,7 @@ def serve(
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            http=ApiProtocol,
             ws="none",
             lifespan="on",
             timeout_graceful_shutdown=10,

@@ -93,18 +93,17 @@ async def _read_body(headers: Headers, receive: Receive) -> Params | list[msgspe
     # Any other type is one that a foreign page could make a browser send unasked.
     if not is_json(headers.get(b"content-type", b"")):
         raise Refusal(415, "A POST must have the Content-Type application/json, in UTF-8.")
-    too_large = int(headers.get(b"content-length", 0)) > MAX_BODY_BYTES
-    body = bytearray()
-    while not too_large:
+    stated, received, parts = int(headers.get(b"content-length", 0)), 0, []
+    while stated <= MAX_BODY_BYTES and received <= MAX_BODY_BYTES:
         message = await receive()
-        body += message.get("body", b"")
-        too_large = len(body) > MAX_BODY_BYTES
+        parts.append(message.get("body", b""))
+        received += len(parts[-1])
         if not message.get("more_body"):
             break
-    if too_large:
+    if max(stated, received) > MAX_BODY_BYTES:
         raise Refusal(413, "A request body may be at most 1 MiB.", "LIMIT_EXCEEDED")
     try:
-        request: Params | list[msgspec.Raw] = _decode_body(body)
+        request: Params | list[msgspec.Raw] = _decode_body(b"".join(parts))
     except (ValueError, RecursionError) as error:
         raise Refusal(400, f"The body is not a GraphQL request: {error}") from None
     return request

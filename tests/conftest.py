@@ -7,7 +7,8 @@ import pytest
 from shopql.data.database import Database
 from shopql.data.migrations import migrate
 from support.databases import SERVERS, sqlite_database
-from support.processes import SHARED_DATA, find_program
+from support.faults import with_faults
+from support.processes import SHARED_DATA, eventually, find_program
 from support.redis_server import RedisServer
 from support.shopql_server import ShopqlServer
 
@@ -91,3 +92,24 @@ def serve(tmp_path):
         yield lambda *flags, **settings: stack.enter_context(
             ShopqlServer(tmp_path, *flags, **settings)
         )
+
+
+@pytest.fixture
+def worker(serve, sql, redis_server):
+    """`worker(*faults)` starts one more worker process on the test's database and Redis."""
+
+    def start(*faults, flags=(), **settings):
+        settings = {"database_url": sql.url, "redis_url": redis_server.url} | settings
+        server = serve(*flags, program=with_faults(faults), **settings)
+        eventually(lambda: server.health()["status"] == "ok")
+        return server
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """A server of the demo shops, for tests that change nothing."""
+    directory = tmp_path_factory.mktemp("demo")
+    with ShopqlServer(directory, "--demo") as server:
+        yield server

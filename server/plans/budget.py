@@ -19,7 +19,7 @@ class OverBudget(BaseException):
 
 
 class Budget:
-    __slots__ = ("_documents", "_last_look", "bytes", "fields", "mutations", "seconds", "tokens")
+    __slots__ = ("_last_look", "bytes", "documents", "fields", "mutations", "seconds", "tokens")
 
     def __init__(self) -> None:
         self.tokens = MAX_TOKENS
@@ -27,15 +27,14 @@ class Budget:
         self.fields = MAX_FIELDS
         self.bytes = MAX_REPLY_BYTES
         self.seconds = MAX_SECONDS
-        self._documents: set[str] = set()
+        self.documents: set[str] = set()
         self._last_look: float | None = None
 
-    def spend_tokens(self, document: str, tokens: int) -> None:
-        if document not in self._documents:
-            self._documents.add(document)
-            self.tokens -= tokens
-            if self.tokens < 0:
-                raise too_many_tokens()
+    def spend_document(self, text: str, tokens: int) -> None:
+        self.documents.add(text)
+        self.tokens -= tokens
+        if self.tokens < 0:
+            raise too_many_tokens()
 
     def spend_mutations(self, count: int) -> None:
         self.mutations -= count
@@ -48,6 +47,10 @@ class Budget:
         if self.fields < 0:
             raise OverBudget(f"A reply may hold at most {MAX_FIELDS:,} fields.")
         if self.bytes < 0:
+            self.check_room(0)
+
+    def check_room(self, size: int) -> None:
+        if size > self.bytes:
             raise OverBudget(f"A reply may be at most {MAX_REPLY_BYTES >> 20} MiB.")
 
     def look_at_clock(self) -> None:

@@ -19,13 +19,18 @@ _PLAIN_TYPES = (str, int, float, bool, strawberry.ID)
 class LazyInfo(strawberry.Info[Any, Any]):
     """Most resolvers want only the context, so the rest is built when it is asked for."""
 
-    context: Any = None
+    __slots__ = ("_position", "_run", "context")
 
-    def __init__(self, run: Run, position: Position, field: StrawberryField) -> None:
+    context: Any
+
+    def __init__(self, run: Run, position: Position) -> None:
         self.context = run.context
         self._run = run
-        self._position = position
-        self._field = field
+        self._position: Any = position
+
+    @property
+    def _field(self) -> Any:  # type: ignore[override]
+        return self._position[3].definition.extensions["strawberry-definition"]
 
     @cached_property
     def _raw_info(self) -> Any:  # type: ignore[override]
@@ -122,12 +127,12 @@ def _direct_call(
             if value is None:  # a default may apply, or an error
                 return wrapped(run, source, position)
             arguments[name] = value[:] if type(value) is list else value
-        for name, value in constants:
-            arguments[name] = value[:] if type(value) is list else value
-        for name in source_names:
-            arguments[name] = source
+        if constants:
+            arguments |= {n: each[:] if type(each) is list else each for n, each in constants}
+        if source_names:
+            arguments |= dict.fromkeys(source_names, source)
         if info_name:
-            arguments[info_name] = LazyInfo(run, position, field)
+            arguments[info_name] = LazyInfo(run, position)
         return function(source, **arguments) if takes_self else function(**arguments)
 
     return call

@@ -27,8 +27,9 @@ from graphql.execution.collect_fields import (
 from graphql.execution.values import VariableValues
 
 from shopql.server.plans.calls import compile_call, strawberry_field
-from shopql.server.plans.nodes import Field, Operation, Output, Selection
-from shopql.server.plans.projection import Projection, Projections, Reader, attribute_reader
+from shopql.server.plans.nodes import Field, Operation, Output, Plan, Selection
+from shopql.server.plans.projection import Projection, Projections
+from shopql.server.plans.readers import Reader, attribute_reader
 
 # Of memory, for each distinct field and for each place that it is selected in.
 BYTES_PER_FIELD = 1500
@@ -56,11 +57,11 @@ class Compiler:
         self._fields: dict[tuple[Any, ...], Field] = {}
         self._readers: dict[tuple[str, str], Reader | None] = {}
 
-    def plan(self) -> Output:
+    def plan(self) -> Plan:
         root = self._schema.get_root_type(self._node.operation)
         assert root is not None
         collect = partial(collect_fields, *self._scope, root, self._node)
-        return Output(root, nullable=True, selection=self._selection(root, collect))
+        return Plan(self._selection(root, collect))
 
     def _selection(
         self, type_: GraphQLObjectType, collect: Callable[[], CollectedFields]

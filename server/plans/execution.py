@@ -21,7 +21,6 @@ Describe = Callable[[Exception], dict[str, Any]]
 """Gives an error's `message`, and its `extensions` if it has any."""
 
 BYTES_PER_ERROR = 1000  # more than it takes, because errors are slow to make
-_NULL = (None, 4)
 
 
 class Execution:
@@ -36,32 +35,51 @@ class Execution:
         self._steps = 0
 
     async def run_queries(self, runs: Iterable[Run]) -> None:
+        # A reply is begun only when its first value is there. Hundreds of operations wait for
+        # one MGET, and the less that each holds meanwhile, the more stays in the processor's cache.
+        started: list[tuple[Run, Any, Field]] = []
         try:
             for run in runs:
                 run.context = self._context
-                assert run.plan.selection is not None
-                self._fill(run, run.plan.selection, None, (None, run.reply, "data", None, run.plan))
-            await self._settle()
-        finally:
+                if not run.plan.fields:
+                    self._begin_reply(run)
+                for field, position in run.plan.fields:
+                    value = self._call(run, field, None, position)
+                    if hasattr(value, "__await__"):
+                        started.append((run, value, field))
+                    else:
+                        self._complete(run, value, self._place(run, field))
+            for run, awaitable, field in started:
+                try:
+                    value = await awaitable
+                except Exception as error:
+                    value = error
+                # The commonest operation, one object that was projected before, needs no more.
+                sole = run.plan.sole_object
+                if sole and (json := sole.projection.recall(value)):
+                    self._budget.spend_reply(len(sole.fields), len(field.key) + len(json))
+                    run.reply = {"data": {field.key: json}}
+                else:
+                    self._complete(run, value, self._place(run, field))
             if self._waiting:
-                self._abandon()
+                await self._settle()
+        except BaseException:
+            _cancel([*started, *self._waiting])
+            raise
 
     async def run_mutation(self, run: Run) -> None:
         """One root field after another, until one nulls the whole reply."""
         run.context = self._context
-        selection, root = run.plan.selection, (None, run.reply, "data", None, run.plan)
-        assert selection is not None
-        if selection.error:
-            return self._fail(run, selection.error, root)
-        row = run.reply["data"] = dict.fromkeys(field.key for field in selection.fields)
+        self._begin_reply(run)
         try:
-            for field in selection.fields:
+            for field, position in run.plan.fields:
                 if run.reply["data"] is not None:
-                    self._resolve(run, field, None, (root, row, field.key, field, field.output))
+                    value = self._call(run, field, None, position)
+                    self._complete(run, value, self._place(run, field))
                     await self._settle()
-        finally:
-            self._abandon()
-        return None
+        except BaseException:
+            _cancel(self._waiting)
+            raise
 
     async def _settle(self) -> None:
         # Completing a value may add more to the end of the list.
@@ -70,56 +88,60 @@ class Execution:
                 value = await awaitable
             except Exception as error:
                 value = error
-            if "errors" not in run.reply or not _is_nulled(position):
-                self._complete(run, value, position)
+            self._complete(run, value, position)
         self._waiting.clear()
 
-    def _abandon(self) -> None:
-        for _, awaitable, _ in self._waiting:
-            if isinstance(awaitable, asyncio.Task) and not awaitable.cancel():
-                awaitable.cancelled() or awaitable.exception()  # or asyncio would log it
-        self._waiting.clear()
+    def _begin_reply(self, run: Run) -> None:
+        selection = run.plan.selection
+        blank = selection.projection.blank
+        run.reply = {"data": blank.copy()}
+        run.root = (None, run.reply, "data", None, run.plan.output)
+        # Root fields are not counted, so that the limit is objects times their fields.
+        self._budget.bytes -= blank.size
+        if selection.error:
+            self._fail(run, selection.error, run.root)
+
+    def _place(self, run: Run, field: Field) -> Position:
+        if run.reply is None:
+            self._begin_reply(run)
+        return run.root, run.reply["data"], field.key, field, field.output
 
     def _fill(self, run: Run, selection: Selection, source: Any, position: Position) -> None:
         if selection.error:
             return self._fail(run, selection.error, position)
-        _, container, key, field, _ = position
-        fields = selection.resolved
-        projected = selection.projection.of(source, self._budget)
+        projected, left = selection.projection.of(source, self._budget), selection.resolved
         if projected is None:
-            fields = selection.fields
-            projected = (
-                {each.key: None for each in fields},
-                sum(len(each.key) + 8 for each in fields),
-            )
-        row, size = projected
-        # The root's own resolvers are not counted, so that the limit is objects times fields.
-        count = len(selection.fields) - (0 if field else len(selection.resolved))
-        self._budget.spend_reply(count, size)
-        container[key] = row = dict(row) if fields else row
-        for each in fields:
-            self._resolve(run, each, source, (position, row, each.key, each, each.output))
+            projected, left = selection.projection.blank, selection.fields
+        elif not left:
+            self._budget.spend_reply(len(selection.fields), len(projected))
+            position[1][position[2]] = projected
+            return None
+        self._budget.spend_reply(len(selection.fields), projected.size)
+        position[1][position[2]] = row = projected.copy()
+        for field in left:
+            place = (position, row, field.key, field, field.output)
+            if "errors" not in run.reply or not _is_nulled(place):
+                self._complete(run, self._call(run, field, source, place), place)
         return None
 
-    def _resolve(self, run: Run, field: Field, source: Any, position: Position) -> None:
+    def _call(self, run: Run, field: Field, source: Any, position: Position) -> Any:
+        """The field's value, an awaitable of it, or its error."""
         self._steps += 1
         if not self._steps & 63:
             self._budget.look_at_clock()
-        if "errors" in run.reply and _is_nulled(position):
-            return
         try:
             value = field.call(run, source, position)
         except Exception as error:
-            value = error
-        self._complete(run, value, position)
+            return error
+        return _start(value) if type(value) is CoroutineType else value
 
     def _complete(self, run: Run, value: Any, position: Position) -> None:
         """Puts `value` at `position`, which holds None until then."""
         output = position[4]
         if hasattr(value, "__await__"):
-            # A coroutine does nothing until it is run, so it needs a task to join a batch.
-            started = asyncio.create_task(value) if type(value) is CoroutineType else value
-            self._waiting.append((run, started, position))
+            self._waiting.append((run, _start(value), position))
+        elif "errors" in run.reply and _is_nulled(position):
+            return
         elif isinstance(value, Exception):
             self._fail(run, value, position)
         elif value is None or value is Undefined:
@@ -149,12 +171,11 @@ class Execution:
                 raise GraphQLError(f"Expected Iterable, {message}")
             value = list(value)
 
-        selection = items.selection
-        if selection and not selection.error and not items.type.is_type_of:
-            recalled = selection.projection.recall_all(value, _NULL if items.nullable else None)
-            if recalled:
-                container[key], size = recalled
-                self._budget.spend_reply(len(value) * len(selection.fields), size)
+        if selection := items.plain_object:
+            rows = selection.projection.recall_all(value, items.nullable)
+            if rows is not None:
+                self._budget.spend_reply(len(rows) * len(selection.fields), sum(map(len, rows)))
+                container[key] = rows
                 return
 
         self._budget.spend_reply(0, 5 * len(value))
@@ -195,6 +216,17 @@ class Execution:
         while not position[4].nullable:
             position = position[0]
         position[1][position[2]] = None
+
+
+def _start(awaitable: Any) -> Any:
+    # A coroutine does nothing until it is run, so it needs a task to join a batch.
+    return asyncio.create_task(awaitable) if type(awaitable) is CoroutineType else awaitable
+
+
+def _cancel(waiting: Iterable[tuple[Run, Any, Any]]) -> None:
+    for _, task, _ in waiting:
+        if isinstance(task, asyncio.Task) and not task.cancel() and not task.cancelled():
+            task.exception()  # or asyncio would log it
 
 
 def _is_nulled(position: Position) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 from graphql import (
     FieldNode,
     FragmentDefinitionNode,
@@ -36,6 +37,14 @@ class Output:
     selection: "Selection | None" = None
     selection_by_type: "dict[str, Selection] | None" = None
 
+    @property
+    def plain_object(self) -> "Selection | None":
+        """The selection, if its projection is all there is to do for a value."""
+        selection = self.selection
+        if selection and not (selection.resolved or selection.error or self.type.is_type_of):
+            return selection
+        return None
+
 
 @dataclass(slots=True, eq=False)
 class Field:
@@ -60,6 +69,17 @@ class Selection:
     """Why the fields could not be collected: a null given to @skip or @include."""
 
 
+class Plan:
+    def __init__(self, selection: Selection) -> None:
+        self.selection = selection
+        self.output = Output(selection.type, nullable=True, selection=selection)
+        only = selection.fields[0] if len(selection.fields) == 1 else None
+        self.sole_object = only.output.plain_object if only else None
+        root: Position = (None, None, "data", None, self.output)
+        # With positions in no reply, which are enough to tell a resolver its path.
+        self.fields = [(each, (root, None, each.key, each, each.output)) for each in selection.fields]
+
+
 @dataclass(slots=True)
 class Operation:
     schema: GraphQLSchema
@@ -69,27 +89,22 @@ class Operation:
     variables: Variables
     conditions: list[str]
     """The variables of @skip and @include. There is a plan for each choice of their values."""
-    plans: dict[tuple[Any, ...], Output] = field(default_factory=dict)
+    plans: dict[tuple[Any, ...], Plan] = field(default_factory=dict)
 
 
-class Run:
+class Run(msgspec.Struct):
     """An operation with its variables, ready to execute. Then `reply` holds the result."""
 
-    __slots__ = ("_in_full", "context", "operation", "plan", "reply", "sent", "variables")
-
-    context: Any
-
-    def __init__(
-        self, operation: Operation, plan: Output, sent: dict[str, Any], variables: dict[str, Any]
-    ) -> None:
-        self.operation = operation
-        self.plan = plan
-        self.sent = sent
-        self.variables = variables
-        self.reply: dict[str, Any] = {"data": None}
-        self._in_full: VariableValues | None = None
+    operation: Operation
+    plan: Plan
+    variables: dict[str, Any]
+    in_full: VariableValues | None = None
+    context: Any = None
+    reply: Any = None
+    root: Any = None
+    """The position of `data`."""
 
     def variables_in_full(self) -> VariableValues:
-        if self._in_full is None:
-            self._in_full = self.operation.variables.in_full(self.sent, self.variables)
-        return self._in_full
+        if self.in_full is None:
+            self.in_full = self.operation.variables.in_full(self.variables)
+        return self.in_full

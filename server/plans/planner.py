@@ -37,26 +37,32 @@ class Planner:
                 entry = Document(self._schema._schema, text), {}
             self._keep(entry, 0)
         document, operations = entry
-        budget.spend_tokens(document.text, document.tokens)
+        if document.text not in budget.documents:
+            budget.spend_document(document.text, document.tokens)
 
         operation = operations.get(name)
         if operation is None:
             with budget.timed():
                 operation = operations[name] = self._operation(document, name)
-        variables = operation.variables.coerce(sent, budget)
+
+        variables, in_full = operation.variables.coerce_quickly(sent), None
+        if variables is None:
+            with budget.timed():
+                in_full = operation.variables.coerce(sent)
+            variables = in_full.coerced
 
         choice = tuple(map(variables.get, operation.conditions)) if operation.conditions else ()
         plan = operation.plans.get(choice)
         if plan is None:
             with budget.timed():
-                in_full = operation.variables.in_full(sent, variables)
+                in_full = in_full or operation.variables.in_full(variables)
                 compiler = Compiler(self._schema, operation, in_full, self._projections)
                 plan = operation.plans[choice] = compiler.plan()
             self._keep(entry, compiler.size + 8 * len(choice))
 
-        if operation.is_mutation and plan.selection:
+        if operation.is_mutation:
             budget.spend_mutations(len(plan.selection.resolved))
-        return Run(operation, plan, sent, variables)
+        return Run(operation, plan, variables, in_full)
 
     def _operation(self, document: Document, name: str | None) -> Operation:
         node, schema = document.operation(name), self._schema._schema

@@ -5,31 +5,29 @@ projection is then remembered by that, so it is made once however often the obje
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Any
 
 import msgspec
-from graphql import (
-    GraphQLID,
-    GraphQLLeafType,
-    GraphQLList,
-    GraphQLNonNull,
-    GraphQLOutputType,
-    GraphQLString,
-    Undefined,
-)
 
 from shopql.data.memo import Memo
 from shopql.server.plans.budget import Budget
+from shopql.server.plans.readers import Reader
 
-Projected = tuple[Any, int]
-"""Finished JSON, or a dict with gaps for the other fields; and its size as JSON."""
+Projections = Memo[bytes, dict[bytes, Any]]
+"""By a selection's shape, and then by fingerprint."""
 
-Projections = Memo[tuple[bytes, bytes], Projected]
-Reader = Callable[[Any], Any]
-
+_NULL = msgspec.Raw(b"null")
+_NOTHING: dict[bytes, Any] = {}
 _encode = msgspec.json.Encoder().encode
+
+
+class Gapped(dict[str, Any]):
+    """A projection with a None for each field that a resolver has yet to fill."""
+
+    __slots__ = ("size",)
+    size: int
 
 
 class Projection:
@@ -40,110 +38,60 @@ class Projection:
 
         Projections of equal `shape` give equal results, and share what they remember.
         """
+        self.blank = Gapped.fromkeys(readers)
+        self.blank.size = sum(len(key) + 8 for key in readers)
         self._shape = blake2b(shape.encode(), digest_size=16).digest()
         self._remembered = remembered
-        self._is_whole = all(readers.values())
         self._readers = [(key, reader or _gap) for key, reader in readers.items()]
-        self._uses = Counter(reader for _, reader in self._readers)
+        self._uses = Counter(filter(None, readers.values()))
+        self._is_whole = self._uses.total() == len(readers)
+        self._has_repeats = self._uses.total() > len(self._uses)
 
-    def of(self, source: Any, budget: Budget) -> Projected | None:
-        """None if a field fails, or holds something that needs the executor's care."""
+    def of(self, source: Any, budget: Budget) -> Any:
+        """Finished JSON, or Gapped. None if a field fails or otherwise needs the executor."""
         fingerprint = getattr(source, "fingerprint", None)
         if type(fingerprint) is not bytes:
             return self._project(source, budget)
-        projected = self._remembered.get((self._shape, fingerprint))
-        if projected is None and (projected := self._project(source, budget)):
-            size = projected[1] if self._is_whole else 2 * projected[1] + 100 * len(self._readers)
-            self._remembered.keep(
-                (self._shape, fingerprint), projected, len(fingerprint) + size + 400
-            )
+        projected = self._remembered.get(self._shape, _NOTHING).get(fingerprint)
+        if projected is None and (projected := self._project(source, budget)) is not None:
+            size = len(projected) if self._is_whole else projected.size + 80 * len(projected)
+            self._remembered.make_room(len(fingerprint) + size + 300)
+            self._remembered.setdefault(self._shape, {})[fingerprint] = projected
         return projected
 
-    def recall_all(self, sources: Sequence[Any], null: Projected | None) -> Projected | None:
-        """The whole list, if each of its objects is remembered. `null` stands for None in it."""
-        if not self._is_whole or not sources:
-            return None
-        recall, shape = self._remembered.get, self._shape
+    def recall(self, source: Any) -> Any:
+        """What is remembered for the object, or None."""
         try:
-            found = [
-                null if each is None else recall((shape, each.fingerprint)) for each in sources
-            ]
-            rows, sizes = zip(*found, strict=True)
-        except (AttributeError, TypeError):
+            return self._remembered[self._shape][source.fingerprint]
+        except (AttributeError, KeyError, TypeError):
             return None
-        return rows, sum(sizes)
 
-    def _project(self, source: Any, budget: Budget) -> Projected | None:
+    def recall_all(self, sources: Sequence[Any], nullable: bool) -> list[Any] | None:
+        """The same for a list, if something is remembered for each of its objects."""
+        known = self._remembered.get(self._shape, _NOTHING)
         try:
-            if len(self._uses) == len(self._readers):
-                row = {key: read(source) for key, read in self._readers}
-            else:
+            return [_NULL if s is None and nullable else known[s.fingerprint] for s in sources]
+        except (AttributeError, KeyError, TypeError):
+            return None
+
+    def _project(self, source: Any, budget: Budget) -> Any:
+        try:
+            if self._has_repeats:
                 values = {read: read(source) for read in self._uses}
                 # Aliases can multiply one long text past any limit, so measure before encoding.
-                size = sum(len(_encode(values[read])) * uses for read, uses in self._uses.items())
-                if size > budget.bytes:
-                    return None, size
-                row = {key: values[read] for key, read in self._readers}
+                budget.check_room(sum(len(_encode(values[r])) * n for r, n in self._uses.items()))
+                row = {key: values.get(read) for key, read in self._readers}
+            else:
+                row = {key: read(source) for key, read in self._readers}
             json = _encode(row)
         except Exception:
             return None
-        return msgspec.Raw(json) if self._is_whole else row, len(json)
-
-
-def attribute_reader(name: str, type_: GraphQLOutputType) -> Reader:
-    serialize = _serializer(type_)
-    if getattr(type_, "of_type", type_) not in (GraphQLString, GraphQLID) or isinstance(
-        type_, GraphQLList
-    ):
-        return lambda source: serialize(getattr(source, name))
-
-    def read_text(source: Any) -> Any:
-        value = getattr(source, name)
-        return value if type(value) is str else serialize(value)
-
-    return read_text
+        if self._is_whole:
+            return msgspec.Raw(json)
+        gapped = Gapped(row)
+        gapped.size = len(json)
+        return gapped
 
 
 def _gap(_: object) -> None:
     return None
-
-
-def _serializer(type_: Any) -> Reader:
-    """Raises for any value that is not simply right."""
-    nullable = not isinstance(type_, GraphQLNonNull)
-    inner = type_ if nullable else type_.of_type
-    convert = _list_converter(inner) if isinstance(inner, GraphQLList) else _leaf_converter(inner)
-    if nullable:
-        return lambda value: None if value is None else convert(value)
-    return convert
-
-
-def _list_converter(type_: GraphQLList[Any]) -> Reader:
-    serialize_item = _serializer(type_.of_type)
-
-    def convert(items: Any) -> Any:
-        if not isinstance(items, list | tuple):
-            raise TypeError
-        return list(map(serialize_item, items))
-
-    return convert
-
-
-def _leaf_converter(type_: GraphQLLeafType) -> Reader:
-    coerce = type_.coerce_output_value
-
-    def convert(value: Any) -> Any:
-        if type(value) not in _SIMPLE and (
-            value is None or value is Undefined or isinstance(value, Exception)
-            or hasattr(value, "__await__")
-        ):  # fmt: skip
-            raise TypeError
-        coerced = coerce(value)
-        if coerced is None or coerced is Undefined:
-            raise TypeError
-        return coerced
-
-    return convert
-
-
-_SIMPLE = frozenset({str, int, float, bool})

@@ -24,7 +24,6 @@ from graphql.execution.get_variable_signature import (
 from graphql.execution.values import VariableValues, VariableValueSource
 from graphql.utilities.coerce_input_value import coerce_default_value
 
-from shopql.server.plans.budget import Budget
 from shopql.server.plans.document import Rejected
 
 Coercer = Callable[[Any], Any]
@@ -42,7 +41,8 @@ class Variables:
             (each.name, _coercer(each.type), _when_absent(each)) for each in self._signatures
         ]
 
-    def coerce(self, sent: dict[str, Any], budget: Budget) -> dict[str, Any]:
+    def coerce_quickly(self, sent: dict[str, Any]) -> dict[str, Any] | None:
+        """None unless all are valid values of the built-in scalars, or lists of them."""
         coerced = {}
         try:
             for name, coerce, when_absent in self._quick:
@@ -51,17 +51,19 @@ class Variables:
                 elif when_absent is not None:
                     coerced[name] = when_absent()
         except (GraphQLError, _Unusual):
-            with budget.timed():
-                values = get_variable_values(self._schema, self._definitions, sent, max_errors=50)
-            if isinstance(values, list):
-                raise Rejected.of(*values) from None
-            return values.coerced
+            return None
         return coerced
 
-    def in_full(self, sent: dict[str, Any], coerced: dict[str, Any]) -> VariableValues:
-        """As graphql-core's own functions take them."""
+    def coerce(self, sent: dict[str, Any]) -> VariableValues:
+        values = get_variable_values(self._schema, self._definitions, sent, max_errors=50)
+        if isinstance(values, list):
+            raise Rejected.of(*values)
+        return values
+
+    def in_full(self, coerced: dict[str, Any]) -> VariableValues:
+        """What `coerce_quickly` gave, as graphql-core's own functions take it."""
         sources = {
-            each.name: VariableValueSource(each, sent.get(each.name, Undefined))
+            each.name: VariableValueSource(each, coerced.get(each.name, Undefined))
             for each in self._signatures
         }
         return VariableValues(sources, coerced)

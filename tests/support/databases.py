@@ -43,6 +43,12 @@ class Sql:
         with self.session() as run:
             return [run(statement) for statement in statements][-1]
 
+    def add_shops(self, ids, name="old"):
+        ids = list(ids)
+        for start in range(0, len(ids), 5000):
+            rows = ", ".join(f"({i}, '{name}')" for i in ids[start : start + 5000])
+            self(f"INSERT INTO tb_shop (id, name) VALUES {rows}")
+
     def session(self):
         """A connection that stays open, for BEGIN and COMMIT."""
         return self.server.session(self.name) if self.server else self._sqlite_session()

@@ -29,6 +29,10 @@ def run_shopql(directory, *arguments, **settings):
     )
 
 
+def codes(reply):
+    return [error["extensions"]["code"] for error in reply.get("errors", ())]
+
+
 class ShopqlServer(Process):
     """`shopql serve` with `flags`, and `settings` in its environment."""
 
@@ -67,6 +71,21 @@ class ShopqlServer(Process):
     def name_of(self, shop_id):
         shop = self.data("query($id: ID!) { shop(id: $id) { name } }", id=str(shop_id))["shop"]
         return shop and shop["name"]
+
+    def names_of(self, ids):
+        query = "query($ids: [ID!]!) { shops(ids: $ids) { name } }"
+        return [shop and shop["name"] for shop in self.data(query, ids=list(map(str, ids)))["shops"]]
+
+    def rename(self, shop_id, name):
+        query = "mutation($id: ID!, $name: String) { updateShop(id: $id, patch: {name: $name}) { id } }"
+        assert self.data(query, id=str(shop_id), name=name)["updateShop"]
+
+    def create(self, shop_id, name):
+        query = "mutation($shop: ShopInput!) { createShop(input: $shop) { id } }"
+        self.data(query, shop={"id": str(shop_id), "name": name})
+
+    def delete(self, shop_id):
+        assert self.data("mutation($id: ID!) { deleteShop(id: $id) }", id=str(shop_id))["deleteShop"]
 
     def health(self):
         return self.http.get("/healthz").json()

@@ -1,0 +1,129 @@
+"""What the benchmarks share: invented shops, pinned servers, wrk, and tables."""
+
+import csv
+import json
+import math
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import psutil
+
+from support.processes import Process, free_port
+from support.shopql_server import SHOPQL, ShopqlServer, run_shopql
+
+BENCH = Path(__file__).parent
+SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
+TYPES = [{"id": n, "name": f"类型{n}"} for n in range(1, 11)]
+SHOPS_PER_KM2 = 100
+
+
+@contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory(prefix="shopql-bench-") as directory:
+        yield Path(directory)
+
+
+def use_load_core():
+    """Whatever is started from now on runs there too, unless it is pinned elsewhere."""
+    os.sched_setaffinity(0, {LOAD_CORE})
+
+
+def half_side(count):
+    """Degrees from the centre to the edge of a square of `count` shops on the equator."""
+    return math.sqrt(count / SHOPS_PER_KM2) / 111.2 / 2
+
+
+def write_shops(path, ids):
+    """A CSV of invented shops with all 15 columns, about as long as real ones."""
+    rng, half = random.Random(1), half_side(len(ids))
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file)
+        header = "id name type_id images area address x y avg_price sold comments score open_hours"
+        writer.writerow([*header.split(), "create_time", "update_time"])
+        for i in ids:
+            images = ",".join(f"https://example.com/{rng.getrandbits(160):x}.jpg" for _ in "ab")
+            place = [round(rng.uniform(-half, half), 6) for _ in "xy"]
+            counts = [rng.randrange(limit) for limit in (300, 30_000, 9000, 51)]
+            texts = [f"示例茶餐厅{i}号店", rng.randint(1, 10), images, "示例区", f"示例路{i % 999}号"]
+            times = ["10:00-22:00", "2021-12-22 18:10:39", "2022-01-13 17:32:19"]
+            writer.writerow([i, *texts, *place, *counts, *times])
+    return path
+
+
+def load_shops(directory, database_url, ids):
+    types = directory / "types.json"
+    types.write_text(json.dumps(TYPES))
+    shops = write_shops(directory / "shops.csv", ids)
+    for arguments in (["migrate"], ["import", "--types", types], ["import", shops]):
+        result = run_shopql(directory, *arguments, database_url=database_url)
+        assert result.returncode == 0, result.stderr
+
+
+def pinned_shopql(directory, database_url, redis_url):
+    program = ("taskset", "-c", SERVER_CORE, SHOPQL)
+    return ShopqlServer(directory, program=program, database_url=database_url, redis_url=redis_url)
+
+
+class Peer(Process):
+    def __init__(self, script, directory, database_url, redis_url):
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        schema = directory / "schema.graphql"
+        schema.write_text(run_shopql(directory, "schema").stdout)
+        settings = {
+            "PORT": str(port),
+            "REDIS_URL": redis_url,
+            "DATABASE_URL": database_url,
+            "SCHEMA_FILE": str(schema),
+            "SHOP_TYPES": json.dumps(TYPES),
+            "NODE_ENV": "production",
+        }
+        runner = "node" if script.endswith(".js") else sys.executable
+        command = ["taskset", "-c", SERVER_CORE, runner, BENCH / "peers" / script]
+        super().__init__(command, directory / f"{script}.log", env=os.environ | settings)
+
+    def is_ready(self):
+        try:
+            return post(self, {"query": "{ __typename }"})
+        except httpx.TransportError:
+            return False
+
+
+_http = httpx.Client(timeout=60, trust_env=False)
+
+
+def post(server, body):
+    return _http.post(f"{server.url}/graphql", json=body).json()
+
+
+def write_bodies(path, bodies):
+    path.write_text("".join(json.dumps(body) + "\n" for body in bodies))
+    return path
+
+
+def start_wrk(server, bodies_file, seconds, connections=32):
+    options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s"]
+    command = ["wrk", *options, "-s", BENCH / "bodies.lua", f"{server.url}/graphql", bodies_file]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+def finish_wrk(wrk):
+    outcome = json.loads(wrk.communicate()[0].splitlines()[-1])
+    assert outcome["errors"] == 0, outcome
+    return outcome | {"rate": outcome["requests"] / outcome["seconds"]}
+
+
+def megabytes(server):
+    return psutil.Process(server.pid).memory_info().rss / 1e6
+
+
+def print_table(header, rows):
+    print()
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -1,0 +1,117 @@
+"""shopql against Mercurius, GraphQL Yoga, Apollo Server and plain Strawberry."""
+
+import argparse
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median
+
+import harness
+import workloads
+from chart import rate_chart
+
+from support.databases import sqlite_database
+from support.redis_server import RedisServer
+
+PEERS = {
+    "Mercurius": "mercurius.js",
+    "Yoga": "yoga.js",
+    "Apollo Server": "apollo.js",
+    "Strawberry": "plain_strawberry.py",
+}
+CHARTED = ("one", "many", "batch", "screen")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workloads", nargs="+", default=list(workloads.WORKLOADS))
+    parser.add_argument("--peers", nargs="+", default=list(PEERS))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=4)
+    parser.add_argument("--soak", type=int, default=1_000_000, help="requests, to watch memory")
+    parser.add_argument("--chart", type=Path, help="an SVG file to write")
+    args = parser.parse_args()
+
+    harness.use_load_core()
+    with harness.scratch() as directory, ExitStack() as stack:
+        database = sqlite_database(directory).url
+        harness.load_shops(directory, database, range(1, workloads.COLD.stop))
+        redis = stack.enter_context(RedisServer(directory / "redis"))
+        servers = {"shopql": harness.pinned_shopql(directory, database, redis.url)}
+        servers |= {n: harness.Peer(PEERS[n], directory, database, redis.url) for n in args.peers}
+        for server in servers.values():
+            stack.enter_context(server)
+        warm_up(servers["shopql"], redis)
+
+        rates = {}
+        for name in args.workloads:
+            rates[name] = compare(name, servers, redis, directory, args)
+        if args.soak:
+            soak(servers["shopql"], directory, args.soak)
+        if args.chart:
+            titled = {workloads.WORKLOADS[name].title: rates[name] for name in CHARTED}
+            args.chart.write_text(rate_chart(titled))
+
+
+def warm_up(shopql, redis):
+    ids = [*workloads.SENTINELS, *workloads.LARGE]
+    for start in range(0, len(ids), 1000):
+        harness.post(shopql, workloads.many(ids[start : start + 1000]))
+    with redis.client.pipeline(transaction=False) as pipeline:
+        for i in ids:
+            pipeline.persist(f"cache:shop:{i}")  # the run outlasts their TTLs
+        assert all(pipeline.execute())
+
+
+def compare(name, servers, redis, directory, args):
+    workload = workloads.WORKLOADS[name]
+    if workload.against == "Strawberry":
+        servers = {each: servers[each] for each in ("shopql", "Strawberry")}
+    for _ in range(20):
+        body = workload.body()
+        first, *others = (harness.post(server, body) for server in servers.values())
+        assert "errors" not in str(first), first
+        assert all(other == first for other in others), (first, others)
+
+    runs = {each: [] for each in servers}
+    for _ in range(1 + args.rounds):
+        bodies = (workload.body() for _ in range(workload.bodies))
+        file = harness.write_bodies(directory / "bodies", bodies)
+        for each, server in servers.items():
+            if name == "cold":
+                redis.client.delete(*(f"cache:shop:{i}" for i in workloads.COLD))
+            run = harness.finish_wrk(harness.start_wrk(server, file, args.seconds))
+            assert workload.against == "Mercurius" or run["requests"] < workload.bodies
+            harness.post(server, workloads.one())  # lets it finish what wrk left behind
+            runs[each].append(run | {"megabytes": harness.megabytes(server)})
+
+    def middle(each, figure):
+        return median(run[figure] for run in runs[each][1:])  # the first round is the warm-up
+
+    rates = {each: middle(each, "rate") for each in servers}
+    harness.print_table(
+        [workload.title, "requests/s", f"against {workload.against}", "p99, ms", "memory, MB"],
+        [
+            [
+                each,
+                f"{rate:,.0f}",
+                f"{rate / rates[workload.against]:.2f}",
+                f"{middle(each, 'p99_ms'):,.1f}",
+                f"{middle(each, 'megabytes'):.0f}",
+            ]
+            for each, rate in rates.items()
+        ],
+    )
+    return rates
+
+
+def soak(shopql, directory, requests):
+    file = harness.write_bodies(directory / "bodies", (workloads.one() for _ in range(50_000)))
+    rows, sent = [[0, f"{harness.megabytes(shopql):.1f}"]], 0
+    while sent < requests:
+        sent += harness.finish_wrk(harness.start_wrk(shopql, file, 10))["requests"]
+        rows.append([f"{sent:,}", f"{harness.megabytes(shopql):.1f}"])
+    harness.print_table(["further requests to shopql", "memory, MB"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+"""The requests that the speed benchmark sends."""
+
+import itertools
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+
+WARM = range(1, 10_001)
+SENTINELS = range(9_000_001, 9_001_001)
+LARGE = range(1, 100_001)
+COLD = range(100_001, 200_001)
+
+FIELDS = "id name typeId area address x y avgPrice sold comments score openHours"
+ONE = f"query Shop($id: ID!) {{ shop(id: $id) {{ {FIELDS} }} }}"
+MANY = f"query Shops($ids: [ID!]!) {{ shops(ids: $ids) {{ {FIELDS} }} }}"
+SCREEN = f"""query ShopScreen($id: ID!, $related: [ID!]!) {{
+  current: shop(id: $id) {{
+    ...ShopDetails
+    __typename
+  }}
+  related: shops(ids: $related) {{
+    ...ShopCard
+    __typename
+  }}
+}}
+
+fragment ShopDetails on Shop {{
+  {FIELDS}
+  images
+  type {{
+    id
+    name
+    __typename
+  }}
+  __typename
+}}
+
+fragment ShopCard on Shop {{
+  id
+  title: name
+  area
+  price: avgPrice
+  score
+  __typename
+}}"""
+
+_rng = random.Random(1)
+_ids = [*WARM, *SENTINELS]
+_cold_ids = itertools.cycle(COLD)
+_serials = itertools.count()
+
+
+def pick(count, among=_ids):
+    return [str(i) for i in _rng.choices(among, k=count)]
+
+
+def one(shop_id=None):
+    return {"query": ONE, "variables": {"id": str(shop_id or pick(1)[0])}}
+
+
+def many(ids):
+    return {"query": MANY, "variables": {"ids": ids}}
+
+
+def screen():
+    variables = {"id": pick(1)[0], "related": pick(10)}
+    return {"operationName": "ShopScreen", "variables": variables, "query": SCREEN}
+
+
+def never_repeated():
+    return {"query": f"query Q{next(_serials)} {{ shop(id: {pick(1)[0]}) {{ {FIELDS} }} }}"}
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    body: Callable[[], object]
+    bodies: int = 5000
+    against: str = "Mercurius"
+
+
+WORKLOADS = {
+    "one": Workload("one shop(id)", one, 50_000),
+    "many": Workload("shops with 100 ids", lambda: many(pick(100))),
+    "batch": Workload("an array of 20 operations", lambda: [one() for _ in range(20)]),
+    "screen": Workload("an Apollo Client screen", screen, 20_000),
+    "large": Workload("100 ids among 100,000 shops", lambda: many(pick(100, LARGE))),
+    "cold": Workload("a cold cache", lambda: one(next(_cold_ids)), len(COLD), "Strawberry"),
+    "literals": Workload("documents that never repeat", never_repeated, 20_000, "Strawberry"),
+}

@@ -1,0 +1,71 @@
+"""Reading one plain field. A reader raises for any value that is not simply right."""
+
+from collections.abc import Callable
+from typing import Any
+
+from graphql import (
+    GRAPHQL_MAX_INT,
+    GRAPHQL_MIN_INT,
+    GraphQLID,
+    GraphQLInt,
+    GraphQLList,
+    GraphQLNonNull,
+    GraphQLString,
+    Undefined,
+)
+
+Reader = Callable[[Any], Any]
+
+_SIMPLE = frozenset({str, int, float, bool})
+
+
+def attribute_reader(name: str, type_: Any) -> Reader:
+    serialize = _serializer(type_)
+
+    def read_text(source: Any) -> Any:
+        value = getattr(source, name)
+        return value if type(value) is str else serialize(value)
+
+    def read_int(source: Any) -> Any:
+        value = getattr(source, name)
+        fits = type(value) is int and GRAPHQL_MIN_INT <= value <= GRAPHQL_MAX_INT
+        return value if fits else serialize(value)
+
+    def read_other(source: Any) -> Any:
+        return serialize(getattr(source, name))
+
+    inner = type_.of_type if isinstance(type_, GraphQLNonNull) else type_
+    return {GraphQLString: read_text, GraphQLID: read_text, GraphQLInt: read_int}.get(inner, read_other)
+
+
+def _serializer(type_: Any) -> Reader:
+    nullable = not isinstance(type_, GraphQLNonNull)
+    inner = type_ if nullable else type_.of_type
+    if isinstance(inner, GraphQLList):
+        return _list_serializer(_serializer(inner.of_type), nullable)
+    coerce = inner.coerce_output_value
+
+    def serialize(value: Any) -> Any:
+        if type(value) not in _SIMPLE:
+            if value is None and nullable:
+                return None
+            is_special = isinstance(value, Exception) or hasattr(value, "__await__")
+            if value is None or value is Undefined or is_special:
+                raise TypeError
+        coerced = coerce(value)
+        if coerced is None or coerced is Undefined:
+            raise TypeError
+        return coerced
+
+    return serialize
+
+
+def _list_serializer(serialize_item: Reader, nullable: bool) -> Reader:
+    def serialize(items: Any) -> Any:
+        if isinstance(items, list | tuple):
+            return list(map(serialize_item, items))
+        if items is None and nullable:
+            return None
+        raise TypeError
+
+    return serialize

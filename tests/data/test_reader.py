@@ -1,0 +1,169 @@
+"""The table under "Reading a shop", row by row, over HTTP and against a real Redis."""
+
+import json
+import random
+
+import pytest
+
+from support.shopql_server import run_shopql
+
+sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
+
+
+@pytest.fixture
+def server(sql, worker):
+    sql.add_shops(range(1, 101), "from SQL")
+    return worker()
+
+
+@pytest.fixture
+def redis(redis_server):
+    return redis_server.client
+
+
+@sqlite_only
+def test_json_in_redis_is_the_answer_and_nothing_is_asked_or_written(server, redis):
+    java = '{"x":120,"extra":[1],"area":null,"name":"茶","id":1,"images":"a,,b,","createTime":1500}'
+    redis.set("cache:shop:1", java)
+    shop = server.data("{ shop(id: 1) { name x area images sold createTime } }")["shop"]
+    assert shop == {
+        "name": "茶",
+        "x": 120.0,
+        "area": None,
+        "images": ["a", "b"],
+        "sold": 0,
+        "createTime": "1970-01-01T00:00:01.500000+00:00",
+    }
+    assert server.sql_reads() == 0
+    assert (redis.get("cache:shop:1").decode(), redis.ttl("cache:shop:1")) == (java, -1)
+
+    redis.set("cache:shop:1", '{"id":1,"name":"changed"}')
+    assert server.name_of(1) == "changed"
+
+
+@sqlite_only
+def test_a_blank_value_is_no_such_shop_and_nothing_is_asked_or_written(server, redis):
+    for blank in ["", " ", "\t\r\n", "\x00", "\ufeff", "\u202a", "\x1c\xa0\u3000"]:
+        redis.set("cache:shop:1", blank)
+        assert server.name_of(1) is None
+        assert (redis.get("cache:shop:1").decode(), redis.ttl("cache:shop:1")) == (blank, -1)
+    assert server.sql_reads() == 0
+
+
+def test_a_miss_is_read_from_sql_and_written_back_for_30_minutes(server, sql, redis):
+    assert server.names_of(range(1, 51)) == ["from SQL"] * 50
+    cached = json.loads(redis.get("cache:shop:1"))
+    assert cached.keys() == {"id", "name", "sold", "comments", "score", "createTime", "updateTime"}
+    ttls = {redis.ttl(f"cache:shop:{i}") for i in range(1, 51)}
+    assert 1610 <= min(ttls) < max(ttls) <= 1800
+    assert server.names_of(range(1, 51)) == ["from SQL"] * 50
+    assert server.sql_reads() == 1
+
+
+def test_an_absent_id_is_written_back_as_the_empty_string_for_2_minutes(server, redis):
+    assert server.name_of(404) is None
+    assert redis.get("cache:shop:404") == b""
+    assert 100 <= redis.ttl("cache:shop:404") <= 120
+    assert server.name_of(404) is None
+    assert server.sql_reads() == 1
+
+
+@sqlite_only
+def test_anything_else_is_replaced_and_harms_no_other_id(server, redis):
+    broken = [
+        b'{"id":1,"na',
+        b'{"id":99,"name":"another"}',
+        b"null",
+        b"[]",
+        b'{"id":5}',
+        b'{"id":6,"name":7}',
+        b"\xff\xfe",
+        "\x85".encode(),  # a space to Python, but not to Java
+        b'{"id":9,"name":"a","createTime":99999999999999999}',
+        b'{"id":10,"name":"a","deep":' + b"[" * 100_000,
+    ]
+    redis.mset({f"cache:shop:{i}": value for i, value in enumerate(broken, 1)})
+    redis.hset("cache:shop:11", "name", "a hash")
+    redis.set("cache:shop:404", "{")
+    assert server.names_of([*range(1, 13), 404]) == ["from SQL"] * 12 + [None]
+    assert server.sql_reads() == 1
+    for i in range(1, 13):
+        assert json.loads(redis.get(f"cache:shop:{i}"))["name"] == "from SQL"
+    assert redis.get("cache:shop:404") == b""
+
+
+@sqlite_only
+def test_an_id_has_one_key_and_a_malformed_one_reaches_nothing(server, redis_server):
+    malformed = ["", "abc", "1.0", " 1", "1\n", "+1", "١", "1_0", "1,2", "-", str(2**63)]
+    assert server.names_of(malformed) == [None] * len(malformed)
+    assert (redis_server.calls("mget"), server.sql_reads()) == (0, 0)
+
+    reply = server.data('{ a: shop(id: 7) { id } b: shop(id: "7") { id } c: shop(id: "007") { id } }')
+    assert list(reply.values()) == [{"id": "7"}] * 3
+    assert redis_server.client.keys("cache:shop:*") == [b"cache:shop:7"]
+
+
+def test_all_ids_of_a_request_share_one_mget_and_one_select(server, redis_server):
+    server.names_of(range(1, 31))
+    ids = random.Random(1).choices([*range(1, 61), *range(500, 520)], k=100)
+    mgets, scripts = redis_server.calls("mget"), redis_server.calls("eval")
+    batch = [
+        {"query": "query($i: [ID!]!) { shops(ids: $i) { id type { name } } }", "variables": {"i": ids}},
+        {"query": "{ a: shop(id: 70) { id } b: shop(id: 600) { id } }"},
+    ]
+    many, aliases = server.http.post("/graphql", json=batch).json()
+    assert [s and int(s["id"]) for s in many["data"]["shops"]] == [i * (i < 500) or None for i in ids]
+    assert aliases["data"] == {"a": {"id": "70"}, "b": None}
+    assert redis_server.calls("mget") == mgets + 1
+    assert redis_server.calls("eval") == scripts + 2  # the leases, and the write-back
+    assert server.sql_reads() == 2
+
+
+@sqlite_only
+def test_a_batch_is_split_only_past_1000_ids(server, redis_server):
+    query = "query($a: [ID!]!, $b: [ID!]!) { a: shops(ids: $a) { id } b: shops(ids: $b) { id } }"
+    server.data(query, a=list(range(1000)), b=list(range(1000)))
+    assert redis_server.calls("mget") == 1
+    server.data(query, a=list(range(1000)), b=[1000])
+    assert redis_server.calls("mget") == 3
+
+
+@sqlite_only
+def test_the_prefix_and_ttls_are_settings_and_other_keys_lie_outside(sql, worker, redis):
+    sql.add_shops([1])
+    worker(key_prefix="100%[x]:", shop_ttl=50, absent_ttl=5).names_of([1, 2])
+    assert 40 <= redis.ttl("100%[x]:1") <= 50
+    assert 1 <= redis.ttl("100%[x]:2") <= 5
+    assert sorted(redis.keys()) == [b"100%[x]:1", b"100%[x]:2", b"relay:{100%[x]:}"]
+
+
+def test_types_are_sorted_and_cost_no_query_per_shop(sql, worker):
+    sql(
+        "INSERT INTO tb_shop_type (id, name, sort) VALUES (1, 'c', NULL), (2, 'b', 5), (3, 'a', 5)",
+        "INSERT INTO tb_shop (id, name, type_id) VALUES (1, 'x', 2), (2, 'y', 9), (3, 'z', NULL)",
+    )
+    server = worker()
+    data = server.data("{ shopTypes { id } shops(ids: [1, 2, 3]) { type { name } } }")
+    assert [each["id"] for each in data["shopTypes"]] == ["2", "3", "1"]
+    assert [shop["type"] for shop in data["shops"]] == [{"name": "b"}, None, None]
+    assert server.sql_reads() == 1
+
+
+@sqlite_only
+def test_a_real_shop_is_served_and_cached_as_java_would(sql, worker, redis, shared_data, tmp_path):
+    for arguments in (["hmdp_shop_types.csv", "--types"], ["hmdp_shops.csv"]):
+        file, *flags = arguments
+        flags += ["--timezone", "Asia/Shanghai", "--database-url", sql.url]
+        assert run_shopql(tmp_path, "import", shared_data / file, *flags).returncode == 0
+    shop = worker().data("{ shop(id: 1) { name type { name } createTime } }")["shop"]
+    assert shop == {
+        "name": "103茶餐厅",
+        "type": {"name": "美食"},
+        "createTime": "2021-12-22T10:10:39+00:00",
+    }
+    cached = redis.get("cache:shop:1").decode()
+    assert cached.startswith('{"id":1,"name":"103茶餐厅","typeId":1,"images":"https://')
+    assert cached.endswith(
+        '"x":120.149192,"y":30.316078,"avgPrice":80,"sold":4215,"comments":3035,"score":37,'
+        '"openHours":"10:00-22:00","createTime":1640167839000,"updateTime":1642066339000}'
+    )

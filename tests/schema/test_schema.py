@@ -1,0 +1,23 @@
+from graphql import build_schema, find_breaking_changes, find_dangerous_changes
+
+from shopql.schema import schema
+from support.shopql_server import run_shopql
+
+
+def test_the_printed_schema_is_the_agreed_one(shared_data, tmp_path):
+    agreed = build_schema((shared_data.parent / "schema.graphql").read_text())
+    printed = build_schema(run_shopql(tmp_path, "schema").stdout)
+    assert find_breaking_changes(agreed, printed) == []
+    assert find_dangerous_changes(agreed, printed) == []
+
+
+def test_every_type_field_and_argument_has_a_description():
+    undescribed = []
+    for name, type_ in schema._schema.type_map.items():
+        parts = {name: type_}
+        for field_name, field in getattr(type_, "fields", {}).items():
+            parts[f"{name}.{field_name}"] = field
+            parts |= {f"{field_name}({a})": each for a, each in getattr(field, "args", {}).items()}
+        if not name.startswith("__"):
+            undescribed += [path for path, part in parts.items() if not part.description]
+    assert undescribed == []

@@ -1,0 +1,57 @@
+import gc
+import tracemalloc
+
+import pytest
+import strawberry
+from strawberry.extensions import MaskErrors
+
+from shopql.schema import schema
+from shopql.server.plans import planner
+from shopql.server.plans.budget import Budget, OverBudget
+from shopql.server.plans.planner import Planner
+from support import library
+
+
+def test_a_document_is_compiled_once_for_each_choice_of_its_directives():
+    prepare = Planner(schema).prepare
+    text = "query($id: ID!, $full: Boolean!) { shop(id: $id) { id name @include(if: $full) } }"
+    plans = [
+        prepare(text, None, {"id": shop_id, "full": full}, Budget()).plan
+        for shop_id, full in [(1, True), (2, True), (1, False)]
+    ]
+    assert plans[0] is plans[1] is not plans[2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "query Q%d { shop(id: 1) { id name area address x y score type { name } } }",
+        "query Q%d { shop(id: 1) { " + " ".join(f"a{n}: id" for n in range(60)) + " } }",
+        '{ shop(id: "%d' + "茶" * 10_000 + '") { id } }',
+    ],
+    ids=["small", "wide", "long"],
+)
+def test_the_plan_cache_stays_within_its_bytes(monkeypatch, text):
+    monkeypatch.setattr(planner, "PLAN_BYTES", 400_000)
+    prepare, held = Planner(schema).prepare, []
+    prepare(text % 999, None, {}, Budget())
+    tracemalloc.start()
+    for n in range(30):
+        prepare(text % n, None, {}, Budget())
+        gc.collect()
+        held.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert 50_000 < max(held) < 400_000
+
+
+def test_work_that_never_ends_is_interrupted():
+    budget = Budget()
+    budget.seconds = 0.02
+    with pytest.raises(OverBudget, match="processor time"), budget.timed():
+        while True:
+            pass
+
+
+def test_a_schema_extension_is_refused_rather_than_silently_skipped():
+    with pytest.raises(TypeError, match="extensions"):
+        Planner(strawberry.Schema(library.Query, extensions=[MaskErrors]))

@@ -1,0 +1,76 @@
+"""The specification's audit, and the very set-ups in docs/clients.md, against a running server."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+CLIENTS = Path(__file__).parents[1] / "clients"
+NAMES = "The Imaginary Teahouse null\n"
+
+
+@pytest.fixture
+def node(need, demo):
+    def run(*arguments):
+        result = subprocess.run(
+            [need("node"), "--no-warnings", *arguments],
+            cwd=CLIENTS,
+            env=os.environ | {"SHOPQL_URL": f"{demo.url}/graphql"},
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert result.returncode == 0, result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture
+def documented(node, demo):
+    """Runs the code under a heading. Returns what it printed, and the requests that it sent."""
+
+    def run(heading):
+        page = (CLIENTS.parents[1] / "docs" / "clients.md").read_text()
+        code = re.search(rf"## {heading}\n.*?```js\n(.*?)```", page, re.S)[1]
+        code = code.replace("http://127.0.0.1:8000", demo.url)
+        result = node("--import", "./record.js", "--input-type=module", "--eval", code)
+        return result.stdout, json.loads(result.stderr)
+
+    return run
+
+
+def test_all_61_audits_pass(node):
+    results = json.loads(node("audit.js").stdout)
+    assert [result for result in results if result["status"] != "ok"] == []
+    assert len(results) == 61
+
+
+def test_apollo_client_batches_persisted_queries(documented):
+    printed, requests = documented("Apollo Client")
+    assert printed == NAMES
+    assert [len(json.loads(request["body"])) for request in requests] == [2, 2]
+    assert "PersistedQueryNotFound" in requests[0]["reply"]
+
+    printed, [request] = documented("Apollo Client")
+    assert printed == NAMES
+    assert '"query"' not in request["body"]
+
+
+def test_urql_registers_a_hash_by_get(documented):
+    printed, requests = documented("urql")
+    assert printed == NAMES
+    assert {request["method"] for request in requests} == {"GET"}
+    assert ["query=" in request["url"] for request in requests] == [False, True, False]
+
+
+def test_graphql_request_sends_a_batch(documented):
+    printed, [request] = documented("graphql-request")
+    assert (printed, len(json.loads(request["body"]))) == (NAMES, 2)
+
+
+def test_relays_network_layer(documented):
+    assert documented("Relay")[0] == "The Imaginary Teahouse\n"

@@ -1,0 +1,123 @@
+"""Each limit, at it and one past it."""
+
+import json
+
+import pytest
+
+from support.shopql_server import TOKEN, codes
+
+JSON = {"content-type": "application/json"}
+
+
+def send(server, *queries, **variables):
+    body = [{"query": query, "variables": variables} for query in queries]
+    headers = {"authorization": f"Bearer {TOKEN}"}
+    return server.http.post("/graphql", json=body if len(body) > 1 else body[0], headers=headers)
+
+
+def assert_limit(within, past, named):
+    assert "errors" not in within.text
+    assert codes(past.json()) == ["LIMIT_EXCEEDED"]
+    assert named in past.json()["errors"][0]["message"]
+
+
+def aliases(count, field):
+    return " ".join(f"a{n}: {field}" for n in range(count))
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_request_body(demo, streamed):
+    def post(size):
+        body = json.dumps({"query": "{ __typename }"}).ljust(size).encode()
+        parts = (body[start : start + 9999] for start in range(0, size, 9999))
+        return demo.http.post("/graphql", content=parts if streamed else body, headers=JSON)
+
+    past = post(2**20 + 1)
+    assert_limit(post(2**20), past, "1 MiB")
+    assert past.status_code == 413
+
+
+def test_operations_in_a_batch(demo):
+    assert_limit(*(send(demo, *["{ __typename }"] * count) for count in (100, 101)), "100 operations")
+
+
+def test_ids_in_one_field(demo):
+    query = "query($ids: [ID!]!) { shops(ids: $ids) { id } }"
+    assert_limit(*(send(demo, query, ids=[1] * count) for count in (1000, 1001)), "1,000 ids")
+
+
+def test_shops_in_a_request(demo):
+    queries = ["query($ids: [ID!]!) { shops(ids: $ids) { id } }"] * 10
+    past = send(demo, *queries, "{ shop(id: 1) { id } }", ids=[1] * 1000)
+    assert_limit(send(demo, *queries, ids=[1] * 1000), past, "10,000 shops")
+    assert past.status_code == 400
+
+
+def test_searches_in_a_request(demo):
+    searches = 'shopql_sql_queries_total{lane="searches"}'
+    within, past = (f"{{ {aliases(count, 'findShops { __typename }')} }}" for count in (20, 21))
+    before = demo.metric(searches)
+    assert_limit(send(demo, within), send(demo, past), "20 searches")
+    assert demo.metric(searches) == before + 20
+
+
+def test_mutations_in_a_request(serve):
+    server = serve("--demo")
+    create = 'createShop(input: {name: "new"}) { id }'
+    past = send(server, f"mutation {{ {aliases(20, create)} }}", f"mutation {{ {create} }}")
+    assert server.name_of(37) is None
+    assert_limit(send(server, f"mutation {{ {aliases(20, create)} }}"), past, "20 mutations")
+
+
+def test_a_limit_met_after_a_mutation_does_not_hide_its_result(serve):
+    too_many = f"{{ {aliases(21, 'findShops { __typename }')} }}"
+    deleted, refused = send(serve("--demo"), "mutation { deleteShop(id: 1) }", too_many).json()
+    assert (deleted, codes(refused)) == ({"data": {"deleteShop": True}}, ["LIMIT_EXCEEDED"])
+
+
+def of_tokens(count, shop_id=1):
+    """A valid document of exactly so many tokens."""
+    fields, spare = divmod(count - 10, 3)
+    return f"{{ shop(id: {shop_id}) {{ {aliases(fields, 'id')} {' '.join('xy'[:spare])} }} }}"
+
+
+def test_tokens_in_one_document(demo):
+    assert_limit(send(demo, of_tokens(20_000)), send(demo, of_tokens(20_001)), "20,000 tokens")
+
+
+def test_tokens_in_the_distinct_documents_of_a_request(demo):
+    one, other, longer = of_tokens(10_000), of_tokens(10_000, 2), of_tokens(10_001, 2)
+    assert_limit(send(demo, one, other, one), send(demo, one, longer), "20,000 tokens")
+
+
+def test_depth(demo):
+    def nested(depth):
+        inner = "ofType { " * (depth - 2) + "name" + " }" * (depth - 2)
+        return f'{{ __type(name: "Shop") {{ ...Deep }} }} fragment Deep on __Type {{ {inner} }}'
+
+    assert_limit(send(demo, nested(15)), send(demo, nested(16)), "depth of at most 15")
+
+
+def test_fields_in_a_reply(demo):
+    query = f"query($ids: [ID!]!) {{ shops(ids: $ids) {{ {aliases(500, 'id')} }} }}"
+    ids = list(range(1000))
+    past = send(demo, query, "{ shop(id: 1) { id } }", ids=ids)
+    assert_limit(send(demo, query, ids=ids), past, "500,000 fields")
+
+
+def test_bytes_in_a_reply(demo):
+    def query(length):
+        return f"{{ shops(ids: {[1] * 1000}) {{ {'a' * length}: id }} }}"
+
+    assert_limit(send(demo, query(67_000)), send(demo, query(67_200)), "64 MiB")
+
+
+def test_first(demo):
+    within, past = (f"{{ findShops(first: {first}) {{ __typename }} }}" for first in (100, 101))
+    assert_limit(send(demo, within), send(demo, past), "at most 100")
+
+
+def test_fragments_that_double_at_each_step_are_followed_once(demo):
+    steps = " ".join(f"fragment F{n} on Shop {{ ...F{n + 1} ...F{n + 1} }}" for n in range(60))
+    query = f"{{ shop(id: 1) {{ ...F0 }} }} {steps} fragment F60 on Shop {{ id }}"
+    assert send(demo, query).json() == {"data": {"shop": {"id": "1"}}}

@@ -1,0 +1,135 @@
+"""Runs shopql with faults put in: pauses and crashes at exact points, or a guard taken out.
+
+A race test runs twice, and must see the wrong result when its guard is out.
+"""
+
+import asyncio
+import os
+import signal
+import sys
+from pathlib import Path
+
+from sqlalchemy import select, update
+
+from shopql.data import bookmark, cache, catalog, changelog, reader, redis_link, relay, store, tables
+from shopql.server import cli
+from support.shopql_server import SHOPQL
+
+
+def with_faults(faults):
+    names = [fault.__name__ for fault in faults if fault]
+    if not names:
+        return (SHOPQL,)
+    path = f"PYTHONPATH={Path(__file__).parents[1]}"
+    return ("env", path, sys.executable, "-m", "support.faults", ",".join(names))
+
+
+def hold_after_select():
+    """While the file `hold` exists, a read stops between its SELECT and its fill."""
+    read = store.Store.read
+
+    async def held(self, ids):
+        answers = await read(self, ids)
+        while Path("hold").exists():
+            Path("held").touch()
+            await asyncio.sleep(0.005)
+        return answers
+
+    store.Store.read = held
+
+
+def slow_select():
+    read = store.Store.read
+
+    async def slow(self, ids):
+        await asyncio.sleep(0.15)
+        return await read(self, ids)
+
+    store.Store.read = slow
+
+
+def die_after_commit():
+    async def die(self, write):
+        await write
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    catalog.Catalog._acknowledge = die
+
+
+def no_check_of_the_lease():
+    cache._FILL = cache._FILL.replace("redis.call('GET', KEYS[i + 1]) == ARGV[1]", "true")
+
+
+def no_exclusive_lease():
+    cache._LEASE = cache._LEASE.replace("'NX', ", "")
+
+
+def no_end_to_a_lease():
+    cache.LEASE_MILLISECONDS, reader.LEASE_TRIES = 10**6, 10**6
+
+
+def no_invalidation():
+    async def skip(*_):
+        pass
+
+    cache.ShopCache.invalidate = skip
+
+
+def no_numbering():
+    """Follows the log by its ids, which commit out of order."""
+
+    async def by_id(connection):
+        await connection.execute(select(tables.log.c.head).with_for_update())
+        for row_id in (await connection.scalars(changelog._UNNUMBERED)).all():
+            row = update(tables.changes).where(tables.changes.c.id == row_id)
+            await connection.execute(row.values(position=row_id))
+            await connection.execute(update(tables.log).where(tables.log.c.head < row_id).values(head=row_id))
+        return await connection.scalar(select(tables.log.c.head)), False
+
+    changelog._number = by_id
+
+
+def no_bookmark_of_its_own():
+    """Keeps the bookmark in the Redis named by the file `bookmark`, not in the cache it is about."""
+    create = bookmark.Bookmark.__init__
+
+    def elsewhere(self, *parts):
+        create(self, *parts)
+        self._link = redis_link.RedisLink(Path("bookmark").read_text())
+
+    bookmark.Bookmark.__init__ = elsewhere
+    no_run_ids()
+
+
+def no_run_ids():
+    identify = redis_link.RedisLink.identify
+
+    async def same(self, **options):
+        await identify(self, **options)
+        return "any"
+
+    redis_link.RedisLink.identify = same
+
+
+def no_wait_for_the_relay():
+    async def at_once(self, write):
+        return await write
+
+    catalog.Catalog._acknowledge = at_once
+
+
+def no_wait_for_the_id_set():
+    async def always(self):
+        return True
+
+    relay.Relay.follower_caught_up = always
+
+
+def no_rule_of_trust():
+    relay.Relay.trusted = True
+
+
+if __name__ == "__main__":
+    for name in sys.argv.pop(1).split(","):
+        globals()[name]()
+    cli.main()
