@@ -14,7 +14,7 @@ end
 
 function done(summary, latency)
   local e = summary.errors
-  io.write(string.format('{"requests": %d, "seconds": %f, "p99_ms": %f, "errors": %d}\n',
-    summary.requests, summary.duration / 1e6, latency:percentile(99) / 1e3,
+  io.write(string.format('{"requests": %d, "seconds": %f, "p99_ms": %f, "max_ms": %f, "errors": %d}\n',
+    summary.requests, summary.duration / 1e6, latency:percentile(99) / 1e3, latency.max / 1e3,
     e.connect + e.read + e.write + e.status + e.timeout))
 end

@@ -19,5 +19,7 @@ def rate_chart(rates):
                 f'<text x="{LEFT + width + 6:.0f}" y="{y}">{rate:,.0f}</text>',
             ]
     size = f'width="{LEFT + WIDTH + 70}" height="{y + 16}"'
-    start = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    start = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13">'
+    )
     return "\n".join([start, f'<rect {size} fill="white"/>', *parts, "</svg>\n"])

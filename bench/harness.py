@@ -50,7 +50,13 @@ def write_shops(path, ids):
             images = ",".join(f"https://example.com/{rng.getrandbits(160):x}.jpg" for _ in "ab")
             place = [round(rng.uniform(-half, half), 6) for _ in "xy"]
             counts = [rng.randrange(limit) for limit in (300, 30_000, 9000, 51)]
-            texts = [f"示例茶餐厅{i}号店", rng.randint(1, 10), images, "示例区", f"示例路{i % 999}号"]
+            texts = [
+                f"示例茶餐厅{i}号店",
+                rng.randint(1, 10),
+                images,
+                "示例区",
+                f"示例路{i % 999}号",
+            ]
             times = ["10:00-22:00", "2021-12-22 18:10:39", "2022-01-13 17:32:19"]
             writer.writerow([i, *texts, *place, *counts, *times])
     return path
@@ -61,7 +67,7 @@ def load_shops(directory, database_url, ids):
     types.write_text(json.dumps(TYPES))
     shops = write_shops(directory / "shops.csv", ids)
     for arguments in (["migrate"], ["import", "--types", types], ["import", shops]):
-        result = run_shopql(directory, *arguments, database_url=database_url)
+        result = run_shopql(directory, *arguments, seconds=900, database_url=database_url)
         assert result.returncode == 0, result.stderr
 
 
@@ -107,9 +113,9 @@ def write_bodies(path, bodies):
     return path
 
 
-def start_wrk(server, bodies_file, seconds, connections=32):
+def start_wrk(server, argument, seconds, connections=32, script="bodies.lua"):
     options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s"]
-    command = ["wrk", *options, "-s", BENCH / "bodies.lua", f"{server.url}/graphql", bodies_file]
+    command = ["wrk", *options, "-s", BENCH / script, f"{server.url}/graphql", argument]
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import URL, Connection, event, make_url
+from sqlalchemy import URL, Connection, Dialect, event, make_url
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
@@ -44,6 +44,8 @@ def writing_engine(url: URL, lock_wait: int) -> AsyncEngine:
     if url.get_backend_name() != "sqlite":
         return _engine(url, lock_wait, isolation_level="READ COMMITTED", pool_pre_ping=True)
     engine = _engine(url, lock_wait)
+    # Many rows to an INSERT: with triggers, SQLite pays for a journal in each statement.
+    engine.dialect.use_insertmanyvalues_wo_returning = True
 
     @event.listens_for(engine.sync_engine, "begin")
     def take_write_lock(connection: Connection) -> None:
@@ -72,11 +74,19 @@ def _engine(url: URL, lock_wait: int, **options: Any) -> AsyncEngine:
             f'The {dialect} driver is missing. In a clone of shopql, run: pip install ".[{extra}]"'
         ) from None
 
+    @event.listens_for(engine.sync_engine, "do_connect")
+    def connect(driver: Dialect, _: object, args: Any, keywords: Any) -> Any:
+        try:
+            return driver.connect(*args, **keywords)
+        except TypeError as error:
+            raise ShopqlError(f"The database URL has an unknown option: {error}") from None
+
     if dialect == "sqlite":
 
         @event.listens_for(engine.sync_engine, "connect")
         def set_up(connection: Any, _: object) -> None:
             connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA temp_store = MEMORY")  # the journals of savepoints
             connection.create_function("shopql_metres", 4, metres_between, deterministic=True)
 
     return engine

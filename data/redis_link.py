@@ -38,13 +38,21 @@ class CacheUnavailable(Exception):
 def parse_redis_url(url: str) -> tuple[dict[str, Any], bool]:
     """The client's options and whether it is a cluster. The ValueError never quotes the URL."""
     scheme, separator, rest = url.partition("://")
+    is_cluster = scheme.endswith("+cluster")
     try:
-        options = dict(parse_url(scheme.removesuffix("+cluster") + separator + rest))
-    except ValueError:
+        options: dict[str, Any] = dict(
+            parse_url(scheme.removesuffix("+cluster") + separator + rest)
+        )
+        ConnectionPool(
+            **options
+        ).make_connection()  # which connects nothing, but checks each option
+    except (ValueError, TypeError, RedisError):
         raise ValueError(
             "must be a valid redis://, rediss://, unix:// or redis+cluster:// URL"
         ) from None
-    return options, scheme.endswith("+cluster")
+    if is_cluster and (options.get("db") or "path" in options):
+        raise ValueError("must be a host and port for a cluster, which has only database 0")
+    return options, is_cluster
 
 
 class RedisLink:

@@ -21,7 +21,7 @@ class Instant(TypeDecorator[datetime]):
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | str | None:
         if value is None or dialect.name == "postgresql":
             return value
-        return value.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "milliseconds")
+        return value.astimezone(UTC).isoformat(" ", "milliseconds").removesuffix("+00:00")
 
 
 class ShopRow(SQLModel, table=True):

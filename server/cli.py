@@ -16,6 +16,7 @@ _SETTING_FLAGS = {name: f.description for name, f in Settings.model_fields.items
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         sys.exit(_run(_parser().parse_args()))
     except ShopqlError as error:

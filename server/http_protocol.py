@@ -74,7 +74,7 @@ class ApiProtocol(HttpToolsProtocol):
 
 
 class _ShortCycle:
-    """Stands in for uvicorn's RequestResponseCycle, for a response with one body of known length."""
+    """Stands in for uvicorn's RequestResponseCycle, for a response with a single body."""
 
     message_event = asyncio.Event()  # uvicorn sets it on a disconnect; nothing here waits for it
     task: asyncio.Task[None]

@@ -45,23 +45,22 @@ class GraphQLTransport:
 
         begun = perf_counter()
         headers: Headers = dict(scope["headers"])
-        status, media_type = 200, media_type_for(headers.get(b"accept", b""))
+        # Plain JSON unless it is one operation: Apollo misreads a refused batch of the other type.
+        status, media_type = 200, JSON
         context = self._new_context(headers.get(b"authorization", b""))
         is_post = scope["method"] == "POST"
         try:
             request = await _read_body(headers, receive) if is_post else _read_url(scope)
             if isinstance(request, Params):
+                media_type = media_type_for(headers.get(b"accept", b""))
                 reply = await self._operations.answer(request, context, may_mutate=is_post)
                 if media_type is GRAPHQL_JSON and "data" not in reply:
                     status = 400
                 body = _encode(reply)
             else:
-                # Apollo takes a refused batch of the other type for a reply of the wrong length.
-                media_type = JSON
                 body = _encode(await self._operations.answer_batch(request, context))
         except Refusal as refusal:
             status, body = refusal.status, _encode(refusal.reply)
-            media_type = JSON if status == 413 else media_type
         except Exception as error:
             status, body = 500, _encode({"errors": [describe(error)]})
 

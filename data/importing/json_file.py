@@ -1,5 +1,6 @@
 """JSON, JSON Lines and GeoJSON."""
 
+import re
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, TextIO
@@ -30,13 +31,24 @@ def read(text: TextIO) -> Iterator[Record]:
     try:
         items = _items(document)
     except (ValueError, RecursionError) as error:
-        raise ShopqlError(f"The file is not a JSON array or object: {error}") from None
+        raise ShopqlError(
+            f"The file is not a JSON array or object: {error}{_place_of(error, document)}"
+        ) from None
     line, offset, end = 1, 0, 0
     for item in map(bytes, items):
         start = document.index(item, end)
         line += document.count(b"\n", offset, start)
         offset, end = start, start + len(item)
         yield _record(line, item)
+
+
+def _place_of(error: Exception, document: bytes) -> str:
+    found = re.search(r"\(byte (\d+)\)", str(error))
+    if found is None:
+        return ""
+    offset = int(found[1])
+    line, text = document.count(b"\n", 0, offset) + 1, document[offset : offset + 20]
+    return f", on line {line} at {text.decode(errors='ignore')!r}"
 
 
 def _holds_lines(text: TextIO) -> bool:
@@ -66,7 +78,7 @@ def _record(line: int, json: str | bytes) -> Record:
         row = _decode(json)
         if not isinstance(row, dict):
             raise ValueError("the row is not a JSON object")
-        if row.get("type") == "Feature" and "geometry" in row:
+        if "geometry" in row and ("properties" in row or row.get("type") == "Feature"):
             row = _flatten(row)
     except (ValueError, RecursionError) as error:
         return Record(line, (), (), str(error))

@@ -24,7 +24,7 @@ def instant(conventions: Conventions, cell: Any) -> datetime | None:
             return None
         time = _spelt_otherwise(conventions, str(cell).strip())
     if time.tzinfo is None:
-        time = time.replace(tzinfo=conventions.zone)
+        time = datetime.combine(time, time.time(), conventions.zone)
         if time.tzinfo is not UTC and time.utcoffset() != time.replace(fold=1).utcoffset():
             raise ValueError(
                 "falls in a change of the clocks, so it needs an offset such as +01:00"

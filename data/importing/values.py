@@ -14,7 +14,7 @@ _WHOLE = re.compile(r"[+-]?[0-9]{1,40}")
 _WITH_FRACTION = re.compile(r"([+-]?[0-9.,' ]*[0-9])[.,]([0-9]*)")
 _GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,' ])[0-9]{3}(?:\1[0-9]{3}){0,9}")
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
-_TYPOGRAPHY = str.maketrans("\u2212\xa0\u202f\u2019", "-  '")
+_TYPOGRAPHY = str.maketrans("\u2212\xa0\u202f\u2019０１２３４５６７８９．－", "-  '0123456789.-")
 
 
 def is_missing(cell: Any) -> bool:

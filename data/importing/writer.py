@@ -59,7 +59,8 @@ class Writer:
             try:
                 await self._complete(row.values, is_new)
             except BadInput as error:
-                self._reject(BadRow(row.line, str(error)))
+                absent = " (--map names its column)" if error.field == "name" else ""
+                self._reject(BadRow(row.line, f"{error}{absent}"))
             else:
                 (updates if not is_new else inserts if "id" in row.values else without_id).append(
                     row

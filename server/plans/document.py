@@ -11,7 +11,9 @@ from graphql import (
     GraphQLSchema,
     InlineFragmentNode,
     OperationDefinitionNode,
+    OverlappingFieldsCanBeMergedRule,
     SelectionSetNode,
+    is_abstract_type,
     specified_rules,
 )
 from graphql.language.parser import Parser
@@ -19,7 +21,9 @@ from strawberry.schema.schema import validate_document
 
 from shopql.server.plans.budget import MAX_DEPTH, MAX_TOKENS, too_many_tokens
 
-BYTES_PER_TOKEN = 500  # of memory, in the tree that is kept
+BYTES_PER_TOKEN = 650  # of memory, in the tree that is kept
+
+_RULES_BUT_OVERLAP = tuple(r for r in specified_rules if r is not OverlappingFieldsCanBeMergedRule)
 
 
 class Rejected(Exception):
@@ -55,7 +59,7 @@ class Document:
         self.tokens = parser.token_count
         # The text, and again as names and strings, at up to four bytes a character.
         self.size = len(text) * (2 if text.isascii() else 8) + self.tokens * BYTES_PER_TOKEN
-        self.size += len(str(self.errors)) * 4 + 2000
+        self.size += len(str(self.errors)) * 4 + 4000
 
     def operation(self, name: str | None) -> OperationDefinitionNode:
         if self.errors:
@@ -78,7 +82,13 @@ class Document:
         depths: dict[str, int] = {}
         if any(self._depth(each.selection_set, depths) > MAX_DEPTH for each in self._operations):
             raise _too_deep()
-        if errors := validate_document(schema, tree, specified_rules):
+        rules = specified_rules if _may_conflict(schema, tree) else _RULES_BUT_OVERLAP
+        errors = validate_document(schema, tree, rules)
+        if errors and errors[-1].message == "Validation aborted.":
+            raise _past_limit(
+                "The document's fields and fragments overlap too much to be validated."
+            )
+        if errors:
             raise Rejected.of(*errors)
 
     def _depth(self, selections: SelectionSetNode | None, of_fragments: dict[str, int]) -> int:
@@ -99,6 +109,30 @@ class Document:
         return deepest
 
 
+def _may_conflict(schema: GraphQLSchema, tree: DocumentNode) -> bool:
+    """False if each key stands for one field with the same arguments, wherever it is used.
+
+    That spares most documents the rule that compares every two fields with the same key.
+    """
+    if any(map(is_abstract_type, schema.type_map.values())):
+        return True  # then one name can be fields of different types, side by side
+    meanings: dict[str, tuple[str, list[str]]] = {}
+    unvisited: list[Any] = list(tree.definitions)
+    while unvisited:
+        node = unvisited.pop()
+        if selections := getattr(node, "selection_set", None):
+            unvisited += selections.selections
+        if isinstance(node, FieldNode):
+            places = (argument.loc for argument in node.arguments or ())
+            meaning = node.name.value, [at.source.body[at.start : at.end] for at in places if at]
+            if meanings.setdefault((node.alias or node.name).value, meaning) != meaning:
+                return True
+    return False
+
+
 def _too_deep() -> Rejected:
-    error = GraphQLError(f"A document may be nested to a depth of at most {MAX_DEPTH}.")
-    return Rejected.of(error, code="LIMIT_EXCEEDED")
+    return _past_limit(f"A document may be nested to a depth of at most {MAX_DEPTH}.")
+
+
+def _past_limit(message: str) -> Rejected:
+    return Rejected.of(GraphQLError(message), code="LIMIT_EXCEEDED")

@@ -77,7 +77,9 @@ class Plan:
         self.sole_object = only.output.plain_object if only else None
         root: Position = (None, None, "data", None, self.output)
         # With positions in no reply, which are enough to tell a resolver its path.
-        self.fields = [(each, (root, None, each.key, each, each.output)) for each in selection.fields]
+        self.fields = [
+            (each, (root, None, each.key, each, each.output)) for each in selection.fields
+        ]
 
 
 @dataclass(slots=True)

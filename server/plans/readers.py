@@ -35,7 +35,9 @@ def attribute_reader(name: str, type_: Any) -> Reader:
         return serialize(getattr(source, name))
 
     inner = type_.of_type if isinstance(type_, GraphQLNonNull) else type_
-    return {GraphQLString: read_text, GraphQLID: read_text, GraphQLInt: read_int}.get(inner, read_other)
+    return {GraphQLString: read_text, GraphQLID: read_text, GraphQLInt: read_int}.get(
+        inner, read_other
+    )
 
 
 def _serializer(type_: Any) -> Reader:

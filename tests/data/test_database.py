@@ -9,7 +9,11 @@ from shopql.data.metrics import Metrics
 
 
 async def test_a_lane_runs_a_few_queues_some_and_refuses_the_rest_at_once():
-    lane, release, running = Lane("test", Metrics(), width=2, queue=3, seconds=9), asyncio.Event(), []
+    lane, release, running = (
+        Lane("test", Metrics(), width=2, queue=3, seconds=9),
+        asyncio.Event(),
+        [],
+    )
 
     async def job():
         running.append(1)
@@ -28,7 +32,9 @@ async def test_a_lane_runs_a_few_queues_some_and_refuses_the_rest_at_once():
 
 @pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
 async def test_slow_searches_leave_reads_their_connections_and_cancelling_leaks_none(database):
-    sleep = text("SELECT pg_sleep(0.3)" if database.dialect == "postgresql" else "SELECT sleep(0.3)")
+    sleep = text(
+        "SELECT pg_sleep(0.3)" if database.dialect == "postgresql" else "SELECT sleep(0.3)"
+    )
     searches = [asyncio.create_task(database.read(database.searches, sleep)) for _ in range(6)]
     await asyncio.sleep(0.05)
     assert await database.read(database.reads, text("SELECT 1")) == [(1,)]

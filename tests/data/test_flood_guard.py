@@ -40,7 +40,10 @@ def test_past_its_allowance_a_flood_costs_no_sql_and_no_keys(sql, worker, redis_
     assert server.sql_reads() - selects <= seconds
     assert server.names_of([*range(2, 102), 1, 10**12 + 1, 2**63 - 1])[100:] == ["old"] * 3
 
-    sql("INSERT INTO tb_shop (id, name) VALUES (500, 'new')", "UPDATE tb_shop SET id = 501 WHERE id = 1")
+    sql(
+        "INSERT INTO tb_shop (id, name) VALUES (500, 'new')",
+        "UPDATE tb_shop SET id = 501 WHERE id = 1",
+    )
     time.sleep(1)
     assert server.names_of([*range(200, 300), 500, 501])[100:] == ["new", "old"]
 

@@ -15,7 +15,9 @@ sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
 
 BIG = 2**53 + 1
 TIME = 1640167839000  # 2021-12-22 10:10:39 UTC
-EXPECTED = Shop(BIG, "null", None, "a,b", "NA", "1; 2", -12.5, 55.25, None, 4215, 0, 0, None, TIME, TIME)
+EXPECTED = Shop(
+    BIG, "null", None, "a,b", "NA", "1; 2", -12.5, 55.25, None, 4215, 0, 0, None, TIME, TIME
+)
 HEADER = "id,name,images,area,address,x,y,avg_price,sold,create_time,update_time"
 ROW = f'{BIG},null,"a,b",NA,"1; 2",-12.5,55.25,,4215,2021-12-22 10:10:39,2021-12-22T10:10:39Z'
 CLEAN = f"{HEADER}\n{ROW}\n"
@@ -96,7 +98,11 @@ async def test_every_database_holds_the_same_values(load, database):
     [
         ("name,sold\na,1\n\nb,many", {}, "line 4, column 'sold', value 'many': it must be a whole"),
         ('name,sold\n"a\nb",1\n,2', {}, "line 4, column 'name', value '': it must be given"),
-        ("id,name\n7,a\n007,b", {}, "line 3, column 'id', value '007': an earlier row has the same"),
+        (
+            "id,name\n7,a\n007,b",
+            {},
+            "line 3, column 'id', value '007': an earlier row has the same",
+        ),
         ("id,sold\n7,1", {}, "line 2: name must be given"),
         ("name,sold\na,1.5", {}, "value '1.5': it must be a whole number"),
         ("id,name\n1.2E+17,a", {}, "value '1.2E+17': it must be a whole number"),
@@ -125,7 +131,7 @@ async def test_every_database_holds_the_same_values(load, database):
         ("", {}, "empty"),
         ('[{"name": "a"},\n {"name": "a"},\n {"name": true}]', {}, "line 3, column 'name'"),
         ('[{"name": "a", "images": ["b,c"]}]', {}, "must not hold a comma"),
-        ('[{"name": "a"}, ', {}, "not a JSON array or object"),
+        ('[{"name": "a"},\n{"x": NaN}]', {}, "on line 2 at 'NaN}]'"),
         ('{"name": "a"}\n{"name": ', {}, "line 2"),
         (json.dumps(FEATURE | {"geometry": {"type": "Polygon"}}), {}, "not a point"),
     ],
@@ -150,7 +156,9 @@ async def test_a_fault_stops_the_import_and_names_its_cause(load, sql, content, 
         ("name,area\n 007 ,b", {}, "name", " 007 "),
     ],
 )
-async def test_a_flag_or_another_row_settles_what_is_ambiguous(load, sql, content, options, column, value):
+async def test_a_flag_or_another_row_settles_what_is_ambiguous(
+    load, sql, content, options, column, value
+):
     await load(content, **options)
     assert sql(f"SELECT {column} FROM tb_shop WHERE id = 1") == [(value,)]
 
@@ -191,11 +199,15 @@ async def test_a_late_fault_undoes_everything_unless_it_is_skipped(load, sql):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_import_leaves_nothing_and_reads_go_on_meanwhile(sql, worker, tmp_path, number):
+def test_an_interrupted_import_leaves_nothing_and_reads_go_on_meanwhile(
+    sql, worker, tmp_path, number
+):
     sql.add_shops([1])
     server = worker()
     rows = "".join(f"{i},new\n" for i in range(2, 1_000_000))
-    (tmp_path / "shops.csv").write_text(f"id,name\n1,new\n{rows[:20000].rpartition('new')[0]}\n{rows}")
+    (tmp_path / "shops.csv").write_text(
+        f"id,name\n1,new\n{rows[:20000].rpartition('new')[0]}\n{rows}"
+    )
     command = [SHOPQL, "import", "shops.csv", "--skip-bad"]
     settings = environment(database_url=sql.url) | {"PYTHONUNBUFFERED": "1"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -208,7 +220,9 @@ def test_an_interrupted_import_leaves_nothing_and_reads_go_on_meanwhile(sql, wor
     eventually(lambda: sql("SELECT id, name FROM tb_shop") == [(1, "old")])
 
 
-def test_what_an_import_changed_is_no_longer_served_from_the_cache(sql, worker, redis_server, tmp_path):
+def test_what_an_import_changed_is_no_longer_served_from_the_cache(
+    sql, worker, redis_server, tmp_path
+):
     sql.add_shops([1])
     server = worker()
     assert server.names_of([1, 2]) == ["old", None]

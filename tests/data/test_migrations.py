@@ -69,7 +69,11 @@ def test_the_documented_statements_remove_what_migrate_added(sql, tmp_path):
     statements = page.partition(heading)[2].partition("```")[0].split(";")[:-1]
     sql(*statements)
     sql.add_shops([1])
-    sql("UPDATE tb_shop SET name = 'b'", "DELETE FROM tb_shop", "INSERT INTO tb_shop_type (id) VALUES (1)")
+    sql(
+        "UPDATE tb_shop SET name = 'b'",
+        "DELETE FROM tb_shop",
+        "INSERT INTO tb_shop_type (id) VALUES (1)",
+    )
     again = run_shopql(tmp_path, "migrate", database_url=sql.url).stdout
     assert again.count("Added table") == 3
     assert again.count("Added trigger") == (8 if sql.dialect == "postgresql" else 6)
@@ -92,7 +96,9 @@ def beside_java(java_sql, serve, tmp_path):
 def test_migrate_leaves_a_java_services_rows_and_columns_as_they_are(java_sql, tmp_path):
     def everything():
         queries = ("SELECT * FROM", "SHOW FULL COLUMNS FROM")
-        tables = [java_sql(f"{q} {table}") for q in queries for table in ("tb_shop", "tb_shop_type")]
+        tables = [
+            java_sql(f"{q} {table}") for q in queries for table in ("tb_shop", "tb_shop_type")
+        ]
         return [*tables[:2], [column[:4] + column[5:] for column in tables[2]], tables[3]]  # no Key
 
     before = everything()

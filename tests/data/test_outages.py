@@ -60,7 +60,9 @@ def hang(process):
 
 @sqlite_only
 @pytest.mark.parametrize("fault", [kill, hang, fill, make_read_only])
-def test_without_redis_reads_and_writes_stay_right(sql, worker, redis_server, assert_recovers, fault):
+def test_without_redis_reads_and_writes_stay_right(
+    sql, worker, redis_server, assert_recovers, fault
+):
     sql.add_shops([1, 2, 3])
     server, other = worker(), worker()
     assert server.names_of([1, 2, 4]) == ["old", "old", None]
@@ -83,7 +85,9 @@ def test_without_redis_reads_and_writes_stay_right(sql, worker, redis_server, as
 
 
 @sqlite_only
-def test_a_flushed_redis_is_filled_again_and_still_invalidated(sql, worker, redis_server, assert_recovers):
+def test_a_flushed_redis_is_filled_again_and_still_invalidated(
+    sql, worker, redis_server, assert_recovers
+):
     sql.add_shops([1])
     server = worker()
     for name in ("a", "b", "c"):
@@ -149,7 +153,9 @@ def test_serve_starts_while_redis_is_down(sql, serve, redis_server, assert_recov
 
 @servers_only
 @pytest.mark.parametrize("fault", [kill, hang])
-def test_without_the_database_the_cache_is_still_served(sql, worker, redis_server, assert_recovers, fault):
+def test_without_the_database_the_cache_is_still_served(
+    sql, worker, redis_server, assert_recovers, fault
+):
     sql("INSERT INTO tb_shop_type (id, name) VALUES (1, 'tea')")
     sql("INSERT INTO tb_shop (id, name, type_id) VALUES (1, 'old', 1), (2, 'old', 1)")
     server = worker()

@@ -41,7 +41,9 @@ def test_a_slow_reader_cannot_put_an_old_row_back(sql, worker, sabotage, pool, t
     writer.create(3, "new")
     (tmp_path / "hold").unlink()
     assert held_read.result() == ["old", "old", None]
-    assert writer.names_of([1, 2, 3]) == (["old", "old", None] if sabotage else ["new", None, "new"])
+    assert writer.names_of([1, 2, 3]) == (
+        ["old", "old", None] if sabotage else ["new", None, "new"]
+    )
 
 
 @with_and_without(faults.no_invalidation)
@@ -109,7 +111,9 @@ def test_a_long_transaction_that_commits_after_a_later_one_is_not_missed(sql, wo
 
 
 @with_and_without(faults.no_bookmark_of_its_own)
-def test_servers_with_different_redises_are_both_fresh(sql, worker, redis_server, sabotage, tmp_path):
+def test_servers_with_different_redises_are_both_fresh(
+    sql, worker, redis_server, sabotage, tmp_path
+):
     sql.add_shops([1])
     (tmp_path / "bookmark").write_text(redis_server.url)
     with RedisServer(tmp_path / "second") as second_redis:

@@ -98,7 +98,9 @@ def test_an_id_has_one_key_and_a_malformed_one_reaches_nothing(server, redis_ser
     assert server.names_of(malformed) == [None] * len(malformed)
     assert (redis_server.calls("mget"), server.sql_reads()) == (0, 0)
 
-    reply = server.data('{ a: shop(id: 7) { id } b: shop(id: "7") { id } c: shop(id: "007") { id } }')
+    reply = server.data(
+        '{ a: shop(id: 7) { id } b: shop(id: "7") { id } c: shop(id: "007") { id } }'
+    )
     assert list(reply.values()) == [{"id": "7"}] * 3
     assert redis_server.client.keys("cache:shop:*") == [b"cache:shop:7"]
 
@@ -108,11 +110,16 @@ def test_all_ids_of_a_request_share_one_mget_and_one_select(server, redis_server
     ids = random.Random(1).choices([*range(1, 61), *range(500, 520)], k=100)
     mgets, scripts = redis_server.calls("mget"), redis_server.calls("eval")
     batch = [
-        {"query": "query($i: [ID!]!) { shops(ids: $i) { id type { name } } }", "variables": {"i": ids}},
+        {
+            "query": "query($i: [ID!]!) { shops(ids: $i) { id type { name } } }",
+            "variables": {"i": ids},
+        },
         {"query": "{ a: shop(id: 70) { id } b: shop(id: 600) { id } }"},
     ]
     many, aliases = server.http.post("/graphql", json=batch).json()
-    assert [s and int(s["id"]) for s in many["data"]["shops"]] == [i * (i < 500) or None for i in ids]
+    assert [s and int(s["id"]) for s in many["data"]["shops"]] == [
+        i * (i < 500) or None for i in ids
+    ]
     assert aliases["data"] == {"a": {"id": "70"}, "b": None}
     assert redis_server.calls("mget") == mgets + 1
     assert redis_server.calls("eval") == scripts + 2  # the leases, and the write-back

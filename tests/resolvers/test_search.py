@@ -67,7 +67,17 @@ def test_distances_equal_brute_force_with_ties_at_the_meridian_and_the_poles(sql
 
 def test_a_name_matches_in_any_case_and_script_and_has_no_wildcards(worker):
     server = worker()
-    names = ["Nørrebro Øl", "103茶餐厅", "100% a_b", "Café", "cafe", "ΟΔΟΣ", "Straße", "[a]*?\\.(^$", "İzmir"]
+    names = [
+        "Nørrebro Øl",
+        "103茶餐厅",
+        "100% a_b",
+        "Café",
+        "cafe",
+        "ΟΔΟΣ",
+        "Straße",
+        "[a]*?\\.(^$",
+        "İzmir",
+    ]
     for shop_id, name in enumerate(names, 1):
         server.create(shop_id, name)
     expected = {
@@ -96,7 +106,13 @@ def test_a_name_matches_in_any_case_and_script_and_has_no_wildcards(worker):
 
 
 def test_pages_by_type_go_in_id_order_whatever_changes_between_them(sql, worker):
-    sql(*(f"INSERT INTO tb_shop (id, name, type_id) VALUES ({i}, 'a', {i % 2})" for i in range(-9, 10, 1) if i))
+    sql(
+        *(
+            f"INSERT INTO tb_shop (id, name, type_id) VALUES ({i}, 'a', {i % 2})"
+            for i in range(-9, 10, 1)
+            if i
+        )
+    )
     server = worker()
     assert find_all(server, 3, typeId="1") == [(i, None) for i in range(-9, 10, 2)]
     assert find_all(server, typeId="tea") == find_all(server, typeId="5") == []
@@ -144,7 +160,9 @@ def test_the_real_files_load_and_are_searched_as_by_brute_force(sql, worker, sha
     assert "line 159, column 'name'" in load("osm_copenhagen.geojson").stderr
     assert "777 added, 0 updated, 1 skipped" in load("osm_copenhagen.geojson", "--skip-bad").stdout
 
-    found = server.data('{ findShops(name: "atelier crenn") { edges { node { area type { name } } } } }')
+    found = server.data(
+        '{ findShops(name: "atelier crenn") { edges { node { area type { name } } } } }'
+    )
     crenn = {"area": "San Francisco, USA", "type": {"name": "Contemporary, French"}}
     assert found["findShops"]["edges"] == [{"node": crenn}]
     shops = sql("SELECT id, name, x, y FROM tb_shop ORDER BY id")

@@ -91,7 +91,11 @@ def test_a_batch_sees_its_own_writes_in_order(sql, worker):
     write = {"query": 'mutation { updateShop(id: 1, patch: {name: "new"}) { name } }'}
     headers = {"authorization": f"Bearer {TOKEN}"}
     replies = worker().http.post("/graphql", json=[read, write, read], headers=headers).json()
-    assert [next(iter(reply["data"].values()))["name"] for reply in replies] == ["old", "new", "new"]
+    assert [next(iter(reply["data"].values()))["name"] for reply in replies] == [
+        "old",
+        "new",
+        "new",
+    ]
 
 
 @sqlite_only

@@ -4,7 +4,11 @@ from playwright.sync_api import expect, sync_playwright
 from shopql.server import graphiql
 from support.processes import find_program
 
-BROWSERS = ["chromium-browser", "google-chrome", "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"]
+BROWSERS = [
+    "chromium-browser",
+    "google-chrome",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+]
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
@@ -19,7 +23,10 @@ def page(need):
 
 def test_it_runs_its_examples_and_opens_the_docs_with_no_outside_network(demo, page, tmp_path):
     outside = []
-    page.route(lambda url: not url.startswith(demo.url), lambda route: (outside.append(route.request.url), route.abort()))
+    page.route(
+        lambda url: not url.startswith(demo.url),
+        lambda route: (outside.append(route.request.url), route.abort()),
+    )
     page.goto(demo.url)
     assert page.url == f"{demo.url}/graphql"
 

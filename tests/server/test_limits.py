@@ -38,7 +38,9 @@ def test_request_body(demo, streamed):
 
 
 def test_operations_in_a_batch(demo):
-    assert_limit(*(send(demo, *["{ __typename }"] * count) for count in (100, 101)), "100 operations")
+    assert_limit(
+        *(send(demo, *["{ __typename }"] * count) for count in (100, 101)), "100 operations"
+    )
 
 
 def test_ids_in_one_field(demo):
@@ -77,8 +79,7 @@ def test_a_limit_met_after_a_mutation_does_not_hide_its_result(serve):
 
 def of_tokens(count, shop_id=1):
     """A valid document of exactly so many tokens."""
-    fields, spare = divmod(count - 10, 3)
-    return f"{{ shop(id: {shop_id}) {{ {aliases(fields, 'id')} {' '.join('xy'[:spare])} }} }}"
+    return f"{{ shop(id: {shop_id}) {{ {'id ' * (count - 10)} }} }}"
 
 
 def test_tokens_in_one_document(demo):

@@ -133,6 +133,7 @@ def test_metrics_are_summed_over_workers_and_outlive_one(serve):
     server = serve("--demo", "--workers", 2)
     workers = [child for child in children(server) if "spawn_main" in " ".join(child.cmdline())]
     server.http.headers["connection"] = "close"
+    server.health()  # and with that, the connection that was open
     for paused in workers:
         paused.suspend()
         eventually(lambda: server.health()["status"] == "ok")

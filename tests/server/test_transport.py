@@ -11,7 +11,9 @@ ANSWER = {"data": {"shop": {"id": "1"}}}
 GRAPHQL_JSON = {"accept": "application/graphql-response+json, application/json;q=0.9"}
 JSON = {"content-type": "application/json"}
 NOT_FOUND = {
-    "errors": [{"message": "PersistedQueryNotFound", "extensions": {"code": "PERSISTED_QUERY_NOT_FOUND"}}]
+    "errors": [
+        {"message": "PersistedQueryNotFound", "extensions": {"code": "PERSISTED_QUERY_NOT_FOUND"}}
+    ]
 }
 
 
@@ -35,6 +37,8 @@ def test_a_bad_entry_gets_its_own_error_and_the_rest_are_answered(demo):
         {"query": 5},
         {"query": "{"},
         {"query": "{ nothing }"},
+        {"query": "{ shop(id: 1) { id } shop(id: 2) { id } }"},
+        {"query": "{ shop(id: 1) { id ...F } } fragment F on Shop { id: name }"},
         {"query": QUERY, "operationName": "Unknown"},
         {"query": QUERY, "variables": "text"},
         {"query": "query($id: ID!) { shop(id: $id) { id } }", "variables": {"id": []}},
@@ -95,12 +99,17 @@ def test_a_get_never_runs_a_mutation(demo):
 @pytest.mark.parametrize("kind", ["text/plain", "application/x-www-form-urlencoded", ""])
 def test_a_post_that_is_not_json_is_refused(demo, kind):
     body = json.dumps({"query": QUERY})
-    assert demo.http.post("/graphql", content=body, headers={"content-type": kind}).status_code == 415
+    assert (
+        demo.http.post("/graphql", content=body, headers={"content-type": kind}).status_code == 415
+    )
 
 
 def test_cors_is_off_unless_an_origin_is_named(demo, serve):
     def allowed(server, origin):
-        asking = {"access-control-request-method": "POST", "access-control-request-headers": "authorization"}
+        asking = {
+            "access-control-request-method": "POST",
+            "access-control-request-headers": "authorization",
+        }
         responses = [
             server.http.options("/graphql", headers={"origin": origin} | asking),
             server.http.post("/graphql", json={"query": QUERY}, headers={"origin": origin}),
@@ -119,7 +128,9 @@ def test_cors_is_off_unless_an_origin_is_named(demo, serve):
 )
 def test_large_replies_are_gzipped_for_clients_that_ask(demo, shops, accepted, encoding):
     query = f"{{ shops(ids: {[1] * shops}) {{ name images address area createTime }} }}"
-    response = demo.http.post("/graphql", json={"query": query}, headers={"accept-encoding": accepted})
+    response = demo.http.post(
+        "/graphql", json={"query": query}, headers={"accept-encoding": accepted}
+    )
     assert response.headers.get("content-encoding") == encoding
     assert len(response.json()["data"]["shops"]) == shops
 
@@ -167,7 +178,10 @@ def test_an_unexpected_error_is_logged_in_full_and_masked(sql, worker):
     server = worker()
     reply = server.ask("{ shop(id: 1) { name avgPrice } }")
     assert reply["data"] == {"shop": {"name": "a", "avgPrice": None}}
-    assert (codes(reply), reply["errors"][0]["message"]) == (["INTERNAL_SERVER_ERROR"], "Internal server error.")
+    assert (codes(reply), reply["errors"][0]["message"]) == (
+        ["INTERNAL_SERVER_ERROR"],
+        "Internal server error.",
+    )
     assert "Traceback" in server.log
     assert str(2**40) in server.log
 

@@ -20,7 +20,9 @@ class DocumentBuilder:
         return self.draw(st.integers(0, 99)) >= 100 - percent
 
     def build(self, kind):
-        body = self.selection(self.schema.query_type if kind == "query" else self.schema.mutation_type, 0)
+        body = self.selection(
+            self.schema.query_type if kind == "query" else self.schema.mutation_type, 0
+        )
         declared = f"({', '.join(self.declarations)})" if self.declarations else ""
         fragments = (f"fragment F{n} on {t} {text}" for n, (t, text) in enumerate(self.fragments))
         return "\n".join([f"{kind} Q{declared} {body}", *fragments]), self.variables

@@ -11,7 +11,17 @@ from pathlib import Path
 
 from sqlalchemy import select, update
 
-from shopql.data import bookmark, cache, catalog, changelog, reader, redis_link, relay, store, tables
+from shopql.data import (
+    bookmark,
+    cache,
+    catalog,
+    changelog,
+    reader,
+    redis_link,
+    relay,
+    store,
+    tables,
+)
 from shopql.server import cli
 from support.shopql_server import SHOPQL
 
@@ -83,14 +93,16 @@ def no_numbering():
         for row_id in (await connection.scalars(changelog._UNNUMBERED)).all():
             row = update(tables.changes).where(tables.changes.c.id == row_id)
             await connection.execute(row.values(position=row_id))
-            await connection.execute(update(tables.log).where(tables.log.c.head < row_id).values(head=row_id))
+            await connection.execute(
+                update(tables.log).where(tables.log.c.head < row_id).values(head=row_id)
+            )
         return await connection.scalar(select(tables.log.c.head)), False
 
     changelog._number = by_id
 
 
 def no_bookmark_of_its_own():
-    """Keeps the bookmark in the Redis named by the file `bookmark`, not in the cache it is about."""
+    """Keeps the bookmark in the Redis named by the file `bookmark`, not in its own cache."""
     create = bookmark.Bookmark.__init__
 
     def elsewhere(self, *parts):

@@ -98,7 +98,9 @@ class Query:
         return [info.context.book(number) for number in numbers]
 
     @strawberry.field
-    def shelf(self, info: Info, span: Span | None = None, genre: Genre = Genre.PROSE) -> list[Book] | None:
+    def shelf(
+        self, info: Info, span: Span | None = None, genre: Genre = Genre.PROSE
+    ) -> list[Book] | None:
         info.context.effects.append(genre)
         return iter(info.context.books[slice(span.start, span.stop) if span else slice(2)])
 

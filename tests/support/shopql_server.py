@@ -18,14 +18,14 @@ def environment(**settings):
     return inherited | own
 
 
-def run_shopql(directory, *arguments, **settings):
+def run_shopql(directory, *arguments, seconds=60, **settings):
     return subprocess.run(
         [SHOPQL, *map(str, arguments)],
         cwd=directory,
         env=environment(**settings),
         capture_output=True,
         text=True,
-        timeout=600,
+        timeout=seconds,
     )
 
 
@@ -74,10 +74,14 @@ class ShopqlServer(Process):
 
     def names_of(self, ids):
         query = "query($ids: [ID!]!) { shops(ids: $ids) { name } }"
-        return [shop and shop["name"] for shop in self.data(query, ids=list(map(str, ids)))["shops"]]
+        return [
+            shop and shop["name"] for shop in self.data(query, ids=list(map(str, ids)))["shops"]
+        ]
 
     def rename(self, shop_id, name):
-        query = "mutation($id: ID!, $name: String) { updateShop(id: $id, patch: {name: $name}) { id } }"
+        query = (
+            "mutation($id: ID!, $name: String) { updateShop(id: $id, patch: {name: $name}) { id } }"
+        )
         assert self.data(query, id=str(shop_id), name=name)["updateShop"]
 
     def create(self, shop_id, name):
@@ -85,7 +89,9 @@ class ShopqlServer(Process):
         self.data(query, shop={"id": str(shop_id), "name": name})
 
     def delete(self, shop_id):
-        assert self.data("mutation($id: ID!) { deleteShop(id: $id) }", id=str(shop_id))["deleteShop"]
+        assert self.data("mutation($id: ID!) { deleteShop(id: $id) }", id=str(shop_id))[
+            "deleteShop"
+        ]
 
     def health(self):
         return self.http.get("/healthz").json()

@@ -45,7 +45,9 @@ class ReportingEveryError(StrawberryGraphQLCoreExecutionContext):
 
 
 WITHOUT_BUBBLING = {
-    schema: strawberry.Schema(schema.query, schema.mutation, execution_context_class=ReportingEveryError)
+    schema: strawberry.Schema(
+        schema.query, schema.mutation, execution_context_class=ReportingEveryError
+    )
     for schema in PLANNERS
 }
 
@@ -58,7 +60,9 @@ async def by_plan(schema, text, variables, context):
         errors = [{k: v for k, v in each.items() if k != "extensions"} for each in rejected.errors]
         return None, errors
     execution = Execution(context, budget, lambda e: {"message": getattr(e, "message", str(e))})
-    await (execution.run_mutation(run) if run.operation.is_mutation else execution.run_queries([run]))
+    await (
+        execution.run_mutation(run) if run.operation.is_mutation else execution.run_queries([run])
+    )
     reply = json.loads(msgspec.json.encode(run.reply))
     return reply["data"], reply.get("errors", [])
 
@@ -93,7 +97,9 @@ async def assert_equal(schema, text, variables, new_context):
         for place, group in ours.items():
             if sorted(group) != sorted(expected[place]):
                 # Which of several errors under one null are reported is a race in Strawberry too.
-                _, every = await by_strawberry(WITHOUT_BUBBLING[schema], text, variables, new_context())
+                _, every = await by_strawberry(
+                    WITHOUT_BUBBLING[schema], text, variables, new_context()
+                )
                 rivals = {
                     json.dumps(error, sort_keys=True)
                     for error in every
@@ -177,7 +183,9 @@ SHOP_VALUES = {
     "ID": small | st.sampled_from(["1", "002", "abc"]),
     "String": st.sampled_from(["a", "kwHAwA=="]),
     "Int": mostly(small, -1, 101),
-    "Near": st.fixed_dictionaries({"x": mostly(small, 999), "y": small}, optional={"radius": small}),
+    "Near": st.fixed_dictionaries(
+        {"x": mostly(small, 999), "y": small}, optional={"radius": small}
+    ),
 }
 
 
@@ -212,5 +220,7 @@ def test_queries_on_the_shop_schema(document, rows):
 
 @pytest.mark.parametrize("schema", [shop_schema, library.schema], ids=["shops", "library"])
 def test_introspection(schema):
-    query = get_introspection_query(specified_by_url=True, input_value_deprecation=True, one_of=True)
+    query = get_introspection_query(
+        specified_by_url=True, input_value_deprecation=True, one_of=True
+    )
     asyncio.run(assert_equal(schema, query, {}, lambda: None))
