@@ -56,7 +56,7 @@ class Bookmark:
         owner = f"{state.epoch} {servers}"
         mark = await self.read()
         if mark.owner != owner or mark.position > state.head:
-            await self._confirm_view(state, servers, mark)
+            await self._check_view(state, servers, mark, owner)
 
         if await self._must_sweep(mark, owner, state):
             await self._cache.invalidate_all()
@@ -75,16 +75,18 @@ class Bookmark:
         keys = [b"relay:{%d}" % n for n in range(64)]  # enough slots to try each master
         await self._link.run_by_slot(keys, bytes, lambda group: ("SET", group[0], "", "PX", 1))
 
-    async def _confirm_view(self, state: LogState, servers: str, mark: Mark) -> None:
-        """Makes sure that it is the bookmark that is out of date, and not this worker."""
+    async def _check_view(self, state: LogState, servers: str, mark: Mark, owner: str) -> None:
+        """Raises if it is this worker's view that is out of date, and not the bookmark.
+
+        A bookmark past the log's end means a restored backup, for which this begins a new epoch.
+        """
         fresh = await self._log.state()
         if fresh.epoch != state.epoch:
             raise CacheUnavailable("the log began a new epoch")
         if mark.epoch == fresh.epoch and mark.position > fresh.head:
             await self._log.begin_epoch()
             raise CacheUnavailable("the database went back in time")
-        replaced = mark.owner != f"{state.epoch} {servers}"
-        if replaced and await self._link.identify(afresh=True) != servers:
+        if mark.owner != owner and await self._link.identify(afresh=True) != servers:
             raise CacheUnavailable("the masters changed")
 
     async def _must_sweep(self, mark: Mark, owner: str, state: LogState) -> bool:

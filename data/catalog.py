@@ -1,10 +1,11 @@
 """The catalogue as one worker holds it: its parts put together, and their background work."""
 
 import asyncio
+import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from shopql.data.bookmark import Bookmark
 from shopql.data.cache import CacheSettings, ShopCache
@@ -17,16 +18,16 @@ from shopql.data.id_set import IdSet
 from shopql.data.metrics import Metrics
 from shopql.data.reader import ShopReader
 from shopql.data.records import Shop
-from shopql.data.redis_link import RedisLink
+from shopql.data.redis_link import CacheUnavailable, RedisLink
 from shopql.data.relay import Relay
 from shopql.data.search import Search
 from shopql.data.shop_types import ShopTypes
 from shopql.data.store import Store
 
-T = TypeVar("T")
-
 PRUNE_SECONDS = 60
 KEEP_PAST_TTL = 600  # seconds, for slow fills and clocks that differ
+
+logger = logging.getLogger("shopql")
 
 
 class Catalog:
@@ -40,7 +41,7 @@ class Catalog:
         self._log = log = ChangeLog(database)
         self._ids = ids = IdSet(store)
         self._keep_seconds = max(settings.shop_ttl, settings.absent_ttl) + KEEP_PAST_TTL
-        cache = ShopCache(link, settings, metrics)
+        self._cache = cache = ShopCache(link, settings, metrics)
 
         self.types = ShopTypes(database, store)
         self.follower = Follower(database, log, self.types, ids)
@@ -50,8 +51,8 @@ class Catalog:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
-        jobs = (self.follower.run(), self.relay.run(), self._prune(), self._report())
-        tasks = [asyncio.create_task(job) for job in jobs]
+        jobs = (self.follower.run, self.relay.run, self._prune, self._report)
+        tasks = [asyncio.create_task(_keep_running(job)) for job in jobs]
         try:
             await self.relay.publish()  # so that the first request can already use Redis
             yield self
@@ -62,23 +63,31 @@ class Catalog:
             await asyncio.wait(tasks)
 
     async def create(self, values: Mapping[str, Any]) -> Shop:
-        return await self._acknowledge(self._store.create(values))
+        shop = await self._store.create(values)
+        await self._publish(shop.id)
+        return shop
 
     async def update(self, shop_id: int, values: Mapping[str, Any]) -> Shop | None:
-        return await self._acknowledge(self._store.update(shop_id, values))
+        shop = await self._store.update(shop_id, values)
+        await self._publish(shop_id)
+        return shop
 
     async def delete(self, shop_id: int) -> bool:
-        return await self._acknowledge(self._store.delete(shop_id))
+        existed = await self._store.delete(shop_id)
+        await self._publish(shop_id)
+        return existed
 
     def update_gauges(self) -> None:
         self.metrics.relay_lag.set(self.relay.lag)
         self.metrics.breaker_open.set(self.link.breaker.active)
         self.metrics.database_down.set(self.database.outage.active)
 
-    async def _acknowledge(self, write: Awaitable[T]) -> T:
-        result = await write
-        await self.relay.publish()
-        return result
+    async def _publish(self, shop_id: int) -> None:
+        """Returns once no worker can serve this shop as it was before now."""
+        if not await self.relay.publish() and not self.link.breaker.active:
+            # If it is the database that has gone, workers will go on believing Redis.
+            with suppress(CacheUnavailable):
+                await self._cache.invalidate([shop_id])
 
     async def _prune(self) -> None:
         while True:
@@ -90,3 +99,12 @@ class Catalog:
         while True:
             self.update_gauges()
             await asyncio.sleep(0.25)
+
+
+async def _keep_running(job: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        try:
+            await job()
+        except Exception:
+            logger.exception("Background work failed, and starts again")
+            await asyncio.sleep(1)

@@ -15,7 +15,7 @@ from shopql.data.deadline import Deadline
 from shopql.data.engines import parse_database_url, reading_engine, writing_engine
 from shopql.data.errors import Unavailable
 from shopql.data.metrics import Metrics
-from shopql.data.outage import Outage, describe
+from shopql.data.outage import Outage, one_line
 
 T = TypeVar("T")
 
@@ -91,7 +91,7 @@ class Database:
             await self.read(self._probes, text("SELECT 1"))
         except Unavailable as error:
             if monotonic() - self._last_answer >= PROBE_SECONDS:
-                self.outage.begin(describe(error.__cause__ or error))
+                self.outage.begin(one_line(error.__cause__ or error))
             return False
         return True
 
@@ -135,6 +135,9 @@ class Lane:
                 return await asyncio.shield(job)
         except TimeoutError:
             job.cancel()
+            raise
+        except asyncio.CancelledError:
+            job.get_loop().call_later(self._seconds, job.cancel)
             raise
 
     async def drain(self) -> None:

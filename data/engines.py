@@ -87,6 +87,8 @@ def _engine(url: URL, lock_wait: int, **options: Any) -> AsyncEngine:
         def set_up(connection: Any, _: object) -> None:
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA temp_store = MEMORY")  # the journals of savepoints
+            # SQLite stores any bytes as text, and one such row must not fail a whole query.
+            connection.driver_connection.text_factory = lambda text: text.decode(errors="replace")
             connection.create_function("shopql_metres", 4, metres_between, deterministic=True)
 
     return engine
@@ -95,11 +97,14 @@ def _engine(url: URL, lock_wait: int, **options: Any) -> AsyncEngine:
 def _connect_args(dialect: str, lock_wait: int) -> dict[str, Any]:
     if dialect == "sqlite":
         return {"timeout": lock_wait, "isolation_level": None}
+    # A worker that freezes in a transaction must not keep the change log locked.
+    idle = 5 * lock_wait
     if dialect == "postgresql":
         settings = {
             "application_name": "shopql",
             "timezone": "UTC",
             "lock_timeout": f"{lock_wait}s",
+            "idle_in_transaction_session_timeout": f"{idle}s",
         }
         return {"timeout": 5, "server_settings": settings}
     return {
@@ -108,6 +113,7 @@ def _connect_args(dialect: str, lock_wait: int) -> dict[str, Any]:
         # Strict, so that nothing is cut short; and an id of 0 means 0.
         "init_command": (
             "SET time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO', "
-            f"innodb_lock_wait_timeout = {lock_wait}, lock_wait_timeout = {lock_wait}"
+            f"innodb_lock_wait_timeout = {lock_wait}, lock_wait_timeout = {lock_wait} "
+            f"/*M!100300 , idle_transaction_timeout = {idle} */"  # only MariaDB has it
         ),
     }

@@ -20,10 +20,13 @@ class FloodGuard:
         self._second = 0
         self._left_this_second = 0
 
-    def count_absent(self, count: int) -> None:
+    def note_absent(self, ids: list[int]) -> None:
         """Notes ids that SQL was asked for in vain."""
+        self._ids.note_absent(ids)
+        # The first ids are charged here, once known to be absent; later ones in `rule_out`.
         if self._first_left > 0:
-            self._first_left -= count - self._admit(count)
+            within_rate = self._take_from_rate(len(ids))
+            self._first_left -= len(ids) - within_rate
         # Early, so that the set is ready when it is needed.
         if self._first_left <= FIRST_ABSENT_IDS // 2:
             self._ids.learn()
@@ -33,7 +36,7 @@ class FloodGuard:
         if self._first_left > 0 or not self._ids.ready:
             return {}
         unknown = [shop_id for shop_id in ids if shop_id not in self._ids]
-        excess = unknown[self._admit(len(unknown)) :]
+        excess = unknown[self._take_from_rate(len(unknown)) :]
         # Another worker may have acknowledged a new shop that this one has not heard of yet.
         if not excess or not await self._relay.follower_caught_up() or not self._ids.ready:
             return {}
@@ -41,7 +44,7 @@ class FloodGuard:
         self._metrics.id_set.inc(len(absent))
         return absent
 
-    def _admit(self, count: int) -> int:
+    def _take_from_rate(self, count: int) -> int:
         if (second := int(monotonic())) != self._second:
             self._second, self._left_this_second = second, ABSENT_IDS_PER_SECOND
         admitted = min(count, self._left_this_second)

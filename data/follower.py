@@ -7,7 +7,7 @@ from time import monotonic
 from shopql.data.changelog import ChangeLog, LogState
 from shopql.data.database import Database
 from shopql.data.id_set import IdSet
-from shopql.data.outage import Outage, describe
+from shopql.data.outage import Outage, one_line
 from shopql.data.pulse import Pulse
 from shopql.data.shop_types import ShopTypes
 
@@ -68,9 +68,10 @@ class Follower:
         finally:
             poll.cancel()
         if error := poll.exception():
-            self._failures = self._failures + 1 if await self._database.probe() else 0
+            database_answers = await self._database.probe()
+            self._failures = self._failures + 1 if database_answers else 0
             if self._failures >= FAILURES_WORTH_A_LINE and not self.no_triggers.active:
-                self._unreadable.begin(describe(error.__cause__ or error))
+                self._unreadable.begin(one_line(error.__cause__ or error))
         else:
             self._failures = 0
             self._unreadable.end()

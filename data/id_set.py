@@ -1,6 +1,7 @@
 """The ids that exist, and perhaps some that no longer do. It never lacks one that was logged."""
 
 import asyncio
+import logging
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -9,7 +10,10 @@ from shopql.data.errors import Unavailable
 from shopql.data.store import Store
 
 MAX_ADDED = 200_000  # past this, a new scan takes less memory
+MAX_GONE = 1000  # deleted ids asked for, before a new scan drops them
 RETRY_SECONDS = 1.0
+
+logger = logging.getLogger("shopql")
 
 
 class IdSet:
@@ -20,6 +24,7 @@ class IdSet:
         self._store = store
         self._scanned = array("q")
         self._added: set[int] = set()
+        self._gone = 0
         self._scan: asyncio.Task[None] | None = None
 
     def __contains__(self, shop_id: int) -> bool:
@@ -39,10 +44,17 @@ class IdSet:
             if len(self._added) > MAX_ADDED:
                 self.forget()
 
+    def note_absent(self, ids: Iterable[int]) -> None:
+        """None can simply be removed, as it may have been created again since SQL was asked."""
+        if self.ready:
+            self._gone += sum(shop_id in self for shop_id in ids)
+            if self._gone > MAX_GONE:
+                self.forget()
+
     def forget(self) -> None:
         if self._scan is not None:
             self._scan.cancel()
-        self.ready = False
+        self.ready, self._gone = False, 0
         self._scanned, self._added, self._scan = array("q"), set(), None
 
     async def _run_scan(self) -> None:
@@ -50,6 +62,8 @@ class IdSet:
             async for page in self._store.scan_ids():
                 self._scanned.extend(page)
             self.ready = True
-        except Unavailable:
+        except Exception as error:
+            if not isinstance(error, Unavailable):
+                logger.exception("The scan of ids failed")
             await asyncio.sleep(RETRY_SECONDS)
             self.forget()

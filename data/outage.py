@@ -22,7 +22,7 @@ class Outage:
             logger.info(self._ended)
 
 
-def describe(error: BaseException) -> str:
+def one_line(error: BaseException) -> str:
     """One line on a driver's error, without the statement that SQLAlchemy appends."""
     error = getattr(error, "orig", None) or error
     if isinstance(error, TimeoutError):

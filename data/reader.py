@@ -58,7 +58,7 @@ class ShopReader:
         answers = await self._select(lease.ids)
         await self.cache.fill(lease, answers)
         batch.answer(answers)
-        self.flood_guard.count_absent(sum(answer is None for answer in answers.values()))
+        self.flood_guard.note_absent([i for i, answer in answers.items() if answer is None])
 
     async def _select(self, ids: Collection[int]) -> dict[int, Answer]:
         if not ids:

@@ -18,7 +18,7 @@ from redis.crc import key_slot
 from redis.exceptions import ClusterError, ReadOnlyError, RedisClusterException, RedisError
 
 from shopql.data.deadline import Deadline
-from shopql.data.outage import Outage, describe
+from shopql.data.outage import Outage, one_line
 
 T = TypeVar("T")
 Command = tuple[Any, ...]
@@ -149,8 +149,8 @@ class RedisLink:
 
     def _trip(self, error: Exception) -> CacheUnavailable:
         self.generation += 1
-        self.breaker.begin(describe(error))
-        return CacheUnavailable(describe(error))
+        self.breaker.begin(one_line(error))
+        return CacheUnavailable(one_line(error))
 
     async def _run_pipeline(self, commands: list[Command]) -> list[Any]:
         async def send() -> list[Any]:
@@ -190,7 +190,7 @@ class RedisLink:
     async def _greet(self, connection: AbstractConnection) -> None:
         # redis-py reconnects silently, perhaps to a server that woke from an old snapshot.
         await connection.on_connect()
-        connection.pack_command = partial(_pack, connection.pack_command)  # type: ignore[method-assign]
+        connection.pack_command = partial(_pack, connection)  # type: ignore[method-assign]
         await connection.send_command("INFO", "server")
         run_id = (await connection.read_response()).partition(b"run_id:")[2][:40]
         if run_id not in self._servers_met:
@@ -227,6 +227,8 @@ class RedisLink:
         return cluster
 
 
-def _pack(pack_any: Callable[..., list[bytes]], *command: Any) -> list[bytes]:
-    # redis-py looks each argument over in Python, which costs a warm read a tenth of its time.
-    return [hiredis.pack_command(command)] if command[0] == "MGET" else pack_any(*command)
+def _pack(connection: AbstractConnection, *command: Any) -> list[bytes]:
+    # redis-py looks each argument over in Python, which is slow for an MGET of many keys.
+    if command[0] == "MGET":
+        return [hiredis.pack_command(command)]
+    return type(connection).pack_command(connection, *command)

@@ -1,7 +1,6 @@
 """Carries each poll of the change log to Redis, and so knows when Redis can be believed."""
 
 import asyncio
-import logging
 import math
 from time import monotonic
 
@@ -15,8 +14,6 @@ from shopql.data.redis_link import CacheUnavailable, RedisLink
 
 RECONNECT_SECONDS = 0.5
 GRACE_SECONDS = 0.15
-
-logger = logging.getLogger("shopql")
 
 
 class Relay:
@@ -59,8 +56,8 @@ class Relay:
                 return
         raise CacheUnavailable("the relay is behind")
 
-    async def publish(self) -> None:
-        """Returns once no worker can serve anything older than what is committed now."""
+    async def publish(self) -> bool:
+        """Waits until all that is committed now has been relayed, or for a second. Says which."""
         committed = monotonic()
         self._follower.hurry()
         # If Redis cannot be reached in time, every worker's own trust has run out by then.
@@ -68,6 +65,7 @@ class Relay:
             self._clean_from < committed and (left := committed + FRESH_SECONDS - monotonic()) > 0
         ):
             await self._relayed.until(lambda: self._clean_from >= committed, left)
+        return self._clean_from >= committed
 
     async def follower_caught_up(self) -> bool:
         """Whether this worker has read the log as far as any write acknowledged before now."""
@@ -75,7 +73,8 @@ class Relay:
         reached = await self._follower.polled.until(
             lambda: self._follower.has_reached(mark.epoch, mark.head), 3 * POLL_SECONDS
         )
-        return reached and self.trusted
+        # Without the database, shops may be being added that no log tells of.
+        return reached and self.trusted and not self._database.outage.active
 
     async def run(self) -> None:
         while True:
@@ -84,8 +83,6 @@ class Relay:
                 await self._pass(poll)
             except (CacheUnavailable, Unavailable):
                 pass  # trust runs out by itself; the breaker or the follower has said why
-            except Exception:
-                logger.exception("The relay failed")
             if self._link.breaker.active:
                 await asyncio.sleep(RECONNECT_SECONDS)
                 await self._link.reconnect()
@@ -98,6 +95,7 @@ class Relay:
 
     async def _pass(self, poll: Poll | None) -> None:
         servers = await self._link.identify()
+        # Taken first and stored last: if the link moves on in between, this pass vouches for nothing.
         generation = self._link.generation
         if self._link.breaker.active:
             await self._bookmark.prove_writable()

@@ -14,7 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from shopql.data.database import error_code
 from shopql.data.errors import BadInput, Conflict, ShopqlError
 from shopql.data.ids import MAX_ID, MIN_ID
-from shopql.data.outage import describe
+from shopql.data.outage import one_line
 from shopql.data.records import BLANKS
 
 Check = Callable[[Any], Any]
@@ -96,7 +96,7 @@ def refusal(error: DBAPIError) -> ShopqlError | None:
         isinstance(code, str) and code.startswith(("22", "23", "SQLITE_CONSTRAINT"))
     ):
         named = re.search(
-            r"(?:column|Field|constraint|failed:) (?:\S+\.)?[`'\"]?(\w+)", describe(error), re.I
+            r"(?:column|Field|constraint|failed:) (?:\S+\.)?[`'\"]?(\w+)", one_line(error), re.I
         )
         return BadInput(field_name(named[1]) if named else "input", "does not fit the table")
     return None

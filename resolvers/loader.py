@@ -20,6 +20,7 @@ class ShopLoader(DataLoader[int | None, Answer]):
     """
 
     def __init__(self, reader: ShopReader) -> None:
+        # Strawberry's dispatch, which would call this function, is replaced by `_read`.
         super().__init__(self.load_many, max_batch_size=MAX_BATCH_IDS, cache=False)
         self._reader = reader
         self._open: Batch | None = None

@@ -44,7 +44,7 @@ class Operations:
             if not run.operation.is_mutation:
                 await Execution(context, budget, describe).run_queries((run,))
             elif may_mutate:
-                await Execution(context, budget, describe).run_mutation(run)
+                await _mutate(Execution(context, budget, describe), run)
             else:
                 raise Refusal(405, "A mutation must be sent by POST.")
         except Rejected as rejected:
@@ -72,7 +72,7 @@ class Operations:
                 if are_mutations:
                     mutated = True
                     for run in group:
-                        await execution.run_mutation(run)
+                        await _mutate(execution, run)
                         finished += 1
                 else:
                     queries = list(group)
@@ -104,6 +104,13 @@ class Operations:
         return self._planner.prepare(
             text, params.operation_name or None, params.variables or {}, budget
         )
+
+
+async def _mutate(execution: Execution, run: Run) -> None:
+    try:
+        await execution.run_mutation(run)
+    except OVER_LIMIT as limit:
+        run.reply = {"data": None} | _over_limit(f"{limit} The writes may have been made.").reply
 
 
 def _over_limit(limit: object) -> Refusal:

@@ -12,7 +12,7 @@ from shopql.data.importing.conventions import Conventions
 from shopql.data.importing.files import File
 from shopql.data.importing.rows import BadRow, RowParser
 from shopql.data.importing.writer import Writer
-from shopql.data.outage import describe
+from shopql.data.outage import one_line
 from shopql.data.rules import Rules
 
 ROWS_PER_WRITE = 1000
@@ -79,7 +79,7 @@ async def import_file(
                 columns.check_mapping_was_used()
                 await writer.finish(on_progress)
     except DATABASE_ERRORS as error:
-        raise ShopqlError(f"The import failed: {describe(error)}") from error
+        raise ShopqlError(f"The import failed: {one_line(error)}") from error
 
     summary.added, summary.updated, summary.new_types = (
         writer.added,

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Update, inspect, text, update
 from shopql.data import tables, triggers
 from shopql.data.database import DATABASE_ERRORS, Database, error_code
 from shopql.data.errors import ShopqlError, Unavailable
-from shopql.data.outage import describe
+from shopql.data.outage import one_line
 
 HEAD = "0001"
 VERSION_TABLE = "shopql_version"
@@ -140,8 +140,8 @@ def _explain(database: Database, error: Exception) -> ShopqlError:
     name = database.url.database
     code = error_code(error)
     if database.dialect != "sqlite" and (isinstance(error, OSError) or code in _STARTING_OR_GONE):
-        return Unavailable(f"Cannot reach the database {name}: {describe(error)}")
-    message = f"Cannot use the database {name}: {describe(error)}"
+        return Unavailable(f"Cannot reach the database {name}: {one_line(error)}")
+    message = f"Cannot use the database {name}: {one_line(error)}"
     if code in _DENIED:
         message += f". To migrate, its user needs {_PRIVILEGES[database.dialect]}."
     return ShopqlError(message)

@@ -26,11 +26,11 @@ class LazyInfo(strawberry.Info[Any, Any]):
     def __init__(self, run: Run, position: Position) -> None:
         self.context = run.context
         self._run = run
-        self._position: Any = position
+        self._position = position
 
     @property
     def _field(self) -> Any:  # type: ignore[override]
-        return self._position[3].definition.extensions["strawberry-definition"]
+        return self._position.field.definition.extensions["strawberry-definition"]
 
     @cached_property
     def _raw_info(self) -> Any:  # type: ignore[override]
@@ -38,10 +38,9 @@ class LazyInfo(strawberry.Info[Any, Any]):
 
 
 def resolve_info(run: Run, position: Position) -> Any:
-    while isinstance(position[2], int):  # an item of a list has its field's info
-        position = position[0]
-    field, operation = position[3], run.operation
-    assert field is not None
+    while isinstance(position.key, int):  # an item of a list has its field's info
+        position = position.parent
+    field, operation = position.field, run.operation
     return ResolveInfo(
         field_name=field.nodes[0].name.value,
         field_nodes=field.nodes,
@@ -62,10 +61,10 @@ def resolve_info(run: Run, position: Position) -> Any:
 
 
 def path_to(position: Position) -> Path | None:
-    parent, _, key, field, _ = position
-    if field is None:
+    if position.field is None:
         return None
-    return Path(path_to(parent), key, None if isinstance(key, int) else field.parent.name)
+    type_name = None if isinstance(position.key, int) else position.field.parent.name
+    return Path(path_to(position.parent), position.key, type_name)
 
 
 def strawberry_field(schema: strawberry.Schema, definition: GraphQLField) -> StrawberryField | None:

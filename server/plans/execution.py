@@ -95,7 +95,7 @@ class Execution:
         selection = run.plan.selection
         blank = selection.projection.blank
         run.reply = {"data": blank.copy()}
-        run.root = (None, run.reply, "data", None, run.plan.output)
+        run.root = Position(None, run.reply, "data", None, run.plan.output)
         # Root fields are not counted, so that the limit is objects times their fields.
         self._budget.bytes -= blank.size
         if selection.error:
@@ -104,7 +104,8 @@ class Execution:
     def _place(self, run: Run, field: Field) -> Position:
         if run.reply is None:
             self._begin_reply(run)
-        return run.root, run.reply["data"], field.key, field, field.output
+        position: Position = run.root.child(run.reply["data"], field)
+        return position
 
     def _fill(self, run: Run, selection: Selection, source: Any, position: Position) -> None:
         if selection.error:
@@ -114,13 +115,13 @@ class Execution:
             projected, left = selection.projection.blank, selection.fields
         elif not left:
             self._budget.spend_reply(len(selection.fields), len(projected))
-            position[1][position[2]] = projected
+            position.put(projected)
             return None
         self._budget.spend_reply(len(selection.fields), projected.size)
-        position[1][position[2]] = row = projected.copy()
+        position.put(row := projected.copy())
         for field in left:
-            place = (position, row, field.key, field, field.output)
-            if "errors" not in run.reply or not _is_nulled(place):
+            place = position.child(row, field)
+            if "errors" not in run.reply or not place.is_nulled():
                 self._complete(run, self._call(run, field, source, place), place)
         return None
 
@@ -137,10 +138,10 @@ class Execution:
 
     def _complete(self, run: Run, value: Any, position: Position) -> None:
         """Puts `value` at `position`, which holds None until then."""
-        output = position[4]
+        output = position.output
         if hasattr(value, "__await__"):
             self._waiting.append((run, _start(value), position))
-        elif "errors" in run.reply and _is_nulled(position):
+        elif "errors" in run.reply and position.is_nulled():
             return
         elif isinstance(value, Exception):
             self._fail(run, value, position)
@@ -164,7 +165,6 @@ class Execution:
                 self._fail(run, error, position)
 
     def _complete_list(self, run: Run, items: Output, value: Any, position: Position) -> None:
-        _, container, key, field, _ = position
         if type(value) is not list:
             if not is_iterable(value):
                 message = f"but did not find one for field '{_coordinate(position)}'."
@@ -175,36 +175,35 @@ class Execution:
             rows = selection.projection.recall_all(value, items.nullable)
             if rows is not None:
                 self._budget.spend_reply(len(rows) * len(selection.fields), sum(map(len, rows)))
-                container[key] = rows
+                position.put(rows)
                 return
 
         self._budget.spend_reply(0, 5 * len(value))
-        container[key] = slots = [None] * len(value)
+        position.put(slots := [None] * len(value))
         for index, item in enumerate(value):
-            self._complete(run, item, (position, slots, index, field, items))
+            self._complete(run, item, Position(position, slots, index, position.field, items))
 
     def _complete_leaf(
         self, serialize: Callable[[Any], Any], value: Any, position: Position
     ) -> None:
-        _, container, key, _, output = position
         leaf = serialize(value)
         if leaf is None or leaf is Undefined:
             raise TypeError(
-                f"Expected `{inspect(output.type)}.coerce_output_value({inspect(value)})` "
+                f"Expected `{inspect(position.output.type)}.coerce_output_value({inspect(value)})` "
                 f"to return non-nullable value, returned: {inspect(leaf)}"
             )
         if type(leaf) is str:
             self._budget.spend_reply(0, len(leaf))
-        container[key] = leaf
+        position.put(leaf)
 
     def _fail(self, run: Run, error: Exception, position: Position) -> None:
-        if _is_nulled(position):
+        if position.is_nulled():
             return
         identity = (type(error), str(error.args))
         if identity not in self._described:
             self._described[identity] = self._describe(error)
         entry = dict(self._described[identity])
-        field, path = position[3], path_to(position)
+        field, path = position.field, path_to(position)
         nodes = error.nodes if isinstance(error, GraphQLError) else None
         entry["locations"] = _locations(nodes or (field.nodes if field else ()))
         if path:
@@ -213,9 +212,9 @@ class Execution:
         self._budget.look_at_clock()
         run.reply.setdefault("errors", []).append(entry)
 
-        while not position[4].nullable:
-            position = position[0]
-        position[1][position[2]] = None
+        while not position.output.nullable:
+            position = position.parent
+        position.put(None)
 
 
 def _start(awaitable: Any) -> Any:
@@ -229,17 +228,9 @@ def _cancel(waiting: Iterable[tuple[Run, Any, Any]]) -> None:
             task.exception()  # or asyncio would log it
 
 
-def _is_nulled(position: Position) -> bool:
-    """Whether an error has nulled a place above this one."""
-    while position := position[0]:
-        if position[1][position[2]] is None:
-            return True
-    return False
-
-
 def _checked_selection(run: Run, value: Any, position: Position) -> Selection:
     """For a value of a union or an interface, or of a type that checks its values."""
-    output, info = position[4], resolve_info(run, position)
+    output, info = position.output, resolve_info(run, position)
     selection = output.selection
     if output.selection_by_type is not None:
         name: Any = (output.type.resolve_type or default_type_resolver)(value, info, output.type)
@@ -252,8 +243,7 @@ def _checked_selection(run: Run, value: Any, position: Position) -> Selection:
 
 
 def _coordinate(position: Position) -> str:
-    field = position[3]
-    assert field is not None
+    field = position.field
     return f"{field.parent.name}.{field.nodes[0].name.value}"
 
 

@@ -19,8 +19,29 @@ from graphql.execution.values import VariableValues
 from shopql.server.plans.projection import Projection
 from shopql.server.plans.variables import Variables
 
-Position = tuple[Any, Any, Any, "Field | None", "Output"]
-"""A place in the reply: its parent position, its container and key there, its field and type."""
+
+class Position(msgspec.Struct, gc=False):
+    """A place in the reply, `container[key]`. That of `data` has no parent and no field."""
+
+    parent: Any
+    container: Any
+    key: str | int
+    field: Any
+    output: "Output"
+
+    def put(self, value: Any) -> None:
+        self.container[self.key] = value
+
+    def child(self, row: Any, field: "Field") -> "Position":
+        return Position(self, row, field.key, field, field.output)
+
+    def is_nulled(self) -> bool:
+        """Whether an error has nulled a place above this one."""
+        above = self.parent
+        while above and above.container[above.key] is not None:
+            above = above.parent
+        return above is not None
+
 
 Call = Callable[["Run", Any, Position], Any]
 """Resolves a field of a source object."""
@@ -75,11 +96,9 @@ class Plan:
         self.output = Output(selection.type, nullable=True, selection=selection)
         only = selection.fields[0] if len(selection.fields) == 1 else None
         self.sole_object = only.output.plain_object if only else None
-        root: Position = (None, None, "data", None, self.output)
+        root = Position(None, None, "data", None, self.output)
         # With positions in no reply, which are enough to tell a resolver its path.
-        self.fields = [
-            (each, (root, None, each.key, each, each.output)) for each in selection.fields
-        ]
+        self.fields = [(each, root.child(None, each)) for each in selection.fields]
 
 
 @dataclass(slots=True)

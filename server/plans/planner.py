@@ -16,7 +16,7 @@ from shopql.server.plans.variables import Variables
 PLAN_BYTES = 20 * 2**20
 PROJECTION_BYTES = 24 * 2**20
 
-Operations = dict[str | None, Operation]
+OperationsByName = dict[str | None, Operation]
 
 
 class Planner:
@@ -26,7 +26,7 @@ class Planner:
                 "Plans run no schema extensions or operation directives; use field extensions."
             )
         self._schema = schema
-        self._documents: Memo[str, tuple[Document, Operations]] = Memo(PLAN_BYTES)
+        self._documents: Memo[str, tuple[Document, OperationsByName]] = Memo(PLAN_BYTES)
         self._projections: Projections = Memo(PROJECTION_BYTES)
 
     def prepare(self, text: str, name: str | None, sent: dict[str, Any], budget: Budget) -> Run:
@@ -78,7 +78,7 @@ class Planner:
             conditions=sorted(conditions),
         )
 
-    def _keep(self, entry: tuple[Document, Operations], growth: int) -> None:
+    def _keep(self, entry: tuple[Document, OperationsByName], growth: int) -> None:
         document = entry[0]
         document.size += growth
         self._documents.keep(document.text, entry, document.size)

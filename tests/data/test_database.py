@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from sqlalchemy import text
 
-from shopql.data.database import Lane
+from shopql.data.database import Database, Lane
 from shopql.data.errors import Unavailable
 from shopql.data.metrics import Metrics
 
@@ -43,3 +43,14 @@ async def test_slow_searches_leave_reads_their_connections_and_cancelling_leaks_
         search.cancel()
     await database.searches.drain()
     assert database.reader.pool.checkedout() == 0
+
+
+@pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
+async def test_a_frozen_transaction_loses_its_locks(sql):
+    lock = "SELECT head FROM shopql_log FOR UPDATE"
+    async with Database(sql.url, lock_wait=1) as database:
+        frozen = await database.writer.connect()
+        await frozen.execute(text(lock))
+        assert await asyncio.wait_for(asyncio.to_thread(sql, lock), 20) == [(0,)]
+        await frozen.invalidate()
+        await frozen.close()

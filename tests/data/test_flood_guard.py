@@ -10,6 +10,7 @@ from shopql.data.id_set import IdSet
 from shopql.data.store import Store
 from support import faults
 from support.processes import eventually
+from support.shopql_server import codes
 
 RULED_OUT = 'shopql_ids_total{answer="id_set"}'
 
@@ -70,3 +71,34 @@ async def test_the_id_set_keeps_what_is_logged_during_its_scan(sql, database):
     while not ids.ready:
         await asyncio.sleep(0.01)
     assert {i for i in range(-7000, 8000) if i in ids} == {-5999, 7001, *range(-6000, 6000, 2)}
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+def test_a_flood_of_deleted_ids_is_ruled_out_too(sql, worker):
+    sql.add_shops(range(1, 9001))
+    server = worker()
+    flood_until_guarded(server)
+    sql("DELETE FROM tb_shop")
+    time.sleep(1)
+    server.names_of(range(1, 1001))
+    server.names_of(range(1001, 2001))
+    before = server.metric(RULED_OUT)
+    eventually(lambda: flood(server, 1) or server.metric(RULED_OUT) > before)
+    before = server.metric(RULED_OUT)
+    assert set(server.names_of(range(8001, 9001))) == {None}
+    assert server.metric(RULED_OUT) - before >= 980
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
+def test_without_the_database_nothing_is_ruled_out(sql, worker):
+    server = worker()
+    flood_until_guarded(server)
+    sql.server.kill()
+    try:
+        eventually(lambda: server.health()["database"] == "down")
+        assert (
+            codes(server.ask(f"{{ shops(ids: {list(range(100))}) {{ id }} }}"))
+            == ["UNAVAILABLE"] * 100
+        )
+    finally:
+        sql.server.start()

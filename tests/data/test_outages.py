@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from support import faults
+from support.outages import fill, hang, kill, make_read_only
 from support.processes import eventually, free_port
 from support.redis_server import RedisServer
 from support.shopql_server import codes, run_shopql
@@ -36,26 +37,6 @@ def assert_recovers(sql, redis_server, tmp_path):
         assert "Traceback" not in server.log
 
     return check
-
-
-def fill(redis):
-    redis.client.config_set("maxmemory", 1)
-    return lambda: redis.client.config_set("maxmemory", 0)
-
-
-def make_read_only(redis):
-    redis.client.replicaof("127.0.0.1", free_port())
-    return lambda: redis.client.replicaof("NO", "ONE")
-
-
-def kill(process):
-    process.kill()
-    return process.start
-
-
-def hang(process):
-    process.pause()
-    return process.resume
 
 
 @sqlite_only
@@ -178,6 +159,23 @@ def test_without_the_database_the_cache_is_still_served(
     assert server.name_of(2) == "old"
     assert server.log.count("database is down") == server.log.count("database is back") == 1
     assert server.log.count("\n") == 3  # the first gives the address
+
+
+@pytest.mark.parametrize("dialect", ["mysql"])
+@pytest.mark.parametrize("sabotage", [None, faults.no_invalidation])
+def test_a_write_acknowledged_as_the_database_dies_is_not_hidden(sql, worker, sabotage, tmp_path):
+    sql.add_shops([1])
+    server = worker(faults.lose_the_database_after_commit, sabotage)
+    assert server.name_of(1) == "old"
+    (tmp_path / "database").write_text(str(sql.server.pid))
+    try:
+        server.rename(1, "new")
+        assert codes(server.ask("{ shop(id: 1) { name } }")) == (
+            [] if sabotage else ["UNAVAILABLE"]
+        )
+    finally:
+        sql.server.process.wait()
+        sql.server.start()
 
 
 @servers_only

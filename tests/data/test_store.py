@@ -56,7 +56,9 @@ async def test_a_missing_shop_is_neither_updated_nor_deleted(store):
 @pytest.mark.parametrize("dialect", ["sqlite"])
 async def test_a_malformed_row_fails_alone(store, sql):
     sql("INSERT INTO tb_shop (id, name, create_time) VALUES (1, 'a', 'soon'), (2, 'b', NULL)")
-    answers = await store.read([1, 2])
+    sql("INSERT INTO tb_shop (id, name) VALUES (3, CAST(x'61ff' AS TEXT))")
+    answers = await store.read([1, 2, 3])
+    assert answers[3].name == "a\ufffd"
     assert isinstance(answers[1], ValueError)
     assert answers[2].name == "b"
 

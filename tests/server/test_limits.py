@@ -122,3 +122,10 @@ def test_fragments_that_double_at_each_step_are_followed_once(demo):
     steps = " ".join(f"fragment F{n} on Shop {{ ...F{n + 1} ...F{n + 1} }}" for n in range(60))
     query = f"{{ shop(id: 1) {{ ...F0 }} }} {steps} fragment F60 on Shop {{ id }}"
     assert send(demo, query).json() == {"data": {"shop": {"id": "1"}}}
+
+
+def test_a_mutation_whose_reply_is_too_large_says_that_it_may_have_run(serve):
+    query = f"mutation($s: ShopInput!) {{ createShop(input: $s) {{ {aliases(100, 'name')} }} }}"
+    reply = serve("--demo").ask(query, s={"name": "a" * 900_000})
+    assert (reply["data"], codes(reply)) == (None, ["LIMIT_EXCEEDED"])
+    assert "may have been made" in reply["errors"][0]["message"]

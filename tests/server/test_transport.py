@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import socket
 
 import pytest
@@ -212,3 +213,16 @@ def test_a_connection_is_closed(demo, headers):
     connection = socket.create_connection(("127.0.0.1", demo.port), timeout=20)
     connection.sendall(post(1, *headers))
     assert read_until_closed(connection).endswith(b'{"data":{"shop":{"id":"1"}}}')
+
+
+def test_an_offer_of_http_2_is_declined_and_the_request_answered(demo):
+    connection = socket.create_connection(("127.0.0.1", demo.port), timeout=4)
+    offer = ["connection: Upgrade, HTTP2-Settings", "upgrade: h2c", "http2-settings: AAEAAEAA"]
+    connection.sendall(post(1, *offer) + post(2, *offer) + post(3, "connection: close"))
+    assert re.findall(rb'"id":"(.)"', read_until_closed(connection)) == [b"1", b"2", b"3"]
+
+
+def test_endless_headers_are_refused(demo):
+    connection = socket.create_connection(("127.0.0.1", demo.port), timeout=4)
+    connection.sendall(b"POST /graphql HTTP/1.1\r\nlong: ".ljust(2**17 + 1, b"a"))
+    assert read_until_closed(connection).endswith(b"at most 128 KiB.")

@@ -59,11 +59,29 @@ def slow_select():
 
 
 def die_after_commit():
-    async def die(self, write):
-        await write
+    async def die(*_):
         os.kill(os.getpid(), signal.SIGKILL)
 
-    catalog.Catalog._acknowledge = die
+    catalog.Catalog._publish = die
+
+
+def lose_the_database_after_commit():
+    """Kills the process whose id is in the file `database`, before any poll has seen the write."""
+    update_row, state = store.Store.update, changelog.ChangeLog.state
+    polling = asyncio.Lock()
+
+    async def update_and_kill(*arguments):
+        async with polling:
+            shop = await update_row(*arguments)
+            os.kill(int(Path("database").read_text()), signal.SIGKILL)
+            await asyncio.sleep(0.1)
+        return shop
+
+    async def poll(self):
+        async with polling:
+            return await state(self)
+
+    store.Store.update, changelog.ChangeLog.state = update_and_kill, poll
 
 
 def no_check_of_the_lease():
@@ -124,10 +142,10 @@ def no_run_ids():
 
 
 def no_wait_for_the_relay():
-    async def at_once(self, write):
-        return await write
+    async def at_once(*_):
+        pass
 
-    catalog.Catalog._acknowledge = at_once
+    catalog.Catalog._publish = at_once
 
 
 def no_wait_for_the_id_set():
