@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from contextlib import suppress
 from time import monotonic
 
 from shopql.data.bookmark import Bookmark
@@ -79,10 +80,9 @@ class Relay:
     async def run(self) -> None:
         while True:
             poll = self._follower.latest
-            try:
+            # After a failure trust runs out by itself; the breaker or the follower has said why.
+            with suppress(CacheUnavailable, Unavailable):
                 await self._pass(poll)
-            except (CacheUnavailable, Unavailable):
-                pass  # trust runs out by itself; the breaker or the follower has said why
             if self._link.breaker.active:
                 await asyncio.sleep(RECONNECT_SECONDS)
                 await self._link.reconnect()
@@ -95,7 +95,7 @@ class Relay:
 
     async def _pass(self, poll: Poll | None) -> None:
         servers = await self._link.identify()
-        # Taken first and stored last: if the link moves on in between, this pass vouches for nothing.
+        # Taken first and stored last: should the link move on meanwhile, this pass is void.
         generation = self._link.generation
         if self._link.breaker.active:
             await self._bookmark.prove_writable()

@@ -32,16 +32,16 @@ def test_a_document_is_compiled_once_for_each_choice_of_its_directives():
     ids=["small", "wide", "long"],
 )
 def test_the_plan_cache_stays_within_its_bytes(monkeypatch, text):
-    monkeypatch.setattr(planner, "PLAN_BYTES", 400_000)
+    monkeypatch.setattr(planner, "PLAN_BYTES", 1_000_000)
     prepare, held = Planner(schema).prepare, []
     prepare(text % 999, None, {}, Budget())
     tracemalloc.start()
-    for n in range(30):
+    for n in range(40):
         prepare(text % n, None, {}, Budget())
         gc.collect()
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert 50_000 < max(held) < 400_000
+    assert 100_000 < max(held) < 1_000_000
 
 
 def test_work_that_never_ends_is_interrupted():
