@@ -1,15 +1,34 @@
 """A million random reads and writes over three worker processes, checked for stale reads."""
 
 import argparse
+import json
+import threading
 import time
 from contextlib import ExitStack
+from http.client import HTTPConnection
 
 import harness
 
 from support.databases import SERVERS, sqlite_database
 from support.history import run_history
 from support.redis_server import RedisServer
-from support.shopql_server import ShopqlServer, run_shopql
+from support.shopql_server import TOKEN, ShopqlServer, run_shopql
+
+
+class QuickClient(ShopqlServer):
+    """httpx would take longer over a request than the servers do."""
+
+    def __init__(self, *arguments, **settings):
+        super().__init__(*arguments, **settings)
+        self._own = threading.local()
+
+    def ask(self, query, **variables):
+        if not hasattr(self._own, "connection"):
+            self._own.connection = HTTPConnection("127.0.0.1", self.port)
+        headers = {"content-type": "application/json", "authorization": f"Bearer {TOKEN}"}
+        body = json.dumps({"query": query, "variables": variables}).encode()
+        self._own.connection.request("POST", "/graphql", body, headers)
+        return json.load(self._own.connection.getresponse())
 
 
 def main():
@@ -28,7 +47,7 @@ def main():
         settings = {"database_url": sql.url, "redis_url": redis.url}
         run_shopql(directory, "migrate", **settings)
         servers = [
-            stack.enter_context(ShopqlServer(directory, "--workers", count, **settings))
+            stack.enter_context(QuickClient(directory, "--workers", count, **settings))
             for count in (1, 2)
         ]
         begun = time.perf_counter()

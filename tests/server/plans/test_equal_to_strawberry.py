@@ -10,7 +10,7 @@ import msgspec
 import pytest
 import strawberry
 from graphql import get_introspection_query
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from strawberry.schema.schema import StrawberryGraphQLCoreExecutionContext
 
@@ -151,6 +151,13 @@ def books_from(shelf):
 
 @seeded
 @given(documents(library.schema, LIBRARY_VALUES), shelves)
+@example(
+    (
+        "query($n: [Int!]!) { a: books(numbers: $n) { id } b: books(numbers: $n) { id } }",
+        {"n": [0, 1]},
+    ),
+    [{"title": "a"}, None],
+)
 def test_queries_on_a_schema_without_shops(document, shelf):
     asyncio.run(assert_equal(library.schema, *document, lambda: library.Shelves(books_from(shelf))))
 
