@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from time import monotonic
 
 from shopql.data.batch import Batch
 from shopql.data.cache import ShopCache
@@ -15,8 +16,7 @@ from shopql.data.redis_link import CacheUnavailable
 from shopql.data.relay import Relay
 from shopql.data.store import Store
 
-# Together, a little over the 0.4 s that another worker's read is given.
-LEASE_TRIES = 22
+LEASE_WAIT = 0.41  # for another reader's query, and its write-back
 LEASE_PAUSE = 0.02
 
 
@@ -39,19 +39,21 @@ class ShopReader:
             # In a flood, ids that were never shops get neither a query nor a key.
             batch.answer(await self.flood_guard.rule_out(batch.missing))
 
-            # One query for the rest, written back as JSON or "". An id that another reader has
-            # leased is waited for, so that it too is read only once.
-            for _ in range(LEASE_TRIES):
-                if batch.missing:
-                    await self._read_under_lease(batch)
-                if not batch.missing:
-                    return
+            # One query for the rest, written back as JSON or "".
+            await self._read_under_lease(batch)
+
+            # Any still missing are being read by someone else. Wait, rather than ask SQL again.
+            give_up = monotonic() + LEASE_WAIT
+            while batch.missing and monotonic() < give_up:
                 await asyncio.sleep(LEASE_PAUSE)
+                await self._read_under_lease(batch)
 
         # Redis is away, or a lease's holder is: answer from SQL and write nothing.
         batch.answer(await self._select(batch.missing))
 
     async def _read_under_lease(self, batch: Batch) -> None:
+        if not batch.missing:
+            return
         await self.relay.require_trust()
         lease = await self.cache.lease(batch.missing)
         batch.answer(lease.found)

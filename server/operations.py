@@ -1,6 +1,7 @@
 """Answering the operations of one HTTP request: a single one, or a batch."""
 
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -28,6 +29,7 @@ class Params(msgspec.Struct, rename="camel", gc=False):
     extensions: dict[str, Any] | None = None
 
 
+_is_mutation = attrgetter("operation.is_mutation")
 _decode_params = msgspec.json.Decoder(Params).decode
 
 
@@ -48,7 +50,7 @@ class Operations:
             else:
                 raise Refusal(405, "A mutation must be sent by POST.")
         except Rejected as rejected:
-            return {"errors": rejected.errors}
+            return rejected.reply
         except OVER_LIMIT as limit:
             return _over_limit(limit).reply
         return run.reply
@@ -65,10 +67,10 @@ class Operations:
 
         # Queries run together. A mutation runs alone, after all before it and before all after.
         execution = Execution(context, budget, describe)
-        runs = [each for each in prepared if isinstance(each, Run)]
+        runs = [each for each in prepared if type(each) is Run]
         finished, mutated = 0, False
         try:
-            for are_mutations, group in groupby(runs, lambda run: run.operation.is_mutation):
+            for are_mutations, group in groupby(runs, _is_mutation):
                 if are_mutations:
                     mutated = True
                     for run in group:
@@ -83,17 +85,15 @@ class Operations:
                 raise _over_limit(limit) from None
             for run in runs[finished:]:
                 run.reply = _over_limit(limit).reply
-        return [each.reply if isinstance(each, Run) else each for each in prepared]
+        return [each.reply for each in prepared]
 
-    def _prepare_entry(self, entry: msgspec.Raw, budget: Budget) -> Run | Reply:
+    def _prepare_entry(self, entry: msgspec.Raw, budget: Budget) -> Run | Refusal | Rejected:
         try:
             return self._prepare(_decode_params(entry), budget)
         except (ValueError, RecursionError) as error:
-            return Refusal(400, f"This entry is not a GraphQL request: {error}").reply
-        except Refusal as refusal:
-            return refusal.reply
-        except Rejected as rejected:
-            return {"errors": rejected.errors}
+            return Refusal(400, f"This entry is not a GraphQL request: {error}")
+        except (Refusal, Rejected) as failure:
+            return failure
 
     def _prepare(self, params: Params, budget: Budget) -> Run:
         text = params.query

@@ -1,6 +1,7 @@
 """Calling a field's resolver: directly, unless Strawberry's wrapper has work to do."""
 
 from functools import cached_property
+from inspect import Parameter
 from typing import Any
 
 import strawberry
@@ -108,31 +109,41 @@ def _direct_call(
     }
     others = {name: each for name, each in definition.args.items() if name not in variables}
     values = get_argument_values(GraphQLField(definition.type, others), node) if others else {}
-    constants = [(names[name], value) for name, value in values.items()]
-    from_variables = [(names[name], variable) for name, variable in variables.items()]
+    constants = {names[name]: value for name, value in values.items()}
 
+    # Arguments are passed by position, which is quicker than by name.
     resolver = field.base_resolver
     assert resolver is not None
     function: Any = resolver.wrapped_func
-    takes_self = resolver.self_parameter is not None
-    source_names = [p.name for p in (resolver.parent_parameter, resolver.root_parameter) if p]
-    info_name = resolver.info_parameter.name if resolver.info_parameter else None
+    parameters = resolver.signature.parameters
+    if any(each.kind is not each.POSITIONAL_OR_KEYWORD for each in parameters.values()):
+        return wrapped
+    index_of = {name: index for index, name in enumerate(parameters)}
+    template = [constants.get(name, each.default) for name, each in parameters.items()]
+    from_variables = [(index_of[names[name]], variable) for name, variable in variables.items()]
+    lists = [index_of[name] for name, value in constants.items() if type(value) is list]
+    takers = (resolver.self_parameter, resolver.parent_parameter, resolver.root_parameter)
+    sources = [index_of[each.name] for each in takers if each]
+    info = index_of[resolver.info_parameter.name] if resolver.info_parameter else None
+    filled = {*sources, info, *(index for index, _ in from_variables)}
+    if any(value is Parameter.empty and i not in filled for i, value in enumerate(template)):
+        return wrapped
 
     def call(run: Run, source: Any, position: Position) -> Any:
-        arguments = {}
+        arguments = template.copy()
         # Lists are copied, as a resolver may change the one it gets.
-        for name, variable in from_variables:
+        for index, variable in from_variables:
             value = run.variables.get(variable)
             if value is None:  # a default may apply, or an error
                 return wrapped(run, source, position)
-            arguments[name] = value[:] if type(value) is list else value
-        if constants:
-            arguments |= {n: each[:] if type(each) is list else each for n, each in constants}
-        if source_names:
-            arguments |= dict.fromkeys(source_names, source)
-        if info_name:
-            arguments[info_name] = LazyInfo(run, position)
-        return function(source, **arguments) if takes_self else function(**arguments)
+            arguments[index] = value.copy() if type(value) is list else value
+        for index in lists:
+            arguments[index] = template[index].copy()
+        for index in sources:
+            arguments[index] = source
+        if info is not None:
+            arguments[info] = LazyInfo(run, position)
+        return function(*arguments)
 
     return call
 

@@ -31,6 +31,7 @@ class Rejected(Exception):
 
     def __init__(self, errors: list[dict[str, Any]]) -> None:
         self.errors = errors
+        self.reply = {"errors": errors}
 
     @classmethod
     def of(cls, *errors: GraphQLError, code: str = "BAD_USER_INPUT") -> Self:

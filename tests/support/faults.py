@@ -93,7 +93,7 @@ def no_exclusive_lease():
 
 
 def no_end_to_a_lease():
-    cache.LEASE_MILLISECONDS, reader.LEASE_TRIES = 10**6, 10**6
+    cache.LEASE_MILLISECONDS, reader.LEASE_WAIT = 10**6, 10**6
 
 
 def no_invalidation():
