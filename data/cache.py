@@ -6,6 +6,8 @@ import secrets
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress, repeat
+from operator import is_, ne
 from typing import Any
 
 import msgspec
@@ -172,29 +174,33 @@ class ShopCache:
     async def _interpret(
         self, ids: list[int], values: Sequence[bytes | None]
     ) -> dict[int, Shop | None]:
-        answers: dict[int, Shop | None] = {}
+        # Nearly every value is either empty or the one decoded last time. These are found by
+        # loops that run in C, as they are much of what a warm read costs.
+        known = list(map(self._decoded.get, ids))
+        expected = map(getattr, known, repeat("fingerprint"), repeat(b""))
+        answers: dict[int, Shop | None] = dict(zip(ids, known, strict=True))
         broken: dict[int, bytes] = {}
-        sentinels = 0
-        decoded = self._decoded
-        for shop_id, value in zip(ids, values, strict=True):
-            known = decoded.get(shop_id)
-            if known is not None and known.fingerprint == value:
-                answers[shop_id] = known
-            elif value is not None:
+        for shop_id, value in compress(zip(ids, values, strict=True), map(ne, expected, values)):
+            del answers[shop_id]
+            if value is not None:
                 try:
-                    shop = answers[shop_id] = decode(shop_id, value) if value else None
+                    answers[shop_id] = self._decode(shop_id, value)
                 except ValueError:
                     broken[shop_id] = value
-                    continue
-                if shop is None:
-                    sentinels += 1
-                else:
-                    decoded.keep(shop_id, shop, 3 * len(value) + 600)
         if broken:
             await self._discard(broken)
+        sentinels = sum(map(is_, answers.values(), repeat(None)))
         self._metrics.hit.inc(len(answers) - sentinels)
         self._metrics.sentinel.inc(sentinels)
         return answers
+
+    def _decode(self, shop_id: int, value: bytes) -> Shop | None:
+        shop = decode(shop_id, value)
+        if shop is None:
+            self._decoded.pop(shop_id, None)
+        else:
+            self._decoded.keep(shop_id, shop, 3 * len(value) + 600)
+        return shop
 
     async def _discard(self, values: dict[int, bytes]) -> None:
         """Deletes each key that still has that value."""
