@@ -21,7 +21,8 @@ class Instant(TypeDecorator[datetime]):
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | str | None:
         if value is None or dialect.name == "postgresql":
             return value
-        return value.astimezone(UTC).isoformat(" ", "milliseconds").removesuffix("+00:00")
+        utc = value.astimezone(UTC)
+        return f"{utc.date().isoformat()} {utc.time().isoformat('milliseconds')}"
 
 
 class ShopRow(SQLModel, table=True):

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import logging
 import sys
 from time import monotonic
@@ -43,6 +44,7 @@ async def import_file(settings: Settings, args: argparse.Namespace) -> int:
         decimal=args.decimal,
         skip_bad=args.skip_bad,
     )
+    gc.set_threshold(100_000)  # rows hold no cycles, and collecting would walk every id seen
     was_demo = demo.applies(settings)
     async with Database(settings.database, lock_wait=LOCK_WAIT) as database:
         await migrations.prepare(database)

@@ -31,7 +31,7 @@ def read(text: TextIO, columns: Columns) -> Iterator[Record]:
             names = names[:-1]
         line = lines_above + rows.line_num + 1
         for cells in rows:
-            if cells != header and "".join(cells).strip():
+            if cells != header and any(map(str.strip, cells)):
                 cells = [cell.strip() for cell in cells] if is_padded else cells
                 yield Record(line, names, cells, _misfit(cells, len(names), len(header)))
             line = lines_above + rows.line_num + 1

@@ -1,10 +1,12 @@
 """One row of a file, before its values are understood."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 
-class Record(NamedTuple):
+class Record(msgspec.Struct):
     line: int
     names: tuple[str, ...]
     cells: Sequence[Any]

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from shopql.data.errors import BadInput
 from shopql.data.importing import times, values
@@ -24,7 +26,7 @@ class BadRow(Exception):
             super().__init__(f"line {line}, column {column!r}, value {shown}: {reason}")
 
 
-class Row(NamedTuple):
+class Row(msgspec.Struct):
     line: int
     values: dict[str, Any]
 
@@ -38,9 +40,9 @@ class RowParser:
         self._steps = lru_cache(256)(self._steps_for)  # JSON rows differ in their keys
 
     def parse(self, record: Record) -> Row:
-        line, names, cells, fault = record
-        if fault:
-            raise BadRow(line, fault)
+        line, names, cells = record.line, record.names, record.cells
+        if record.fault:
+            raise BadRow(line, record.fault)
         row = {}
         for field, index, read, check in self._steps(names):
             try:

@@ -58,7 +58,7 @@ def coordinate(cell: Any) -> float | None:
 
 
 def whole_number(conventions: Conventions, cell: Any) -> int | None:
-    if type(cell) is int or (type(cell) is str and _WHOLE.fullmatch(cell)):
+    if type(cell) is int or (type(cell) is str and cell.isdecimal() and len(cell) < 40):
         return int(cell)
     if is_missing(cell):
         return None
