@@ -1,5 +1,6 @@
 """From a database URL to SQLAlchemy engines, with the session settings that shopql relies on."""
 
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Dialect, event, make_url
@@ -27,6 +28,10 @@ def parse_database_url(text: str) -> URL:
         raise ValueError("must be a sqlite:///, postgresql:// or mysql:// URL") from None
     if "@" in (url.host or ""):
         raise ValueError("must have any @ in its password written as %40")
+    if url.get_backend_name() == "sqlite":
+        if url.host or url.query:
+            raise ValueError("must be sqlite:///FILE, with three slashes and no options")
+        url = url.set(database=url.database and str(Path(url.database).expanduser()))
     if not url.database or url.database == ":memory:":
         raise ValueError("must name a database, or for SQLite a file")
     if "sslmode" in url.query:  # libpq's name for what asyncpg calls ssl
@@ -68,6 +73,8 @@ def _engine(url: URL, lock_wait: int, **options: Any) -> AsyncEngine:
             hide_parameters=True,
             **options,
         )
+    except (ArgumentError, ValueError):
+        raise ShopqlError("The database URL has an option with a bad value.") from None
     except ModuleNotFoundError:
         extra = "mysql" if dialect == "mysql" else "postgres"
         raise ShopqlError(

@@ -43,9 +43,8 @@ def parse_redis_url(url: str) -> tuple[dict[str, Any], bool]:
         options: dict[str, Any] = dict(
             parse_url(scheme.removesuffix("+cluster") + separator + rest)
         )
-        ConnectionPool(
-            **options
-        ).make_connection()  # which connects nothing, but checks each option
+        pool: Any = ConnectionPool(**options)
+        pool.make_connection()  # which connects nothing, but checks each option
     except (ValueError, TypeError, RedisError):
         raise ValueError(
             "must be a valid redis://, rediss://, unix:// or redis+cluster:// URL"

@@ -18,7 +18,14 @@ def main() -> None:
     print("Fetching", *packages, "for GraphiQL", file=sys.stderr)
     with tempfile.TemporaryDirectory() as directory:
         fetched = subprocess.run(
-            ["npm", "pack", "--loglevel=error", "--fetch-retries=0", *packages],
+            [
+                "npm",
+                "pack",
+                "--loglevel=error",
+                "--fetch-retries=0",
+                "--fetch-timeout=20000",
+                *packages,
+            ],
             cwd=directory,
             stdout=subprocess.DEVNULL,
         )

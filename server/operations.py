@@ -53,7 +53,8 @@ class Operations:
             return rejected.reply
         except OVER_LIMIT as limit:
             return _over_limit(limit).reply
-        return run.reply
+        reply: Reply = run.reply
+        return reply
 
     async def answer_batch(self, entries: list[msgspec.Raw], context: Any) -> list[Reply]:
         """A reply for each entry, in order. Raises Refusal only if nothing was written."""

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import multiprocessing
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -52,7 +53,8 @@ def serve(
         if use_demo and demo.applies(settings):
             settings = demo.settings_for(settings)
             asyncio.run(demo.create(settings))
-            print("Serving invented demo shops. Load your own with: shopql import FILE")
+            command = "shopql" if shutil.which("shopql") else sys.argv[0]
+            print(f"Serving invented demo shops. Load your own with: {command} import FILE")
         asyncio.run(_prepare_database(settings))
 
         if settings.redis_url is None:

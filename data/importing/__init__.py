@@ -16,6 +16,7 @@ from shopql.data.outage import one_line
 from shopql.data.rules import Rules
 
 ROWS_PER_WRITE = 1000
+_WAYS_OUT = "--skip-bad loads the other rows; --map FIELD= leaves a field out."
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ async def import_file(
 
     def reject(bad: BadRow) -> None:
         if not options.skip_bad:
-            raise ShopqlError(f"{bad}. Nothing was imported; --skip-bad loads the other rows.")
+            raise ShopqlError(f"{bad}. Nothing was imported. {_WAYS_OUT}")
         summary.skipped += 1
         on_skip(bad)
 

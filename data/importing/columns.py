@@ -33,7 +33,7 @@ _OTHER_NAMES_IN = {
 
 class Columns:
     def __init__(self, table: Table, mapping: list[str]) -> None:
-        """`mapping` holds the FIELD=COLUMN of each --map."""
+        """`mapping` holds the FIELD=COLUMN of each --map. With no COLUMN, none fills FIELD."""
         self._fields = [*table.c.keys(), *([TYPE_NAME] if table is tables.shops else [])]
         other_names = _OTHER_NAMES | _OTHER_NAMES_IN[table.name]
         # For a column's name, the fields it may fill, each with its rank: the lowest wins.
@@ -46,7 +46,7 @@ class Columns:
         self._mapped = dict(map(self._parse_mapping, mapping))
         for name, claims in self._claims.items():
             self._claims[name] = [claim for claim in claims if claim[0] not in self._mapped]
-        for column in self._mapped.values():
+        for column in filter(None, self._mapped.values()):
             wanting = (f for f, other in self._mapped.items() if _plain(other) == _plain(column))
             self._claims[_plain(column)] = [(field, 0) for field in wanting]
         self._used: dict[str, bool] = {}
@@ -71,6 +71,7 @@ class Columns:
                     f"{field_name(field)}. Rename one, or use --map {field_name(field)}=COLUMN."
                 )
             indexes[field] = index
+        self._check_not_types(names, indexes)
         for index, name in enumerate(names):
             self._used[name] = self._used.get(name, False) or index in indexes.values()
         return indexes
@@ -81,16 +82,29 @@ class Columns:
     def check_mapping_was_used(self) -> None:
         seen = set(map(_plain, self._used))
         for field, column in self._mapped.items():
-            if seen and _plain(column) not in seen:
+            if seen and column and _plain(column) not in seen:
                 raise ShopqlError(
                     f"--map {field_name(field)}={column}: the file has no such column, "
                     f"only {', '.join(map(repr, self._used))}."
                 )
 
+    def _check_not_types(self, names: Sequence[str], indexes: dict[str, int]) -> None:
+        """A file of types, loaded as shops, would rename the shops that have its ids."""
+        if (
+            TYPE_NAME in self._fields
+            and not self._mapped
+            and {"icon", "sort"} & set(map(_plain, names))
+            and "id" in indexes
+            and indexes.keys() <= set(tables.shop_types.c.keys())
+        ):
+            raise ShopqlError(
+                "These look like shop types; add --types. If they are shops, add --map id=id."
+            )
+
     def _parse_mapping(self, text: str) -> tuple[str, str]:
-        name, _, column = text.partition("=")
+        name, equals, column = text.partition("=")
         claims = self._claims.get(_plain(name))
-        if not claims or not column:
+        if not claims or not equals:
             fields = ", ".join(map(field_name, self._fields))
             raise ShopqlError(f"--map {text}: it must be FIELD=COLUMN, with a field of {fields}.")
         return claims[0][0], column

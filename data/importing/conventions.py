@@ -11,7 +11,7 @@ from shopql.data.importing.columns import Columns
 from shopql.data.importing.files import File
 
 # A date that begins with its day or its month.
-DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-])(\d\d?)\2(?:\d{4}|\d\d)(?!\d)")
+DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-] ?| )(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
 
 
 class Conventions:
@@ -37,7 +37,10 @@ class Conventions:
         if self.stated_date_order:
             return self.stated_date_order
         dates = filter(None, map(DAY_AND_MONTH.search, self._texts("create_time", "update_time")))
-        orders = set(map(evident_order, dates)) - {None}
+        seen = {(evident_order(date), date[2][0]) for date in dates}
+        orders = {order for order, _ in seen if order}
+        if not orders and {mark for _, mark in seen} == {"."}:
+            return "dmy"  # as wherever dates are written with dots
         return orders.pop() if len(orders) == 1 else None
 
     def _texts(self, *fields: str) -> Iterator[str]:
@@ -51,7 +54,7 @@ class Conventions:
 
 
 def evident_order(date: re.Match[str]) -> str | None:
-    if int(date[1]) > 12 or (date[2] == "." and int(date[3]) <= 12):  # dots put the day first
+    if int(date[1]) > 12:
         return "dmy"
     return "mdy" if int(date[3]) > 12 else None
 

@@ -33,11 +33,12 @@ def read(text: TextIO, columns: Columns) -> Iterator[Record]:
         for cells in rows:
             if cells != header and any(map(str.strip, cells)):
                 cells = [cell.strip() for cell in cells] if is_padded else cells
-                yield Record(line, names, cells, _misfit(cells, len(names), len(header)))
+                yield Record(line, names, cells, _misfit(cells, len(names)))
             line = lines_above + rows.line_num + 1
     except csv.Error as error:
         raise ShopqlError(
-            f"line {line}: the CSV is malformed ({error}). Look for a quote that is not closed."
+            f"line {line}: the CSV is malformed ({error}). "
+            'A cell that begins with " must end with one, and double any inside it.'
         ) from None
 
 
@@ -48,7 +49,8 @@ def _find_header(text: TextIO, columns: Columns) -> tuple[str, int, bool]:
     for number, line in enumerate(lines):
         for delimiter in DELIMITERS:
             with suppress(csv.Error):
-                names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+                rest = lines[number:]  # a name may be wrapped over several lines
+                names = next(csv.reader(rest, delimiter=delimiter, skipinitialspace=True))
                 if (known := columns.count_known(names)) > most:
                     best, most = (delimiter, number, f"{delimiter} " in line), known
     if best is None:
@@ -71,8 +73,8 @@ def _check_header(names: tuple[str, ...], columns: Columns) -> None:
         )
 
 
-def _misfit(cells: list[str], named: int, in_header: int) -> str | None:
+def _misfit(cells: list[str], named: int) -> str | None:
     # A cell too few or too many may have shifted the others, so neither is guessed at.
-    if len(cells) == named or (len(cells) > named and not "".join(cells[in_header:]).strip()):
+    if len(cells) == named or (len(cells) > named and not "".join(cells[named:]).strip()):
         return None
     return f"the row has {len(cells)} cells, but the header has {named}"

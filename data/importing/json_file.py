@@ -64,12 +64,15 @@ def _items(document: bytes) -> list[msgspec.Raw]:
         return top
     if "features" in top:
         return msgspec.json.decode(top["features"], type=list[msgspec.Raw])
-    arrays = [value for value in top.values() if bytes(value)[1:].lstrip()[:1] in (b"{", b"]")]
-    arrays = [value for value in arrays if bytes(value).startswith(b"[")]
-    if len(arrays) > 1:
-        raise ValueError("it holds several arrays of objects, and only one may be the rows")
-    if arrays and not top.keys() & {"images", "geometry"}:
-        return msgspec.json.decode(arrays[0], type=list[msgspec.Raw])
+    arrays = [key for key, value in top.items() if re.match(rb"\[\s*\{", value)]
+    is_row = {key.lower() for key in top} & {"id", "name", "geometry"}
+    if len(arrays) + bool(is_row) > 1:
+        choices = [*map(repr, arrays), *(["the object itself"] if is_row else [])]
+        raise ShopqlError(
+            f"The rows could be {' or '.join(choices)}. Make the file an array of them."
+        )
+    if arrays:
+        return msgspec.json.decode(top[arrays[0]], type=list[msgspec.Raw])
     return [msgspec.Raw(document.strip())]
 
 

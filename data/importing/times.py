@@ -11,12 +11,13 @@ from shopql.data.importing.values import is_missing
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CJK_DATE = str.maketrans("年月日", "-- ")
+_DOTTED_TIME = re.compile(r"(?<=\d[ T])\d\d?\.\d\d(\.\d\d)?(?![\d.])")  # 18.30
 _NO_TIME = "must be a date and time, such as 2024-01-31 18:30:00"
 
 
 def instant(conventions: Conventions, cell: Any) -> datetime | None:
     try:
-        time = datetime.fromisoformat(cell) if cell[4] == "-" else None
+        time = datetime.fromisoformat(cell) if cell[4] == "-" and cell[13:14] != "." else None
     except (ValueError, TypeError, LookupError):
         time = None
     if time is None:
@@ -33,6 +34,8 @@ def instant(conventions: Conventions, cell: Any) -> datetime | None:
 
 
 def _spelt_otherwise(conventions: Conventions, text: str) -> datetime:
+    if re.fullmatch(r"(19|20)\d\d(0\d|1[012])[0-3]\d(\d\d){1,2}", text):
+        raise ValueError("could be a date or a count since 1970; write it as 2024-01-31 18:30")
     if re.fullmatch(r"[0-9]{12,13}", text):
         return _EPOCH + timedelta(milliseconds=int(text))
     if re.fullmatch(r"[0-9]{9,10}", text):
@@ -42,6 +45,7 @@ def _spelt_otherwise(conventions: Conventions, text: str) -> datetime:
 
     # dateutil reads GMT+8 as POSIX does, eight hours behind, which no one who writes it means.
     text = re.sub(r"(?:GMT|UTC)(?=[+-])", "", text.translate(_CJK_DATE))
+    text = _DOTTED_TIME.sub(lambda time: time[0].replace(".", ":"), text)
     day_first = _is_day_first(conventions, text)
     try:
         # It takes whatever is missing from the default, so two defaults show a partial date.
@@ -62,10 +66,14 @@ def _is_compact_date(text: str) -> bool:
 
 def _is_day_first(conventions: Conventions, text: str) -> bool:
     date = DAY_AND_MONTH.search(text)
-    if date is None or int(date[1]) == int(date[3]):
+    if date is None:
         return False
     evident, stated = evident_order(date), conventions.stated_date_order
-    if stated and stated != evident and max(int(date[1]), int(date[3])) > 12:
+    if not stated and date[2] == "-" and len(date[4]) == 2:
+        raise ValueError("may begin with its year; write that in full, or use --date-order")
+    if int(date[1]) == int(date[3]):
+        return False
+    if stated and evident and stated != evident:
         raise ValueError(f"is not in the order of --date-order {stated}")
     order = stated or evident or conventions.date_order
     if order is None:

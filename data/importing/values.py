@@ -39,7 +39,8 @@ def images(cell: Any) -> str | None:
         except ValueError:
             raise ValueError("begins like a JSON array, but is none") from None
     if not isinstance(cell, list):
-        return text(cell)
+        joined = text(cell)
+        return joined and ",".join(map(str.strip, joined.split(",")))
     if not all(isinstance(image, str) for image in cell):
         raise ValueError("must be a list of texts")
     return join_images(cell) or None
@@ -64,7 +65,7 @@ def whole_number(conventions: Conventions, cell: Any) -> int | None:
         return None
     if isinstance(cell, Decimal):
         # Past 2^53, a number that some program held as a float has lost digits already.
-        if abs(cell) <= 2**53 and cell == int(cell):
+        if cell.copy_abs() <= 2**53 and cell == int(cell):
             return int(cell)
     elif isinstance(cell, str):
         return _spelt_whole_number(conventions, cell.strip().translate(_TYPOGRAPHY))

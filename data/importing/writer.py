@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import Any, Self
 
-from sqlalchemy import Executable, Table, bindparam, insert, select, update
+from sqlalchemy import Executable, Table, bindparam, func, insert, select, update
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -15,7 +15,7 @@ from shopql.data.importing.columns import TYPE_NAME
 from shopql.data.importing.rows import BadRow, Row
 from shopql.data.rules import Rules, refusal
 from shopql.data.store import follow_ids
-from shopql.data.tables import shop_types
+from shopql.data.tables import shop_types, shops
 
 
 class Writer:
@@ -40,6 +40,8 @@ class Writer:
         # Of two types with one name, the first.
         known = select(shop_types.c.name, shop_types.c.id).order_by(shop_types.c.id.desc())
         self._type_ids = {row.name: row.id for row in await self._connection.execute(known)}
+        self._highest_type = await self._connection.scalar(select(func.max(shop_types.c.id))) or 0
+        self._highest_used = await self._connection.scalar(select(func.max(shops.c.type_id))) or 0
         self._postponed = tempfile.TemporaryFile()  # noqa: SIM115
         return self
 
@@ -79,7 +81,8 @@ class Writer:
             self._postponed_pages += 1
 
     async def finish(self, on_progress: Callable[[int], None]) -> None:
-        await follow_ids(self._connection, self._table)
+        for table in (self._table, shop_types):
+            await follow_ids(self._connection, table)
         self._postponed.seek(0)
         for _ in range(self._postponed_pages):
             self.added += await self._execute(insert(self._table), pickle.load(self._postponed))
@@ -90,6 +93,8 @@ class Writer:
         checks = self._rules.checks
         by_name = TYPE_NAME in values and values.get("type_id") is None
         type_name = values.pop(TYPE_NAME, None)
+        if (values.get("type_id") or 0) > self._highest_used:
+            self._highest_used = values["type_id"]
         if is_new:
             for column in self._rules.required:
                 if column not in values and not (column == "type_id" and by_name):
@@ -102,12 +107,16 @@ class Writer:
     async def _type_id(self, name: str) -> int:
         if name not in self._type_ids:
             try:
-                row = self._type_rules.for_insert({"name": name})
+                # Shops may point at a type that is missing, and must not get this one by chance.
+                dangling = self._highest_used > self._highest_type
+                new_id = self._highest_used + 1 if dangling else None
+                row = self._type_rules.for_insert({"id": new_id, "name": name})
             except BadInput as error:
                 raise BadInput(f"the type {name!r}:", f"its {error}") from None
             await follow_ids(self._connection, shop_types)
             result = await self._connection.execute(insert(shop_types).values(row))
             self._type_ids[name] = result.inserted_primary_key[0]  # type: ignore[index]
+            self._highest_type = self._type_ids[name]
             self.new_types += 1
         return int(self._type_ids[name])
 

@@ -38,7 +38,7 @@ class Projection:
 
         Projections of equal `shape` give equal results, and share what they remember.
         """
-        self.blank = Gapped.fromkeys(readers)
+        self.blank = Gapped(dict.fromkeys(readers))
         self.blank.size = sum(len(key) + 8 for key in readers)
         self._shape = blake2b(shape.encode(), digest_size=16).digest()
         self._remembered = remembered
@@ -52,8 +52,11 @@ class Projection:
         fingerprint = getattr(source, "fingerprint", None)
         if type(fingerprint) is not bytes:
             return self._project(source, budget)
-        projected = self._remembered.get(self._shape, _NOTHING).get(fingerprint)
-        if projected is None and (projected := self._project(source, budget)) is not None:
+        projected: Any = self._remembered.get(self._shape, _NOTHING).get(fingerprint)
+        if projected is not None:
+            return projected
+        projected = self._project(source, budget)
+        if projected is not None:
             size = len(projected) if self._is_whole else projected.size + 80 * len(projected)
             self._remembered.make_room(len(fingerprint) + size + 300)
             self._remembered.setdefault(self._shape, {})[fingerprint] = projected

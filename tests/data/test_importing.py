@@ -61,9 +61,12 @@ SAME_SHOP = {
     "worded-time.csv": with_time("Wed, 22 Dec 2021 18:10:39 GMT+0800"),
     "chinese-time.csv": with_time("2021年12月22日 10:10:39"),
     "slashed-time.csv": with_time("2021/12/22 10:10:39"),
+    "spaced-time.csv": with_time("22. 12. 2021 10.10.39"),
+    "wrapped-header.csv": CLEAN.replace("id,", '"Shop\nID",', 1),
+    "spaced-images.csv": CLEAN.replace("a,b", "a, b"),
     "epoch-time.csv": with_time(TIME // 1000),
     "array.json": f"[{PLACED}]",
-    "wrapped.json": f'{{"count": 1, "shops": [\n{PLACED}]}}',
+    "wrapped.json": f'{{"errors": [], "count": 1, "shops": [\n{PLACED}]}}',
     "one.json": PLACED,
     "lines.jsonl": f"\n{PLACED}\r\n\n",
     "points.geojson": json.dumps({"type": "FeatureCollection", "features": [FEATURE]}, indent=1),
@@ -129,6 +132,12 @@ async def test_every_database_holds_the_same_values(load, database):
         ("name\na", {"timezone": "Mars"}, "--timezone Mars is unknown"),
         ("name\na", {"encoding": "base64"}, "--encoding base64 is unknown"),
         ("", {}, "empty"),
+        ("id,name,icon,sort\n1,Tea,a.png,1", {}, "add --types"),
+        ("name,address,,\na,1 Main St,Springfield,", {}, "the row has 4 cells"),
+        ("name,createTime\na,202401311830", {}, "a date or a count"),
+        ("name,createTime\na,24-01-31", {}, "may begin with its year"),
+        ('{"name": "a", "reviews": [{"name": "b"}]}', {}, "'reviews' or the object itself"),
+        ('[{"name": "a", "sold": 1e9999999}]', {}, "must be a whole number"),
         ('[{"name": "a"},\n {"name": "a"},\n {"name": true}]', {}, "line 3, column 'name'"),
         ('[{"name": "a", "images": ["b,c"]}]', {}, "must not hold a comma"),
         ('[{"name": "a"},\n{"x": NaN}]', {}, "on line 2 at 'NaN}]'"),
@@ -152,6 +161,10 @@ async def test_a_fault_stops_the_import_and_names_its_cause(load, sql, content, 
         ("name,createTime\na,01/02/2024", {"date_order": "mdy"}, "date(create_time)", "2024-01-02"),
         ("name,createTime\na,01/02/2024\nb,13/02/2024", {}, "date(create_time)", "2024-02-01"),
         ("name\n茶".encode("gb18030"), {"encoding": "gb18030"}, "name", "茶"),
+        ("name,createTime\na,3. 2. 2024", {}, "date(create_time)", "2024-02-03"),
+        ("name,createTime\na,02.03.2024\nb,01.31.2024", {}, "date(create_time)", "2024-02-03"),
+        ("name,createTime\na,2024-02-03 10.30", {}, "time(create_time)", "10:30:00"),
+        ("id,name\nnode/7,a", {"mapping": ["id="]}, "name", "a"),
         ("name,title\na,b", {"mapping": ["name=Title"]}, "name", "b"),
         ("name,area\n 007 ,b", {}, "name", " 007 "),
     ],
@@ -185,6 +198,12 @@ async def test_type_names_are_looked_up_and_new_ones_created(load, sql):
     assert (summary.added, summary.skipped, summary.new_types) == (4, 1, 1)
     assert sql("SELECT id, name FROM tb_shop_type ORDER BY id") == [(7, "Tea"), (8, "Cake")]
     assert sql("SELECT type_id FROM tb_shop ORDER BY name") == [(7,), (8,), (8,), (None,)]
+
+
+async def test_a_new_type_takes_no_id_that_a_shop_points_at(load, sql):
+    await load("name,typeId\na,1")
+    await load("name,type\nb,Tea\nc,Cake")
+    assert sql("SELECT id, name FROM tb_shop_type ORDER BY id") == [(2, "Tea"), (3, "Cake")]
 
 
 async def test_a_late_fault_undoes_everything_unless_it_is_skipped(load, sql):

@@ -76,7 +76,8 @@ def test_a_name_matches_in_any_case_and_script_and_has_no_wildcards(worker):
         "ΟΔΟΣ",
         "Straße",
         "[a]*?\\.(^$",
-        "İzmir",
+        "İzmir Kırmızı",
+        "Schloss Gaße, cre\u0300me",
     ]
     for shop_id, name in enumerate(names, 1):
         server.create(shop_id, name)
@@ -98,9 +99,11 @@ def test_a_name_matches_in_any_case_and_script_and_has_no_wildcards(worker):
         ".": [8],
         "]": [8],
         "izmir": [9],
+        "KIRMIZI": [9],
+        "SCHLOSS GASSE, CRÈME": [10],
         "İZ": [9],
         "' OR 1=1 --": [],
-        "": list(range(1, 10)),
+        "": list(range(1, 11)),
     }
     assert {part: [i for i, _ in find_all(server, 2, name=part)] for part in expected} == expected
 

@@ -109,6 +109,7 @@ def test_an_awkward_data_directory_is_no_trouble(serve, tmp_path):
         ([], {"database_url": "mysql://a:x@hush@127.0.0.1/b"}, "%40"),
         ([], {"database_url": "mysql://a:hush@127.0.0.1:1/b?colour=red"}, "colour"),
         ([], {"database_url": "sqlite:///not-a-database"}, "file is not a database"),
+        ([], {"database_url": "sqlite://data/shops.db"}, "three slashes"),
         ([], {"data_dir": "not-a-database"}, "not-a-database"),
     ],
 )

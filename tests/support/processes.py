@@ -19,11 +19,12 @@ def free_port():
 
 
 def find_program(name):
-    """Also looks where Debian keeps servers, off a user's PATH."""
+    """Also looks where Debian and Homebrew keep servers, off a user's PATH."""
     folders = [
         os.environ["PATH"],
         "/usr/sbin",
         *map(str, Path("/usr/lib/postgresql").glob("*/bin")),
+        *map(str, Path("/opt/homebrew/opt").glob("postgresql*/bin")),
     ]
     return shutil.which(name, path=os.pathsep.join(folders))
 
