@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -67,7 +67,8 @@ class RedisLink:
         self._options, self.is_cluster = parse_redis_url(url)
         self._calls = asyncio.Semaphore(CONNECTIONS)
         self._servers_met: set[str] = set()
-        self._client = self._new_client([])
+        self._known_nodes: list[tuple[str, Any]] = []
+        self._client = self._new_client()
 
     async def __aenter__(self) -> Self:
         return self
@@ -128,9 +129,11 @@ class RedisLink:
 
     async def reconnect(self) -> None:
         """Starts over: after a failure, neither the connections nor the cluster's map may hold."""
-        nodes = self._client.get_nodes() if isinstance(self._client, RedisCluster) else []
+        # A client that never got the map has no nodes, and the one in the URL may be the one lost.
+        if isinstance(self._client, RedisCluster) and (nodes := self._client.get_nodes()):
+            self._known_nodes = [(node.host, node.port) for node in nodes]
         await self.__aexit__()
-        self._client = self._new_client(nodes)
+        self._client = self._new_client()
 
     async def _call(self, send: Callable[[], Awaitable[T]]) -> T:
         generation = self.generation
@@ -196,7 +199,7 @@ class RedisLink:
             self._servers_met.add(run_id)
             self.generation += 1
 
-    def _new_client(self, known_nodes: Iterable[ClusterNode]) -> Any:
+    def _new_client(self) -> Any:
         options: dict[str, Any] = self._options | {
             "protocol": 2,
             "driver_info": None,
@@ -209,7 +212,7 @@ class RedisLink:
             return Redis.from_pool(ConnectionPool(**options, redis_connect_func=self._greet))
 
         seed = (options.pop("host", "localhost"), options.pop("port", 6379))
-        addresses = list({seed, *((node.host, node.port) for node in known_nodes)})
+        addresses = list({seed, *self._known_nodes})
         random.shuffle(addresses)  # so that one hung node cannot block every attempt
         cluster = RedisCluster(
             startup_nodes=[ClusterNode(*address) for address in addresses],

@@ -1,11 +1,13 @@
 """A real Redis Cluster: three masters, and a replica for the one that holds shop 1."""
 
+import asyncio
 import contextlib
 import time
 
 import pytest
 from redis.crc import key_slot
 
+from shopql.data.redis_link import RedisLink
 from support import faults
 from support.processes import eventually, free_port
 from support.redis_server import RedisServer
@@ -124,3 +126,15 @@ def test_a_replica_that_missed_an_invalidation_takes_over(
     assert server.names_of([1, 2]) == ["old" if sabotage else "new", "old"]
     if not sabotage:
         assert_clean(sql, cluster, tmp_path)
+
+
+async def test_the_other_nodes_are_remembered_through_attempts_that_fail(cluster, dialect):
+    async with RedisLink(cluster.url) as link:
+        before = await link.identify()
+        cluster.holder.kill()
+        eventually(lambda: cluster.replica.client.info()["role"] == "master", seconds=30)
+        await link.reconnect()
+        await link.reconnect()  # with no map fetched in between
+
+        await asyncio.sleep(1)  # for the news to reach every node
+        assert await link.identify() != before

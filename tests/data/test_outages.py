@@ -200,6 +200,9 @@ def test_clients_that_hang_up_harm_no_one_in_their_batch(sql, worker, assert_rec
     server = worker(faults.hold_after_select)
     (tmp_path / "hold").touch()
     clients = {i: socket.create_connection(("127.0.0.1", server.port)) for i in range(1, 41)}
+    with socket.create_connection(("127.0.0.1", server.port)) as last:
+        last.sendall(b"GET /healthz HTTP/1.1\r\n\r\n")
+        last.recv(1)  # so the others have been accepted
     server.pause()  # so that they all arrive at once
     for i, client in clients.items():
         body = json.dumps({"query": f"{{ shop(id: {i}) {{ name }} }}"})

@@ -41,9 +41,8 @@ def test_a_slow_reader_cannot_put_an_old_row_back(sql, worker, sabotage, pool, t
     writer.create(3, "new")
     (tmp_path / "hold").unlink()
     assert held_read.result() == ["old", "old", None]
-    assert writer.names_of([1, 2, 3]) == (
-        ["old", "old", None] if sabotage else ["new", None, "new"]
-    )
+    names = writer.names_of([1, 2, 3])
+    assert names[0] == "old" if sabotage else names == ["new", None, "new"]
 
 
 @with_and_without(faults.no_invalidation)

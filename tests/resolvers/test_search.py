@@ -1,5 +1,6 @@
 import math
 import random
+from unicodedata import normalize
 
 import pytest
 
@@ -170,7 +171,9 @@ def test_the_real_files_load_and_are_searched_as_by_brute_force(sql, worker, sha
     assert found["findShops"]["edges"] == [{"node": crenn}]
     shops = sql("SELECT id, name, x, y FROM tb_shop ORDER BY id")
     for part in ("Ø", "茶", "É"):
-        expected = [i for i, name, _, _ in shops if part.casefold() in name.casefold()]
+        expected = [
+            i for i, name, _, _ in shops if part.casefold() in normalize("NFC", name).casefold()
+        ]
         assert [i for i, _ in find_all(server, name=part)] == expected != []
     places = {i: (x, y) for i, _, x, y in shops if x is not None}
     for x, y, radius in [(12.57, 55.68, 3000), (120.15, 30.31, 5000), (-122.4, 37.8, 600_000)]:
