@@ -9,9 +9,9 @@ import tracemalloc
 import harness
 import workloads
 
-from shopql.data.database import Database
-from shopql.data.id_set import IdSet
-from shopql.data.store import Store
+from shopql.data.sql.database import Database
+from shopql.data.sql.store import Store
+from shopql.data.sync.id_set import IdSet
 from support.databases import MariaDbServer
 from support.processes import eventually
 from support.redis_server import RedisServer

@@ -7,22 +7,22 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import Any, Self
 
-from shopql.data.bookmark import Bookmark
-from shopql.data.cache import CacheSettings, ShopCache
-from shopql.data.changelog import ChangeLog
-from shopql.data.database import Database
+from shopql.data.cache.link import CacheUnavailable, RedisLink
+from shopql.data.cache.shop_cache import CacheSettings, ShopCache
 from shopql.data.errors import Unavailable
-from shopql.data.flood_guard import FloodGuard
-from shopql.data.follower import Follower
-from shopql.data.id_set import IdSet
 from shopql.data.metrics import Metrics
 from shopql.data.reader import ShopReader
 from shopql.data.records import Shop
-from shopql.data.redis_link import CacheUnavailable, RedisLink
-from shopql.data.relay import Relay
-from shopql.data.search import Search
-from shopql.data.shop_types import ShopTypes
-from shopql.data.store import Store
+from shopql.data.search.finder import Search
+from shopql.data.sql.changelog import ChangeLog
+from shopql.data.sql.database import Database
+from shopql.data.sql.store import Store
+from shopql.data.sync.bookmark import Bookmark
+from shopql.data.sync.flood_guard import FloodGuard
+from shopql.data.sync.follower import Follower
+from shopql.data.sync.id_set import IdSet
+from shopql.data.sync.invalidator import Invalidator
+from shopql.data.sync.shop_types import ShopTypes
 
 PRUNE_SECONDS = 60
 KEEP_PAST_TTL = 600  # seconds, for slow fills and clocks that differ
@@ -45,16 +45,17 @@ class Catalog:
 
         self.types = ShopTypes(database, store)
         self.follower = Follower(database, log, self.types, ids)
-        self.relay = relay = Relay(database, self.follower, link, Bookmark(cache, log))
-        self.reader = ShopReader(cache, store, relay, FloodGuard(ids, relay, metrics), metrics)
+        self.invalidator = Invalidator(database, self.follower, link, Bookmark(cache, log))
+        flood_guard = FloodGuard(ids, self.invalidator, metrics)
+        self.reader = ShopReader(cache, store, self.invalidator, flood_guard, metrics)
         self.search = Search(database)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
-        jobs = (self.follower.run, self.relay.run, self._prune, self._report)
+        jobs = (self.follower.run, self.invalidator.run, self._prune, self._report)
         tasks = [asyncio.create_task(_keep_running(job)) for job in jobs]
         try:
-            await self.relay.publish()  # so that the first request can already use Redis
+            await self.invalidator.publish()  # so that the first request can already use Redis
             yield self
         finally:
             self._ids.forget()
@@ -78,13 +79,13 @@ class Catalog:
         return existed
 
     def update_gauges(self) -> None:
-        self.metrics.relay_lag.set(self.relay.lag)
+        self.metrics.relay_lag.set(self.invalidator.lag)
         self.metrics.breaker_open.set(self.link.breaker.active)
         self.metrics.database_down.set(self.database.outage.active)
 
     async def _publish(self, shop_id: int) -> None:
         """Returns once no worker can serve this shop as it was before now."""
-        if not await self.relay.publish() and not self.link.breaker.active:
+        if not await self.invalidator.publish() and not self.link.breaker.active:
             # If it is the database that has gone, workers will go on believing Redis.
             with suppress(CacheUnavailable):
                 await self._cache.invalidate([shop_id])

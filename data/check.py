@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from shopql.data.batch import MAX_BATCH_IDS
-from shopql.data.bookmark import Bookmark
-from shopql.data.cache import ShopCache, decode
-from shopql.data.changelog import ChangeLog
-from shopql.data.database import Database
+from shopql.data.cache.shop_cache import ShopCache, decode
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.records import Answer, Shop
-from shopql.data.store import Store
+from shopql.data.sql.changelog import ChangeLog
+from shopql.data.sql.database import Database
+from shopql.data.sql.store import Store
+from shopql.data.sync.bookmark import Bookmark
 
 
 @dataclass(frozen=True)

@@ -18,5 +18,13 @@ class Conflict(ShopqlError):
     """The id, or another unique value, is taken."""
 
 
-class Unavailable(ShopqlError):
+class DatabaseFailure(ShopqlError):
+    """A query failed, for one of the two reasons below."""
+
+
+class Unavailable(DatabaseFailure):
     """The database cannot answer now. Trying again later may work."""
+
+
+class StatementRefused(DatabaseFailure):
+    """The database answered with an error that waiting will not mend, such as a missing grant."""

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from time import monotonic
 
 from shopql.data.batch import Batch
-from shopql.data.cache import ShopCache
-from shopql.data.errors import Unavailable
-from shopql.data.flood_guard import FloodGuard
+from shopql.data.cache.link import CacheUnavailable
+from shopql.data.cache.shop_cache import ShopCache
+from shopql.data.errors import DatabaseFailure
 from shopql.data.metrics import Metrics
 from shopql.data.records import Answer, Shop
-from shopql.data.redis_link import CacheUnavailable
-from shopql.data.relay import Relay
-from shopql.data.store import Store
+from shopql.data.sql.store import Store
+from shopql.data.sync.flood_guard import FloodGuard
+from shopql.data.sync.invalidator import Invalidator
 
 LEASE_WAIT = 0.41  # for another reader's query, and its write-back
 LEASE_PAUSE = 0.02
@@ -24,14 +24,14 @@ LEASE_PAUSE = 0.02
 class ShopReader:
     cache: ShopCache
     store: Store
-    relay: Relay
+    invalidator: Invalidator
     flood_guard: FloodGuard
     metrics: Metrics
 
     async def read(self, batch: Batch) -> None:
         """Answers every id of the batch."""
         with suppress(CacheUnavailable):
-            await self.relay.require_trust()
+            await self.invalidator.require_trust()
 
             # One MGET. JSON is a shop, "" is no such shop, and anything else stays missing.
             batch.answer(await self.cache.get(batch.missing))
@@ -54,7 +54,7 @@ class ShopReader:
     async def _read_under_lease(self, batch: Batch) -> None:
         if not batch.missing:
             return
-        await self.relay.require_trust()
+        await self.invalidator.require_trust()
         lease = await self.cache.lease(batch.missing)
         batch.answer(lease.found)
         answers = await self._select(lease.ids)
@@ -67,7 +67,7 @@ class ShopReader:
             return {}
         try:
             answers = await self.store.read(list(ids))
-        except Unavailable as error:
+        except DatabaseFailure as error:
             answers = dict.fromkeys(ids, error)
         found = sum(isinstance(answer, Shop) for answer in answers.values())
         absent = sum(answer is None for answer in answers.values())

@@ -10,7 +10,7 @@ import msgspec
 from shopql.data.errors import BadInput
 from shopql.data.ids import MAX_ID, MIN_ID, parse_id
 from shopql.data.records import Shop
-from shopql.data.search import Circle, Criteria, Hit
+from shopql.data.search.finder import Circle, Criteria, Hit
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
 

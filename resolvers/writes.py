@@ -5,7 +5,7 @@ from typing import Any
 from shopql.data.errors import BadInput
 from shopql.data.ids import ID_RULE, parse_id
 from shopql.data.records import Shop
-from shopql.data.rules import field_name, join_images
+from shopql.data.sql.write_rules import field_name, join_images
 from shopql.resolvers.context import Context
 
 

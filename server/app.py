@@ -11,18 +11,18 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from shopql.data.cache.link import RedisLink
 from shopql.data.catalog import Catalog
-from shopql.data.database import Database
 from shopql.data.metrics import Metrics
-from shopql.data.redis_link import RedisLink
+from shopql.data.sql.database import Database
 from shopql.resolvers.context import Context
 from shopql.resolvers.loader import ShopLoader
 from shopql.schema import schema
 from shopql.server import graphiql, monitoring
+from shopql.server.http.transport import GraphQLTransport
 from shopql.server.operations import Operations
 from shopql.server.plans.planner import Planner
 from shopql.server.settings import Settings
-from shopql.server.transport import GraphQLTransport
 
 
 def create_app(settings: Settings, cors_origins: list[str]) -> ASGIApp:

@@ -17,7 +17,7 @@ WORKERS_DIRECTORY = "PROMETHEUS_MULTIPROC_DIR"
 def health(catalog: Catalog) -> Response:
     database_up = not catalog.database.outage.active
     redis_up = not catalog.link.breaker.active
-    trusted, lag = catalog.relay.trusted, catalog.relay.lag
+    trusted, lag = catalog.invalidator.trusted, catalog.invalidator.lag
     if catalog.follower.no_triggers.active:
         relay = "no triggers"
     else:

@@ -4,7 +4,7 @@ import hashlib
 import sys
 from typing import Any
 
-from shopql.data.memo import Memo
+from shopql.data.util.memo import Memo
 from shopql.server.errors import Refusal
 
 STORE_BYTES = 5 * 2**20

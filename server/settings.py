@@ -8,11 +8,11 @@ from pydantic import Field, SecretStr, ValidationError, field_validator, model_v
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL
 
-from shopql.data import private_redis
-from shopql.data.cache import CacheSettings
-from shopql.data.engines import parse_database_url
+from shopql.data.cache.link import parse_redis_url
+from shopql.data.cache.shop_cache import CacheSettings
 from shopql.data.errors import ShopqlError
-from shopql.data.redis_link import parse_redis_url
+from shopql.data.sql.engines import parse_database_url
+from shopql.server import private_redis
 
 Seconds = Annotated[int, Field(ge=1, le=365 * 86_400)]
 

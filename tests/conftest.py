@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from shopql.data.database import Database
-from shopql.data.migrations import migrate
+from shopql.data.sql.database import Database
+from shopql.data.sql.migrations import migrate
 from support.databases import SERVERS, sqlite_database
 from support.faults import with_faults
 from support.processes import SHARED_DATA, eventually, find_program

@@ -14,10 +14,10 @@ from strawberry.dataloader import DataLoader
 from strawberry.extensions import ParserCache, ValidationCache
 from strawberry.schema.config import StrawberryConfig
 
-from shopql.data.cache import decode
-from shopql.data.engines import parse_database_url
+from shopql.data.cache.shop_cache import decode
 from shopql.data.records import shop_from_row
-from shopql.data.tables import ShopRow
+from shopql.data.sql.engines import parse_database_url
+from shopql.data.sql.tables import ShopRow
 
 redis = Redis.from_url(os.environ["REDIS_URL"])
 engine = create_async_engine(parse_database_url(os.environ["DATABASE_URL"]))

@@ -5,7 +5,7 @@ from typing import Any
 import strawberry
 from graphql import OperationType
 
-from shopql.data.memo import Memo
+from shopql.data.util.memo import Memo
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.compiler import Compiler, condition_variables
 from shopql.server.plans.document import Document

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from shopql.data.memo import Memo
+from shopql.data.util.memo import Memo
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.readers import Reader
 

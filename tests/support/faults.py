@@ -11,18 +11,11 @@ from pathlib import Path
 
 from sqlalchemy import select, update
 
-from shopql.data import (
-    bookmark,
-    cache,
-    catalog,
-    changelog,
-    reader,
-    redis_link,
-    relay,
-    store,
-    tables,
-)
-from shopql.server import cli
+from shopql.data import catalog, reader
+from shopql.data.cache import link, shop_cache
+from shopql.data.sql import changelog, store, tables
+from shopql.data.sync import bookmark, invalidator
+from shopql.server.cli import main
 from support.shopql_server import SHOPQL
 
 
@@ -85,22 +78,22 @@ def lose_the_database_after_commit():
 
 
 def no_check_of_the_lease():
-    cache._FILL = cache._FILL.replace("redis.call('GET', KEYS[i + 1]) == ARGV[1]", "true")
+    shop_cache._FILL = shop_cache._FILL.replace("redis.call('GET', KEYS[i + 1]) == ARGV[1]", "true")
 
 
 def no_exclusive_lease():
-    cache._LEASE = cache._LEASE.replace("'NX', ", "")
+    shop_cache._LEASE = shop_cache._LEASE.replace("'NX', ", "")
 
 
 def no_end_to_a_lease():
-    cache.LEASE_MILLISECONDS, reader.LEASE_WAIT = 10**6, 10**6
+    shop_cache.LEASE_MILLISECONDS, reader.LEASE_WAIT = 10**6, 10**6
 
 
 def no_invalidation():
     async def skip(*_):
         pass
 
-    cache.ShopCache.invalidate = skip
+    shop_cache.ShopCache.invalidate = skip
 
 
 def no_numbering():
@@ -120,25 +113,25 @@ def no_numbering():
 
 
 def no_bookmark_of_its_own():
-    """Keeps the bookmark in the Redis named by the file `bookmark`, not in its own cache."""
+    """Keeps the bookmark in the Redis named by the file `bookmark`, not in its own shop_cache."""
     create = bookmark.Bookmark.__init__
 
     def elsewhere(self, *parts):
         create(self, *parts)
-        self._link = redis_link.RedisLink(Path("bookmark").read_text())
+        self._link = link.RedisLink(Path("bookmark").read_text())
 
     bookmark.Bookmark.__init__ = elsewhere
     no_run_ids()
 
 
 def no_run_ids():
-    identify = redis_link.RedisLink.identify
+    identify = link.RedisLink.identify
 
     async def same(self, **options):
         await identify(self, **options)
         return "any"
 
-    redis_link.RedisLink.identify = same
+    link.RedisLink.identify = same
 
 
 def no_wait_for_the_relay():
@@ -152,14 +145,14 @@ def no_wait_for_the_id_set():
     async def always(self):
         return True
 
-    relay.Relay.follower_caught_up = always
+    invalidator.Invalidator.follower_caught_up = always
 
 
 def no_rule_of_trust():
-    relay.Relay.trusted = True
+    invalidator.Invalidator.trusted = True
 
 
 if __name__ == "__main__":
     for name in sys.argv.pop(1).split(","):
         globals()[name]()
-    cli.main()
+    main.main()

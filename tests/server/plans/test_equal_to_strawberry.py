@@ -14,11 +14,11 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from strawberry.schema.schema import StrawberryGraphQLCoreExecutionContext
 
-from shopql.data.cache import decode
+from shopql.data.cache.shop_cache import decode
 from shopql.data.errors import Unavailable
 from shopql.data.metrics import Metrics
 from shopql.data.records import ShopType
-from shopql.data.search import Hit
+from shopql.data.search.finder import Hit
 from shopql.resolvers.context import Context
 from shopql.resolvers.loader import ShopLoader
 from shopql.schema import schema as shop_schema

@@ -1,0 +1,1 @@
+"""Redis: the connection, and the values that are kept there."""

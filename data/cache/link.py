@@ -1,0 +1,236 @@
+"""The connection to Redis, single or clustered, with a deadline and a breaker on every call."""
+
+import asyncio
+import random
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, Self, TypeVar
+
+import hiredis
+from redis.asyncio import ConnectionPool, Redis, RedisCluster
+from redis.asyncio.cluster import ClusterNode
+from redis.asyncio.connection import AbstractConnection, parse_url
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.crc import key_slot
+from redis.exceptions import ClusterError, ReadOnlyError, RedisClusterException, RedisError
+
+from shopql.data.util.deadline import Deadline
+from shopql.data.util.outage import Outage, one_line
+
+T = TypeVar("T")
+Command = tuple[Any, ...]
+
+DEADLINE = 0.25
+CONNECT_DEADLINE = 1.0
+CONNECTIONS = 16
+COMMANDS_PER_PIPELINE = 250
+
+_ERRORS = (RedisError, RedisClusterException, OSError)
+
+
+class CacheUnavailable(Exception):
+    """Redis failed, or must not be believed just now."""
+
+
+def parse_redis_url(url: str) -> tuple[dict[str, Any], bool]:
+    """The client's options and whether it is a cluster. The ValueError never quotes the URL."""
+    scheme, separator, rest = url.partition("://")
+    is_cluster = scheme.endswith("+cluster")
+    try:
+        options: dict[str, Any] = dict(
+            parse_url(scheme.removesuffix("+cluster") + separator + rest)
+        )
+        pool: Any = ConnectionPool(**options)
+        pool.make_connection()  # which connects nothing, but checks each option
+    except (ValueError, TypeError, RedisError):
+        raise ValueError(
+            "must be a valid redis://, rediss://, unix:// or redis+cluster:// URL"
+        ) from None
+    if is_cluster and (options.get("db") or "path" in options):
+        raise ValueError("must be a host and port for a cluster, which has only database 0")
+    return options, is_cluster
+
+
+class RedisLink:
+    """`generation` moves on at each failure and each server not met before.
+
+    No call returns a reply across such a move, so whoever checked the cache in one generation
+    can rely on it for as long as that lasts.
+    """
+
+    def __init__(self, url: str) -> None:
+        self.generation = 0
+        self.breaker = Outage("Redis is unavailable; reading from SQL", "Redis is back")
+        self._options, self.is_cluster = parse_redis_url(url)
+        self._calls = asyncio.Semaphore(CONNECTIONS)
+        self._servers_met: set[str] = set()
+        self._known_nodes: list[tuple[str, Any]] = []
+        self._client = self._new_client()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with suppress(*_ERRORS):
+            async with asyncio.timeout(CONNECT_DEADLINE):
+                await self._client.aclose()
+
+    async def run(self, *command: Any) -> Any:
+        return await self._call(lambda: self._client.execute_command(*command))
+
+    async def run_by_slot(
+        self, items: Sequence[T], key: Callable[[T], bytes], command: Callable[[list[T]], Command]
+    ) -> list[tuple[list[T], Any]]:
+        """Runs `command` on all items, or once per Cluster slot. Pairs each group with its reply.
+
+        A script that cannot run, because its keys lie either side of a moving slot, replies None.
+        """
+        if not self.is_cluster:
+            group = list(items)
+            return [(group, await self.run(*command(group)))] if group else []
+        slots: dict[int, list[T]] = defaultdict(list)
+        for item in items:
+            slots[key_slot(key(item))].append(item)
+        groups = list(slots.values())
+        replies = []
+        for start in range(0, len(groups), COMMANDS_PER_PIPELINE):
+            commands = map(command, groups[start : start + COMMANDS_PER_PIPELINE])
+            replies += await self._run_pipeline(list(commands))
+        return list(zip(groups, replies, strict=True))
+
+    async def scan(self, pattern: bytes) -> AsyncIterator[list[bytes]]:
+        """The matching keys of every master, a page at a time."""
+        for target in self._masters():
+            cursor = 0
+            while True:
+                cursor, keys = await self._scan_page(target, cursor, pattern)
+                yield keys
+                if not cursor:
+                    break
+
+    async def count_keys(self) -> int:
+        return int(await self._call(self._client.dbsize))
+
+    async def identify(self, *, afresh: bool = False) -> str:
+        """The masters' run ids, which change whenever one restarts or is replaced."""
+        try:
+            async with Deadline(CONNECT_DEADLINE):
+                if isinstance(self._client, RedisCluster):
+                    await self._client.initialize()
+                    if afresh:
+                        await self._client.nodes_manager.initialize()
+                run_ids = [await self._run_id(target) for target in self._masters()]
+        except _ERRORS as error:
+            raise self._trip(error) from error
+        return ",".join(sorted(run_ids))
+
+    async def reconnect(self) -> None:
+        """Starts over: after a failure, neither the connections nor the cluster's map may hold."""
+        # A client that never got the map has no nodes, and the one in the URL may be the one lost.
+        if isinstance(self._client, RedisCluster) and (nodes := self._client.get_nodes()):
+            self._known_nodes = [(node.host, node.port) for node in nodes]
+        await self.__aexit__()
+        self._client = self._new_client()
+
+    async def _call(self, send: Callable[[], Awaitable[T]]) -> T:
+        generation = self.generation
+        # Queueing for a connection is this worker's own delay, so it is outside the deadline.
+        async with self._calls:
+            if self.generation == generation:
+                try:
+                    async with Deadline(DEADLINE):
+                        reply = await send()
+                except _ERRORS as error:
+                    raise self._trip(error) from error
+                if self.generation == generation:
+                    return reply
+        raise CacheUnavailable("Redis changed during the call")
+
+    def _trip(self, error: Exception) -> CacheUnavailable:
+        self.generation += 1
+        self.breaker.begin(one_line(error))
+        return CacheUnavailable(one_line(error))
+
+    async def _run_pipeline(self, commands: list[Command]) -> list[Any]:
+        async def send() -> list[Any]:
+            pipeline = self._client.pipeline()
+            for command in commands:
+                pipeline.execute_command(*command)
+            replies: list[Any] = await pipeline.execute(raise_on_error=False)
+            for index, reply in enumerate(replies):
+                if type(reply) is ClusterError and commands[index][0] == "EVAL":
+                    replies[index] = None
+                elif isinstance(reply, Exception):
+                    raise reply
+            return replies
+
+        return await self._call(send)
+
+    def _masters(self) -> list[dict[str, Any]]:
+        """The options that send a command to each."""
+        if isinstance(self._client, RedisCluster):
+            return [{"target_nodes": node} for node in self._client.get_primaries()]
+        return [{}]
+
+    async def _run_id(self, target: dict[str, Any]) -> str:
+        if (
+            self.is_cluster
+            and (await self._client.execute_command("ROLE", **target))[0] != b"master"
+        ):
+            raise ReadOnlyError("a master has become a replica")
+        return str((await self._client.info("server", **target))["run_id"])
+
+    async def _scan_page(
+        self, target: dict[str, Any], cursor: int, pattern: bytes
+    ) -> tuple[int, list[bytes]]:
+        after, keys = await self._call(lambda: self._client.scan(cursor, pattern, 1000, **target))
+        return (after[target["target_nodes"].name] if target else after), keys
+
+    async def _greet(self, connection: AbstractConnection) -> None:
+        # redis-py reconnects silently, perhaps to a server that woke from an old snapshot.
+        await connection.on_connect()
+        connection.pack_command = partial(_pack, connection)  # type: ignore[method-assign]
+        await connection.send_command("INFO", "server")
+        run_id = (await connection.read_response()).partition(b"run_id:")[2][:40]
+        if run_id not in self._servers_met:
+            self._servers_met.add(run_id)
+            self.generation += 1
+
+    def _new_client(self) -> Any:
+        options: dict[str, Any] = self._options | {
+            "protocol": 2,
+            "driver_info": None,
+            "retry": Retry(NoBackoff(), 0),
+            "socket_timeout": None,  # Deadline does this job
+            "socket_connect_timeout": None,
+            "max_connections": 4 * CONNECTIONS,
+        }
+        if not self.is_cluster:
+            return Redis.from_pool(ConnectionPool(**options, redis_connect_func=self._greet))
+
+        seed = (options.pop("host", "localhost"), options.pop("port", 6379))
+        addresses = list({seed, *self._known_nodes})
+        random.shuffle(addresses)  # so that one hung node cannot block every attempt
+        cluster = RedisCluster(
+            startup_nodes=[ClusterNode(*address) for address in addresses],
+            ssl=bool(options.pop("connection_class", None)),
+            **options,
+        )
+        cluster.RedisClusterRequestTTL = 4  # redirections; the default outlasts the deadline
+        # The constructor takes no hook, so it goes to the nodes it made and those it will make.
+        for each in (
+            cluster.connection_kwargs,
+            *(n.connection_kwargs for n in cluster.startup_nodes),
+        ):
+            each["redis_connect_func"] = self._greet
+        return cluster
+
+
+def _pack(connection: AbstractConnection, *command: Any) -> list[bytes]:
+    # redis-py looks each argument over in Python, which is slow for an MGET of many keys.
+    if command[0] == "MGET":
+        return [hiredis.pack_command(command)]
+    return type(connection).pack_command(connection, *command)

@@ -1,0 +1,89 @@
+"""Reading a cell as an instant. A ValueError says why it is none."""
+
+import re
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import Any
+
+from dateutil import parser
+
+from shopql.data.files.conventions import DAY_AND_MONTH, Conventions, evident_order
+from shopql.data.files.values import is_missing
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_CJK_DATE = str.maketrans("年月日", "-- ")
+_DOTTED_TIME = re.compile(r"(?<=\d[ T])\d\d?\.\d\d(\.\d\d)?(?![\d.])")  # 18.30
+_NO_TIME = "must be a date and time, such as 2024-01-31 18:30:00"
+
+
+def instant(conventions: Conventions, cell: Any) -> datetime | None:
+    try:
+        time = datetime.fromisoformat(cell) if cell[4] == "-" and cell[13:14] != "." else None
+    except (ValueError, TypeError, LookupError):
+        time = None
+    if time is None:
+        if is_missing(cell) or str(cell).startswith("0000-00-00"):  # MySQL's "no time"
+            return None
+        time = _spelt_otherwise(conventions, str(cell).strip())
+    if time.tzinfo is None:
+        time = datetime.combine(time, time.time(), conventions.zone)
+        if time.tzinfo is not UTC and time.utcoffset() != time.replace(fold=1).utcoffset():
+            raise ValueError(
+                "falls in a change of the clocks, so it needs an offset such as +01:00"
+            )
+    return time
+
+
+def _spelt_otherwise(conventions: Conventions, text: str) -> datetime:
+    if re.fullmatch(r"(19|20)\d\d(0\d|1[012])[0-3]\d(\d\d){1,2}", text):
+        raise ValueError("could be a date or a count since 1970; write it as 2024-01-31 18:30")
+    if re.fullmatch(r"[0-9]{12,13}", text):
+        return _EPOCH + timedelta(milliseconds=int(text))
+    if re.fullmatch(r"[0-9]{9,10}", text):
+        return _EPOCH + timedelta(seconds=int(text))
+    if len(text) > 100 or (re.fullmatch(r"[0-9.,]+", text) and not _is_compact_date(text)):
+        raise ValueError(_NO_TIME)
+
+    # dateutil reads GMT+8 as POSIX does, eight hours behind, which no one who writes it means.
+    text = re.sub(r"(?:GMT|UTC)(?=[+-])", "", text.translate(_CJK_DATE))
+    text = _DOTTED_TIME.sub(lambda time: time[0].replace(".", ":"), text)
+    day_first = _is_day_first(conventions, text)
+    try:
+        # It takes whatever is missing from the default, so two defaults show a partial date.
+        one, other = (
+            parser.parse(text, default=default, dayfirst=day_first, tzinfos=_zone_named)
+            for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
+        )
+    except (parser.ParserError, OverflowError):
+        raise ValueError(_NO_TIME) from None
+    if one != other:
+        raise ValueError("must have a year, a month and a day")
+    return one
+
+
+def _is_compact_date(text: str) -> bool:
+    return (text.isdigit() and len(text) in (8, 14)) or text.count(".") == 2
+
+
+def _is_day_first(conventions: Conventions, text: str) -> bool:
+    date = DAY_AND_MONTH.search(text)
+    if date is None:
+        return False
+    evident, stated = evident_order(date), conventions.stated_date_order
+    if not stated and date[2] == "-" and len(date[4]) == 2:
+        raise ValueError("may begin with its year; write that in full, or use --date-order")
+    if int(date[1]) == int(date[3]):
+        return False
+    if stated and evident and stated != evident:
+        raise ValueError(f"is not in the order of --date-order {stated}")
+    order = stated or evident or conventions.date_order
+    if order is None:
+        raise ValueError("is ambiguous; say which comes first with --date-order dmy or mdy")
+    return order == "dmy"
+
+
+def _zone_named(name: str | None, offset: int | None) -> tzinfo | None:
+    if offset is not None:
+        return timezone(timedelta(seconds=offset))
+    if name is not None:  # CST is both China's and Chicago's
+        raise ValueError(f"has the ambiguous zone {name}; use an offset, or none and --timezone")
+    return None

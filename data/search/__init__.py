@@ -1,0 +1,1 @@
+"""Finding shops by type, name and place."""

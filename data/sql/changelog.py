@@ -1,0 +1,126 @@
+"""The change log: which shops changed, in an order that a reader can follow without missing any.
+
+A change's position is larger than that of every change that was visible before it. SQLite has
+one writer at a time, so its row ids are such positions. The other two databases commit their ids
+out of order, so there a row gets its position from `_number` once it is visible.
+"""
+
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, delete, func, null, select, update
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from shopql.data.ids import MAX_ID
+from shopql.data.sql import triggers
+from shopql.data.sql.database import Database
+from shopql.data.sql.migrations import new_epoch
+from shopql.data.sql.tables import changes, log
+
+PAGE = 1000
+
+# Ordered so that PostgreSQL uses the index even when its statistics predate a bulk change.
+_UNNUMBERED = select(changes.c.id).where(changes.c.position.is_(None)).order_by(changes.c.position)
+
+
+@dataclass(frozen=True)
+class LogState:
+    epoch: str
+    """Changes whenever the log may have missed something, and differs between databases."""
+    head: int
+    pruned: int
+    """Changes up to this position may be gone."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    shop_ids: list[int]
+    types_changed: bool
+    position: int
+
+
+class ChangeLog:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._lane = database.upkeep
+        self._position: ColumnElement[int]
+        if database.dialect == "sqlite":
+            self._position = changes.c.id
+            last = select(func.coalesce(func.max(changes.c.id), log.c.pruned)).scalar_subquery()
+            self._state = select(log.c.epoch, last, log.c.pruned, null())
+        else:
+            self._position = changes.c.position
+            waiting = _UNNUMBERED.limit(1).scalar_subquery()
+            self._state = select(log.c.epoch, log.c.head, log.c.pruned, waiting)
+
+    async def state(self) -> LogState:
+        """Its head covers every change that was committed before this call."""
+        [(epoch, head, pruned, unnumbered)] = await self._database.read(self._lane, self._state)
+        more = unnumbered is not None
+        while more:
+            head, more = await self._database.write(self._lane, _number)
+        return LogState(epoch, head, pruned)
+
+    async def read(self, after: int, head: int) -> Changes:
+        """The next page of changes."""
+        query = select(self._position, changes.c.shop_id).order_by(self._position).limit(PAGE)
+        query = query.where(self._position > after, self._position <= head)
+        rows = await self._database.read(self._lane, query)
+        ids = {shop_id for _, shop_id in rows}
+        return Changes(
+            shop_ids=[int(i) for i in ids if i is not None and i <= MAX_ID],
+            types_changed=None in ids,
+            position=rows[-1][0] if len(rows) == PAGE else head,
+        )
+
+    async def has_triggers(self) -> bool:
+        dialect = self._database.dialect
+        rows = await self._database.read(self._lane, triggers.installed(dialect))
+        return triggers.required(dialect).keys() <= {name for (name,) in rows}
+
+    async def begin_epoch(self) -> None:
+        await self._database.write(self._lane, lambda connection: connection.execute(new_epoch()))
+
+    async def prune(self, keep_seconds: int, now: int) -> None:
+        """Deletes changes older than the longest `keep_seconds` that any server has asked for.
+
+        Rows carry no time. The head is marked, and a mark that is old enough is pruned up to.
+        """
+        head = (await self.state()).head
+
+        async def move_mark(connection: AsyncConnection) -> int:
+            longer = update(log).where(log.c.keep_seconds < keep_seconds)
+            await connection.execute(longer.values(keep_seconds=keep_seconds))
+            due = update(log).where(log.c.marked_at + log.c.keep_seconds < now)
+            await connection.execute(
+                due.ordered_values(  # MySQL assigns from left to right
+                    (log.c.pruned, log.c.marked_position),
+                    (log.c.marked_position, head),
+                    (log.c.marked_at, now),
+                )
+            )
+            return int((await connection.execute(select(log.c.pruned))).scalar_one())
+
+        pruned = await self._database.write(self._lane, move_mark)
+
+        async def delete_page(connection: AsyncConnection) -> bool:
+            old = select(self._position).where(self._position <= pruned).order_by(self._position)
+            last = await connection.scalar(old.offset(PAGE).limit(1))
+            await connection.execute(delete(changes).where(self._position <= (last or pruned)))
+            return last is not None
+
+        while await self._database.write(self._lane, delete_page):
+            pass
+
+
+async def _number(connection: AsyncConnection) -> tuple[int, bool]:
+    """Gives a page of visible rows their positions. Returns the head, and whether more wait."""
+    head = (await connection.execute(select(log.c.head).with_for_update())).scalar_one()
+    ids = (await connection.scalars(_UNNUMBERED.limit(PAGE))).all()
+    if ids:
+        shift = head + 1 - min(ids)
+        head = max(ids) + shift
+        # By id, so that no row of a transaction that is still open is waited for.
+        numbering = update(changes).where(changes.c.id.in_(ids))
+        await connection.execute(numbering.values(position=changes.c.id + shift))
+        await connection.execute(update(log).values(head=head))
+    return head, len(ids) == PAGE

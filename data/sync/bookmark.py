@@ -1,0 +1,108 @@
+"""How far into the change log a cache has been invalidated, and bringing it further.
+
+The bookmark lives in the cache itself, so each cache has its own, and a flush or an old snapshot
+takes it back along with the shops.
+"""
+
+from dataclasses import dataclass
+
+from shopql.data.cache.link import CacheUnavailable
+from shopql.data.cache.shop_cache import ShopCache
+from shopql.data.sql.changelog import ChangeLog, LogState
+
+SWEEP_PAST = 10_000  # pending changes, if they also outnumber the keys in Redis
+
+# Under one owner the numbers only grow. Another takes over only from the one that it saw.
+_ADVANCE = """
+local owner, position, head = unpack(redis.call('HMGET', KEYS[1], 'owner', 'position', 'head'))
+local function larger(a, b) return tonumber(a) > tonumber(b) and a or b end
+if owner == ARGV[1] then
+  position, head = larger(position, ARGV[2]), larger(head, ARGV[3])
+elseif (owner or '') == ARGV[4] then
+  owner, position, head = ARGV[1], ARGV[2], ARGV[3]
+else
+  return {owner, position, head}
+end
+redis.call('HSET', KEYS[1], 'owner', owner, 'position', position, 'head', head)
+return {owner, position, head}
+"""
+
+
+@dataclass(frozen=True)
+class Mark:
+    owner: str
+    """The log's epoch and the masters' run ids. Under any others the numbers mean nothing."""
+    position: int
+    head: int
+    """The newest change known of; more than `position` during a replay."""
+
+    @property
+    def epoch(self) -> str:
+        return self.owner.partition(" ")[0]
+
+
+class Bookmark:
+    def __init__(self, cache: ShopCache, log: ChangeLog) -> None:
+        self._cache = cache
+        self._link = cache.link
+        self._log = log
+        self._key = f"relay:{{{cache.settings.prefix}}}"
+
+    async def read(self) -> Mark:
+        return _mark(await self._link.run("HMGET", self._key, "owner", "position", "head"))
+
+    async def catch_up(self, state: LogState, servers: str) -> None:
+        """Invalidates every shop that changed up to the head of `state`."""
+        owner = f"{state.epoch} {servers}"
+        mark = await self.read()
+        if mark.owner != owner or mark.position > state.head:
+            await self._check_view(state, servers, mark, owner)
+
+        if await self._must_sweep(mark, owner, state):
+            await self._cache.invalidate_all()
+            mark = await self._advance(mark, Mark(owner, state.head, state.head))
+        elif mark.owner != owner:
+            # Whatever is cached is younger than the oldest change kept, so those suffice.
+            mark = await self._advance(mark, Mark(owner, state.pruned, state.head))
+
+        while mark.position < state.head:
+            changes = await self._log.read(mark.position, state.head)
+            await self._cache.invalidate(changes.shop_ids)
+            mark = await self._advance(mark, Mark(owner, changes.position, state.head))
+
+    async def prove_writable(self) -> None:
+        """A full or read-only Redis answers reads, but refuses this."""
+        keys = [b"relay:{%d}" % n for n in range(64)]  # enough slots to try each master
+        await self._link.run_by_slot(keys, bytes, lambda group: ("SET", group[0], "", "PX", 1))
+
+    async def _check_view(self, state: LogState, servers: str, mark: Mark, owner: str) -> None:
+        """Raises if it is this worker's view that is out of date, and not the bookmark.
+
+        A bookmark past the log's end means a restored backup, for which this begins a new epoch.
+        """
+        fresh = await self._log.state()
+        if fresh.epoch != state.epoch:
+            raise CacheUnavailable("the log began a new epoch")
+        if mark.epoch == fresh.epoch and mark.position > fresh.head:
+            await self._log.begin_epoch()
+            raise CacheUnavailable("the database went back in time")
+        if mark.owner != owner and await self._link.identify(afresh=True) != servers:
+            raise CacheUnavailable("the masters changed")
+
+    async def _must_sweep(self, mark: Mark, owner: str, state: LogState) -> bool:
+        if mark.owner and (mark.epoch != state.epoch or mark.position < state.pruned):
+            return True  # the log cannot tell what changed
+        pending = state.head - (mark.position if mark.owner == owner else state.pruned)
+        return pending > SWEEP_PAST and pending > await self._link.count_keys()
+
+    async def _advance(self, seen: Mark, new: Mark) -> Mark:
+        arguments = (new.owner, new.position, new.head, seen.owner)
+        mark = _mark(await self._link.run("EVAL", _ADVANCE, 1, self._key, *arguments))
+        if mark.owner != new.owner:
+            raise CacheUnavailable("the bookmark was replaced")
+        return mark
+
+
+def _mark(reply: list[bytes | None]) -> Mark:
+    owner, position, head = reply
+    return Mark((owner or b"").decode(), int(position or 0), int(head or 0))

@@ -1,0 +1,69 @@
+"""The ids that exist, and perhaps some that no longer do. It never lacks one that was logged."""
+
+import asyncio
+import logging
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterable
+
+from shopql.data.errors import Unavailable
+from shopql.data.sql.store import Store
+
+MAX_ADDED = 200_000  # past this, a new scan takes less memory
+MAX_GONE = 1000  # deleted ids asked for, before a new scan drops them
+RETRY_SECONDS = 1.0
+
+logger = logging.getLogger("shopql")
+
+
+class IdSet:
+    """A sorted scan of the table, at 8 bytes an id however sparse, plus the log since then."""
+
+    def __init__(self, store: Store) -> None:
+        self.ready = False
+        self._store = store
+        self._scanned = array("q")
+        self._added: set[int] = set()
+        self._gone = 0
+        self._scan: asyncio.Task[None] | None = None
+
+    def __contains__(self, shop_id: int) -> bool:
+        index = bisect_left(self._scanned, shop_id)
+        scanned = index < len(self._scanned) and self._scanned[index] == shop_id
+        return scanned or shop_id in self._added
+
+    def learn(self) -> None:
+        """Starts the scan in the background, unless it was started before."""
+        if self._scan is None:
+            self._scan = asyncio.create_task(self._run_scan())
+
+    def add(self, ids: Iterable[int]) -> None:
+        # Before a scan starts there is nothing to keep: it will see these rows itself.
+        if self._scan is not None:
+            self._added.update(shop_id for shop_id in ids if shop_id not in self)
+            if len(self._added) > MAX_ADDED:
+                self.forget()
+
+    def note_absent(self, ids: Iterable[int]) -> None:
+        """None can simply be removed, as it may have been created again since SQL was asked."""
+        if self.ready:
+            self._gone += sum(shop_id in self for shop_id in ids)
+            if self._gone > MAX_GONE:
+                self.forget()
+
+    def forget(self) -> None:
+        if self._scan is not None:
+            self._scan.cancel()
+        self.ready, self._gone = False, 0
+        self._scanned, self._added, self._scan = array("q"), set(), None
+
+    async def _run_scan(self) -> None:
+        try:
+            async for page in self._store.scan_ids():
+                self._scanned.extend(page)
+            self.ready = True
+        except Exception as error:
+            if not isinstance(error, Unavailable):
+                logger.exception("The scan of ids failed")
+            await asyncio.sleep(RETRY_SECONDS)
+            self.forget()

@@ -1,0 +1,111 @@
+"""Carries each poll of the change log to Redis, and so knows when Redis can be believed."""
+
+import asyncio
+import math
+from contextlib import suppress
+from time import monotonic
+
+from shopql.data.cache.link import CacheUnavailable, RedisLink
+from shopql.data.errors import Unavailable
+from shopql.data.freshness import FRESH_SECONDS
+from shopql.data.sql.database import Database
+from shopql.data.sync.bookmark import Bookmark
+from shopql.data.sync.follower import POLL_SECONDS, Follower, Poll
+from shopql.data.util.notifier import Notifier
+
+RECONNECT_SECONDS = 0.5
+GRACE_SECONDS = 0.15
+
+
+class Invalidator:
+    def __init__(
+        self, database: Database, follower: Follower, link: RedisLink, bookmark: Bookmark
+    ) -> None:
+        self._database = database
+        self._follower = follower
+        self._link = link
+        self._bookmark = bookmark
+        self._relayed = Notifier()
+        self._grace_ends: float | None = None
+        # What the last complete pass established: Redis, on these servers and in this generation
+        # of the link, holds nothing that changed before this time.
+        self._clean_from = -math.inf
+        self._servers = ""
+        self._generation = -1
+
+    @property
+    def trusted(self) -> bool:
+        """The one rule of trust, for Redis and the id set alike."""
+        poll = self._follower.latest
+        if poll is None or self._generation != self._link.generation:
+            return False
+        # Without the database nothing newer can be learnt, so the clock stops at the last poll.
+        now = poll.begun if self._database.outage.active else monotonic()
+        return now < self._clean_from + FRESH_SECONDS
+
+    @property
+    def lag(self) -> float:
+        return monotonic() - self._clean_from
+
+    async def require_trust(self) -> None:
+        if self.trusted:
+            return
+        # A worker that was held up is only one poll away, which is cheaper than SQL for all.
+        if not self._link.breaker.active:
+            self._grace_ends = self._grace_ends or monotonic() + GRACE_SECONDS
+            if await self._relayed.wait_until(lambda: self.trusted, self._grace_ends - monotonic()):
+                return
+        raise CacheUnavailable("the relay is behind")
+
+    async def publish(self) -> bool:
+        """Waits until all that is committed now has been relayed, or for a second. Says which."""
+        committed = monotonic()
+        self._follower.hurry()
+        # If Redis cannot be reached in time, every worker's own trust has run out by then.
+        while (
+            self._clean_from < committed and (left := committed + FRESH_SECONDS - monotonic()) > 0
+        ):
+            await self._relayed.wait_until(lambda: self._clean_from >= committed, left)
+        return self._clean_from >= committed
+
+    async def follower_caught_up(self) -> bool:
+        """Whether this worker has read the log as far as any write acknowledged before now."""
+        mark = await self._bookmark.read()
+        reached = await self._follower.polled.wait_until(
+            lambda: self._follower.has_reached(mark.epoch, mark.head), 3 * POLL_SECONDS
+        )
+        # Without the database, shops may be being added that no log tells of.
+        return reached and self.trusted and not self._database.outage.active
+
+    async def run(self) -> None:
+        while True:
+            poll = self._follower.latest
+            # After a failure trust runs out by itself; the breaker or the follower has said why.
+            with suppress(CacheUnavailable, Unavailable):
+                await self._pass(poll)
+            if self._link.breaker.active:
+                await asyncio.sleep(RECONNECT_SECONDS)
+                await self._link.reconnect()
+            else:
+                await self._next_poll(poll)
+
+    async def _next_poll(self, last: Poll | None) -> None:
+        # Redis is checked now and then even when no poll succeeds.
+        await self._follower.polled.wait_until(lambda: self._follower.latest is not last, 0.5)
+
+    async def _pass(self, poll: Poll | None) -> None:
+        servers = await self._link.identify()
+        # Taken first and stored last: should the link move on meanwhile, this pass is void.
+        generation = self._link.generation
+        if self._link.breaker.active:
+            await self._bookmark.prove_writable()
+            self._link.breaker.end()
+        if servers != self._servers:
+            self._clean_from = -math.inf
+        if poll is not None and poll.begun > self._clean_from:
+            await self._bookmark.catch_up(poll.log, servers)
+            self._clean_from, self._servers = poll.begun, servers
+        self._generation = generation
+        if self.trusted:
+            self._grace_ends = None
+        self._relayed.notify()

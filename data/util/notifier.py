@@ -1,0 +1,24 @@
+"""Waiting until a condition holds, without asking again and again."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+
+class Notifier:
+    """Whoever changes some state calls `notify`, and those who wait then look at it again."""
+
+    def __init__(self) -> None:
+        self._next = asyncio.Event()
+
+    def notify(self) -> None:
+        self._next.set()
+        self._next = asyncio.Event()
+
+    async def wait_until(self, condition: Callable[[], bool], seconds: float) -> bool:
+        """Waits for at most `seconds`, and returns whether `condition` holds by then."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not condition():
+                    await self._next.wait()
+        return condition()

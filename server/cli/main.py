@@ -1,0 +1,119 @@
+"""The `shopql` command."""
+
+import argparse
+import asyncio
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+from urllib.parse import urlsplit
+
+from shopql.data.errors import ShopqlError
+from shopql.data.ids import ID_RULE, parse_id
+from shopql.server.settings import Settings
+
+_SETTING_FLAGS = {name: f.description for name, f in Settings.model_fields.items() if f.description}
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        sys.exit(_run(_parser().parse_args()))
+    except ShopqlError as error:
+        sys.exit(f"shopql: {error}")
+    except OSError as error:
+        sys.exit(f"shopql: {error.filename or 'error'}: {error.strerror or error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _run(args: argparse.Namespace) -> int:
+    # Each command imports its own code, which keeps the rest out of a server's memory.
+    if args.command == "schema":
+        from shopql.schema import schema
+
+        print(schema)
+        return 0
+
+    flags = {name: value for name, value in vars(args).items() if name in _SETTING_FLAGS}
+    settings = Settings.load(**flags)
+    if args.command == "serve":
+        from shopql.server.cli.serve import serve
+
+        serve(settings, args.host, args.port, args.workers, args.cors_origin, args.demo)
+        return 0
+
+    from shopql.server.cli import commands
+
+    if args.command == "migrate":
+        return asyncio.run(commands.migrate(settings))
+    if args.command == "check":
+        return asyncio.run(commands.check(settings, args.ids, repair=args.repair))
+    return asyncio.run(commands.import_file(settings, args))
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="shopql", description="A GraphQL server for a shop catalogue.")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> Callable[..., argparse.Action]:
+        each = commands.add_parser(name, help=summary, description=summary)
+        settings = each.add_argument_group("settings (also SHOPQL_<NAME> in the environment)")
+        for setting, description in _SETTING_FLAGS.items():
+            flag = "--" + setting.replace("_", "-")
+            settings.add_argument(flag, help=description, default=argparse.SUPPRESS)
+        return each.add_argument
+
+    add = command("serve", "Serve /graphql, /healthz and /metrics.")
+    add("--host", default="127.0.0.1", help="address to listen on (127.0.0.1)")
+    add("--port", type=_number(0, 65535), default=8000, help="port to listen on (8000)")
+    add("--workers", type=_number(1, 1024), default=1, help="worker processes (1)")
+    add("--cors-origin", type=_origin, action="append", default=[], help="may call; repeatable")
+    add("--demo", action="store_true", help="serve invented shops, until real ones are imported")
+
+    add = command("import", "Load shops from CSV, JSON, JSON Lines or GeoJSON: all, or none.")
+    add("file", type=Path)
+    add("--types", action="store_true", help="the file holds shop types")
+    add("--map", action="append", default=[], metavar="FIELD=COLUMN", help="repeatable")
+    add("--timezone", default="UTC", metavar="ZONE", help="of times that have none (UTC)")
+    add("--encoding", default="utf-8", help="of the file (utf-8)")
+    add("--date-order", choices=["dmy", "mdy"], help="for dates such as 01/02/2024")
+    add("--decimal", choices=[".", ","], metavar="MARK", help=". or , for numbers such as 1,234")
+    add("--skip-bad", action="store_true", help="load the good rows, and list the others")
+
+    command("migrate", "Create or upgrade the tables, the change log and its triggers.")
+
+    add = command("check", "Compare the cache with the database. Exits with 1 if they differ.")
+    add("ids", nargs="*", type=_shop_id, metavar="ID", help="show just these entries")
+    add("--repair", action="store_true", help="remove the entries that differ")
+
+    commands.add_parser("schema", help="Print the GraphQL schema.")
+    return parser
+
+
+def _number(low: int, high: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        number = parse_id(text)
+        if number is None or not low <= number <= high:
+            raise argparse.ArgumentTypeError(f"must be from {low} to {high}, but is {text!r}")
+        return number
+
+    return parse
+
+
+def _shop_id(text: str) -> int:
+    if (shop_id := parse_id(text)) is None:
+        raise argparse.ArgumentTypeError(f"{ID_RULE}, but is {text!r}")
+    return shop_id
+
+
+def _origin(text: str) -> str:
+    url = urlsplit(text)
+    if text != "*" and not (url.scheme and url.netloc and url.path in ("", "/")):
+        raise argparse.ArgumentTypeError(f"must be like https://shop.example, but is {text!r}")
+    return text.rstrip("/").lower()  # as a browser sends it

@@ -1,0 +1,126 @@
+"""GraphQL over HTTP. It speaks plain ASGI: Starlette's request objects cost as much as a query."""
+
+import asyncio
+import gzip
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from shopql.server.errors import Refusal, describe
+from shopql.server.http.negotiation import GRAPHQL_JSON, JSON, accepts, is_json, media_type_for
+from shopql.server.operations import Operations, Params
+
+MAX_BODY_BYTES = 2**20
+GZIP_FROM_BYTES = 1024
+GZIP_IN_THREAD_FROM_BYTES = 2**17
+
+Headers = dict[bytes, bytes]
+
+_decode_body = msgspec.json.Decoder(Params | list[msgspec.Raw]).decode
+_encode = msgspec.json.Encoder().encode
+
+
+class GraphQLTransport:
+    """Answers the API's requests to /graphql, and passes every other request to `pages`."""
+
+    def __init__(
+        self,
+        operations: Operations,
+        new_context: Callable[[bytes], Any],
+        observe_seconds: Callable[[float], None],
+        pages: ASGIApp,
+    ) -> None:
+        self._operations = operations
+        self._new_context = new_context
+        self._observe_seconds = observe_seconds
+        self._pages = pages
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("path") not in ("/graphql", "/graphql/") or _wants_page(scope):
+            return await self._pages(scope, receive, send)
+
+        begun = perf_counter()
+        headers: Headers = dict(scope["headers"])
+        # Plain JSON unless it is one operation: Apollo misreads a refused batch of the other type.
+        status, media_type = 200, JSON
+        context = self._new_context(headers.get(b"authorization", b""))
+        is_post = scope["method"] == "POST"
+        try:
+            request = await _read_body(headers, receive) if is_post else _read_url(scope)
+            if isinstance(request, Params):
+                media_type = media_type_for(headers.get(b"accept", b""))
+                reply = await self._operations.answer(request, context, may_mutate=is_post)
+                if media_type is GRAPHQL_JSON and "data" not in reply:
+                    status = 400
+                body = _encode(reply)
+            else:
+                body = _encode(await self._operations.answer_batch(request, context))
+        except Refusal as refusal:
+            status, body = refusal.status, _encode(refusal.reply)
+        except Exception as error:
+            status, body = 500, _encode({"errors": [describe(error)]})
+
+        sent = [(b"content-type", media_type)]
+        if not is_post:
+            sent.append((b"cache-control", b"no-store"))
+        if status == 405:
+            sent.append((b"allow", b"POST" if scope["method"] == "GET" else b"GET, POST"))
+        if len(body) >= GZIP_FROM_BYTES and accepts(headers.get(b"accept-encoding", b""), b"gzip"):
+            body = await _gzip(body)
+            sent += [(b"content-encoding", b"gzip"), (b"vary", b"accept-encoding")]
+        sent.append((b"content-length", b"%d" % len(body)))
+        await send({"type": "http.response.start", "status": status, "headers": sent})
+        await send({"type": "http.response.body", "body": body})
+        self._observe_seconds(perf_counter() - begun)
+        return None
+
+
+def _wants_page(scope: Scope) -> bool:
+    if scope["method"] not in ("GET", "HEAD"):
+        return False
+    fields = dict(parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True))
+    accept = dict(scope["headers"]).get(b"accept", b"")
+    only_json = b"json" in accept and b"html" not in accept
+    return not ("query" in fields or "extensions" in fields or only_json)
+
+
+async def _read_body(headers: Headers, receive: Receive) -> Params | list[msgspec.Raw]:
+    # Any other type is one that a foreign page could make a browser send unasked.
+    if not is_json(headers.get(b"content-type", b"")):
+        raise Refusal(415, "A POST must have the Content-Type application/json, in UTF-8.")
+    stated, received, parts = int(headers.get(b"content-length", 0)), 0, []
+    while stated <= MAX_BODY_BYTES and received <= MAX_BODY_BYTES:
+        message = await receive()
+        parts.append(message.get("body", b""))
+        received += len(parts[-1])
+        if not message.get("more_body"):
+            break
+    if max(stated, received) > MAX_BODY_BYTES:
+        raise Refusal(413, "A request body may be at most 1 MiB.", "LIMIT_EXCEEDED")
+    try:
+        request: Params | list[msgspec.Raw] = _decode_body(b"".join(parts))
+    except (ValueError, RecursionError) as error:
+        raise Refusal(400, f"The body is not a GraphQL request: {error}") from None
+    return request
+
+
+def _read_url(scope: Scope) -> Params:
+    if scope["method"] != "GET":
+        raise Refusal(405, "GraphQL is sent by GET or POST.")
+    try:
+        fields: dict[str, Any] = dict(parse_qsl(scope["query_string"].decode(), errors="strict"))
+        for name in fields.keys() & {"variables", "extensions"}:
+            fields[name] = msgspec.json.decode(fields[name])
+        return msgspec.convert(fields, Params)
+    except (ValueError, RecursionError) as error:
+        raise Refusal(400, f"The URL is not a GraphQL request: {error}") from None
+
+
+async def _gzip(body: bytes) -> bytes:
+    if len(body) < GZIP_IN_THREAD_FROM_BYTES:
+        return gzip.compress(body, 1, mtime=0)
+    return await asyncio.to_thread(gzip.compress, body, 1, mtime=0)

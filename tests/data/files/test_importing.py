@@ -1,0 +1,255 @@
+import json
+import signal
+import subprocess
+
+import pytest
+
+from shopql.data.errors import ShopqlError
+from shopql.data.files.importing import Options, import_file
+from shopql.data.records import Shop
+from shopql.data.sql.store import Store
+from support.processes import eventually
+from support.shopql_server import SHOPQL, environment, run_shopql
+
+sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
+
+BIG = 2**53 + 1
+TIME = 1640167839000  # 2021-12-22 10:10:39 UTC
+EXPECTED = Shop(
+    BIG, "null", None, "a,b", "NA", "1; 2", -12.5, 55.25, None, 4215, 0, 0, None, TIME, TIME
+)
+HEADER = "id,name,images,area,address,x,y,avg_price,sold,create_time,update_time"
+ROW = f'{BIG},null,"a,b",NA,"1; 2",-12.5,55.25,,4215,2021-12-22 10:10:39,2021-12-22T10:10:39Z'
+CLEAN = f"{HEADER}\n{ROW}\n"
+AS_JSON = {
+    "id": BIG,
+    "name": "null",
+    "images": ["a", "b"],
+    "area": "NA",
+    "address": "1; 2",
+    "avgPrice": None,
+    "sold": 4215.0,
+    "createTime": TIME,
+    "updateTime": "2021-12-22T18:10:39+08:00",
+}
+PLACED = json.dumps(AS_JSON | {"lng": -12.5, "lat": "55.25"})
+POINT = {"type": "Point", "coordinates": [-12.5, 55.25, 9]}
+FEATURE = {"type": "Feature", "id": 0, "properties": AS_JSON | {"lon": 1}, "geometry": POINT}
+
+
+def with_time(spelling):
+    return CLEAN.replace("2021-12-22 10:10:39", f'"{spelling}"')
+
+
+SAME_SHOP = {
+    "clean.csv": CLEAN,
+    "windows.csv": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old-mac.csv": CLEAN.replace("\n", "\r"),
+    "titled.csv": f'Our shops, by name\n"exported today"\n\n{HEADER}\n\n,,,\n{ROW}\n{HEADER}\n \n',
+    "trailing-commas.csv": f"{HEADER},,\n{ROW},,",
+    "padded.csv": CLEAN.replace(",", ", ").replace("a, b", "a,b"),
+    "semicolons.csv": "sep=;\n"
+    + HEADER.replace(",", ";")
+    + f'\n{BIG};null;a,b;NA;"1; 2";-12,5;55,25;NULL;4.215;22.12.2021 10:10:39;22.12.21 10:10:39',
+    "tabs.txt": CLEAN.replace(",", "\t").replace("a\tb", "a,b"),
+    "other-names.csv": "Shop ID,NAME,Images,Area,Address,Longitude,LAT,Avg Price,Sold,created_at,"
+    + f"updateTime\n{ROW}",
+    "numbers.csv": CLEAN.replace(",,4215", ',N/A,"4,215"').replace("-12.5", "\u22121.25e1"),
+    "floats.csv": CLEAN.replace("4215", "4215.0").replace(str(BIG), f"{BIG}.0"),
+    "json-images.csv": CLEAN.replace('"a,b"', '"[""a"", ""b""]"'),
+    "us-time.csv": with_time("12/22/2021 10:10:39 AM"),
+    "worded-time.csv": with_time("Wed, 22 Dec 2021 18:10:39 GMT+0800"),
+    "chinese-time.csv": with_time("2021年12月22日 10:10:39"),
+    "slashed-time.csv": with_time("2021/12/22 10:10:39"),
+    "spaced-time.csv": with_time("22. 12. 2021 10.10.39"),
+    "wrapped-header.csv": CLEAN.replace("id,", '"Shop\nID",', 1),
+    "spaced-images.csv": CLEAN.replace("a,b", "a, b"),
+    "epoch-time.csv": with_time(TIME // 1000),
+    "array.json": f"[{PLACED}]",
+    "wrapped.json": f'{{"errors": [], "count": 1, "shops": [\n{PLACED}]}}',
+    "one.json": PLACED,
+    "lines.jsonl": f"\n{PLACED}\r\n\n",
+    "points.geojson": json.dumps({"type": "FeatureCollection", "features": [FEATURE]}, indent=1),
+}
+
+
+@pytest.fixture
+def load(database, tmp_path):
+    async def load(content, name="shops.csv", on_skip=print, **options):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return await import_file(database, path, Options(**options), on_skip)
+
+    return load
+
+
+@sqlite_only
+@pytest.mark.parametrize("name", SAME_SHOP)
+async def test_a_file_as_people_save_it_loads_like_a_clean_one(load, database, name):
+    assert (await load(SAME_SHOP[name], name)).added == 1
+    assert await Store(database).read([BIG]) == {BIG: EXPECTED}
+
+
+async def test_every_database_holds_the_same_values(load, database):
+    await load(CLEAN.replace("10:10:39,", "18:10:39,"), timezone="Asia/Shanghai")
+    assert await Store(database).read([BIG]) == {BIG: EXPECTED}
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("name,sold\na,1\n\nb,many", {}, "line 4, column 'sold', value 'many': it must be a whole"),
+        ('name,sold\n"a\nb",1\n,2', {}, "line 4, column 'name', value '': it must be given"),
+        (
+            "id,name\n7,a\n007,b",
+            {},
+            "line 3, column 'id', value '007': an earlier row has the same",
+        ),
+        ("id,sold\n7,1", {}, "line 2: name must be given"),
+        ("name,sold\na,1.5", {}, "value '1.5': it must be a whole number"),
+        ("id,name\n1.2E+17,a", {}, "value '1.2E+17': it must be a whole number"),
+        (f"id,name\n{2**63},a", {}, "it must be from"),
+        ("name,score\na,51", {}, "it must be from 0 to 50"),
+        ("name,x\na,inf", {}, "it must be a number"),
+        ("name,sold\na,1.000", {}, "--decimal"),
+        ("name,sold\na,1.234", {"decimal": "."}, "it must be a whole number"),
+        ("name,createTime\na,01/02/2024", {}, "--date-order"),
+        ("name,createTime\na,13/02/2024", {"date_order": "mdy"}, "--date-order mdy"),
+        ("name,createTime\na,March 2024", {}, "a year, a month and a day"),
+        ("name,createTime\na,44552.75", {}, "must be a date and time"),
+        ("name,createTime\na,2024-01-31 10:00 CST", {}, "ambiguous zone CST"),
+        ("name,createTime\na,2024-10-27 02:30", {"timezone": "Europe/Berlin"}, "needs an offset"),
+        ("name,area\na,b,c", {}, "line 2: the row has 3 cells, but the header has 2"),
+        ("name,area\na", {}, "line 2: the row has 1 cells"),
+        ('name,area\na,b\nc,"d\ne,f', {"skip_bad": True}, "line 3: the CSV is malformed"),
+        ("name\n茶".encode("gb18030"), {}, "--encoding"),
+        ("name\na".encode("utf-16"), {}, "--encoding"),
+        ("title,area\na,b", {}, "--map name=COLUMN"),
+        ("name,lon,lng\na,1,2", {}, "could both be x"),
+        ("name\na", {"mapping": ["area=Place"]}, "no such column, only 'name'"),
+        ("name\na", {"mapping": ["colour=name"]}, "FIELD=COLUMN"),
+        ("name\na", {"timezone": "Mars"}, "--timezone Mars is unknown"),
+        ("name\na", {"encoding": "base64"}, "--encoding base64 is unknown"),
+        ("", {}, "empty"),
+        ("id,name,icon,sort\n1,Tea,a.png,1", {}, "add --types"),
+        ("name,address,,\na,1 Main St,Springfield,", {}, "the row has 4 cells"),
+        ("name,createTime\na,202401311830", {}, "a date or a count"),
+        ("name,createTime\na,24-01-31", {}, "may begin with its year"),
+        ('{"name": "a", "reviews": [{"name": "b"}]}', {}, "'reviews' or the object itself"),
+        ('[{"name": "a", "sold": 1e9999999}]', {}, "must be a whole number"),
+        ('[{"name": "a"},\n {"name": "a"},\n {"name": true}]', {}, "line 3, column 'name'"),
+        ('[{"name": "a", "images": ["b,c"]}]', {}, "must not hold a comma"),
+        ('[{"name": "a"},\n{"x": NaN}]', {}, "on line 2 at 'NaN}]'"),
+        ('{"name": "a"}\n{"name": ', {}, "line 2"),
+        (json.dumps(FEATURE | {"geometry": {"type": "Polygon"}}), {}, "not a point"),
+    ],
+)
+async def test_a_fault_stops_the_import_and_names_its_cause(load, sql, content, options, message):
+    with pytest.raises(ShopqlError) as error:
+        await load(content, "shops", **options)
+    assert message in str(error.value)
+    assert sql("SELECT count(*) FROM tb_shop") == [(0,)]
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    ("content", "options", "column", "value"),
+    [
+        ("name,sold\na,1.000", {"decimal": ","}, "sold", 1000),
+        ("name,sold\na,1.000", {"decimal": "."}, "sold", 1),
+        ("name,createTime\na,01/02/2024", {"date_order": "mdy"}, "date(create_time)", "2024-01-02"),
+        ("name,createTime\na,01/02/2024\nb,13/02/2024", {}, "date(create_time)", "2024-02-01"),
+        ("name\n茶".encode("gb18030"), {"encoding": "gb18030"}, "name", "茶"),
+        ("name,createTime\na,3. 2. 2024", {}, "date(create_time)", "2024-02-03"),
+        ("name,createTime\na,02.03.2024\nb,01.31.2024", {}, "date(create_time)", "2024-02-03"),
+        ("name,createTime\na,2024-02-03 10.30", {}, "time(create_time)", "10:30:00"),
+        ("id,name\nnode/7,a", {"mapping": ["id="]}, "name", "a"),
+        ("name,title\na,b", {"mapping": ["name=Title"]}, "name", "b"),
+        ("name,area\n 007 ,b", {}, "name", " 007 "),
+    ],
+)
+async def test_a_flag_or_another_row_settles_what_is_ambiguous(
+    load, sql, content, options, column, value
+):
+    await load(content, **options)
+    assert sql(f"SELECT {column} FROM tb_shop WHERE id = 1") == [(value,)]
+
+
+async def test_a_row_with_an_id_updates_just_the_files_columns(load, sql):
+    await load("id,name,area,sold\n1,a,here,5\n2,b,there,6")
+    summary = await load("id,area,colour\n1,moved,red\n2,,blue")
+    assert (summary.added, summary.updated, summary.ignored_columns) == (0, 2, ["colour"])
+    rows = sql("SELECT name, area, sold FROM tb_shop ORDER BY id")
+    assert rows == [("a", "moved", 5), ("b", None, 6)]
+
+
+async def test_a_row_without_an_id_never_takes_that_of_a_later_row(load, sql, database):
+    filler = "".join(f"{i},filler\n" for i in range(2, 1500))
+    summary = await load(f"id,name\n,without\n{filler}1,one\n1500,last")
+    assert (summary.added, summary.updated) == (1501, 0)
+    assert sql("SELECT id FROM tb_shop WHERE name = 'without'")[0][0] > 1500
+    assert (await Store(database).create({"name": "next"})).id > 1501
+
+
+async def test_type_names_are_looked_up_and_new_ones_created(load, sql):
+    await load("id,name,sort\n7,Tea,1", types=True)
+    summary = await load("name,type\na,Tea\nb,Cake\nc,Cake\nd,\n,Unused", skip_bad=True)
+    assert (summary.added, summary.skipped, summary.new_types) == (4, 1, 1)
+    assert sql("SELECT id, name FROM tb_shop_type ORDER BY id") == [(7, "Tea"), (8, "Cake")]
+    assert sql("SELECT type_id FROM tb_shop ORDER BY name") == [(7,), (8,), (8,), (None,)]
+
+
+async def test_a_new_type_takes_no_id_that_a_shop_points_at(load, sql):
+    await load("name,typeId\na,1")
+    await load("name,type\nb,Tea\nc,Cake")
+    assert sql("SELECT id, name FROM tb_shop_type ORDER BY id") == [(2, "Tea"), (3, "Cake")]
+
+
+async def test_a_late_fault_undoes_everything_unless_it_is_skipped(load, sql):
+    sql("CREATE UNIQUE INDEX own_rule ON tb_shop (sold)")
+    content = "name,type,sold\n" + "".join(f"a,Tea,{n}\n" for n in range(2500)) + "b,Tea,7\n"
+    with pytest.raises(ShopqlError, match="line 2502"):
+        await load(content)
+    assert sql("SELECT count(*) FROM tb_shop") == sql("SELECT count(*) FROM tb_shop_type") == [(0,)]
+    skipped = []
+    assert (await load(content, on_skip=skipped.append, skip_bad=True)).added == 2500
+    assert [str(bad)[:10] for bad in skipped] == ["line 2502:"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_import_leaves_nothing_and_reads_go_on_meanwhile(
+    sql, worker, tmp_path, number
+):
+    sql.add_shops([1])
+    server = worker()
+    rows = "".join(f"{i},new\n" for i in range(2, 1_000_000))
+    (tmp_path / "shops.csv").write_text(
+        f"id,name\n1,new\n{rows[:20000].rpartition('new')[0]}\n{rows}"
+    )
+    command = [SHOPQL, "import", "shops.csv", "--skip-bad"]
+    settings = environment(database_url=sql.url) | {"PYTHONUNBUFFERED": "1"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, cwd=tmp_path, env=settings, text=True, **pipes) as importing:
+        assert importing.stdout.readline().startswith("Skipped")  # so some rows are written
+        assert server.names_of([1, 2]) == ["old", None]
+        importing.send_signal(number)
+        assert "Traceback" not in importing.communicate()[1]
+    assert importing.returncode in (130, -9)
+    eventually(lambda: sql("SELECT id, name FROM tb_shop") == [(1, "old")])
+
+
+def test_what_an_import_changed_is_no_longer_served_from_the_cache(
+    sql, worker, redis_server, tmp_path
+):
+    sql.add_shops([1])
+    server = worker()
+    assert server.names_of([1, 2]) == ["old", None]
+    (tmp_path / "shops.csv").write_text("id,name,type\n1,new,Tea\n2,new,Tea")
+    run_shopql(tmp_path, "import", "shops.csv", database_url=sql.url)
+    shops = server.data("{ shops(ids: [1, 2]) { name type { name } } }")["shops"]
+    assert shops == [{"name": "new", "type": {"name": "Tea"}}] * 2
+
+    server.stop()
+    run_shopql(tmp_path, "import", "shops.csv", database_url=sql.url, redis_url=redis_server.url)
+    assert redis_server.client.keys("cache:shop:*") == []

@@ -1,0 +1,87 @@
+import time
+
+import pytest
+
+from shopql.data.sql.changelog import ChangeLog
+from support.processes import eventually
+from support.shopql_server import run_shopql
+
+
+async def test_the_log_is_read_page_by_page_without_loss(sql, database):
+    log = ChangeLog(database)
+    sql.add_shops(range(1, 2501))
+    head, position, seen = (await log.state()).head, 0, []
+    while position < head:
+        changes = await log.read(position, head)
+        seen, position = seen + changes.shop_ids, changes.position
+    assert sorted(seen) == list(range(1, 2501))
+
+
+async def test_changes_are_pruned_once_older_than_the_longest_keep_asked_for(sql, database):
+    log = ChangeLog(database)
+    sql.add_shops(range(1, 2501))
+    await log.prune(keep_seconds=100, now=1000)
+    sql.add_shops([9999])
+    head = (await log.state()).head
+
+    await log.prune(keep_seconds=10, now=1100)
+    assert sql("SELECT count(*) FROM shopql_change") == [(2501,)]
+    await log.prune(keep_seconds=10, now=1101)
+    assert sql("SELECT shop_id FROM shopql_change") == [(9999,)]
+    await log.prune(keep_seconds=10, now=1202)
+    assert sql("SELECT count(*) FROM shopql_change") == [(0,)]
+    state = await log.state()
+    assert state.head == state.pruned == head
+
+
+def test_without_its_triggers_the_cache_is_not_trusted_until_it_is_swept(sql, worker, tmp_path):
+    sql.add_shops([1])
+    server = worker()
+    assert server.name_of(1) == "old"
+    on_table = " ON tb_shop" if sql.dialect == "postgresql" else ""
+    sql(f"DROP TRIGGER shopql_tb_shop_update{on_table}", "UPDATE tb_shop SET name = 'new'")
+    time.sleep(1)
+    assert server.name_of(1) == "new"
+    assert server.health()["relay"] == "no triggers"
+    assert "shopql migrate" in server.log
+
+    migrated = run_shopql(tmp_path, "migrate", database_url=sql.url)
+    assert migrated.stdout == "Added trigger shopql_tb_shop_update\n"
+    eventually(lambda: server.health()["status"] == "ok")
+    assert server.name_of(1) == "new"
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        ["UPDATE shopql_log SET epoch = 'of another database'"],
+        ["UPDATE shopql_log SET pruned = (SELECT max(id) FROM shopql_change)"],
+        [],  # the log is shorter than the cache remembers, as after restoring a backup
+    ],
+)
+def test_a_cache_that_the_log_cannot_account_for_is_swept(sql, worker, redis_server, loss):
+    sql.add_shops([1])
+    server = worker()
+    assert server.name_of(1) == "old"
+    server.stop()
+    redis_server.client.set("cache:shop:types", "another service's key")
+    sql("UPDATE tb_shop SET name = 'new'", *loss)
+    sql("DELETE FROM shopql_change" + (" WHERE id > 1" if "epoch" in str(loss) else ""))
+    server.start()
+    eventually(lambda: server.health()["status"] == "ok")
+    assert server.name_of(1) == "new"
+    assert redis_server.client.exists("cache:shop:types")
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
+def test_a_locked_log_is_not_taken_for_a_dead_database(sql, worker):
+    sql.add_shops([1])
+    server = worker()
+    assert server.name_of(1) == "old"
+    with sql.session() as locker:
+        locker("BEGIN")
+        locker("SELECT * FROM shopql_log FOR UPDATE")
+        sql("UPDATE tb_shop SET name = 'new'")
+        time.sleep(1)
+        assert server.name_of(1) == "new"

@@ -1,0 +1,56 @@
+import asyncio
+
+import pytest
+from sqlalchemy import text
+
+from shopql.data.errors import Unavailable
+from shopql.data.metrics import Metrics
+from shopql.data.sql.database import Database, Lane
+
+
+async def test_a_lane_runs_a_few_queues_some_and_refuses_the_rest_at_once():
+    lane, release, running = (
+        Lane("test", Metrics(), width=2, queue=3, seconds=9),
+        asyncio.Event(),
+        [],
+    )
+
+    async def job():
+        running.append(1)
+        await release.wait()
+
+    jobs = [asyncio.create_task(lane.run(job)) for _ in range(5)]
+    await asyncio.sleep(0.01)
+    assert len(running) == 2
+    with pytest.raises(Unavailable, match="Too many"):
+        await lane.run(job)
+    release.set()
+    await asyncio.gather(*jobs)
+    await lane.run(job)
+    assert len(running) == 6
+
+
+@pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
+async def test_slow_searches_leave_reads_their_connections_and_cancelling_leaks_none(database):
+    sleep = text(
+        "SELECT pg_sleep(0.3)" if database.dialect == "postgresql" else "SELECT sleep(0.3)"
+    )
+    searches = [asyncio.create_task(database.read(database.searches, sleep)) for _ in range(6)]
+    await asyncio.sleep(0.05)
+    assert await database.read(database.reads, text("SELECT 1")) == [(1,)]
+    assert not searches[-1].done()
+    for search in searches:
+        search.cancel()
+    await database.searches.drain()
+    assert database.read_engine.pool.checkedout() == 0
+
+
+@pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
+async def test_a_frozen_transaction_loses_its_locks(sql):
+    lock = "SELECT head FROM shopql_log FOR UPDATE"
+    async with Database(sql.url, lock_wait=1) as database:
+        frozen = await database.write_engine.connect()
+        await frozen.execute(text(lock))
+        assert await asyncio.wait_for(asyncio.to_thread(sql, lock), 20) == [(0,)]
+        await frozen.invalidate()
+        await frozen.close()

@@ -1,0 +1,150 @@
+import time
+from pathlib import Path
+
+import pytest
+from alembic.script import ScriptDirectory
+
+from shopql.data.sql import migrations
+from support.shopql_server import codes, run_shopql
+
+servers_only = pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
+mysql_only = pytest.mark.parametrize("dialect", ["mysql"])
+
+
+def test_head_is_the_newest_revision():
+    scripts = ScriptDirectory(str(Path(migrations.__file__).parent))
+    assert scripts.get_current_head() == migrations.HEAD
+
+
+def test_migrate_says_what_it_adds_and_can_be_run_twice(empty_sql, tmp_path):
+    first, second = (run_shopql(tmp_path, "migrate", database_url=empty_sql.url) for _ in range(2))
+    for thing in ("table tb_shop", "index shopql_shop_type", "trigger shopql_tb_shop_type_delete"):
+        assert f"Added {thing}\n" in first.stdout
+    assert (second.returncode, second.stdout) == (0, "The database is up to date.\n")
+    if empty_sql.dialect == "sqlite":
+        assert empty_sql("PRAGMA journal_mode") == [("wal",)]
+
+
+@servers_only
+def test_serve_and_import_change_no_schema_but_name_migrate(empty_sql, tmp_path):
+    (tmp_path / "shops.csv").write_text("name\na\n")
+    for command in (["serve", "--port", 0], ["import", "shops.csv"]):
+        result = run_shopql(tmp_path, *command, database_url=empty_sql.url)
+        assert result.returncode == 1
+        assert result.stderr.endswith("Run: shopql migrate\n")
+    assert not empty_sql(
+        "SELECT 1 FROM information_schema.tables WHERE table_name = 'tb_shop' "
+        f"AND '{empty_sql.name}' IN (table_schema, table_catalog)"
+    )
+
+
+@servers_only
+def test_migrate_names_a_missing_privilege(empty_sql, tmp_path):
+    user = f"limited_{empty_sql.name}"
+    if empty_sql.dialect == "mysql":
+        rights = "SELECT, INSERT, UPDATE, DELETE, CREATE, INDEX"
+        empty_sql(f"GRANT {rights} ON {empty_sql.name}.* TO {user}@localhost IDENTIFIED BY 'hush'")
+    else:
+        empty_sql(f"CREATE USER {user} PASSWORD 'hush'")
+    url = empty_sql.url.replace(f"{empty_sql.server.user}@", f"{user}:hush@")
+    result = run_shopql(tmp_path, "migrate", database_url=url)
+    assert result.returncode == 1
+    assert ("TRIGGER command denied" if "mysql" in url else "CREATE on the schema") in result.stderr
+    assert "hush" not in result.stderr
+    assert result.stderr.count("\n") == 1
+    assert run_shopql(tmp_path, "migrate", database_url=empty_sql.url).returncode == 0
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
+def test_another_role_needs_no_grant_on_the_log(sql):
+    role = f"java_{sql.name}"
+    sql(f"CREATE ROLE {role}", f"GRANT ALL ON tb_shop TO {role}")
+    sql(f"SET ROLE {role}", "INSERT INTO tb_shop (id, name) VALUES (7, 'a')")
+    assert sql("SELECT shop_id FROM shopql_change") == [(7,)]
+
+
+def test_the_documented_statements_remove_what_migrate_added(sql, tmp_path):
+    page = (Path(__file__).parents[3] / "docs" / "databases.md").read_text()
+    heading = "-- PostgreSQL" if sql.dialect == "postgresql" else "-- MySQL and SQLite"
+    statements = page.partition(heading)[2].partition("```")[0].split(";")[:-1]
+    sql(*statements)
+    sql.add_shops([1])
+    sql(
+        "UPDATE tb_shop SET name = 'b'",
+        "DELETE FROM tb_shop",
+        "INSERT INTO tb_shop_type (id) VALUES (1)",
+    )
+    again = run_shopql(tmp_path, "migrate", database_url=sql.url).stdout
+    assert again.count("Added table") == 3
+    assert again.count("Added trigger") == (8 if sql.dialect == "postgresql" else 6)
+
+
+@pytest.fixture
+def java_sql(empty_sql, shared_data):
+    dump = (shared_data / "hmdp_shops.mysql.sql").read_text()
+    empty_sql(*dump.strip().rstrip(";").split(";\n"))
+    return empty_sql
+
+
+@pytest.fixture
+def beside_java(java_sql, serve, tmp_path):
+    assert run_shopql(tmp_path, "migrate", database_url=java_sql.url).returncode == 0
+    return serve(database_url=java_sql.url)
+
+
+@mysql_only
+def test_migrate_leaves_a_java_services_rows_and_columns_as_they_are(java_sql, tmp_path):
+    def everything():
+        queries = ("SELECT * FROM", "SHOW FULL COLUMNS FROM")
+        tables = [
+            java_sql(f"{q} {table}") for q in queries for table in ("tb_shop", "tb_shop_type")
+        ]
+        return [*tables[:2], [column[:4] + column[5:] for column in tables[2]], tables[3]]  # no Key
+
+    before = everything()
+    added = run_shopql(tmp_path, "migrate", database_url=java_sql.url).stdout
+    assert "table tb_shop" not in added
+    assert "shopql_shop_type" not in added
+    assert everything() == before
+
+
+@mysql_only
+def test_a_java_services_instants_are_right_and_its_writes_are_seen(java_sql, beside_java):
+    shop = beside_java.data("{ shop(id: 1) { name sold createTime type { name } } }")["shop"]
+    assert shop == {
+        "name": "103茶餐厅",
+        "sold": 4215,
+        "createTime": "2021-12-22T10:10:39+00:00",
+        "type": {"name": "美食"},
+    }
+    java_sql(
+        "UPDATE tb_shop SET name = 'new' WHERE id = 1",
+        f"UPDATE tb_shop SET id = {2**64 - 1} WHERE id = 2",
+    )
+    time.sleep(1)
+    assert beside_java.names_of([1, 2, -1]) == ["new", None, None]
+    assert len(beside_java.data("{ findShops { edges { cursor } } }")["findShops"]["edges"]) == 13
+    assert beside_java.health()["status"] == "ok"
+
+
+@mysql_only
+def test_what_a_java_services_table_cannot_hold_is_refused_by_name(java_sql, beside_java):
+    create = "mutation($s: ShopInput!) { createShop(input: $s) { images address sold score } }"
+    least = {"name": "a", "typeId": "1", "x": 1, "y": 2}
+    created = beside_java.data(create, s=least)["createShop"]
+    assert created == {"images": [], "address": "", "sold": 0, "score": 0}
+
+    unfit = [
+        ("typeId", None),
+        ("x", None),
+        ("y", -1),
+        ("id", "-1"),
+        ("name", "茶" * 129),
+        ("openHours", "9" * 32 + " "),
+        ("images", ["a" * 600, "b" * 600]),
+    ]
+    for field, value in unfit:
+        reply = beside_java.ask(create, s=least | {field: value})
+        assert codes(reply) == ["BAD_USER_INPUT"]
+        assert reply["errors"][0]["message"].startswith(f"{field} ")
+    assert java_sql("SELECT count(*) FROM tb_shop") == [(15,)]
