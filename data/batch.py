@@ -1,7 +1,7 @@
 """Ids that are read together, and their answers as they come in."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from shopql.data.records import Answer
 
@@ -9,13 +9,23 @@ MAX_BATCH_IDS = 1000
 
 
 class Batch:
-    """Answers come in instalments, so that a cached shop never waits for another's SQL."""
+    """Several requests may share a batch, and each waits only for its own ids.
+
+    The reader answers in steps: first what Redis knows, and later what SQL does. So a request for
+    a cached shop never waits for another request's SQL.
+    """
 
     def __init__(self) -> None:
         self.missing: set[int] = set()
         self.answers: dict[int, Answer] = {}
         self._loop = asyncio.get_running_loop()
         self._waiters: list[asyncio.Future[None]] = []
+
+    def has_room_for(self, ids: Collection[int]) -> bool:
+        return (
+            len(self.missing) + len(ids) <= MAX_BATCH_IDS
+            or len(self.missing.union(ids)) <= MAX_BATCH_IDS
+        )
 
     def answer(self, answers: Mapping[int, Answer]) -> None:
         if not answers:
@@ -27,8 +37,11 @@ class Batch:
                 waiter.set_result(None)
         self._waiters.clear()
 
-    def more_answers(self) -> asyncio.Future[None]:
-        # A future each: cancelling one request then cancels nothing that others share.
-        waiter = self._loop.create_future()
-        self._waiters.append(waiter)
-        return waiter
+    async def wait_for(self, ids: Collection[int]) -> dict[int, Answer]:
+        """All the answers so far, once these ids are among them."""
+        while self.missing and not self.missing.isdisjoint(ids):
+            # Each caller has its own future, so that cancelling one cancels nothing shared.
+            waiter = self._loop.create_future()
+            self._waiters.append(waiter)
+            await waiter
+        return self.answers

@@ -1,11 +1,12 @@
 """What the resolvers of one HTTP request share."""
 
 import hmac
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from shopql.data.batcher import Batcher
 from shopql.data.catalog import Catalog
 from shopql.resolvers.errors import RequestOverLimit, Unauthenticated
-from shopql.resolvers.loader import ShopLoader
+from shopql.resolvers.loader import ShopLoader, new_loader
 
 MAX_SHOPS = 10_000
 MAX_SEARCHES = 20
@@ -13,12 +14,22 @@ MAX_SEARCHES = 20
 
 @dataclass(slots=True)
 class Context:
+    """A resolver finds this in `info.context`."""
+
     catalog: Catalog
-    loader: ShopLoader
-    write_token: bytes | None = None
-    authorization: bytes = b""
+    batcher: Batcher
+    write_token: bytes | None = field(default=None, repr=False)
+    authorization: bytes = field(default=b"", repr=False)
     shops_asked: int = 0
     searches_asked: int = 0
+    _loader: ShopLoader | None = None
+
+    @property
+    def loader(self) -> ShopLoader:
+        """This request's DataLoader. It is made on first use, as many requests need none."""
+        if self._loader is None:
+            self._loader = new_loader(self.batcher)
+        return self._loader
 
     def count_shops(self, count: int) -> None:
         self.shops_asked += count
@@ -31,6 +42,7 @@ class Context:
             raise RequestOverLimit(f"A request may hold at most {MAX_SEARCHES} searches.")
 
     def require_writer(self) -> None:
+        """Raises Unauthenticated unless the request came with the write token."""
         if self.write_token is None:
             raise Unauthenticated(
                 "Mutations are off. To allow them, start shopql with SHOPQL_WRITE_TOKEN set, "

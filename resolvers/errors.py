@@ -1,4 +1,4 @@
-"""Refusals that belong to the API rather than to the data."""
+"""Errors that belong to the API rather than to the data."""
 
 from shopql.data.errors import ShopqlError
 
@@ -12,4 +12,7 @@ class FieldOverLimit(ShopqlError):
 
 
 class RequestOverLimit(BaseException):
-    """The HTTP request as a whole does. Not an Exception, which would fail just one field."""
+    """The HTTP request as a whole asks for more than it may.
+
+    It is not an Exception, because an executor would catch that and fail just one field.
+    """

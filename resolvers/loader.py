@@ -1,93 +1,48 @@
-"""The DataLoader for shops. One serves a whole worker, so concurrent requests share an MGET."""
+"""The DataLoader for shops. Each HTTP request has its own."""
 
 import asyncio
-from collections.abc import Awaitable, Collection, Generator, Iterable
-from typing import Any
+from collections.abc import Iterable
+from functools import partial
 
-import msgspec
 from strawberry.dataloader import DataLoader
 
-from shopql.data.batch import MAX_BATCH_IDS, Batch
-from shopql.data.reader import ShopReader
-from shopql.data.records import Answer
+from shopql.data.batcher import Batcher
+from shopql.data.ids import MAX_ID, MIN_ID, parse_id
+from shopql.data.records import Answer, Shop
+
+ShopKey = int | str | None
+"""A shop's id, as a number or as text. None, or text that spells no id, is no shop."""
+
+ShopLoader = DataLoader[ShopKey, Shop | None]
 
 
-class ShopLoader(DataLoader[int | None, Answer]):
-    """Batches the ids asked for in one turn of the event loop. None, a malformed id, is no shop.
-
-    It remembers nothing, and a batch takes no more ids once its read has begun. So no request
-    can be given what was read before it arrived.
-    """
-
-    def __init__(self, reader: ShopReader) -> None:
-        # Strawberry's dispatch, which would call this function, is replaced by `_read`.
-        super().__init__(self.load_many, max_batch_size=MAX_BATCH_IDS, cache=False)
-        self._reader = reader
-        self._open: Batch | None = None
-        self._reads: set[asyncio.Task[None]] = set()
-
-    def load(self, key: int | None) -> Awaitable[Answer]:
-        batch = self._open
-        if batch is None or len(batch.missing) >= MAX_BATCH_IDS:
-            batch = self._batch_for((key,))
-        if key is not None:
-            batch.missing.add(key)
-        return _One(batch, key)
-
-    def load_many(self, keys: Iterable[int | None]) -> Awaitable[list[Answer]]:
-        """Waits once for all. An id that could not be read has its exception in the list."""
-        keys = list(keys)
-        batch = self._batch_for(keys)
-        missing: set[Any] = batch.missing
-        missing.update(keys)
-        missing.discard(None)
-        return _Many(batch, keys)
-
-    def _batch_for(self, keys: Collection[int | None]) -> Batch:
-        batch = self._open
-        if batch is None or (
-            len(batch.missing) + len(keys) > MAX_BATCH_IDS
-            and len(batch.missing.union(keys)) > MAX_BATCH_IDS
-        ):
-            batch = self._open = Batch()
-            # The read is no request's own task, so none can cancel it for the others.
-            read = asyncio.create_task(self._read(batch))
-            self._reads.add(read)
-            read.add_done_callback(self._reads.discard)
-        return batch
-
-    async def _read(self, batch: Batch) -> None:
-        if self._open is batch:
-            self._open = None
-        if not batch.missing:
-            return
-        self._reader.metrics.batch_size.observe(len(batch.missing))
-        try:
-            await self._reader.read(batch)
-        except Exception as error:
-            batch.answer(dict.fromkeys(batch.missing, error))
+def new_loader(batcher: Batcher) -> ShopLoader:
+    # Without a cache, a read that follows a mutation in the same request sees what it wrote.
+    # An id that is asked for twice is still read once, because a batch is a set.
+    return DataLoader(partial(_load_shops, batcher), cache=False)
 
 
-# These stand in for a future per id, which would cost more than decoding the shop.
+async def load_each(loader: ShopLoader, keys: Iterable[ShopKey]) -> list[Answer]:
+    """Like `load_many`, but an id that fails has its exception in the list and spoils no other."""
+    # The loads are all answered at once, so this loop waits only for the first of them.
+    # `asyncio.gather` would schedule a callback for each.
+    answers: list[Answer] = []
+    loads = list(map(loader.load, keys))
+    try:
+        for load in loads:
+            try:
+                answers.append(await load)
+            except Exception as error:
+                answers.append(error)
+    except asyncio.CancelledError:
+        for load in loads:
+            asyncio.ensure_future(load).cancel()
+        raise
+    return answers
 
 
-class _One(msgspec.Struct, gc=False):
-    batch: Batch
-    id: Any
-
-    def __await__(self) -> Generator[Any, None, Answer]:
-        batch = self.batch
-        while self.id in batch.missing:
-            yield from batch.more_answers()
-        return batch.answers.get(self.id)
-
-
-class _Many(msgspec.Struct, gc=False):
-    batch: Batch
-    ids: list[Any]
-
-    def __await__(self) -> Generator[Any, None, list[Answer]]:
-        batch = self.batch
-        while batch.missing and not batch.missing.isdisjoint(self.ids):
-            yield from batch.more_answers()
-        return list(map(batch.answers.get, self.ids))
+async def _load_shops(batcher: Batcher, keys: list[ShopKey]) -> list[Answer]:
+    # Only true ids may enter a batch, since it is shared with other requests.
+    ids = [k if type(k) is int and MIN_ID <= k <= MAX_ID else parse_id(str(k)) for k in keys]
+    answers = await batcher.read({each for each in ids if each is not None})
+    return [None if each is None else answers[each] for each in ids]

@@ -1,20 +1,21 @@
 """Reading shops and their types.
 
-These return their awaitable rather than await it. Each id so joins the batch as its field is
-reached, and no field needs a task of its own.
+These are plain functions that return a value if it is at hand, and otherwise something to await.
+An `async` resolver would cost a task for each field, even when it has nothing to wait for.
 """
 
 from collections.abc import Awaitable, Sequence
 
 from shopql.data.ids import parse_id, parse_ids
-from shopql.data.records import Answer, ShopType
+from shopql.data.records import Answer, Shop, ShopType
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
+from shopql.resolvers.loader import load_each
 
 MAX_IDS = 1000
 
 
-def shop(context: Context, shop_id: str) -> Awaitable[Answer]:
+def shop(context: Context, shop_id: str) -> Awaitable[Shop | None]:
     context.count_shops(1)
     return context.loader.load(parse_id(shop_id))
 
@@ -23,7 +24,7 @@ def shops(context: Context, ids: Sequence[str]) -> Awaitable[list[Answer]]:
     context.count_shops(min(len(ids), MAX_IDS))
     if len(ids) > MAX_IDS:
         raise FieldOverLimit(f"shops takes at most {MAX_IDS:,} ids, but got {len(ids):,}.")
-    return context.loader.load_many(parse_ids(ids))
+    return load_each(context.loader, parse_ids(ids))
 
 
 def shop_type(

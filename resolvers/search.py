@@ -13,6 +13,7 @@ from shopql.data.records import Shop
 from shopql.data.search.finder import Circle, Criteria, Hit
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
+from shopql.resolvers.loader import load_each
 
 MAX_FIRST = 100
 
@@ -21,6 +22,7 @@ MAX_FIRST = 100
 class Edge:
     cursor: str
     node: Shop | Exception
+    """If it is an exception, the executor reports it and leaves this edge out."""
     distance: float | None
 
 
@@ -52,7 +54,8 @@ def find_shops(
     first: int,
     after: str | None,
 ) -> Awaitable[Connection]:
-    # Counted before any search starts, so that a request with too many runs none.
+    # This function is not `async`, so every search of a request is counted before the first one
+    # starts. A request that holds too many then runs none of them.
     context.count_search()
     if first > MAX_FIRST:
         raise FieldOverLimit(f"first may be at most {MAX_FIRST}, but is {first}.")
@@ -71,11 +74,11 @@ async def _page(
     found = [] if matches_nothing else await context.catalog.search.find(criteria, first + 1, after)
     hits = found[:first]
     cursors = [_encode_cursor(hit, criteria) for hit in hits]
-    shops = await context.loader.load_many(hit.id for hit in hits)
+    shops = await load_each(context.loader, (hit.id for hit in hits))
     edges = [
         Edge(cursor, shop, hit.distance)
         for hit, cursor, shop in zip(hits, cursors, shops, strict=True)
-        if shop is not None  # deleted since the search
+        if shop is not None  # None is a shop that was deleted after the search found it
     ]
     start, end = (cursors[0], cursors[-1]) if cursors else (None, None)
     return Connection(edges, PageInfo(len(found) > first, after is not None, start, end))

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import strawberry
 from strawberry import ID, UNSET, Info, argument
 
+from shopql.data import records
 from shopql.resolvers import writes
 from shopql.resolvers.context import Context
 from shopql.schema.shop import Shop
@@ -54,7 +55,7 @@ class Mutation:
     @strawberry.mutation(graphql_type=Shop, description="Adds a shop. A taken id is a `CONFLICT`.")
     async def create_shop(
         self, info: Info[Context], input: Annotated[ShopInput, argument(description="The shop.")]
-    ) -> Any:
+    ) -> records.Shop:
         return await writes.create_shop(info.context, input.given())
 
     @strawberry.mutation(
@@ -65,7 +66,7 @@ class Mutation:
         info: Info[Context],
         id: ShopId,
         patch: Annotated[ShopPatch, argument(description="What to change.")],
-    ) -> Any:
+    ) -> records.Shop | None:
         return await writes.update_shop(info.context, id, patch.given())
 
     @strawberry.mutation(description="Removes a shop. False if there is no such shop.")

@@ -1,10 +1,16 @@
-"""The fields that read."""
+"""The fields that read.
 
-from typing import Annotated, Any
+A resolver's annotation says what Python returns: a record from `data`. Its `graphql_type` says
+which type of the API is read from that record.
+"""
+
+from collections.abc import Awaitable
+from typing import Annotated
 
 import strawberry
 from strawberry import ID, UNSET, Info, argument
 
+from shopql.data import records
 from shopql.resolvers import reads, search
 from shopql.resolvers.context import Context
 from shopql.schema.search import Near, ShopConnection
@@ -21,7 +27,7 @@ class Query:
         self,
         info: Info[Context],
         id: Annotated[ID, argument(description='`7`, `"7"` and `"007"` are the same shop.')],
-    ) -> Any:
+    ) -> Awaitable[records.Shop | None]:
         return reads.shop(info.context, id)
 
     @strawberry.field(
@@ -32,11 +38,13 @@ class Query:
         self,
         info: Info[Context],
         ids: Annotated[list[ID], argument(description="At most 1,000.")],
-    ) -> Any:
+    ) -> Awaitable[list[records.Answer]]:
         return reads.shops(info.context, ids)
 
     @strawberry.field(graphql_type=list[ShopType], description="All categories, by `sort` then id.")
-    def shop_types(self, info: Info[Context]) -> Any:
+    def shop_types(
+        self, info: Info[Context]
+    ) -> list[records.ShopType] | Awaitable[list[records.ShopType]]:
         return reads.shop_types(info.context)
 
     @strawberry.field(
@@ -51,7 +59,7 @@ class Query:
         near: Annotated[Near | None, argument(description="Only shops in this circle.")] = UNSET,
         first: Annotated[int, argument(description="The size of the page, at most 100.")] = 20,
         after: Annotated[str | None, argument(description="The last page's `endCursor`.")] = UNSET,
-    ) -> Any:
+    ) -> Awaitable[search.Connection]:
         circle = (near.x, near.y, near.radius) if near else None
         return search.find_shops(
             info.context, _given(type_id), _given(name), circle, first, _given(after)

@@ -30,5 +30,9 @@ class PageInfo:
 
 @strawberry.type(description="One page of a search.")
 class ShopConnection:
-    edges: list[ShopEdge] = field(description="The shops, in order.")
+    edges: list[ShopEdge] = field(
+        description="The shops, in order. One that cannot be read is left out, with an error.",
+        # An edge cannot be null, so by GraphQL's own rule one bad shop would null the whole reply.
+        metadata={"leave_out_failed_items": True},
+    )
     page_info: PageInfo = field(description="How to get the next page.")

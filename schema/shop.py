@@ -1,7 +1,7 @@
 """Shop and ShopType. Their fields are read from the records of the same names in `data`."""
 
+from collections.abc import Awaitable
 from datetime import datetime
-from typing import Any
 
 import strawberry
 from strawberry import ID, Info, field
@@ -30,7 +30,9 @@ class Shop:
         description="Its category; null if it has no `typeId`, or no type has that id.",
     )
     @staticmethod
-    def type(shop: strawberry.Parent[records.Shop], info: Info[Context]) -> Any:
+    def type(
+        shop: strawberry.Parent[records.Shop], info: Info[Context]
+    ) -> records.ShopType | Awaitable[records.ShopType | None] | None:
         return reads.shop_type(info.context, shop.type_id)
 
     image_list: list[str] = field(name="images", description="Its pictures' URLs; may be empty.")

@@ -11,12 +11,12 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from shopql.data.batcher import Batcher
 from shopql.data.cache.link import RedisLink
 from shopql.data.catalog import Catalog
 from shopql.data.metrics import Metrics
 from shopql.data.sql.database import Database
 from shopql.resolvers.context import Context
-from shopql.resolvers.loader import ShopLoader
 from shopql.schema import schema
 from shopql.server import graphiql, monitoring
 from shopql.server.http.transport import GraphQLTransport
@@ -49,7 +49,7 @@ def create_app(settings: Settings, cors_origins: list[str]) -> ASGIApp:
     token = settings.write_token.get_secret_value().encode() if settings.write_token else None
     app = GraphQLTransport(
         Operations(Planner(schema)),
-        new_context=partial(Context, catalog, ShopLoader(catalog.reader), token),
+        new_context=partial(Context, catalog, Batcher(catalog.reader), token),
         observe_seconds=metrics.request_seconds.observe,
         pages=Starlette(routes=[*routes, *graphiql.routes()], lifespan=lifespan),
     )

@@ -21,8 +21,11 @@ _CODES: dict[type[Exception], str] = {
 logger = logging.getLogger("shopql")
 
 
-class Refusal(Exception):
-    """Ends an operation before it runs. `status` applies unless it is part of a batch."""
+class HttpError(Exception):
+    """The HTTP request is at fault, rather than the GraphQL document that it carries.
+
+    `status` is that of the response, unless the error concerns just one entry of a batch.
+    """
 
     def __init__(self, status: int, message: str, code: str = "BAD_USER_INPUT") -> None:
         self.status = status

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from shopql.resolvers.errors import RequestOverLimit
-from shopql.server.errors import Refusal, Reply, describe
+from shopql.server.errors import HttpError, Reply, describe
 from shopql.server.persisted import PersistedQueries
 from shopql.server.plans.budget import Budget, OverBudget
-from shopql.server.plans.document import Rejected
+from shopql.server.plans.document import InvalidOperation
 from shopql.server.plans.execution import Execution
 from shopql.server.plans.nodes import Run
 from shopql.server.plans.planner import Planner
@@ -39,7 +39,7 @@ class Operations:
         self._persisted = PersistedQueries()
 
     async def answer(self, params: Params, context: Any, *, may_mutate: bool) -> Reply:
-        """A reply with no `data` means that the operation did not run. May raise Refusal."""
+        """A reply with no `data` means that the operation did not run. May raise HttpError."""
         budget = Budget()
         try:
             run = self._prepare(params, budget)
@@ -48,16 +48,16 @@ class Operations:
             elif may_mutate:
                 await _mutate(Execution(context, budget, describe), run)
             else:
-                raise Refusal(405, "A mutation must be sent by POST.")
-        except Rejected as rejected:
-            return rejected.reply
+                raise HttpError(405, "A mutation must be sent by POST.")
+        except InvalidOperation as invalid:
+            return invalid.reply
         except OVER_LIMIT as limit:
             return _over_limit(limit).reply
         reply: Reply = run.reply
         return reply
 
     async def answer_batch(self, entries: list[msgspec.Raw], context: Any) -> list[Reply]:
-        """A reply for each entry, in order. Raises Refusal only if nothing was written."""
+        """A reply for each entry, in order. Raises HttpError only if nothing was written."""
         if len(entries) > MAX_OPERATIONS:
             raise _over_limit(f"A batch may hold at most {MAX_OPERATIONS} operations.")
         budget = Budget()
@@ -88,12 +88,14 @@ class Operations:
                 run.reply = _over_limit(limit).reply
         return [each.reply for each in prepared]
 
-    def _prepare_entry(self, entry: msgspec.Raw, budget: Budget) -> Run | Refusal | Rejected:
+    def _prepare_entry(
+        self, entry: msgspec.Raw, budget: Budget
+    ) -> Run | HttpError | InvalidOperation:
         try:
             return self._prepare(_decode_params(entry), budget)
         except (ValueError, RecursionError) as error:
-            return Refusal(400, f"This entry is not a GraphQL request: {error}")
-        except (Refusal, Rejected) as failure:
+            return HttpError(400, f"This entry is not a GraphQL request: {error}")
+        except (HttpError, InvalidOperation) as failure:
             return failure
 
     def _prepare(self, params: Params, budget: Budget) -> Run:
@@ -101,7 +103,7 @@ class Operations:
         if params.extensions and (persisted := params.extensions.get("persistedQuery")) is not None:
             text = self._persisted.text_for(persisted, text)
         if text is None:
-            raise Refusal(400, "The request has no query.")
+            raise HttpError(400, "The request has no query.")
         return self._planner.prepare(
             text, params.operation_name or None, params.variables or {}, budget
         )
@@ -114,5 +116,5 @@ async def _mutate(execution: Execution, run: Run) -> None:
         run.reply = {"data": None} | _over_limit(f"{limit} The writes may have been made.").reply
 
 
-def _over_limit(limit: object) -> Refusal:
-    return Refusal(400, str(limit), "LIMIT_EXCEEDED")
+def _over_limit(limit: object) -> HttpError:
+    return HttpError(400, str(limit), "LIMIT_EXCEEDED")

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from shopql.data.util.memo import Memo
-from shopql.server.errors import Refusal
+from shopql.server.errors import HttpError
 
 STORE_BYTES = 5 * 2**20
 
@@ -20,14 +20,14 @@ class PersistedQueries:
             case {"version": 1, "sha256Hash": str(digest)}:
                 digest = digest.lower()
             case _:
-                raise Refusal(400, "persistedQuery must have version 1 and a sha256Hash.")
+                raise HttpError(400, "persistedQuery must have version 1 and a sha256Hash.")
         if text is None:
             if digest not in self._texts:
                 # Clients match this very message, and then send the text.
-                raise Refusal(200, "PersistedQueryNotFound", "PERSISTED_QUERY_NOT_FOUND")
+                raise HttpError(200, "PersistedQueryNotFound", "PERSISTED_QUERY_NOT_FOUND")
             return self._texts[digest]
         if hashlib.sha256(text.encode()).hexdigest() != digest:
-            raise Refusal(400, "sha256Hash is not the SHA-256 of the query.")
+            raise HttpError(400, "sha256Hash is not the SHA-256 of the query.")
         if digest not in self._texts:
             self._texts.keep(digest, text, sys.getsizeof(text) + 200)
         return text

@@ -64,6 +64,11 @@ class CachedShop(Shop, frozen=True):
     fingerprint: Any = msgspec.field(default=None, name="shopql:fingerprint")
     """The bytes it was decoded from. What was made from one shop holds for any with the same."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # This also runs for `msgspec.structs.replace`, whose copy is no longer those bytes.
+        msgspec.structs.force_setattr(self, "fingerprint", None)
+
 
 _decoder = msgspec.json.Decoder(CachedShop)
 

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 import msgspec
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from shopql.server.errors import Refusal, describe
+from shopql.server.errors import HttpError, describe
 from shopql.server.http.negotiation import GRAPHQL_JSON, JSON, accepts, is_json, media_type_for
 from shopql.server.operations import Operations, Params
 
@@ -59,8 +59,8 @@ class GraphQLTransport:
                 body = _encode(reply)
             else:
                 body = _encode(await self._operations.answer_batch(request, context))
-        except Refusal as refusal:
-            status, body = refusal.status, _encode(refusal.reply)
+        except HttpError as error:
+            status, body = error.status, _encode(error.reply)
         except Exception as error:
             status, body = 500, _encode({"errors": [describe(error)]})
 
@@ -91,7 +91,7 @@ def _wants_page(scope: Scope) -> bool:
 async def _read_body(headers: Headers, receive: Receive) -> Params | list[msgspec.Raw]:
     # Any other type is one that a foreign page could make a browser send unasked.
     if not is_json(headers.get(b"content-type", b"")):
-        raise Refusal(415, "A POST must have the Content-Type application/json, in UTF-8.")
+        raise HttpError(415, "A POST must have the Content-Type application/json, in UTF-8.")
     stated, received, parts = int(headers.get(b"content-length", 0)), 0, []
     while stated <= MAX_BODY_BYTES and received <= MAX_BODY_BYTES:
         message = await receive()
@@ -100,24 +100,24 @@ async def _read_body(headers: Headers, receive: Receive) -> Params | list[msgspe
         if not message.get("more_body"):
             break
     if max(stated, received) > MAX_BODY_BYTES:
-        raise Refusal(413, "A request body may be at most 1 MiB.", "LIMIT_EXCEEDED")
+        raise HttpError(413, "A request body may be at most 1 MiB.", "LIMIT_EXCEEDED")
     try:
         request: Params | list[msgspec.Raw] = _decode_body(b"".join(parts))
     except (ValueError, RecursionError) as error:
-        raise Refusal(400, f"The body is not a GraphQL request: {error}") from None
+        raise HttpError(400, f"The body is not a GraphQL request: {error}") from None
     return request
 
 
 def _read_url(scope: Scope) -> Params:
     if scope["method"] != "GET":
-        raise Refusal(405, "GraphQL is sent by GET or POST.")
+        raise HttpError(405, "GraphQL is sent by GET or POST.")
     try:
         fields: dict[str, Any] = dict(parse_qsl(scope["query_string"].decode(), errors="strict"))
         for name in fields.keys() & {"variables", "extensions"}:
             fields[name] = msgspec.json.decode(fields[name])
         return msgspec.convert(fields, Params)
     except (ValueError, RecursionError) as error:
-        raise Refusal(400, f"The URL is not a GraphQL request: {error}") from None
+        raise HttpError(400, f"The URL is not a GraphQL request: {error}") from None
 
 
 async def _gzip(body: bytes) -> bytes:

@@ -12,7 +12,7 @@ from strawberry.schema.schema import _OperationContextAwareGraphQLResolveInfo as
 from strawberry.types.base import StrawberryList, StrawberryOptional
 from strawberry.types.field import StrawberryField
 
-from shopql.server.plans.nodes import Call, Position, Run
+from shopql.server.plans.nodes import Call, Place, Run
 
 _PLAIN_TYPES = (str, int, float, bool, strawberry.ID)
 
@@ -20,34 +20,34 @@ _PLAIN_TYPES = (str, int, float, bool, strawberry.ID)
 class LazyInfo(strawberry.Info[Any, Any]):
     """Most resolvers want only the context, so the rest is built when it is asked for."""
 
-    __slots__ = ("_position", "_run", "context")
+    __slots__ = ("_place", "_run", "context")
 
     context: Any
 
-    def __init__(self, run: Run, position: Position) -> None:
+    def __init__(self, run: Run, place: Place) -> None:
         self.context = run.context
         self._run = run
-        self._position = position
+        self._place = place
 
     @property
     def _field(self) -> Any:  # type: ignore[override]
-        return self._position.field.definition.extensions["strawberry-definition"]
+        return self._place.field.definition.extensions["strawberry-definition"]
 
     @cached_property
     def _raw_info(self) -> Any:  # type: ignore[override]
-        return resolve_info(self._run, self._position)
+        return resolve_info(self._run, self._place)
 
 
-def resolve_info(run: Run, position: Position) -> Any:
-    while isinstance(position.key, int):  # an item of a list has its field's info
-        position = position.parent
-    field, operation = position.field, run.operation
+def resolve_info(run: Run, place: Place) -> Any:
+    while isinstance(place.key, int):  # an item of a list has its field's info
+        place = place.parent
+    field, operation = place.field, run.operation
     return ResolveInfo(
         field_name=field.nodes[0].name.value,
         field_nodes=field.nodes,
         return_type=field.definition.type,
         parent_type=field.parent,
-        path=path_to(position),  # type: ignore[arg-type]
+        path=path_to(place),  # type: ignore[arg-type]
         schema=operation.schema,
         fragments=operation.fragments,
         root_value=None,
@@ -61,11 +61,11 @@ def resolve_info(run: Run, position: Position) -> Any:
     )
 
 
-def path_to(position: Position) -> Path | None:
-    if position.field is None:
+def path_to(place: Place) -> Path | None:
+    if place.field is None:
         return None
-    type_name = None if isinstance(position.key, int) else position.field.parent.name
-    return Path(path_to(position.parent), position.key, type_name)
+    type_name = None if isinstance(place.key, int) else place.field.parent.name
+    return Path(path_to(place.parent), place.key, type_name)
 
 
 def strawberry_field(schema: strawberry.Schema, definition: GraphQLField) -> StrawberryField | None:
@@ -76,11 +76,17 @@ def strawberry_field(schema: strawberry.Schema, definition: GraphQLField) -> Str
     return field
 
 
+def leaves_out_failed_items(definition: GraphQLField) -> bool:
+    """Whether the field is a list that was declared with this key in its `metadata`."""
+    field = definition.extensions.get("strawberry-definition")
+    return bool(field and field.metadata.get("leave_out_failed_items"))
+
+
 def compile_call(schema: strawberry.Schema, definition: GraphQLField, node: FieldNode) -> Call:
-    def wrapped(run: Run, source: Any, position: Position) -> Any:
-        arguments = get_argument_values(definition, node, run.variables_in_full())
+    def wrapped(run: Run, source: Any, place: Place) -> Any:
+        arguments = get_argument_values(definition, node, run.variables_for_core())
         assert definition.resolve is not None
-        return definition.resolve(source, resolve_info(run, position), **arguments)
+        return definition.resolve(source, resolve_info(run, place), **arguments)
 
     field = strawberry_field(schema, definition)
     if (
@@ -129,20 +135,20 @@ def _direct_call(
     if any(value is Parameter.empty and i not in filled for i, value in enumerate(template)):
         return wrapped
 
-    def call(run: Run, source: Any, position: Position) -> Any:
+    def call(run: Run, source: Any, place: Place) -> Any:
         arguments = template.copy()
         # Lists are copied, as a resolver may change the one it gets.
         for index, variable in from_variables:
             value = run.variables.get(variable)
             if value is None:  # a default may apply, or an error
-                return wrapped(run, source, position)
+                return wrapped(run, source, place)
             arguments[index] = value.copy() if type(value) is list else value
         for index in lists:
             arguments[index] = template[index].copy()
         for index in sources:
             arguments[index] = source
         if info is not None:
-            arguments[info] = LazyInfo(run, position)
+            arguments[info] = LazyInfo(run, place)
         return function(*arguments)
 
     return call

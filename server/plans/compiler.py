@@ -7,12 +7,13 @@ from typing import Any
 import strawberry
 from graphql import (
     FieldNode,
+    FragmentDefinitionNode,
     FragmentSpreadNode,
     GraphQLError,
     GraphQLList,
     GraphQLNonNull,
     GraphQLObjectType,
-    SelectionSetNode,
+    OperationDefinitionNode,
     VariableNode,
     get_named_type,
     is_leaf_type,
@@ -26,10 +27,10 @@ from graphql.execution.collect_fields import (
 )
 from graphql.execution.values import VariableValues
 
-from shopql.server.plans.calls import compile_call, strawberry_field
+from shopql.server.plans.calls import compile_call, leaves_out_failed_items, strawberry_field
+from shopql.server.plans.getters import Getter, attribute_getter
 from shopql.server.plans.nodes import Field, Operation, Output, Plan, Selection
 from shopql.server.plans.projection import Projection, Projections
-from shopql.server.plans.readers import Reader, attribute_reader
 
 # Of memory, for each distinct field and for each place that it is selected in.
 BYTES_PER_FIELD = 1500
@@ -55,7 +56,7 @@ class Compiler:
         self._scope = (self._schema, fragments, variables)
         self._selections: dict[tuple[Any, ...], Selection] = {}
         self._fields: dict[tuple[Any, ...], Field] = {}
-        self._readers: dict[tuple[str, str], Reader | None] = {}
+        self._getters: dict[tuple[str, str], Getter | None] = {}
 
     def plan(self) -> Plan:
         root = self._schema.get_root_type(self._node.operation)
@@ -72,10 +73,10 @@ class Compiler:
             groups, failure = {}, error
         fields = [self._field(type_, key, group) for key, group in groups.items()]
         names = {field.key: field.nodes[0].name.value for field in fields}
-        readers = {key: self._reader(type_, name) for key, name in names.items()}
-        projection = Projection(f"{type_.name}{names}", readers, self._projections)
+        getters = {key: self._getter(type_, name) for key, name in names.items()}
+        projection = Projection(f"{type_.name}{names}", getters, self._projections)
         self.size += BYTES_PER_FIELD + BYTES_PER_USE * len(fields)
-        resolved = [field for field in fields if readers[field.key] is None]
+        resolved = [field for field in fields if getters[field.key] is None]
         return Selection(type_, fields, projection, resolved, failure)
 
     def _subselection(self, type_: GraphQLObjectType, group: list[FieldDetails]) -> Selection:
@@ -92,6 +93,8 @@ class Compiler:
             definition = self._schema.get_field(parent, nodes[0].name.value)
             assert definition is not None
             output = self._output(definition.type, group)
+            if output.items and leaves_out_failed_items(definition):
+                output.items.left_out_on_error = True
             call = compile_call(self._strawberry, definition, nodes[0])
             self._fields[identity] = Field(key, nodes, parent, definition, output, call)
             self.size += BYTES_PER_FIELD + 8 * len(nodes)
@@ -112,13 +115,13 @@ class Compiler:
             output.selection_by_type = {t.name: self._subselection(t, group) for t in possible}
         return output
 
-    def _reader(self, parent: GraphQLObjectType, name: str) -> Reader | None:
+    def _getter(self, parent: GraphQLObjectType, name: str) -> Getter | None:
         """How to read a plain field. Aliases of one field share it."""
-        if (parent.name, name) not in self._readers:
-            self._readers[parent.name, name] = self._new_reader(parent, name)
-        return self._readers[parent.name, name]
+        if (parent.name, name) not in self._getters:
+            self._getters[parent.name, name] = self._new_getter(parent, name)
+        return self._getters[parent.name, name]
 
-    def _new_reader(self, parent: GraphQLObjectType, name: str) -> Reader | None:
+    def _new_getter(self, parent: GraphQLObjectType, name: str) -> Getter | None:
         if name == "__typename":
             return lambda _: parent.name
         definition = parent.fields.get(name)
@@ -131,18 +134,26 @@ class Compiler:
             or not is_leaf_type(get_named_type(definition.type))
         ):
             return None
-        return attribute_reader(field.python_name, definition.type)
+        return attribute_getter(field.python_name, definition.type)
 
 
-def condition_variables(*selection_sets: SelectionSetNode | None) -> set[str]:
-    """The variables that directives take within these, not counting fragments that they spread."""
+def condition_variables(
+    operation: OperationDefinitionNode, fragments: dict[str, FragmentDefinitionNode]
+) -> list[str]:
+    """The variables that directives take in an operation, and in the fragments that it reaches."""
     names: set[str] = set()
-    for selections in filter(None, selection_sets):
-        for node in selections.selections:
-            values = (a.value for each in node.directives or () for a in each.arguments or ())
-            names.update(value.name.value for value in values if isinstance(value, VariableNode))
-            names |= condition_variables(getattr(node, "selection_set", None))
-    return names
+    reached: set[str] = set()
+    unvisited: list[Any] = list(operation.selection_set.selections)
+    while unvisited:
+        node = unvisited.pop()
+        values = (a.value for each in node.directives or () for a in each.arguments or ())
+        names.update(value.name.value for value in values if isinstance(value, VariableNode))
+        if not isinstance(node, FragmentSpreadNode):
+            unvisited += node.selection_set.selections if node.selection_set else ()
+        elif node.name.value not in reached:
+            reached.add(node.name.value)
+            unvisited += fragments[node.name.value].selection_set.selections
+    return sorted(names)
 
 
 def _selected(group: list[FieldDetails]) -> Iterator[object]:

@@ -26,8 +26,8 @@ BYTES_PER_TOKEN = 650  # of memory, in the tree that is kept
 _RULES_BUT_OVERLAP = tuple(r for r in specified_rules if r is not OverlappingFieldsCanBeMergedRule)
 
 
-class Rejected(Exception):
-    """An operation that cannot begin. `errors` are ready to be sent."""
+class InvalidOperation(Exception):
+    """The document or its variables are wrong, so nothing runs. `reply` is ready to be sent."""
 
     def __init__(self, errors: list[dict[str, Any]]) -> None:
         self.errors = errors
@@ -52,9 +52,9 @@ class Document:
         except GraphQLError as error:
             if error.message.endswith("Parsing aborted."):
                 raise too_many_tokens() from None
-            self.errors = Rejected.of(error).errors
-        except Rejected as rejected:
-            self.errors = rejected.errors
+            self.errors = InvalidOperation.of(error).errors
+        except InvalidOperation as invalid:
+            self.errors = invalid.errors
         except RecursionError:
             self.errors = _too_deep().errors
         self.tokens = parser.token_count
@@ -64,15 +64,17 @@ class Document:
 
     def operation(self, name: str | None) -> OperationDefinitionNode:
         if self.errors:
-            raise Rejected(self.errors)
+            raise InvalidOperation(self.errors)
         if name is None and len(self._operations) == 1:
             return self._operations[0]
         if name is None:
-            raise Rejected.of(GraphQLError("With several operations, operationName is needed."))
+            raise InvalidOperation.of(
+                GraphQLError("With several operations, operationName is needed.")
+            )
         for operation in self._operations:
             if operation.name and operation.name.value == name:
                 return operation
-        raise Rejected.of(GraphQLError(f'Unknown operation named "{name}".'))
+        raise InvalidOperation.of(GraphQLError(f'Unknown operation named "{name}".'))
 
     def _check(self, schema: GraphQLSchema, tree: DocumentNode) -> None:
         for definition in tree.definitions:
@@ -90,7 +92,7 @@ class Document:
                 "The document's fields and fragments overlap too much to be validated."
             )
         if errors:
-            raise Rejected.of(*errors)
+            raise InvalidOperation.of(*errors)
 
     def _depth(self, selections: SelectionSetNode | None, of_fragments: dict[str, int]) -> int:
         deepest = 0
@@ -131,9 +133,9 @@ def _may_conflict(schema: GraphQLSchema, tree: DocumentNode) -> bool:
     return False
 
 
-def _too_deep() -> Rejected:
+def _too_deep() -> InvalidOperation:
     return _past_limit(f"A document may be nested to a depth of at most {MAX_DEPTH}.")
 
 
-def _past_limit(message: str) -> Rejected:
-    return Rejected.of(GraphQLError(message), code="LIMIT_EXCEEDED")
+def _past_limit(message: str) -> InvalidOperation:
+    return InvalidOperation.of(GraphQLError(message), code="LIMIT_EXCEEDED")

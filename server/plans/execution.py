@@ -15,23 +15,33 @@ from graphql.pyutils import inspect, is_iterable
 
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.calls import path_to, resolve_info
-from shopql.server.plans.nodes import Field, Output, Position, Run, Selection
+from shopql.server.plans.nodes import Field, Output, Place, Run, Selection
 
 Describe = Callable[[Exception], dict[str, Any]]
 """Gives an error's `message`, and its `extensions` if it has any."""
 
-BYTES_PER_ERROR = 1000  # more than it takes, because errors are slow to make
+# An error is charged more bytes than it takes in the reply, because errors are slow to make.
+BYTES_PER_ERROR = 1000
 
 
 class Execution:
-    __slots__ = ("_budget", "_context", "_describe", "_described", "_steps", "_waiting")
+    __slots__ = (
+        "_budget",
+        "_context",
+        "_describe",
+        "_described",
+        "_steps",
+        "_to_thin_out",
+        "_waiting",
+    )
 
     def __init__(self, context: Any, budget: Budget, describe: Describe) -> None:
         self._context = context
         self._budget = budget
         self._describe = describe
         self._described: dict[tuple[type, str], dict[str, Any]] = {}
-        self._waiting: list[tuple[Run, Any, Position]] = []
+        self._waiting: list[tuple[Run, Any, Place]] = []
+        self._to_thin_out: list[list[Any]] = []  # lists whose failed items are to be left out
         self._steps = 0
 
     async def run_queries(self, runs: Iterable[Run]) -> None:
@@ -43,39 +53,39 @@ class Execution:
                 run.context = self._context
                 if not run.plan.fields:
                     self._begin_reply(run)
-                for field, position in run.plan.fields:
-                    value = self._call(run, field, None, position)
+                for field, place in run.plan.fields:
+                    value = self._call(run, field, None, place)
                     if hasattr(value, "__await__"):
                         started.append((run, value, field))
                     else:
-                        self._complete(run, value, self._place(run, field))
+                        self._complete(run, value, self._root_place(run, field))
             for run, awaitable, field in started:
                 try:
                     value = await awaitable
                 except Exception as error:
                     value = error
-                # The commonest operation, one object that was projected before, needs no more.
+                # The commonest operation asks for one object whose JSON is remembered.
                 sole = run.plan.sole_object
                 if sole and (json := sole.projection.recall(value)):
                     self._budget.spend_reply(len(sole.fields), len(field.key) + len(json))
                     run.reply = {"data": {field.key: json}}
                 else:
-                    self._complete(run, value, self._place(run, field))
-            if self._waiting:
+                    self._complete(run, value, self._root_place(run, field))
+            if self._waiting or self._to_thin_out:
                 await self._settle()
         except BaseException:
             _cancel([*started, *self._waiting])
             raise
 
     async def run_mutation(self, run: Run) -> None:
-        """One root field after another, until one nulls the whole reply."""
+        """Runs one root field after another, and stops if one of them nulls the whole reply."""
         run.context = self._context
         self._begin_reply(run)
         try:
-            for field, position in run.plan.fields:
+            for field, place in run.plan.fields:
                 if run.reply["data"] is not None:
-                    value = self._call(run, field, None, position)
-                    self._complete(run, value, self._place(run, field))
+                    value = self._call(run, field, None, place)
+                    self._complete(run, value, self._root_place(run, field))
                     await self._settle()
         except BaseException:
             _cancel(self._waiting)
@@ -83,91 +93,95 @@ class Execution:
 
     async def _settle(self) -> None:
         # Completing a value may add more to the end of the list.
-        for run, awaitable, position in self._waiting:
+        for run, awaitable, place in self._waiting:
             try:
                 value = await awaitable
             except Exception as error:
                 value = error
-            self._complete(run, value, position)
+            self._complete(run, value, place)
         self._waiting.clear()
+        # Items can be removed only now, because each place in a list is known by its index.
+        for items in self._to_thin_out:
+            items[:] = [item for item in items if item is not None]
+        self._to_thin_out.clear()
 
     def _begin_reply(self, run: Run) -> None:
         selection = run.plan.selection
         blank = selection.projection.blank
         run.reply = {"data": blank.copy()}
-        run.root = Position(None, run.reply, "data", None, run.plan.output)
-        # Root fields are not counted, so that the limit is objects times their fields.
+        run.root = Place(None, run.reply, "data", None, run.plan.output)
+        # Root fields cost bytes but no fields: the limit counts objects times their fields.
         self._budget.bytes -= blank.size
         if selection.error:
             self._fail(run, selection.error, run.root)
 
-    def _place(self, run: Run, field: Field) -> Position:
+    def _root_place(self, run: Run, field: Field) -> Place:
         if run.reply is None:
             self._begin_reply(run)
-        position: Position = run.root.child(run.reply["data"], field)
-        return position
+        place: Place = run.root.child(run.reply["data"], field)
+        return place
 
-    def _fill(self, run: Run, selection: Selection, source: Any, position: Position) -> None:
+    def _fill(self, run: Run, selection: Selection, source: Any, place: Place) -> None:
         if selection.error:
-            return self._fail(run, selection.error, position)
+            return self._fail(run, selection.error, place)
         projected, left = selection.projection.of(source, self._budget), selection.resolved
         if projected is None:
             projected, left = selection.projection.blank, selection.fields
         elif not left:
             self._budget.spend_reply(len(selection.fields), len(projected))
-            position.put(projected)
+            place.put(projected)
             return None
         self._budget.spend_reply(len(selection.fields), projected.size)
-        position.put(row := projected.copy())
+        place.put(row := projected.copy())
         for field in left:
-            place = position.child(row, field)
-            if "errors" not in run.reply or not place.is_nulled():
-                self._complete(run, self._call(run, field, source, place), place)
+            child = place.child(row, field)
+            if "errors" not in run.reply or not child.is_nulled():
+                self._complete(run, self._call(run, field, source, child), child)
         return None
 
-    def _call(self, run: Run, field: Field, source: Any, position: Position) -> Any:
+    def _call(self, run: Run, field: Field, source: Any, place: Place) -> Any:
         """The field's value, an awaitable of it, or its error."""
         self._steps += 1
         if not self._steps & 63:
             self._budget.look_at_clock()
         try:
-            value = field.call(run, source, position)
+            value = field.call(run, source, place)
         except Exception as error:
             return error
         return _start(value) if type(value) is CoroutineType else value
 
-    def _complete(self, run: Run, value: Any, position: Position) -> None:
-        """Puts `value` at `position`, which holds None until then."""
-        output = position.output
+    def _complete(self, run: Run, value: Any, place: Place) -> None:
+        """Puts `value` at `place`, which holds None until then."""
+        output = place.output
         if hasattr(value, "__await__"):
-            self._waiting.append((run, _start(value), position))
-        elif "errors" in run.reply and position.is_nulled():
+            self._waiting.append((run, _start(value), place))
+        elif "errors" in run.reply and place.is_nulled():
             return
         elif isinstance(value, Exception):
-            self._fail(run, value, position)
+            self._fail(run, value, place)
         elif value is None or value is Undefined:
             if output.selection:
                 self._budget.spend_reply(len(output.selection.fields), 0)
             if not output.nullable:
-                message = f"Cannot return null for non-nullable field {_coordinate(position)}."
-                self._fail(run, TypeError(message), position)
+                message = f"Cannot return null for non-nullable field {_coordinate(place)}."
+                self._fail(run, TypeError(message), place)
         else:
             try:
                 if output.selection and not output.type.is_type_of:
-                    self._fill(run, output.selection, value, position)
+                    self._fill(run, output.selection, value, place)
                 elif output.items:
-                    self._complete_list(run, output.items, value, position)
+                    self._complete_list(run, output.items, value, place)
                 elif output.serialize:
-                    self._complete_leaf(output.serialize, value, position)
+                    self._complete_leaf(output.serialize, value, place)
                 else:
-                    self._fill(run, _checked_selection(run, value, position), value, position)
+                    self._fill(run, _checked_selection(run, value, place), value, place)
             except Exception as error:
-                self._fail(run, error, position)
+                self._fail(run, error, place)
 
-    def _complete_list(self, run: Run, items: Output, value: Any, position: Position) -> None:
+    def _complete_list(self, run: Run, items: Output, value: Any, place: Place) -> None:
         if type(value) is not list:
             if not is_iterable(value):
-                message = f"but did not find one for field '{_coordinate(position)}'."
+                message = f"but did not find one for field '{_coordinate(place)}'."
                 raise GraphQLError(f"Expected Iterable, {message}")
             value = list(value)
 
@@ -175,35 +189,40 @@ class Execution:
             rows = selection.projection.recall_all(value, items.nullable)
             if rows is not None:
                 self._budget.spend_reply(len(rows) * len(selection.fields), sum(map(len, rows)))
-                position.put(rows)
+                place.put(rows)
                 return
 
         self._budget.spend_reply(0, 5 * len(value))
-        position.put(slots := [None] * len(value))
+        place.put(slots := [None] * len(value))
+        if items.left_out_on_error:
+            self._to_thin_out.append(slots)
         for index, item in enumerate(value):
-            self._complete(run, item, Position(position, slots, index, position.field, items))
+            self._complete(run, item, Place(place, slots, index, place.field, items))
 
-    def _complete_leaf(
-        self, serialize: Callable[[Any], Any], value: Any, position: Position
-    ) -> None:
+    def _complete_leaf(self, serialize: Callable[[Any], Any], value: Any, place: Place) -> None:
         leaf = serialize(value)
         if leaf is None or leaf is Undefined:
             raise TypeError(
-                f"Expected `{inspect(position.output.type)}.coerce_output_value({inspect(value)})` "
+                f"Expected `{inspect(place.output.type)}.coerce_output_value({inspect(value)})` "
                 f"to return non-nullable value, returned: {inspect(leaf)}"
             )
         if type(leaf) is str:
             self._budget.spend_reply(0, len(leaf))
-        position.put(leaf)
+        place.put(leaf)
 
-    def _fail(self, run: Run, error: Exception, position: Position) -> None:
-        if position.is_nulled():
+    def _fail(self, run: Run, error: Exception, place: Place) -> None:
+        if place.is_nulled():
             return
         identity = (type(error), str(error.args))
         if identity not in self._described:
             self._described[identity] = self._describe(error)
         entry = dict(self._described[identity])
-        field, path = position.field, path_to(position)
+        nulled = place
+        while not (nulled.output.nullable or nulled.output.left_out_on_error):
+            nulled = nulled.parent
+        # The index of an item that is left out would point at its neighbour, so name the list.
+        field = place.field
+        path = path_to(nulled.parent if nulled.output.left_out_on_error else place)
         nodes = error.nodes if isinstance(error, GraphQLError) else None
         entry["locations"] = _locations(nodes or (field.nodes if field else ()))
         if path:
@@ -211,10 +230,7 @@ class Execution:
         self._budget.spend_reply(0, BYTES_PER_ERROR + len(str(entry)))
         self._budget.look_at_clock()
         run.reply.setdefault("errors", []).append(entry)
-
-        while not position.output.nullable:
-            position = position.parent
-        position.put(None)
+        nulled.put(None)
 
 
 def _start(awaitable: Any) -> Any:
@@ -223,14 +239,14 @@ def _start(awaitable: Any) -> Any:
 
 
 def _cancel(waiting: Iterable[tuple[Run, Any, Any]]) -> None:
-    for _, task, _ in waiting:
-        if isinstance(task, asyncio.Task) and not task.cancel() and not task.cancelled():
-            task.exception()  # or asyncio would log it
+    for _, future, _ in waiting:
+        if isinstance(future, asyncio.Future) and not future.cancel() and not future.cancelled():
+            future.exception()  # asyncio logs an exception that nobody has looked at
 
 
-def _checked_selection(run: Run, value: Any, position: Position) -> Selection:
+def _checked_selection(run: Run, value: Any, place: Place) -> Selection:
     """For a value of a union or an interface, or of a type that checks its values."""
-    output, info = position.output, resolve_info(run, position)
+    output, info = place.output, resolve_info(run, place)
     selection = output.selection
     if output.selection_by_type is not None:
         name: Any = (output.type.resolve_type or default_type_resolver)(value, info, output.type)
@@ -242,8 +258,8 @@ def _checked_selection(run: Run, value: Any, position: Position) -> Selection:
     return selection
 
 
-def _coordinate(position: Position) -> str:
-    field = position.field
+def _coordinate(place: Place) -> str:
+    field = place.field
     return f"{field.parent.name}.{field.nodes[0].name.value}"
 
 

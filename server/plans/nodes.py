@@ -1,4 +1,9 @@
-"""The parts of a plan, and the state of one run of it."""
+"""The parts of a plan, and the state of one run of it.
+
+An Operation has a Plan for each way that its @skip and @include can fall. A Plan is a Selection of
+Fields. Each Field has an Output, which describes its type and holds the Selection beneath it.
+A Run is one execution of a Plan, and a Place is where one value goes in that run's reply.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,8 +25,11 @@ from shopql.server.plans.projection import Projection
 from shopql.server.plans.variables import Variables
 
 
-class Position(msgspec.Struct, gc=False):
-    """A place in the reply, `container[key]`. That of `data` has no parent and no field."""
+class Place(msgspec.Struct, gc=False):
+    """Where a value goes in the reply: `container[key]`.
+
+    The place of `data` itself has no parent and no field.
+    """
 
     parent: Any
     container: Any
@@ -32,8 +40,8 @@ class Position(msgspec.Struct, gc=False):
     def put(self, value: Any) -> None:
         self.container[self.key] = value
 
-    def child(self, row: Any, field: "Field") -> "Position":
-        return Position(self, row, field.key, field, field.output)
+    def child(self, row: Any, field: "Field") -> "Place":
+        return Place(self, row, field.key, field, field.output)
 
     def is_nulled(self) -> bool:
         """Whether an error has nulled a place above this one."""
@@ -43,13 +51,17 @@ class Position(msgspec.Struct, gc=False):
         return above is not None
 
 
-Call = Callable[["Run", Any, Position], Any]
+Call = Callable[["Run", Any, Place], Any]
 """Resolves a field of a source object."""
 
 
 @dataclass(slots=True)
 class Output:
-    """A field's type, or that of a list's items. Just one of the last four is set."""
+    """A field's type, or that of a list's items.
+
+    Just one of `serialize`, `items`, `selection` and `selection_by_type` is set: for a scalar or
+    enum, a list, an object, and a union or interface.
+    """
 
     type: Any
     nullable: bool
@@ -57,6 +69,8 @@ class Output:
     items: "Output | None" = None
     selection: "Selection | None" = None
     selection_by_type: "dict[str, Selection] | None" = None
+    left_out_on_error: bool = False
+    """For a list's items: one that fails is removed from the list, instead of nulling it."""
 
     @property
     def plain_object(self) -> "Selection | None":
@@ -95,9 +109,10 @@ class Plan:
         self.selection = selection
         self.output = Output(selection.type, nullable=True, selection=selection)
         only = selection.fields[0] if len(selection.fields) == 1 else None
+        # Set for an operation such as `{ shop(id: 1) { name } }`, which has a shorter way through.
         self.sole_object = only.output.plain_object if only else None
-        root = Position(None, None, "data", None, self.output)
-        # With positions in no reply, which are enough to tell a resolver its path.
+        root = Place(None, None, "data", None, self.output)
+        # These places belong to no reply. They are enough to tell a resolver its path.
         self.fields = [(each, root.child(None, each)) for each in selection.fields]
 
 
@@ -114,18 +129,19 @@ class Operation:
 
 
 class Run(msgspec.Struct):
-    """An operation with its variables, ready to execute. Then `reply` holds the result."""
+    """An operation with its variables, ready to execute. Afterwards `reply` holds the result."""
 
     operation: Operation
     plan: Plan
     variables: dict[str, Any]
-    in_full: VariableValues | None = None
+    core_variables: VariableValues | None = None
     context: Any = None
     reply: Any = None
     root: Any = None
-    """The position of `data`."""
+    """The place of `data`."""
 
-    def variables_in_full(self) -> VariableValues:
-        if self.in_full is None:
-            self.in_full = self.operation.variables.in_full(self.variables)
-        return self.in_full
+    def variables_for_core(self) -> VariableValues:
+        """The variables in the form that graphql-core's functions take, which few runs need."""
+        if self.core_variables is None:
+            self.core_variables = self.operation.variables.for_core(self.variables)
+        return self.core_variables

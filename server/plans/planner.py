@@ -30,7 +30,7 @@ class Planner:
         self._projections: Projections = Memo(PROJECTION_BYTES)
 
     def prepare(self, text: str, name: str | None, sent: dict[str, Any], budget: Budget) -> Run:
-        """Raises Rejected if this operation cannot run, and OverBudget if the request cannot."""
+        """Raises InvalidOperation if this operation cannot run, or OverBudget if none can."""
         entry = self._documents.get(text)
         if entry is None:
             with budget.timed():
@@ -45,37 +45,34 @@ class Planner:
             with budget.timed():
                 operation = operations[name] = self._operation(document, name)
 
-        variables, in_full = operation.variables.coerce_quickly(sent), None
+        variables, core_variables = operation.variables.coerce_quickly(sent), None
         if variables is None:
             with budget.timed():
-                in_full = operation.variables.coerce(sent)
-            variables = in_full.coerced
+                core_variables = operation.variables.coerce(sent)
+            variables = core_variables.coerced
 
         choice = tuple(map(variables.get, operation.conditions)) if operation.conditions else ()
         plan = operation.plans.get(choice)
         if plan is None:
             with budget.timed():
-                in_full = in_full or operation.variables.in_full(variables)
-                compiler = Compiler(self._schema, operation, in_full, self._projections)
+                core_variables = core_variables or operation.variables.for_core(variables)
+                compiler = Compiler(self._schema, operation, core_variables, self._projections)
                 plan = operation.plans[choice] = compiler.plan()
             self._keep(entry, compiler.size + 8 * len(choice))
 
         if operation.is_mutation:
             budget.spend_mutations(len(plan.selection.resolved))
-        return Run(operation, plan, variables, in_full)
+        return Run(operation, plan, variables, core_variables)
 
     def _operation(self, document: Document, name: str | None) -> Operation:
         node, schema = document.operation(name), self._schema._schema
-        fragments = (fragment.selection_set for fragment in document.fragments.values())
-        declared = {each.variable.name.value for each in node.variable_definitions or ()}
-        conditions = declared and declared & condition_variables(node.selection_set, *fragments)
         return Operation(
             schema=schema,
             node=node,
             fragments=document.fragments,
             is_mutation=node.operation is OperationType.MUTATION,
             variables=Variables(schema, node),
-            conditions=sorted(conditions),
+            conditions=condition_variables(node, document.fragments),
         )
 
     def _keep(self, entry: tuple[Document, OperationsByName], growth: int) -> None:

@@ -1,7 +1,11 @@
 """Reading all the plain fields of an object at once: those with no resolver and no subfields.
 
-An object may have a `fingerprint`: bytes that are equal only if all its attributes are. Its
-projection is then remembered by that, so it is made once however often the object is read anew.
+The result is called the object's projection. If the selection has only plain fields, that is
+finished JSON. Otherwise it is a PartialRow, which resolvers then complete.
+
+An object may have a `fingerprint`: bytes that are equal for two objects only if all their
+attributes are. Its projection is then remembered under the fingerprint, and so is made only once,
+however often the same object is read from Redis again.
 """
 
 from collections import Counter
@@ -13,17 +17,17 @@ import msgspec
 
 from shopql.data.util.memo import Memo
 from shopql.server.plans.budget import Budget
-from shopql.server.plans.readers import Reader
+from shopql.server.plans.getters import Getter
 
 Projections = Memo[bytes, dict[bytes, Any]]
-"""By a selection's shape, and then by fingerprint."""
+"""Remembered projections, by the shape of the selection and then by fingerprint."""
 
 _NULL = msgspec.Raw(b"null")
 _NOTHING: dict[bytes, Any] = {}
 _encode = msgspec.json.Encoder().encode
 
 
-class Gapped(dict[str, Any]):
+class PartialRow(dict[str, Any]):
     """A projection with a None for each field that a resolver has yet to fill."""
 
     __slots__ = ("size",)
@@ -32,23 +36,23 @@ class Gapped(dict[str, Any]):
 
 class Projection:
     def __init__(
-        self, shape: str, readers: dict[str, Reader | None], remembered: Projections
+        self, shape: str, getters: dict[str, Getter | None], remembered: Projections
     ) -> None:
-        """`readers` has each key of the selection, with None where a resolver will fill it.
+        """`getters` has each key of the selection, with None where a resolver will fill it.
 
         Projections of equal `shape` give equal results, and share what they remember.
         """
-        self.blank = Gapped(dict.fromkeys(readers))
-        self.blank.size = sum(len(key) + 8 for key in readers)
+        self.blank = PartialRow(dict.fromkeys(getters))
+        self.blank.size = sum(len(key) + 8 for key in getters)
         self._shape = blake2b(shape.encode(), digest_size=16).digest()
         self._remembered = remembered
-        self._readers = [(key, reader or _gap) for key, reader in readers.items()]
-        self._uses = Counter(filter(None, readers.values()))
-        self._is_whole = self._uses.total() == len(readers)
+        self._getters = [(key, getter or _left_for_resolver) for key, getter in getters.items()]
+        self._uses = Counter(filter(None, getters.values()))
+        self._is_whole = self._uses.total() == len(getters)
         self._has_repeats = self._uses.total() > len(self._uses)
 
     def of(self, source: Any, budget: Budget) -> Any:
-        """Finished JSON, or Gapped. None if a field fails or otherwise needs the executor."""
+        """Finished JSON or a PartialRow, or None if the executor must go field by field."""
         fingerprint = getattr(source, "fingerprint", None)
         if type(fingerprint) is not bytes:
             return self._project(source, budget)
@@ -80,21 +84,21 @@ class Projection:
     def _project(self, source: Any, budget: Budget) -> Any:
         try:
             if self._has_repeats:
-                values = {read: read(source) for read in self._uses}
+                values = {get: get(source) for get in self._uses}
                 # Aliases can multiply one long text past any limit, so measure before encoding.
-                budget.check_room(sum(len(_encode(values[r])) * n for r, n in self._uses.items()))
-                row = {key: values.get(read) for key, read in self._readers}
+                budget.check_room(sum(len(_encode(values[g])) * n for g, n in self._uses.items()))
+                row = {key: values.get(get) for key, get in self._getters}
             else:
-                row = {key: read(source) for key, read in self._readers}
+                row = {key: get(source) for key, get in self._getters}
             json = _encode(row)
         except Exception:
             return None
         if self._is_whole:
             return msgspec.Raw(json)
-        gapped = Gapped(row)
-        gapped.size = len(json)
-        return gapped
+        partial_row = PartialRow(row)
+        partial_row.size = len(json)
+        return partial_row
 
 
-def _gap(_: object) -> None:
+def _left_for_resolver(_: object) -> None:
     return None

@@ -24,7 +24,7 @@ from graphql.execution.get_variable_signature import (
 from graphql.execution.values import VariableValues, VariableValueSource
 from graphql.utilities.coerce_input_value import coerce_default_value
 
-from shopql.server.plans.document import Rejected
+from shopql.server.plans.document import InvalidOperation
 
 Coercer = Callable[[Any], Any]
 
@@ -57,10 +57,10 @@ class Variables:
     def coerce(self, sent: dict[str, Any]) -> VariableValues:
         values = get_variable_values(self._schema, self._definitions, sent, max_errors=50)
         if isinstance(values, list):
-            raise Rejected.of(*values)
+            raise InvalidOperation.of(*values)
         return values
 
-    def in_full(self, coerced: dict[str, Any]) -> VariableValues:
+    def for_core(self, coerced: dict[str, Any]) -> VariableValues:
         """What `coerce_quickly` gave, as graphql-core's own functions take it."""
         sources = {
             each.name: VariableValueSource(each, coerced.get(each.name, Undefined))

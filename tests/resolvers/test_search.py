@@ -128,6 +128,29 @@ def test_pages_by_type_go_in_id_order_whatever_changes_between_them(sql, worker)
     assert page["edges"] == [{"distance": None, "node": {"id": "-5"}}]
 
 
+@pytest.mark.parametrize("dialect", ["sqlite"])
+def test_a_shop_that_cannot_be_read_is_left_out_with_an_error_and_paging_goes_on(sql, worker):
+    sql.add_shops(range(1, 6))
+    sql(
+        "UPDATE tb_shop SET x = 'east' WHERE id = 2",
+        f"UPDATE tb_shop SET sold = {2**40} WHERE id = 3",
+    )
+    server = worker()
+    query = """query($after: String) {
+      shop(id: 1) { id }
+      findShops(first: 3, after: $after) { edges { node { id sold } } pageInfo { endCursor } }
+    }"""
+    reply = server.ask(query)
+    page = reply["data"]["findShops"]
+    assert reply["data"]["shop"] == {"id": "1"}
+    assert page["edges"] == [{"node": {"id": "1", "sold": 0}}]
+    assert codes(reply) == ["INTERNAL_SERVER_ERROR"] * 2
+    assert [error["path"] for error in reply["errors"]] == [["findShops", "edges"]] * 2
+
+    page = server.data(query, after=page["pageInfo"]["endCursor"])["findShops"]
+    assert [edge["node"]["id"] for edge in page["edges"]] == ["4", "5"]
+
+
 def test_bad_arguments_are_the_users_error(demo):
     here = {"x": 120.15, "y": 30.3}
     by_id, by_distance = (

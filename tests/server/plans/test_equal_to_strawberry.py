@@ -14,16 +14,16 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from strawberry.schema.schema import StrawberryGraphQLCoreExecutionContext
 
+from shopql.data.batcher import Batcher
 from shopql.data.cache.shop_cache import decode
 from shopql.data.errors import Unavailable
 from shopql.data.metrics import Metrics
 from shopql.data.records import ShopType
 from shopql.data.search.finder import Hit
 from shopql.resolvers.context import Context
-from shopql.resolvers.loader import ShopLoader
 from shopql.schema import schema as shop_schema
 from shopql.server.plans.budget import Budget
-from shopql.server.plans.document import Rejected
+from shopql.server.plans.document import InvalidOperation
 from shopql.server.plans.execution import Execution
 from shopql.server.plans.planner import Planner
 from support import library
@@ -56,8 +56,8 @@ async def by_plan(schema, text, variables, context):
     budget = Budget()
     try:
         run = PLANNERS[schema].prepare(text, None, variables, budget)
-    except Rejected as rejected:
-        errors = [{k: v for k, v in each.items() if k != "extensions"} for each in rejected.errors]
+    except InvalidOperation as invalid:
+        errors = [{k: v for k, v in each.items() if k != "extensions"} for each in invalid.errors]
         return None, errors
     execution = Execution(context, budget, lambda e: {"message": getattr(e, "message", str(e))})
     await (
@@ -213,7 +213,7 @@ def shop_context(rows):
     catalog = SimpleNamespace(
         types=SimpleNamespace(current=lambda: types), search=SimpleNamespace(find=find)
     )
-    return Context(catalog, ShopLoader(SimpleNamespace(read=read, metrics=METRICS)))
+    return Context(catalog, Batcher(SimpleNamespace(read=read, metrics=METRICS)))
 
 
 @seeded

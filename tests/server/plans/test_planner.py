@@ -55,3 +55,17 @@ def test_work_that_never_ends_is_interrupted():
 def test_a_schema_extension_is_refused_rather_than_silently_skipped():
     with pytest.raises(TypeError, match="extensions"):
         Planner(strawberry.Schema(library.Query, extensions=[MaskErrors]))
+
+
+def test_a_variable_is_no_condition_because_another_operations_fragment_uses_its_name(demo):
+    query = """
+        query A($x: [ID!]!) { shops(ids: $x) { id } }
+        query B($x: Boolean!) { shop(id: 1) { ...F } }
+        fragment F on Shop { id name @include(if: $x) }"""
+
+    def data(name, x):
+        body = {"query": query, "operationName": name, "variables": {"x": x}}
+        return demo.http.post("/graphql", json=body).json()["data"]
+
+    assert data("A", ["1"]) == {"shops": [{"id": "1"}]}
+    assert [list(data("B", x)["shop"]) for x in (True, False)] == [["id", "name"], ["id"]]

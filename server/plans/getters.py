@@ -1,4 +1,8 @@
-"""Reading one plain field. A reader raises for any value that is not simply right."""
+"""Getting the value of one plain field from an object, ready for JSON.
+
+A getter handles only values that are simply right, and raises for any other. The executor then
+goes through that object field by field, and words the error as graphql-core would.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,33 +18,31 @@ from graphql import (
     Undefined,
 )
 
-Reader = Callable[[Any], Any]
+Getter = Callable[[Any], Any]
 
 _SIMPLE = frozenset({str, int, float, bool})
 
 
-def attribute_reader(name: str, type_: Any) -> Reader:
+def attribute_getter(name: str, type_: Any) -> Getter:
     serialize = _serializer(type_)
 
-    def read_text(source: Any) -> Any:
+    def get_text(source: Any) -> Any:
         value = getattr(source, name)
         return value if type(value) is str else serialize(value)
 
-    def read_int(source: Any) -> Any:
+    def get_int(source: Any) -> Any:
         value = getattr(source, name)
         fits = type(value) is int and GRAPHQL_MIN_INT <= value <= GRAPHQL_MAX_INT
         return value if fits else serialize(value)
 
-    def read_other(source: Any) -> Any:
+    def get_other(source: Any) -> Any:
         return serialize(getattr(source, name))
 
     inner = type_.of_type if isinstance(type_, GraphQLNonNull) else type_
-    return {GraphQLString: read_text, GraphQLID: read_text, GraphQLInt: read_int}.get(
-        inner, read_other
-    )
+    return {GraphQLString: get_text, GraphQLID: get_text, GraphQLInt: get_int}.get(inner, get_other)
 
 
-def _serializer(type_: Any) -> Reader:
+def _serializer(type_: Any) -> Getter:
     nullable = not isinstance(type_, GraphQLNonNull)
     inner = type_ if nullable else type_.of_type
     if isinstance(inner, GraphQLList):
@@ -62,7 +64,7 @@ def _serializer(type_: Any) -> Reader:
     return serialize
 
 
-def _list_serializer(serialize_item: Reader, nullable: bool) -> Reader:
+def _list_serializer(serialize_item: Getter, nullable: bool) -> Getter:
     def serialize(items: Any) -> Any:
         if isinstance(items, list | tuple):
             return list(map(serialize_item, items))

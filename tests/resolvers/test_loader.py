@@ -1,0 +1,81 @@
+import asyncio
+
+import pytest
+from strawberry.dataloader import DataLoader
+
+from shopql.data.batcher import Batcher
+from shopql.data.cache.link import RedisLink
+from shopql.data.cache.shop_cache import CacheSettings
+from shopql.data.catalog import Catalog
+from shopql.data.metrics import Metrics
+from shopql.data.sql.store import Store
+from shopql.resolvers.context import Context
+from shopql.resolvers.loader import load_each
+
+pytestmark = pytest.mark.parametrize("dialect", ["sqlite"])
+
+
+@pytest.fixture
+async def new_request(sql, database, redis_server):
+    """`new_request()` gives the context of one more HTTP request to the same worker."""
+    sql.add_shops([1, 2, 3], "old")
+    sql("INSERT INTO tb_shop (id, name, x) VALUES (13, 'malformed', 'east')")
+    async with RedisLink(redis_server.url) as link:
+        catalog = Catalog(database, link, CacheSettings(), Metrics())
+        batcher = Batcher(catalog.reader)
+        async with catalog.running():
+            yield lambda: Context(catalog, batcher)
+
+
+async def test_each_request_has_a_dataloader_whose_load_fn_runs(new_request):
+    context, calls = new_request(), []
+    loader, load_fn = context.loader, context.loader.load_fn
+    assert type(loader) is DataLoader
+    assert context.loader is loader is not new_request().loader
+
+    loader.load_fn = lambda keys: calls.append(keys) or load_fn(keys)
+    one, two, absent = await asyncio.gather(loader.load(1), loader.load("2"), loader.load(404))
+    assert (one.id, two.id, absent) == (1, 2, None)
+    assert calls == [[1, "2", 404]]
+
+
+async def test_a_failed_load_raises_and_spoils_no_other(new_request):
+    loader = new_request().loader
+    good, bad = loader.load(1), loader.load(13)
+    with pytest.raises(ValueError, match="malformed"):
+        await bad
+    assert (await good).id == 1
+    assert [type(each) is ValueError for each in await load_each(loader, [13, 1])] == [True, False]
+
+
+async def test_requests_share_one_mget_and_no_key_of_one_harms_another(new_request, redis_server):
+    odd_keys = ["tea", None, 2**63, 1.5, (1,)]
+    odd, usual = await asyncio.gather(
+        new_request().loader.load_many([*odd_keys, 3]), new_request().loader.load_many([1, 2])
+    )
+    assert [shop and shop.id for shop in odd + usual] == [None] * 5 + [3, 1, 2]
+    assert redis_server.calls("mget") == 1
+
+
+async def test_a_load_after_the_requests_own_write_sees_it(new_request):
+    context = new_request()
+    assert (await context.loader.load(1)).name == "old"
+    await context.catalog.update(1, {"name": "new"})
+    assert (await context.loader.load(1)).name == "new"
+
+
+async def test_a_cached_shop_waits_for_no_other_requests_sql(new_request, monkeypatch):
+    await new_request().loader.load(1)
+    read, release = Store.read, asyncio.Event()
+
+    async def held(store, ids):
+        await release.wait()
+        return await read(store, ids)
+
+    monkeypatch.setattr(Store, "read", held)
+    cached, uncached, given_up = (new_request().loader.load(i) for i in (1, 2, 2))
+    assert (await asyncio.wait_for(cached, 10)).id == 1
+    assert not uncached.done()
+    given_up.cancel()
+    release.set()
+    assert (await uncached).id == 2
