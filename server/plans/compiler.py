@@ -94,7 +94,7 @@ class Compiler:
             assert definition is not None
             output = self._output(definition.type, group)
             if output.items and leaves_out_failed_items(definition):
-                output.items.left_out_on_error = True
+                output.leaves_out_failed_items = output.items.nullable = True
             call = compile_call(self._strawberry, definition, nodes[0])
             self._fields[identity] = Field(key, nodes, parent, definition, output, call)
             self.size += BYTES_PER_FIELD + 8 * len(nodes)

@@ -15,6 +15,7 @@ from graphql.pyutils import inspect, is_iterable
 
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.calls import path_to, resolve_info
+from shopql.server.plans.failed_items import leave_out_failed_items
 from shopql.server.plans.nodes import Field, Output, Place, Run, Selection
 
 Describe = Callable[[Exception], dict[str, Any]]
@@ -41,7 +42,7 @@ class Execution:
         self._describe = describe
         self._described: dict[tuple[type, str], dict[str, Any]] = {}
         self._waiting: list[tuple[Run, Any, Place]] = []
-        self._to_thin_out: list[list[Any]] = []  # lists whose failed items are to be left out
+        self._to_thin_out: list[tuple[Run, list[Any], Place]] = []
         self._steps = 0
 
     async def run_queries(self, runs: Iterable[Run]) -> None:
@@ -101,9 +102,10 @@ class Execution:
             self._complete(run, value, place)
         self._waiting.clear()
         # Items can be removed only now, because each place in a list is known by its index.
-        for items in self._to_thin_out:
-            items[:] = [item for item in items if item is not None]
-        self._to_thin_out.clear()
+        while self._to_thin_out:
+            run, items, place = self._to_thin_out.pop()
+            error_paths = (error.get("path") for error in run.reply.get("errors", ()))
+            leave_out_failed_items(items, path_to(place), error_paths)
 
     def _begin_reply(self, run: Run) -> None:
         selection = run.plan.selection
@@ -194,8 +196,8 @@ class Execution:
 
         self._budget.spend_reply(0, 5 * len(value))
         place.put(slots := [None] * len(value))
-        if items.left_out_on_error:
-            self._to_thin_out.append(slots)
+        if place.output.leaves_out_failed_items:
+            self._to_thin_out.append((run, slots, place))
         for index, item in enumerate(value):
             self._complete(run, item, Place(place, slots, index, place.field, items))
 
@@ -213,16 +215,11 @@ class Execution:
     def _fail(self, run: Run, error: Exception, place: Place) -> None:
         if place.is_nulled():
             return
-        identity = (type(error), str(error.args))
+        identity = identity_of(error)
         if identity not in self._described:
             self._described[identity] = self._describe(error)
         entry = dict(self._described[identity])
-        nulled = place
-        while not (nulled.output.nullable or nulled.output.left_out_on_error):
-            nulled = nulled.parent
-        # The index of an item that is left out would point at its neighbour, so name the list.
-        field = place.field
-        path = path_to(nulled.parent if nulled.output.left_out_on_error else place)
+        field, path = place.field, path_to(place)
         nodes = error.nodes if isinstance(error, GraphQLError) else None
         entry["locations"] = _locations(nodes or (field.nodes if field else ()))
         if path:
@@ -230,7 +227,15 @@ class Execution:
         self._budget.spend_reply(0, BYTES_PER_ERROR + len(str(entry)))
         self._budget.look_at_clock()
         run.reply.setdefault("errors", []).append(entry)
-        nulled.put(None)
+
+        while not place.output.nullable:
+            place = place.parent
+        place.put(None)
+
+
+def identity_of(error: Exception) -> tuple[type, str]:
+    """Equal for errors that read the same, so that a thousand alike are logged only once."""
+    return type(error), str((error.args, getattr(error, "extensions", None)))
 
 
 def _start(awaitable: Any) -> Any:

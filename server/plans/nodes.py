@@ -69,8 +69,8 @@ class Output:
     items: "Output | None" = None
     selection: "Selection | None" = None
     selection_by_type: "dict[str, Selection] | None" = None
-    left_out_on_error: bool = False
-    """For a list's items: one that fails is removed from the list, instead of nulling it."""
+    leaves_out_failed_items: bool = False
+    """For a list: see `failed_items.py`."""
 
     @property
     def plain_object(self) -> "Selection | None":

@@ -4,6 +4,7 @@ from unicodedata import normalize
 
 import pytest
 
+from support.processes import eventually
 from support.shopql_server import codes, run_shopql
 
 FIND = """query($typeId: ID, $name: String, $near: Near, $first: Int! = 20, $after: String) {
@@ -12,6 +13,9 @@ FIND = """query($typeId: ID, $name: String, $near: Near, $first: Int! = 20, $aft
     pageInfo { hasNextPage hasPreviousPage endCursor }
   }
 }"""
+
+
+PRICES = "{ findShops { edges { node { avgPrice } } } }"
 
 
 def find_all(server, first=100, **filters):
@@ -146,6 +150,12 @@ def test_a_shop_that_cannot_be_read_is_left_out_with_an_error_and_paging_goes_on
     assert page["edges"] == [{"node": {"id": "1", "sold": 0}}]
     assert codes(reply) == ["INTERNAL_SERVER_ERROR"] * 2
     assert [error["path"] for error in reply["errors"]] == [["findShops", "edges"]] * 2
+
+    # The error of an edge that stays has the index that the edge ends up with.
+    sql(f"UPDATE tb_shop SET avg_price = {2**40} WHERE id = 4")
+    eventually(lambda: len(server.ask(PRICES)["errors"]) == 2)
+    paths = [error["path"][2:] for error in server.ask(PRICES)["errors"]]
+    assert paths == [[], [2, "node", "avgPrice"]]
 
     page = server.data(query, after=page["pageInfo"]["endCursor"])["findShops"]
     assert [edge["node"]["id"] for edge in page["edges"]] == ["4", "5"]
