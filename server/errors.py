@@ -5,7 +5,7 @@ from typing import Any
 
 from graphql import GraphQLError
 
-from shopql.data.errors import BadInput, Conflict, Unavailable
+from shopql.data.errors import BadInput, Conflict, StatementRefused, Unavailable
 from shopql.resolvers.errors import FieldOverLimit, Unauthenticated
 
 Reply = dict[str, Any]
@@ -39,5 +39,6 @@ def describe(error: Exception) -> dict[str, Any]:
         return {"message": str(error), "extensions": {"code": code, **field}}
     if isinstance(error, GraphQLError) and error.nodes:  # it points at a value in the document
         return {"message": error.message, "extensions": {"code": "BAD_USER_INPUT"}}
-    logger.error("Unexpected error", exc_info=error)
+    if not isinstance(error, StatementRefused):  # Database has logged the cause of that
+        logger.error("Unexpected error", exc_info=error)
     return {"message": "Internal server error.", "extensions": {"code": "INTERNAL_SERVER_ERROR"}}

@@ -22,7 +22,7 @@ def health(catalog: Catalog) -> Response:
         relay = "no triggers"
     else:
         relay = "current" if trusted and database_up else "behind"
-    can_serve = database_up or trusted
+    can_serve = (database_up and not catalog.database.refuses_login) or trusted
     status = "ok" if database_up and redis_up and trusted else "degraded"
     state = {
         "status": status if can_serve else "unavailable",

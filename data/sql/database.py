@@ -1,4 +1,4 @@
-"""Access to SQL, in lanes that bound how many queries run, how many wait, and for how long."""
+"""Access to SQL: running queries in lanes, and knowing whether the database is down."""
 
 import asyncio
 import math
@@ -8,24 +8,35 @@ from time import monotonic
 from typing import Any, Self, TypeVar
 
 from sqlalchemy import Executable, text
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, NoSuchTableError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from shopql.data.errors import Unavailable
+from shopql.data.errors import StatementRefused, Unavailable
 from shopql.data.metrics import Metrics
 from shopql.data.sql.engines import parse_database_url, reading_engine, writing_engine
-from shopql.data.util.deadline import Deadline
-from shopql.data.util.outage import Outage, one_line
+from shopql.data.sql.failures import cause_of, error_code, is_outdated_statement, is_temporary
+from shopql.data.sql.lanes import Lane
+from shopql.data.util.outage import Outage, SparseLog, one_line
+
+__all__ = ["DATABASE_ERRORS", "Database", "error_code"]
 
 T = TypeVar("T")
 
 PROBE_SECONDS = 0.5
-DATABASE_ERRORS = (DBAPIError, OSError)  # a TimeoutError is an OSError
+# What a query can raise. A TimeoutError is an OSError.
+DATABASE_ERRORS = (DBAPIError, NoSuchTableError, OSError)
 
 
 class Database:
+    """`read` and `write` fail in one of two ways.
+
+    Unavailable means that trying again later may work. StatementRefused means that the database
+    is there and said no, as it does for a missing grant. That is no outage: other programs may
+    still be changing shops, so the cache must not be served as if nothing could be newer.
+    """
+
     def __init__(self, url: str, metrics: Metrics | None = None, *, lock_wait: int = 2) -> None:
-        """`lock_wait` is how many seconds a statement waits for another's lock."""
+        """`lock_wait` is how many seconds a statement waits for a lock that another holds."""
         metrics = metrics or Metrics()
         self.url = parse_database_url(url)
         self.dialect = self.url.get_backend_name()
@@ -34,9 +45,13 @@ class Database:
         self.outage = Outage(
             "The database is down; serving only what is cached", "The database is back"
         )
+        self.refuses_login = False
+        """Whether the last probe was refused, so that no new connection can be made."""
         self._last_answer = -math.inf
+        self._refusals = SparseLog()
 
-        # Each kind of work has its own connections, so that none can starve another.
+        # Each kind of work has a lane of its own, so that none can take all the connections.
+        # Upkeep is the background work, such as following the change log.
         writers = 1 if self.dialect == "sqlite" else 4
         self.reads = Lane("reads", metrics, width=8, queue=256, seconds=3)
         self.searches = Lane("searches", metrics, width=2, queue=128, seconds=5)
@@ -53,35 +68,48 @@ class Database:
         await self.read_engine.dispose()
         await self.write_engine.dispose()
 
-    async def read(self, lane: "Lane", query: Executable) -> Sequence[Any]:
-        """The rows of one query, from a snapshot taken after this call. Raises Unavailable."""
+    async def read(self, lane: Lane, query: Executable) -> Sequence[Any]:
+        """The rows of one query, from a snapshot taken after this call."""
 
         async def fetch() -> Sequence[Any]:
             async with self.read_engine.connect() as connection:
                 return (await connection.execute(query)).all()
 
-        async def fetch_on_live_connection() -> Sequence[Any]:
+        async def fetch_with_retry() -> Sequence[Any]:
             try:
                 return await fetch()
             except DBAPIError as error:
-                if not error.connection_invalidated:
+                # A connection that died while it lay in the pool is only found out by using it.
+                if not (error.connection_invalidated or is_outdated_statement(error)):
                     raise
-                return await fetch()  # the connection had died in the pool
+                return await fetch()
 
-        return await self._run(lane, fetch_on_live_connection)
+        return await self._run(lane, fetch_with_retry)
 
-    async def write(self, lane: "Lane", work: Callable[[AsyncConnection], Awaitable[T]]) -> T:
-        """Runs `work` in a transaction and commits it. Raises Unavailable."""
+    async def write(self, lane: Lane, work: Callable[[AsyncConnection], Awaitable[T]]) -> T:
+        """Runs `work` in a transaction and commits it. After a rollback, it may be run again."""
 
         async def transact() -> T:
-            async with self.write_engine.begin() as connection:
+            async with self.transaction() as connection:
                 return await work(connection)
 
-        return await self._run(lane, transact)
+        async def transact_with_retry() -> T:
+            try:
+                return await transact()
+            except DBAPIError as error:
+                # A lost connection is no reason to try again, as the commit may have gone through.
+                if not is_outdated_statement(error):
+                    raise
+                return await transact()
+
+        return await self._run(lane, transact_with_retry)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncConnection]:
-        """A transaction for a command's long work: no lane, no deadline, the driver's errors."""
+        """A transaction with no lane and no deadline, for a command's long work.
+
+        It raises DATABASE_ERRORS as they come.
+        """
         async with self.write_engine.begin() as connection:
             yield connection
 
@@ -89,13 +117,16 @@ class Database:
         """Whether the database answers. If it has answered nothing for a while, it is down."""
         try:
             await self.read(self._probes, text("SELECT 1"))
+        except StatementRefused:
+            self.refuses_login = True
         except Unavailable as error:
             if monotonic() - self._last_answer >= PROBE_SECONDS:
                 self.outage.begin(one_line(error.__cause__ or error))
             return False
         return True
 
-    async def _run(self, lane: "Lane", work: Callable[[], Awaitable[T]]) -> T:
+    async def _run(self, lane: Lane, work: Callable[[], Awaitable[T]]) -> T:
+        # In an outage, requests fail at once. The background work finds out when it is over.
         if self.outage.active and lane not in (self.upkeep, self._probes):
             raise Unavailable("The database is unavailable.")
         try:
@@ -103,61 +134,17 @@ class Database:
         except TimeoutError as error:
             raise Unavailable("The database did not answer in time.") from error
         except DATABASE_ERRORS as error:
-            raise Unavailable("The database is unavailable or locked.") from error
-        self._last_answer = monotonic()
-        self.outage.end()
+            if is_temporary(error):
+                raise Unavailable("The database is unavailable or locked.") from error
+            self._note_answer()
+            message = f"The database refused a statement: {cause_of(error)}"
+            self._refusals.error(message)
+            # The driver's error is left off, so that nobody logs the values that it may quote.
+            raise StatementRefused(message) from None
+        self._note_answer()
+        self.refuses_login = False
         return result
 
-
-class Lane:
-    """Runs `width` jobs at once, lets `queue` more wait, and gives each `seconds` in all."""
-
-    def __init__(
-        self, name: str, metrics: Metrics, *, width: int, queue: int, seconds: float
-    ) -> None:
-        self._slots = asyncio.Semaphore(width)
-        self._capacity = width + queue
-        self._seconds = seconds
-        self._jobs: set[asyncio.Task[Any]] = set()
-        self._queries = metrics.sql_queries.labels(name)
-        self._refused = metrics.sql_refused.labels(name)
-
-    async def run(self, work: Callable[[], Awaitable[T]]) -> T:
-        if len(self._jobs) >= self._capacity:
-            self._refused.inc()
-            raise Unavailable("Too many requests are waiting for the database.")
-        # In a task of its own, a job gives its connection back whatever becomes of the caller.
-        job = asyncio.create_task(self._in_slot(work))
-        self._jobs.add(job)
-        job.add_done_callback(self._forget)
-        try:
-            async with Deadline(self._seconds):
-                return await asyncio.shield(job)
-        except TimeoutError:
-            job.cancel()
-            raise
-        except asyncio.CancelledError:
-            job.get_loop().call_later(self._seconds, job.cancel)
-            raise
-
-    async def drain(self) -> None:
-        if self._jobs:
-            await asyncio.wait(self._jobs, timeout=self._seconds)
-
-    async def _in_slot(self, work: Callable[[], Awaitable[T]]) -> T:
-        async with self._slots:
-            self._queries.inc()
-            return await work()
-
-    def _forget(self, job: asyncio.Task[Any]) -> None:
-        self._jobs.remove(job)
-        if not job.cancelled():
-            job.exception()  # its caller may have left; that is no reason for asyncio to log it
-
-
-def error_code(error: Exception) -> int | str | None:
-    """MySQL's error number, PostgreSQL's SQLSTATE or SQLite's name for a driver's error."""
-    cause = getattr(error, "orig", None)
-    if cause is not None and cause.args and isinstance(cause.args[0], int):
-        return cause.args[0]
-    return getattr(cause, "sqlstate", None) or getattr(cause, "sqlite_errorname", None)
+    def _note_answer(self) -> None:
+        self._last_answer = monotonic()
+        self.outage.end()

@@ -3,14 +3,18 @@
 import asyncio
 from types import TracebackType
 
-TICK = 0.025
+TICK = 0.025  # seconds
 
 
 class Deadline:
     """`async with Deadline(seconds)` raises TimeoutError, like `asyncio.timeout`.
 
-    Time is counted in ticks. One that fires late shows that the event loop was held up, perhaps
-    with the reply already waiting, so it counts for little.
+    A plain timeout also runs while this process is too busy to read its sockets. It can then
+    expire with the reply already waiting, and a healthy server would be taken for a dead one.
+
+    So the time is counted in short ticks. A tick that fires on time counts in full. One that fires
+    late shows that the event loop was held up, and counts as only a fifth of a tick. It has to
+    count for something, or a process that is always busy would never time out.
     """
 
     def __init__(self, seconds: float) -> None:
@@ -37,4 +41,4 @@ class Deadline:
         if self._left > 0:
             self._schedule()
         else:
-            self._timeout.reschedule(0)
+            self._timeout.reschedule(0)  # a time in the past, so it expires at once

@@ -1,11 +1,20 @@
-"""Whether something is out of order, with one log line when that begins and one when it ends."""
+"""Logging a fault that lasts or repeats, without a line for each request that meets it."""
 
 import logging
+import math
+import re
+
+from shopql.data.util.clock import SYSTEM_CLOCK, Clock
+
+REPEAT_SECONDS = 60
+MAX_LINES = 20  # in that time
 
 logger = logging.getLogger("shopql")
 
 
 class Outage:
+    """Whether something is out of order. Logs `begun` when that begins, and `ended` at its end."""
+
     def __init__(self, begun: str, ended: str) -> None:
         self.active = False
         self._begun = begun
@@ -22,8 +31,27 @@ class Outage:
             logger.info(self._ended)
 
 
+class SparseLog:
+    """Logs each message once a minute, for faults whose end cannot be seen."""
+
+    def __init__(self, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._clock = clock
+        self._logged: set[str] = set()
+        self._forget_at = -math.inf
+
+    def error(self, message: str) -> None:
+        if (now := self._clock.monotonic()) >= self._forget_at:
+            self._logged.clear()
+            self._forget_at = now + REPEAT_SECONDS
+        # Messages that differ only in a number, such as an id, tell of the same fault.
+        fault = re.sub(r"\d+", "", message)
+        if fault not in self._logged and len(self._logged) < MAX_LINES:
+            self._logged.add(fault)
+            logger.error("%s", message)
+
+
 def one_line(error: BaseException) -> str:
-    """One line on a driver's error, without the statement that SQLAlchemy appends."""
+    """One line on a driver's error, without the statement that SQLAlchemy appends to it."""
     error = getattr(error, "orig", None) or error
     if isinstance(error, TimeoutError):
         return "no answer in time"

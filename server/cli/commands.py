@@ -10,7 +10,7 @@ from time import monotonic
 from shopql.data.cache.link import CacheUnavailable, RedisLink
 from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.check import Checker
-from shopql.data.errors import ShopqlError, Unavailable
+from shopql.data.errors import DatabaseFailure, ShopqlError
 from shopql.data.files import importing
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.metrics import Metrics
@@ -114,5 +114,5 @@ async def _invalidate(settings: Settings, database: Database) -> None:
             async with RedisLink(settings.redis) as link:
                 bookmark = Bookmark(ShopCache(link, settings.cache, Metrics()), log)
                 await bookmark.catch_up(state, await link.identify())
-    except (CacheUnavailable, Unavailable) as error:
+    except (CacheUnavailable, DatabaseFailure) as error:
         print(f"The cache was not updated ({error}); shopql serve will do it.", file=sys.stderr)

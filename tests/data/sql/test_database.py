@@ -5,7 +5,8 @@ from sqlalchemy import text
 
 from shopql.data.errors import Unavailable
 from shopql.data.metrics import Metrics
-from shopql.data.sql.database import Database, Lane
+from shopql.data.sql.database import Database
+from shopql.data.sql.lanes import Lane
 
 
 async def test_a_lane_runs_a_few_queues_some_and_refuses_the_rest_at_once():

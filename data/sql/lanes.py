@@ -1,0 +1,65 @@
+"""Lanes, which bound how many queries of one kind run, how many wait, and for how long."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from shopql.data.errors import Unavailable
+from shopql.data.metrics import Metrics
+from shopql.data.util.deadline import Deadline
+
+T = TypeVar("T")
+
+
+class Lane:
+    """Runs `width` jobs at once and lets `queue` more wait. Any more are turned away at once.
+
+    A job has `seconds` for its waiting and its running together.
+    """
+
+    def __init__(
+        self, name: str, metrics: Metrics, *, width: int, queue: int, seconds: float
+    ) -> None:
+        self._slots = asyncio.Semaphore(width)
+        self._capacity = width + queue
+        self._seconds = seconds
+        self._jobs: set[asyncio.Task[Any]] = set()
+        self._queries = metrics.sql_queries.labels(name)
+        self._refused = metrics.sql_refused.labels(name)
+
+    async def run(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Raises Unavailable if the lane is full, and TimeoutError if the job's time runs out."""
+        if len(self._jobs) >= self._capacity:
+            self._refused.inc()
+            raise Unavailable("Too many requests are waiting for the database.")
+        # Cancelling a query halfway costs its connection. So the job runs in a task of its own,
+        # which can finish and give its connection back even if the caller is cancelled.
+        job = asyncio.create_task(self._in_slot(work))
+        self._jobs.add(job)
+        job.add_done_callback(self._forget)
+        try:
+            async with Deadline(self._seconds):
+                return await asyncio.shield(job)
+        except TimeoutError:
+            job.cancel()
+            raise
+        except asyncio.CancelledError:
+            # The caller's deadline has gone with the caller, and the job still needs one.
+            job.get_loop().call_later(self._seconds, job.cancel)
+            raise
+
+    async def drain(self) -> None:
+        """Waits for the jobs that are running or queued now."""
+        if self._jobs:
+            await asyncio.wait(self._jobs, timeout=self._seconds)
+
+    async def _in_slot(self, work: Callable[[], Awaitable[T]]) -> T:
+        async with self._slots:
+            self._queries.inc()
+            return await work()
+
+    def _forget(self, job: asyncio.Task[Any]) -> None:
+        self._jobs.remove(job)
+        if not job.cancelled():
+            # asyncio logs an error that nobody has looked at, and the caller may have left.
+            job.exception()
