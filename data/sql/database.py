@@ -3,7 +3,8 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
+from pathlib import Path
 from time import monotonic
 from typing import Any, Self, TypeVar
 
@@ -16,6 +17,8 @@ from shopql.data.metrics import Metrics
 from shopql.data.sql.engines import parse_database_url, reading_engine, writing_engine
 from shopql.data.sql.failures import cause_of, error_code, is_outdated_statement, is_temporary
 from shopql.data.sql.lanes import Lane
+from shopql.data.sql.sqlite_file import SqliteFile
+from shopql.data.sql.sqlite_watch import FileUnusable
 from shopql.data.util.outage import Outage, SparseLog, one_line
 
 __all__ = ["DATABASE_ERRORS", "Database", "error_code"]
@@ -42,6 +45,9 @@ class Database:
         self.dialect = self.url.get_backend_name()
         self.read_engine = reading_engine(self.url, lock_wait)
         self.write_engine = writing_engine(self.url, lock_wait)
+        self.file: SqliteFile | None = None
+        if self.dialect == "sqlite":
+            self.file = SqliteFile(Path(str(self.url.database)), lock_wait, self._close_connections)
         self.outage = Outage(
             "The database is down; serving only what is cached", "The database is back"
         )
@@ -65,19 +71,22 @@ class Database:
     async def __aexit__(self, *_: object) -> None:
         lanes = (self.reads, self.searches, self.writes, self.upkeep, self._probes)
         await asyncio.gather(*(lane.drain() for lane in lanes))
-        await self.read_engine.dispose()
-        await self.write_engine.dispose()
+        await (self.file.close() if self.file else self._close_connections())
 
     async def read(self, lane: Lane, query: Executable) -> Sequence[Any]:
         """The rows of one query, from a snapshot taken after this call."""
 
         async def fetch() -> Sequence[Any]:
-            async with self.read_engine.connect() as connection:
+            # The change log is polled ten times a second, which is often enough to be thorough.
+            file = self.file.in_use(thorough=lane is self.upkeep) if self.file else nullcontext()
+            async with file, self.read_engine.connect() as connection:
                 return (await connection.execute(query)).all()
 
         async def fetch_with_retry() -> Sequence[Any]:
             try:
                 return await fetch()
+            except FileUnusable:
+                return await fetch()  # it may have been replaced by one that can be used
             except DBAPIError as error:
                 # A connection that died while it lay in the pool is only found out by using it.
                 if not (error.connection_invalidated or is_outdated_statement(error)):
@@ -110,8 +119,11 @@ class Database:
 
         It raises DATABASE_ERRORS as they come.
         """
-        async with self.write_engine.begin() as connection:
+        file = self.file.in_use(thorough=True, writing=True) if self.file else nullcontext()
+        async with file, self.write_engine.begin() as connection:
             yield connection
+            if self.file:
+                await self.file.confirm()  # or the commit would land in the WAL of a new file
 
     async def probe(self) -> bool:
         """Whether the database answers. If it has answered nothing for a while, it is down."""
@@ -144,6 +156,10 @@ class Database:
         self._note_answer()
         self.refuses_login = False
         return result
+
+    async def _close_connections(self) -> None:
+        await self.read_engine.dispose()
+        await self.write_engine.dispose()
 
     def _note_answer(self) -> None:
         self._last_answer = monotonic()

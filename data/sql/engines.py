@@ -40,6 +40,11 @@ def parse_database_url(text: str) -> URL:
     return url
 
 
+def existing_file_uri(path: Path) -> str:
+    """A name under which SQLite opens the file, but does not create it if it is missing."""
+    return f"{path.absolute().as_uri()}?mode=rw"
+
+
 def reading_engine(url: URL, lock_wait: int) -> AsyncEngine:
     """Each statement is its own transaction, so it sees all that was committed before it."""
     return _engine(url, lock_wait, isolation_level="AUTOCOMMIT", skip_autocommit_rollback=True)
@@ -49,7 +54,8 @@ def writing_engine(url: URL, lock_wait: int) -> AsyncEngine:
     if url.get_backend_name() != "sqlite":
         return _engine(url, lock_wait, isolation_level="READ COMMITTED", pool_pre_ping=True)
     engine = _engine(url, lock_wait)
-    # Many rows to an INSERT: with triggers, SQLite pays for a journal in each statement.
+    # Put many rows into each INSERT. On a table with triggers, SQLite keeps a journal for every
+    # statement, which makes a statement for each row slow.
     engine.dialect.use_insertmanyvalues_wo_returning = True
 
     @event.listens_for(engine.sync_engine, "begin")
@@ -66,7 +72,7 @@ def _engine(url: URL, lock_wait: int, **options: Any) -> AsyncEngine:
         engine = create_async_engine(
             url,
             connect_args=_connect_args(dialect, lock_wait),
-            # Lanes bound the connections in use, so the pool need not.
+            # The lanes limit how many connections are in use, so the pool has no limit of its own.
             pool_size=16,
             max_overflow=-1,
             pool_recycle=1800,
@@ -83,6 +89,8 @@ def _engine(url: URL, lock_wait: int, **options: Any) -> AsyncEngine:
 
     @event.listens_for(engine.sync_engine, "do_connect")
     def connect(driver: Dialect, _: object, args: Any, keywords: Any) -> Any:
+        if dialect == "sqlite":
+            args, keywords = [existing_file_uri(Path(args[0]))], {**keywords, "uri": True}
         try:
             return driver.connect(*args, **keywords)
         except TypeError as error:
@@ -104,7 +112,8 @@ def _engine(url: URL, lock_wait: int, **options: Any) -> AsyncEngine:
 def _connect_args(dialect: str, lock_wait: int) -> dict[str, Any]:
     if dialect == "sqlite":
         return {"timeout": lock_wait, "isolation_level": None}
-    # A worker that freezes in a transaction must not keep the change log locked.
+    # The server ends a transaction that is idle for this many seconds, so that a worker which
+    # freezes in one does not keep the change log locked.
     idle = 5 * lock_wait
     if dialect == "postgresql":
         settings = {
@@ -116,7 +125,8 @@ def _connect_args(dialect: str, lock_wait: int) -> dict[str, Any]:
     return {
         "charset": "utf8mb4",
         "connect_timeout": 5,
-        # Strict, so that nothing is cut short; and an id of 0 means 0.
+        # Strict mode refuses a value that is too long instead of cutting it short. Without
+        # NO_AUTO_VALUE_ON_ZERO, an id of 0 would ask for a new id.
         "init_command": (
             "SET time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO', "
             f"innodb_lock_wait_timeout = {lock_wait}, lock_wait_timeout = {lock_wait} "

@@ -66,7 +66,8 @@ def new_epoch() -> Update:
 
 
 async def _create_file(database: Database) -> None:
-    Path(str(database.url.database)).parent.mkdir(parents=True, exist_ok=True)
+    assert database.file is not None
+    await database.file.create()
     async with database.read_engine.connect() as connection:
         await connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
