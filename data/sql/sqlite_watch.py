@@ -91,13 +91,24 @@ class Watch:
 
     def inspect(self, checkpoint_wait: float | None) -> None:
         """Sets `lost` if the file is. If not, empties the WAL, given a time to wait for that."""
-        if self.lost:
-            return
+        try:
+            if not self.lost:
+                self._inspect(checkpoint_wait)
+        except sqlite3.DatabaseError as error:
+            # These come from the file's header, which no longer fits the WAL's index.
+            if error.sqlite_errorname not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+                raise
+            self._have_all_close("was overwritten")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _inspect(self, checkpoint_wait: float | None) -> None:
         look = self._look()
         if look.file.identity != self._identity:
             self.lost = "was replaced" if look.file.identity else "was deleted"
             self._delete_sidecars()
-        elif look.marked or self._was_overwritten(look.file):
+        elif look.marked or self._was_overwritten(look):
             self._have_all_close("was overwritten")
         elif look.sidecars != self._sidecars:
             self._have_all_close("lost its -wal or -shm file")
@@ -106,9 +117,6 @@ class Watch:
                 self._empty_wal(checkpoint_wait)
             self._note_rest()
             self._seen = look
-
-    def close(self) -> None:
-        self._connection.close()
 
     def _take_over(self, *, needs_shops: bool, needs_epoch: bool) -> None:
         # This fails for a file that is shorter than its header says, as one is halfway through cp.
@@ -122,16 +130,17 @@ class Watch:
             self._connection.execute("UPDATE shopql_log SET epoch = ?", [secrets.token_hex(8)])
         self._note_rest()
 
-    def _was_overwritten(self, file: _Stamp) -> bool:
-        """SQLite changes the file only to copy commits into it, so any other change is foreign."""
-        if self._at_rest is None or file == self._at_rest[1]:
+    def _was_overwritten(self, look: _Look) -> bool:
+        """SQLite changes the file only to copy commits into it, so any other change is foreign.
+
+        While the WAL holds a commit, the two cannot be told apart.
+        """
+        changed = look.file != self._seen.file
+        if changed and not look.wal.size and look.file.modified > look.wal.modified:
+            return True  # a checkpoint would have emptied the WAL after writing the file
+        if self._at_rest is None or look.file == self._at_rest[1]:
             return False
-        try:
-            return self._data_version() == self._at_rest[0]
-        except sqlite3.DatabaseError as error:
-            if error.sqlite_errorname in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
-                return True
-            raise
+        return self._data_version() == self._at_rest[0]  # nothing was committed since
 
     def _note_rest(self) -> None:
         # The order matters. A commit before the version is read has reached the file by the time
@@ -195,9 +204,10 @@ class Watch:
         return True
 
     def _look(self) -> _Look:
+        file = _stamp(self._path)  # first, or a checkpoint meanwhile would make it seem the newer
         wal, index, marker = (_stamp(f"{self._real}{end}") for end in (*_SIDECARS, _MARKER))
         sidecars = (wal.identity, index.identity)
-        return _Look(_stamp(self._path), wal, sidecars, marker.identity is not None)
+        return _Look(file, wal, sidecars, marker.identity is not None)
 
 
 def create_if_missing(path: Path, lock_wait: float) -> None:

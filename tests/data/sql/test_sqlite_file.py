@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from sqlalchemy import event, text
+from sqlalchemy.exc import OperationalError
 
 from shopql.data.errors import Unavailable
 from shopql.data.sql.database import Database
@@ -157,6 +158,22 @@ async def test_a_write_is_not_acknowledged_if_the_file_goes_as_it_commits(file, 
         await database.write(database.writes, work)
 
 
+async def test_deleting_the_sidecars_alone_loses_no_write(sql, file, database):
+    store = Store(database)
+    await store.update(1, {"name": "kept"})
+    shell(file, "rm shops.db-wal shops.db-shm")
+    await store.update(2, {"name": "kept"})
+    assert Path(f"{file}-shm").exists()
+    assert_holds(sql, old=998, kept=2)
+
+
+async def test_a_new_connection_makes_no_file(file, database):
+    file.unlink()
+    with pytest.raises(OperationalError):
+        await database.read_engine.connect()
+    assert not file.exists()
+
+
 async def test_commits_in_the_wal_go_with_a_file_that_is_renamed(sql, file, database):
     store = Store(database)
     backup(file, "new.db", *shops_named("new", 10))
@@ -166,6 +183,26 @@ async def test_commits_in_the_wal_go_with_a_file_that_is_renamed(sql, file, data
     assert (await store.read([1]))[1].name == "new"
     assert_holds(sql, new=10)
     assert_holds(sqlite_database(file.parent / "kept"), kept=1000)
+
+
+@pytest.mark.parametrize("command", ["mv new.db shops.db", "cp new.db shops.db"])
+def test_the_cache_is_cleared_for_a_copy_whose_change_log_is_the_same(file, worker, command):
+    server = worker()
+    wait_for([server], "old")
+    backup(file, "new.db", *shops_named("new", 1000))
+    shell(file, command)
+    wait_for([server], "new")
+
+
+async def test_a_copy_is_noticed_by_a_worker_that_missed_the_write_before_it(sql, file, database):
+    store = Store(database)
+    backup(file, "new.db", *shops_named("new", 10))
+    await store.read([1])
+    sql("UPDATE tb_shop SET name = 'only in the old file'", "PRAGMA wal_checkpoint(TRUNCATE)")
+    epoch = sql("SELECT epoch FROM shopql_log")
+    shell(file, "sleep 0.02; cp new.db shops.db")  # files' times advance in steps of up to 0.01 s
+    assert (await store.read([1]))[1].name == "new"
+    assert sql("SELECT epoch FROM shopql_log") != epoch
 
 
 async def test_the_wal_is_emptied_of_what_others_commit(sql, file, database):
