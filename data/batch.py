@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Collection, Mapping
 
+from shopql.data.errors import Unavailable
 from shopql.data.records import Answer
 
 MAX_BATCH_IDS = 1000
@@ -18,6 +19,8 @@ class Batch:
     def __init__(self) -> None:
         self.missing: set[int] = set()
         self.answers: dict[int, Answer] = {}
+        self.fallbacks: Mapping[int, Answer] = {}
+        """What to answer for some of the missing ids, should the database be unavailable."""
         self._loop = asyncio.get_running_loop()
         self._waiters: list[asyncio.Future[None]] = []
 
@@ -36,6 +39,10 @@ class Batch:
             if not waiter.done():
                 waiter.set_result(None)
         self._waiters.clear()
+
+    def answer_from_sql(self, answers: Mapping[int, Answer]) -> None:
+        unavailable = (i for i in self.fallbacks if isinstance(answers.get(i), Unavailable))
+        self.answer({**answers, **{i: self.fallbacks[i] for i in unavailable}})
 
     async def wait_for(self, ids: Collection[int]) -> dict[int, Answer]:
         """All the answers so far, once these ids are among them."""

@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, Self
 
 from shopql.data.cache.link import CacheUnavailable, RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
-from shopql.data.errors import Unavailable
+from shopql.data.errors import DatabaseFailure
 from shopql.data.metrics import Metrics
 from shopql.data.reader import ShopReader
 from shopql.data.records import Shop
@@ -20,42 +20,62 @@ from shopql.data.sql.store import Store
 from shopql.data.sync.bookmark import Bookmark
 from shopql.data.sync.flood_guard import FloodGuard
 from shopql.data.sync.follower import Follower
+from shopql.data.sync.guardian import Guardian, Job
 from shopql.data.sync.id_set import IdSet
 from shopql.data.sync.invalidator import Invalidator
+from shopql.data.sync.retention import keep_pruning
 from shopql.data.sync.shop_types import ShopTypes
+from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
-PRUNE_SECONDS = 60
-KEEP_PAST_TTL = 600  # seconds, for slow fills and clocks that differ
+FIRST_LOOK_SECONDS = 2
 
 logger = logging.getLogger("shopql")
 
 
 class Catalog:
     def __init__(
-        self, database: Database, link: RedisLink, settings: CacheSettings, metrics: Metrics
+        self,
+        database: Database,
+        link: RedisLink,
+        settings: CacheSettings,
+        metrics: Metrics,
+        clock: Clock = SYSTEM_CLOCK,
     ) -> None:
         self.database = database
         self.link = link
         self.metrics = metrics
         self._store = store = Store(database)
-        self._log = log = ChangeLog(database)
-        self._ids = ids = IdSet(store)
-        self._keep_seconds = max(settings.shop_ttl, settings.absent_ttl) + KEEP_PAST_TTL
-        self._cache = cache = ShopCache(link, settings, metrics)
+        self._cache = cache = ShopCache(link, settings, store.zone, metrics, clock)
+        self._ids = ids = IdSet(store, clock)
+        log = ChangeLog(database)
 
-        self.types = ShopTypes(database, store)
-        self.follower = Follower(database, log, self.types, ids)
-        self.invalidator = Invalidator(database, self.follower, link, Bookmark(cache, log))
-        flood_guard = FloodGuard(ids, self.invalidator, metrics)
-        self.reader = ShopReader(cache, store, self.invalidator, flood_guard, metrics)
+        self.types = ShopTypes(database, store, clock)
+        self.follower = Follower(database, log, store, self.types, ids, clock)
+        self.invalidator = Invalidator(database, self.follower, link, Bookmark(cache, log), clock)
+        flood_guard = FloodGuard(ids, self.invalidator, metrics, clock)
+        self.reader = ShopReader(cache, store, self.invalidator, flood_guard, metrics, clock)
         self.search = Search(database)
+
+        self._guardian = Guardian(
+            database, store, cache, self.follower, self.invalidator, metrics, clock
+        )
+        self._jobs: list[Job] = [
+            self.follower.run,
+            self.invalidator.run,
+            self.types.keep_auditing,
+            partial(keep_pruning, log, settings, clock),
+            self._report,
+            *self._guardian.jobs,
+        ]
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
-        jobs = (self.follower.run, self.invalidator.run, self._prune, self._report)
-        tasks = [asyncio.create_task(_keep_running(job)) for job in jobs]
+        tasks = [asyncio.create_task(_keep_running(job)) for job in self._jobs]
         try:
-            await self.invalidator.publish()  # so that the first request can already use Redis
+            # After these two waits, the first request can use Redis and fills it in the right form.
+            if await self.invalidator.publish():
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._guardian.has_looked.wait(), FIRST_LOOK_SECONDS)
             yield self
         finally:
             self._ids.forget()
@@ -85,16 +105,16 @@ class Catalog:
 
     async def _publish(self, shop_id: int) -> None:
         """Returns once no worker can serve this shop as it was before now."""
-        if not await self.invalidator.publish() and not self.link.breaker.active:
-            # If it is the database that has gone, workers will go on believing Redis.
-            with suppress(CacheUnavailable):
+        relayed = await self.invalidator.publish()
+        if self.link.breaker.active:
+            return
+        with suppress(CacheUnavailable, DatabaseFailure):
+            if not relayed:
+                # If it is the database that has gone, workers will go on believing Redis.
                 await self._cache.invalidate([shop_id])
-
-    async def _prune(self) -> None:
-        while True:
-            with suppress(Unavailable):
-                await self._log.prune(self._keep_seconds, int(time.time()))
-            await asyncio.sleep(PRUNE_SECONDS)
+            elif self._cache.envelopes_seen:
+                # Otherwise the other service would serve the stale envelope one more time.
+                await self._guardian.envelopes.refresh([shop_id])
 
     async def _report(self) -> None:
         while True:
@@ -102,10 +122,11 @@ class Catalog:
             await asyncio.sleep(0.25)
 
 
-async def _keep_running(job: Callable[[], Awaitable[None]]) -> None:
+async def _keep_running(job: Job) -> None:
+    """Runs the job until it ends by itself, which most never do."""
     while True:
         try:
-            await job()
+            return await job()
         except Exception:
             logger.exception("Background work failed, and starts again")
             await asyncio.sleep(1)

@@ -1,72 +1,55 @@
-"""Comparing the cache with the database."""
+"""`shopql check`: comparing the whole cache with the database, at once."""
 
 import asyncio
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from shopql.data.batch import MAX_BATCH_IDS
-from shopql.data.cache.shop_cache import ShopCache, decode
+from shopql.data.cache.comparison import Comparison, compare
+from shopql.data.cache.link import RedisLink
+from shopql.data.cache.shop_cache import CacheSettings, ShopCache
+from shopql.data.cache.values import STALE_MARK, as_envelope
 from shopql.data.freshness import FRESH_SECONDS
-from shopql.data.records import Answer, Shop
+from shopql.data.metrics import Metrics
+from shopql.data.records import Answer
 from shopql.data.sql.changelog import ChangeLog
 from shopql.data.sql.database import Database
 from shopql.data.sql.store import Store
 from shopql.data.sync.bookmark import Bookmark
+from shopql.data.sync.envelopes import Envelopes
+from shopql.data.sync.notes import Notes
+
+_NO_KEY, _NO_TTL = -2, -1  # as Redis reports them
 
 
 @dataclass(frozen=True)
 class Entry:
-    """What Redis and SQL hold for one id."""
+    """What Redis holds for one id, and how that differs from its row."""
 
     id: int
     value: bytes | None
-    ttl: int
-    """In seconds; -1 for a key that never expires and -2 for none, as Redis has it."""
-    row: Answer
-
-    @property
-    def state(self) -> str:
-        if self.ttl == -2:
-            return "not cached"
-        try:
-            state = "a shop" if self._cached() else "no such shop"
-        except ValueError:
-            state = "broken"
-        return f"{state}, {'no TTL' if self.ttl == -1 else f'TTL {self.ttl} s'}"
-
-    @property
-    def difference(self) -> str | None:
-        if self.ttl == -2:
-            return None
-        try:
-            cached = self._cached()
-        except ValueError as error:
-            return f"the cached value is broken ({error})"
-        if isinstance(self.row, Exception):
-            return str(self.row)
-        if cached is None:
-            return "cached as absent, but the row exists" if self.row else None
-        if self.row is None:
-            return "cached, but there is no row"
-        return "; ".join(_differing_fields(cached, self.row)) or None
-
-    def _cached(self) -> Shop | None:
-        if self.value is None:
-            raise ValueError("it is not a string")
-        return decode(self.id, self.value)
+    state: str
+    difference: str | None = None
+    time_offset: int | None = None
 
 
 class Checker:
-    def __init__(self, database: Database, cache: ShopCache) -> None:
-        self._cache = cache
+    """What a command does with the cache, without a server's background work."""
+
+    def __init__(self, database: Database, link: RedisLink, settings: CacheSettings) -> None:
         self._store = Store(database)
+        self._cache = ShopCache(link, settings, self._store.zone, Metrics())
         self._log = ChangeLog(database)
+        self._bookmark = Bookmark(self._cache, self._log)
+        self._envelopes = Envelopes(self._cache, self._store, Notes(self._cache))
 
     async def entries(self, ids: Iterable[int]) -> list[Entry]:
         ids = list(ids)
         entries = []
         for start in range(0, len(ids), MAX_BATCH_IDS):
-            entries += await self._read_page(ids[start : start + MAX_BATCH_IDS])
+            page = ids[start : start + MAX_BATCH_IDS]
+            keys, rows = await self._cache.inspect(page), await self._store.read(page)
+            entries += [self._entry(i, *keys[i], rows[i]) for i in page]
         return entries
 
     async def scan(self, progress: Callable[[int], None]) -> tuple[int, list[Entry]]:
@@ -80,10 +63,10 @@ class Checker:
         return count, sorted(suspects.values(), key=lambda entry: entry.id)
 
     async def confirm(self, suspects: list[Entry]) -> list[Entry]:
-        """Those that are no write in flight: they outlast the relay's work unchanged."""
+        """Those that are no write in flight, as they are the same once the log has been relayed."""
         if not suspects:
             return []
-        await self._wait_for_relay()
+        await self._wait_for_invalidator()
         before = {entry.id: (entry.value, entry.difference) for entry in suspects}
         again = await self.entries(before)
         return [entry for entry in again if (entry.value, entry.difference) == before[entry.id]]
@@ -91,26 +74,45 @@ class Checker:
     async def repair(self, entries: list[Entry]) -> None:
         for start in range(0, len(entries), MAX_BATCH_IDS):
             await self._cache.invalidate([e.id for e in entries[start : start + MAX_BATCH_IDS]])
+            await self._envelopes.refresh_marked()
 
-    async def _read_page(self, ids: list[int]) -> list[Entry]:
-        values = dict(zip(*await self._cache.values(ids), strict=True))
-        ttls = await self._cache.ttls(ids)
-        rows = await self._store.read(ids)
-        return [Entry(i, values[i], ttls[i], rows[i]) for i in ids]
+    async def catch_up(self) -> None:
+        """Invalidates every shop that has changed so far, as a running server would."""
+        state = await self._log.state()
+        await self._bookmark.catch_up(state, await self._cache.link.identify())
+        await self._envelopes.refresh_marked()
 
-    async def _wait_for_relay(self) -> None:
+    def _entry(self, shop_id: int, value: bytes | None, ttl: int, row: Answer) -> Entry:
+        if ttl == _NO_KEY:
+            return Entry(shop_id, None, "not cached")
+        state = (
+            f"{self._describe(shop_id, value)}, {'no TTL' if ttl == _NO_TTL else f'TTL {ttl} s'}"
+        )
+        if isinstance(row, Exception):
+            found = Comparison(wrong=[str(row)])
+        else:
+            found = compare(self._cache.format, shop_id, value, row)
+        difference = "; ".join([*found.wrong, *found.left_out, *found.times]) or None
+        return Entry(shop_id, value, state, difference, None if found.wrong else found.time_offset)
+
+    def _describe(self, shop_id: int, value: bytes | None) -> str:
+        if value is None:
+            return "broken"
+        envelope = as_envelope(value)
+        try:
+            shop = self._cache.format.decode(shop_id, value, envelope)
+        except ValueError:
+            return "broken"
+        content = "a shop" if shop else "no such shop"
+        if envelope is None:
+            return content
+        return f"{content} in an envelope" + " marked stale" * (envelope.expire_time == STALE_MARK)
+
+    async def _wait_for_invalidator(self) -> None:
         head = (await self._log.state()).head
-        bookmark = Bookmark(self._cache, self._log)
-        mark = await bookmark.read()
+        mark = await self._bookmark.read()
         while True:
             await asyncio.sleep(1.2 * FRESH_SECONDS)
-            earlier, mark = mark, await bookmark.read()
+            earlier, mark = mark, await self._bookmark.read()
             if mark.position >= head or mark == earlier:  # done, or no server is running
                 return
-
-
-def _differing_fields(cached: Shop, row: Shop) -> Iterable[str]:
-    for attribute, name in zip(Shop.__struct_fields__, Shop.__struct_encode_fields__, strict=True):
-        ours, theirs = getattr(cached, attribute), getattr(row, attribute)
-        if ours != theirs:
-            yield f"{name} is {ours!r} in the cache and {theirs!r} in the database"

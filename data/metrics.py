@@ -17,6 +17,15 @@ class Metrics:
         self.id_set = ids.labels("id_set")
         self.failed = ids.labels("failed")
 
+        mended = Counter(
+            "shopql_mended",
+            "Stale entries that the change log did not account for, by what found them.",
+            ["found_by"],
+            registry=registry,
+        )
+        self.mended_by_audit = mended.labels("audit")
+        self.mended_late_writes = mended.labels("late_write_watch")
+
         self.sql_queries = Counter(
             "shopql_sql_queries", "SQL queries and transactions.", ["lane"], registry=registry
         )

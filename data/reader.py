@@ -1,10 +1,8 @@
 """Reading shops: Redis first, and SQL only for what Redis does not know."""
 
-import asyncio
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from time import monotonic
 
 from shopql.data.batch import Batch
 from shopql.data.cache.link import CacheUnavailable
@@ -15,6 +13,7 @@ from shopql.data.records import Answer, Shop
 from shopql.data.sql.store import Store
 from shopql.data.sync.flood_guard import FloodGuard
 from shopql.data.sync.invalidator import Invalidator
+from shopql.data.util.clock import Clock
 
 LEASE_WAIT = 0.41  # for another reader's query, and its write-back
 LEASE_PAUSE = 0.02
@@ -27,6 +26,7 @@ class ShopReader:
     invalidator: Invalidator
     flood_guard: FloodGuard
     metrics: Metrics
+    clock: Clock
 
     async def read(self, batch: Batch) -> None:
         """Answers every id of the batch."""
@@ -34,7 +34,9 @@ class ShopReader:
             await self.invalidator.require_trust()
 
             # One MGET. JSON is a shop, "" is no such shop, and anything else stays missing.
-            batch.answer(await self.cache.get(batch.missing))
+            found = await self.cache.get(batch.missing)
+            batch.answer(found.answers)
+            batch.fallbacks = found.ran_out
 
             # In a flood, ids that were never shops get neither a query nor a key.
             batch.answer(await self.flood_guard.rule_out(batch.missing))
@@ -43,13 +45,13 @@ class ShopReader:
             await self._read_under_lease(batch)
 
             # Any still missing are being read by someone else. Wait, rather than ask SQL again.
-            give_up = monotonic() + LEASE_WAIT
-            while batch.missing and monotonic() < give_up:
-                await asyncio.sleep(LEASE_PAUSE)
+            give_up = self.clock.monotonic() + LEASE_WAIT
+            while batch.missing and self.clock.monotonic() < give_up:
+                await self.clock.sleep(LEASE_PAUSE)
                 await self._read_under_lease(batch)
 
         # Redis is away, or a lease's holder is: answer from SQL and write nothing.
-        batch.answer(await self._select(batch.missing))
+        batch.answer_from_sql(await self._select(batch.missing))
 
     async def _read_under_lease(self, batch: Batch) -> None:
         if not batch.missing:
@@ -59,14 +61,14 @@ class ShopReader:
         batch.answer(lease.found)
         answers = await self._select(lease.ids)
         await self.cache.fill(lease, answers)
-        batch.answer(answers)
+        batch.answer_from_sql(answers)
         self.flood_guard.note_absent([i for i, answer in answers.items() if answer is None])
 
     async def _select(self, ids: Collection[int]) -> dict[int, Answer]:
         if not ids:
             return {}
         try:
-            answers = await self.store.read(list(ids))
+            answers = await self.store.read(ids)
         except DatabaseFailure as error:
             answers = dict.fromkeys(ids, error)
         found = sum(isinstance(answer, Shop) for answer in answers.values())

@@ -1,4 +1,4 @@
-"""Shops and types as they are read. A `Shop` encodes to the JSON that Java services share."""
+"""Shops and types as they are read. Each field is a column, and this is where it is defined."""
 
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -6,40 +6,65 @@ from typing import Annotated, Any
 
 import msgspec
 
-# What Java's Hutool calls blank; `str.isspace` differs.
+from shopql.data.columns import MAX_INT, Column, Kind, columns_of
+
+# The characters that Java's Hutool library calls blank. Python's `str.isspace` differs.
 BLANKS = (
     "\x00\t\n\x0b\x0c\r\x1c\x1d\x1e\x1f \xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006"
     "\u2007\u2008\u2009\u200a\u2028\u2029\u202a\u202f\u205f\u3000\ufeff"
 )
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_START_OF_1970 = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_NOT_NEGATIVE = (0, MAX_INT)
 
-# The years 1 to 9999, which is what a datetime holds.
+# Milliseconds since 1970, within the years 1 to 9999 that a datetime can hold.
 EpochMillis = Annotated[int, msgspec.Meta(ge=-62_135_596_800_000, le=253_402_300_799_999)]
 
 
 class Shop(msgspec.Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
-    id: int
-    name: str
-    type_id: int | None = None
-    images: str | None = None
-    area: str | None = None
-    address: str | None = None
-    x: float | None = None
-    y: float | None = None
-    avg_price: int | None = None
-    sold: int | None = None
-    comments: int | None = None
-    score: int | None = None
-    open_hours: str | None = None
-    create_time: EpochMillis | None = None
-    update_time: EpochMillis | None = None
+    """It encodes to the JSON that Java services keep in Redis."""
+
+    id: Annotated[
+        int,
+        Column(Kind.ID, "A whole number within signed 64 bits, sent as a string.", required=True),
+    ]
+    name: Annotated[str, Column(Kind.TEXT, "The name that the shop trades under.", required=True)]
+    type_id: Annotated[int | None, Column(Kind.ID, "The id of its category.")] = None
+    images: Annotated[str | None, Column(Kind.TEXT_LIST, "Its pictures' URLs.", empty="")] = None
+    area: Annotated[str | None, Column(Kind.TEXT, "The district it lies in.", empty="")] = None
+    address: Annotated[str | None, Column(Kind.TEXT, "The street address.", empty="")] = None
+    x: Annotated[
+        float | None, Column(Kind.FLOAT, "Longitude in degrees, east positive.", (-180, 180))
+    ] = None
+    y: Annotated[
+        float | None, Column(Kind.FLOAT, "Latitude in degrees, north positive.", (-90, 90))
+    ] = None
+    avg_price: Annotated[
+        int | None,
+        Column(Kind.BIG_INTEGER, "What a visit costs, in whole currency units.", _NOT_NEGATIVE),
+    ] = None
+    sold: Annotated[
+        int | None, Column(Kind.INTEGER, "How many sales it has made.", _NOT_NEGATIVE, empty=0)
+    ] = None
+    comments: Annotated[
+        int | None, Column(Kind.INTEGER, "How many reviews it has.", _NOT_NEGATIVE, empty=0)
+    ] = None
+    score: Annotated[
+        int | None, Column(Kind.INTEGER, "Its rating as stars times ten.", (0, 50), empty=0)
+    ] = None
+    open_hours: Annotated[
+        str | None, Column(Kind.TEXT, "When it is open, as free text: `10:00-22:00`.", empty="")
+    ] = None
+    create_time: Annotated[EpochMillis | None, Column(Kind.TIME, "When it was added.")] = None
+    update_time: Annotated[EpochMillis | None, Column(Kind.TIME, "When it last changed.")] = None
 
     def __post_init__(self) -> None:
-        if self.sold is None or self.comments is None or self.score is None:
-            for count in ("sold", "comments", "score"):
-                msgspec.structs.force_setattr(self, count, getattr(self, count) or 0)
+        # A count that is missing reads as 0. The fields default to None all the same, so that a
+        # count of 0 is written into the JSON and Java does not read it as null.
+        for count in COUNTS:
+            if getattr(self, count) is None:
+                msgspec.structs.force_setattr(self, count, 0)
 
     @property
     def image_list(self) -> list[str]:
@@ -47,18 +72,31 @@ class Shop(msgspec.Struct, frozen=True, gc=False, rename="camel", omit_defaults=
 
     @property
     def created_at(self) -> datetime | None:
-        return _instant(self.create_time)
+        return None if self.create_time is None else from_epoch_millis(self.create_time)
 
     @property
     def updated_at(self) -> datetime | None:
-        return _instant(self.update_time)
+        return None if self.update_time is None else from_epoch_millis(self.update_time)
+
+
+class WideShop(Shop, frozen=True):
+    """A shop read from a table that has more columns than shopql's own.
+
+    Those columns go into Redis, for the service that owns them, and never into the API.
+    """
+
+    other_columns: dict[str, Any] = msgspec.field(default_factory=dict)
+    """By the name that Java gives each. A time is a datetime in the database's default zone."""
 
 
 class ShopType(msgspec.Struct, frozen=True, dict=True):
-    id: int
-    name: str | None
-    icon: str | None
-    sort: int | None
+    id: Annotated[int, Column(Kind.ID, "What a shop's `typeId` refers to.", required=True)]
+    name: Annotated[str | None, Column(Kind.TEXT, "The category's name.")]
+    icon: Annotated[str | None, Column(Kind.TEXT, "The path or URL of its icon.", empty="")]
+    sort: Annotated[
+        int | None,
+        Column(Kind.INTEGER, "Its place in `shopTypes`, lowest first.", (-MAX_INT - 1, MAX_INT)),
+    ]
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -66,25 +104,19 @@ class ShopType(msgspec.Struct, frozen=True, dict=True):
         return msgspec.json.encode(self)
 
 
+SHOP_COLUMNS = columns_of(Shop)
+TIME_COLUMNS = {name: each for name, each in SHOP_COLUMNS.items() if each.kind is Kind.TIME}
+COUNTS = tuple(name for name, column in SHOP_COLUMNS.items() if column.empty == 0)
+# The table of types has the same two times as that of shops, although nothing reads them.
+SHOP_TYPE_COLUMNS = columns_of(ShopType) | TIME_COLUMNS
+
 Answer = Shop | Exception | None
 """A shop, why it cannot be read, or None for "no such shop"."""
 
 
-def shop_from_row(row: tuple[Any, ...]) -> Shop:
-    """Raises ValueError for a row that is no shop, as SQLite lets any column hold anything."""
-    *plain, created, updated = row
-    values = (*plain, _epoch_millis(created), _epoch_millis(updated))
-    return msgspec.convert(dict(zip(Shop.__struct_encode_fields__, values, strict=True)), Shop)
+def from_epoch_millis(millis: int) -> datetime:
+    return _START_OF_1970 + millis * _MILLISECOND
 
 
-def _instant(millis: int | None) -> datetime | None:
-    return None if millis is None else _EPOCH + millis * _MILLISECOND
-
-
-def _epoch_millis(time: object) -> object:
-    if isinstance(time, str):
-        # MySQL writes "no time" as a date of zeros.
-        time = None if time.startswith("0000-00-00") else datetime.fromisoformat(time)
-    if isinstance(time, datetime):
-        return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // _MILLISECOND
-    return time
+def to_epoch_millis(time: datetime) -> int:
+    return (time - _START_OF_1970) // _MILLISECOND

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from shopql.data.columns import field_name
 from shopql.data.errors import BadInput
 from shopql.data.ids import ID_RULE, parse_id
 from shopql.data.records import Shop
-from shopql.data.sql.write_rules import field_name, join_images
+from shopql.data.sql.write_rules import join_images
 from shopql.resolvers.context import Context
 
 

@@ -1,10 +1,18 @@
 """Settings, from flags and from SHOPQL_ variables in the environment."""
 
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import (
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL
 
@@ -12,9 +20,16 @@ from shopql.data.cache.link import parse_redis_url
 from shopql.data.cache.shop_cache import CacheSettings
 from shopql.data.errors import ShopqlError
 from shopql.data.sql.engines import parse_database_url
+from shopql.data.util.zones import parse_zone
 from shopql.server import private_redis
 
 Seconds = Annotated[int, Field(ge=1, le=365 * 86_400)]
+
+_PARSERS: dict[str, Callable[[str], object]] = {
+    "database_url": parse_database_url,
+    "redis_url": parse_redis_url,
+    "service_timezone": parse_zone,
+}
 
 
 class Settings(BaseSettings):
@@ -31,6 +46,9 @@ class Settings(BaseSettings):
     shop_ttl: Seconds = Field(CacheSettings.shop_ttl, description="seconds a shop is cached (1800)")
     absent_ttl: Seconds = Field(
         CacheSettings.absent_ttl, description='seconds "no such shop" is cached (120)'
+    )
+    service_timezone: str | None = Field(
+        None, description="of a Java service's JVM, if it shares the keys (the database's)"
     )
     write_token: SecretStr | None = None
 
@@ -62,21 +80,15 @@ class Settings(BaseSettings):
 
     @property
     def cache(self) -> CacheSettings:
-        return CacheSettings(self.key_prefix, self.shop_ttl, self.absent_ttl)
+        zone = parse_zone(self.service_timezone) if self.service_timezone else None
+        return CacheSettings(self.key_prefix, self.shop_ttl, self.absent_ttl, zone)
 
-    @field_validator("database_url")
+    @field_validator(*_PARSERS)
     @classmethod
-    def _check_database_url(cls, url: str | None) -> str | None:
-        if url is not None:
-            parse_database_url(url)
-        return url
-
-    @field_validator("redis_url")
-    @classmethod
-    def _check_redis_url(cls, url: str | None) -> str | None:
-        if url is not None:
-            parse_redis_url(url)
-        return url
+    def _check_by_parsing(cls, text: str | None, info: ValidationInfo) -> str | None:
+        if text is not None:
+            _PARSERS[str(info.field_name)](text)
+        return text
 
     @field_validator("write_token")
     @classmethod

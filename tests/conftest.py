@@ -4,8 +4,8 @@ import os
 
 import pytest
 
+from shopql.data.sql import migrations
 from shopql.data.sql.database import Database
-from shopql.data.sql.migrations import migrate
 from support.databases import SERVERS, sqlite_database
 from support.faults import with_faults
 from support.processes import SHARED_DATA, eventually, find_program
@@ -60,16 +60,25 @@ def empty_sql(dialect, database_server, tmp_path):
     return database_server(dialect).new_database()
 
 
+@pytest.fixture(scope="session")
+def migrate():
+    """`migrate(sql)` does what `shopql migrate` does, without starting a process."""
+
+    async def upgrade(sql):
+        async with Database(sql.url) as database:
+            await migrations.migrate(database)
+
+    def run(sql):
+        with contextlib.closing(asyncio.new_event_loop()) as loop:
+            loop.run_until_complete(upgrade(sql))
+
+    return run
+
+
 @pytest.fixture
-def sql(empty_sql):
+def sql(empty_sql, migrate):
     """A migrated database with no shops."""
-
-    async def create_tables():
-        async with Database(empty_sql.url) as database:
-            await migrate(database)
-
-    with contextlib.closing(asyncio.new_event_loop()) as loop:
-        loop.run_until_complete(create_tables())
+    migrate(empty_sql)
     return empty_sql
 
 

@@ -2,34 +2,41 @@
 
 import json
 import os
+from datetime import UTC
 
 import msgspec
 import strawberry
 import uvicorn
 from redis.asyncio import Redis
 from sqlalchemy.ext.asyncio import create_async_engine
-from sqlmodel import select
 from strawberry.asgi import GraphQL
 from strawberry.dataloader import DataLoader
 from strawberry.extensions import ParserCache, ValidationCache
 from strawberry.schema.config import StrawberryConfig
 
-from shopql.data.cache.shop_cache import decode
-from shopql.data.records import shop_from_row
+from shopql.data import records
 from shopql.data.sql.engines import parse_database_url
-from shopql.data.sql.tables import ShopRow
+from shopql.data.sql.layout import Layout
+from shopql.data.sql.shop_rows import ShopRows
+from shopql.data.sql.tables import shops as table
 
 redis = Redis.from_url(os.environ["REDIS_URL"])
 engine = create_async_engine(parse_database_url(os.environ["DATABASE_URL"]))
+decode = msgspec.json.Decoder(records.Shop).decode
+shop_rows = ShopRows(Layout("sqlite", UTC, {}))
 
 
 async def load_shops(ids):
     values = await redis.mget([f"cache:shop:{i}" for i in ids])
-    shops = {i: decode(i, value) for i, value in zip(ids, values, strict=True) if value is not None}
+    shops = {
+        i: decode(value) if value else None
+        for i, value in zip(ids, values, strict=True)
+        if value is not None
+    }
     if missing := [i for i in ids if i not in shops]:
         async with engine.connect() as connection:
-            rows = await connection.execute(select(ShopRow).where(ShopRow.id.in_(missing)))
-        shops |= {row.id: shop_from_row(tuple(row)) for row in rows}
+            rows = await connection.execute(shop_rows.query.where(table.c.id.in_(missing)))
+        shops |= {row.id: shop_rows.shop(row) for row in rows}
         pipeline = redis.pipeline(transaction=False)
         for i in missing:
             value, ttl = (msgspec.json.encode(shops[i]), 1800) if i in shops else ("", 120)

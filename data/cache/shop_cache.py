@@ -1,76 +1,32 @@
-"""Shops in Redis: a shop's JSON, or the empty string for "no such shop"."""
+"""Shops in Redis: reading them, filling them under a lease, and invalidating them.
 
+`values` describes what a key may hold, and `scripts` what a lease is.
+"""
+
+import asyncio
 import random
-import re
 import secrets
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import compress, repeat
-from operator import is_, ne
+from dataclasses import dataclass, field
+from datetime import tzinfo
 from typing import Any
 
-import msgspec
-
+from shopql.data.cache import scripts
+from shopql.data.cache.keys import Keys
 from shopql.data.cache.link import CacheUnavailable, Command, RedisLink
-from shopql.data.ids import parse_id
+from shopql.data.cache.values import (
+    STALE_MARK,
+    ShopFormat,
+    as_envelope,
+    in_both_forms,
+    in_envelope,
+)
 from shopql.data.metrics import Metrics
-from shopql.data.records import BLANKS, Answer, Shop
-from shopql.data.util.memo import Memo
+from shopql.data.records import Answer, Shop
+from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
 LEASE_MILLISECONDS = 3000
-DECODED_BYTES = 36 * 2**20
-
-# The KEYS of the first three scripts are a shop's key and its lease's, in turn.
-
-# Replies, for each shop: its value if it has one by now, 1 for a lease taken, 0 for one refused.
-# GET fails on a key of another type, which counts as no value.
-_LEASE = """
-local replies = {}
-for i = 1, #KEYS, 2 do
-  local reply = redis.pcall('GET', KEYS[i])
-  if type(reply) ~= 'string' then
-    reply = redis.call('SET', KEYS[i + 1], ARGV[1], 'NX', 'PX', ARGV[2]) and 1 or 0
-  end
-  replies[#replies + 1] = reply
-end
-return replies
-"""
-
-# A change deletes the lease, so a row that was read before the change is never written.
-_FILL = """
-for i = 1, #KEYS, 2 do
-  if redis.call('GET', KEYS[i + 1]) == ARGV[1] then
-    if ARGV[i + 2] ~= '0' then redis.call('SET', KEYS[i], ARGV[i + 1], 'PX', ARGV[i + 2]) end
-    redis.call('DEL', KEYS[i + 1])
-  end
-end
-"""
-
-_DISCARD = """
-for i = 1, #KEYS, 2 do
-  if redis.pcall('GET', KEYS[i]) == ARGV[(i + 1) / 2] then redis.call('DEL', KEYS[i]) end
-end
-"""
-
-_TTLS = """
-local ttls = {}
-for i = 1, #KEYS do ttls[i] = redis.call('TTL', KEYS[i]) end
-return ttls
-"""
-
-
-class CachedShop(Shop, frozen=True):
-    fingerprint: Any = msgspec.field(default=None, name="shopql:fingerprint")
-    """The bytes it was decoded from. What was made from one shop holds for any with the same."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        # This also runs for `msgspec.structs.replace`, whose copy is no longer those bytes.
-        msgspec.structs.force_setattr(self, "fingerprint", None)
-
-
-_decoder = msgspec.json.Decoder(CachedShop)
 
 
 @dataclass(frozen=True)
@@ -78,162 +34,187 @@ class CacheSettings:
     prefix: str = "cache:shop:"
     shop_ttl: int = 1800
     absent_ttl: int = 120
+    service_zone: tzinfo | None = None
+
+
+@dataclass
+class Found:
+    """What Redis knows of some ids. None stands for "no such shop"."""
+
+    answers: dict[int, Shop | None] = field(default_factory=dict)
+    ran_out: dict[int, Shop | None] = field(default_factory=dict)
+    """From envelopes that are past their expireTime, although their row has not changed."""
 
 
 @dataclass(frozen=True)
 class Lease:
-    """The right to fill `ids`. Of the others asked for, `found` were filled meanwhile."""
+    """The right to fill `ids`. Of the other ids asked for, `found` were filled meanwhile."""
 
     token: str
     ids: list[int]
+    envelopes: set[int]
+    """Those of `ids` whose key holds an expired envelope."""
     found: dict[int, Shop | None]
 
 
-def decode(shop_id: int, value: bytes) -> CachedShop | None:
-    """What a cached value says about `shop_id`. Raises ValueError if it is broken."""
-    try:
-        shop = _decoder.decode(value)
-    except (ValueError, RecursionError) as error:
-        if value.decode().strip(BLANKS):
-            raise ValueError(str(error)) from error
-        return None
-    if shop.id != shop_id:
-        raise ValueError(f"it holds shop {shop.id}")
-    msgspec.structs.force_setattr(shop, "fingerprint", value)
-    return shop
-
-
 class ShopCache:
-    def __init__(self, link: RedisLink, settings: CacheSettings, metrics: Metrics) -> None:
+    def __init__(
+        self,
+        link: RedisLink,
+        settings: CacheSettings,
+        database_zone: Callable[[], tzinfo],
+        metrics: Metrics,
+        clock: Clock = SYSTEM_CLOCK,
+    ) -> None:
         self.link = link
         self.settings = settings
+        self.keys = Keys(settings.prefix)
+        self.format = ShopFormat(settings.service_zone, database_zone)
+        self.envelopes_seen = False
+        """Whether a service keeps envelopes here. If so, cold keys are filled in both forms."""
+        self.marked_stale: asyncio.Queue[list[int]] = asyncio.Queue()
+        """The ids of envelopes that were invalidated, and now wait to be filled again."""
         self._metrics = metrics
-        self._prefix = settings.prefix.encode()
-        key_format = self._prefix.replace(b"%", b"%%") + b"%d"
-        self.key = key_format.__mod__
-        # The braces put a lease in its shop's Cluster slot.
-        self.lease_key = (b"lease:{" + key_format + b"}").__mod__
-        # Reused only when Redis has just given the very same bytes, so it cannot be stale.
-        self._decoded: Memo[int, CachedShop] = Memo(DECODED_BYTES)
+        self._clock = clock
 
-    async def get(self, ids: Iterable[int]) -> dict[int, Shop | None]:
+    async def get(self, ids: Iterable[int]) -> Found:
         """What Redis knows of these ids, from one MGET."""
-        return await self._interpret(*await self.values(ids))
+        return await self._interpret(await self.values(ids))
 
-    async def values(self, ids: Iterable[int]) -> tuple[list[int], list[bytes | None]]:
-        """The ids, perhaps in another order, and the raw value of each."""
-        ordered: list[int] = []
-        values: list[bytes | None] = []
-        for group, reply in await self.link.run_by_slot(list(ids), self.key, self._mget):
-            ordered += group
-            values += reply
-        return ordered, values
+    async def values(self, ids: Iterable[int]) -> dict[int, bytes]:
+        """The value of each of these ids that has one."""
+        key = self.keys.shop
+        replies = await self.link.run_by_slot(list(ids), key, lambda ids: ("MGET", *map(key, ids)))
+        return {i: value for i, value in _pairs(replies) if value is not None}
 
-    async def ttls(self, ids: list[int]) -> dict[int, int]:
-        def command(group: list[int]) -> Command:
-            return "EVAL", _TTLS, len(group), *map(self.key, group)
-
-        replies = await self.link.run_by_slot(ids, self.key, command)
-        return {i: ttl for group, reply in replies for i, ttl in zip(group, reply, strict=True)}
-
-    async def lease(self, ids: Iterable[int]) -> Lease:
-        token = secrets.token_hex(8)
-        replies: dict[int, bytes | int] = {}
-        for group, reply in await self.link.run_by_slot(
-            list(ids), self.key, lambda group: self._eval(_LEASE, group, token, LEASE_MILLISECONDS)
-        ):
-            replies.update(zip(group, reply or (), strict=False))
-        values = {i: reply for i, reply in replies.items() if isinstance(reply, bytes)}
-        found = await self._interpret(list(values), list(values.values()))
-        return Lease(token, [i for i, reply in replies.items() if reply == 1], found)
-
-    async def fill(self, lease: Lease, answers: Mapping[int, Answer]) -> None:
-        """Writes back the answers whose lease still holds, and gives up the leases."""
-
-        def command(group: list[int]) -> Command:
-            entries = (part for i in group for part in self._entry(answers[i]))
-            return self._eval(_FILL, group, lease.token, *entries)
-
-        with suppress(CacheUnavailable):  # the answers are right all the same
-            await self.link.run_by_slot(lease.ids, self.key, command)
-
-    async def invalidate(self, ids: Sequence[int]) -> None:
-        # Leases go first, or a fill could land between the two.
-        await self._unlink(list(map(self.lease_key, ids)))
-        await self._unlink(list(map(self.key, ids)))
-
-    async def invalidate_all(self) -> None:
-        async for leases in self.link.scan(b"lease:{" + _glob_escape(self._prefix) + b"*"):
-            await self._unlink(leases)
-        async for ids in self.scan_ids():
-            await self._unlink(list(map(self.key, ids)))
+    async def inspect(self, ids: Sequence[int]) -> dict[int, tuple[bytes | None, int]]:
+        """Each id's value and TTL. The TTL is -1 if the key never expires, and -2 with no key."""
+        replies = await self._run_script(scripts.INSPECT, ids, lambda _: ())
+        return {i: (value, ttl) for i, (value, ttl) in replies.items()}
 
     async def scan_ids(self) -> AsyncIterator[list[int]]:
-        """The cached ids, a page at a time. Other keys under the prefix are not shopql's."""
-        async for keys in self.link.scan(_glob_escape(self._prefix) + b"*"):
-            ids = (parse_id(key[len(self._prefix) :].decode("latin-1")) for key in keys)
-            yield [
-                i for i, key in zip(ids, keys, strict=True) if i is not None and self.key(i) == key
-            ]
+        """The cached ids, a page at a time. A page may be empty."""
+        async for keys in self.link.scan(self.keys.shops_pattern):
+            yield self.keys.ids_of(keys)
 
-    async def _interpret(
-        self, ids: list[int], values: Sequence[bytes | None]
-    ) -> dict[int, Shop | None]:
-        # Nearly every value is either empty or the one decoded last time. These are found by
-        # loops that run in C, as they are much of what a warm read costs.
-        known = list(map(self._decoded.get, ids))
-        expected = map(getattr, known, repeat("fingerprint"), repeat(b""))
-        answers: dict[int, Shop | None] = dict(zip(ids, known, strict=True))
+    async def lease(self, ids: Iterable[int]) -> Lease:
+        token, now = secrets.token_hex(8), self._milliseconds_from_now(0)
+
+        def command(group: list[int]) -> Command:
+            return self._with_leases(scripts.LEASE, group, token, LEASE_MILLISECONDS, now)
+
+        replies = dict(_pairs(await self.link.run_by_slot(list(ids), self.keys.shop, command)))
+        envelopes = {i for i, reply in replies.items() if reply == scripts.LEASE_TAKEN_ON_ENVELOPE}
+        cold = [i for i, reply in replies.items() if reply == scripts.LEASE_TAKEN]
+        found = await self._interpret({i: r for i, r in replies.items() if isinstance(r, bytes)})
+        self.envelopes_seen |= bool(envelopes)
+        return Lease(token, [*cold, *envelopes], envelopes, found.answers)
+
+    async def fill(self, lease: Lease, answers: Mapping[int, Answer]) -> None:
+        """Writes back the answers whose lease still holds, and gives up all the leases."""
+        fillings = {
+            shop_id: self._filling(answer, shop_id in lease.envelopes)
+            for shop_id, answer in answers.items()
+            if not isinstance(answer, Exception)  # a failure is never cached
+        }
+
+        def command(group: list[int]) -> Command:
+            parts = (part for i in group for part in fillings.get(i, (b"", "nothing")))
+            return self._with_leases(scripts.FILL, group, lease.token, *parts)
+
+        with suppress(CacheUnavailable):  # the answers are right all the same
+            await self.link.run_by_slot(lease.ids, self.keys.shop, command)
+
+    async def invalidate(self, ids: Sequence[int]) -> None:
+        """Deletes these shops' keys, except for envelopes, which are marked stale instead."""
+        # The leases go first. The other way round, a fill could land between the two steps.
+        await self._unlink(list(map(self.keys.lease, ids)))
+        await self._invalidate_keys(ids, lambda _: ())
+
+    async def invalidate_all(self) -> None:
+        async for leases in self.link.scan(self.keys.leases_pattern):
+            await self._unlink(leases)
+        async for ids in self.scan_ids():
+            await self._invalidate_keys(ids, lambda _: ())
+
+    async def discard(self, values: Mapping[int, bytes]) -> int:
+        """Invalidates each key that still holds the given value, and returns how many did."""
+        return await self._invalidate_keys(list(values), lambda ids: [values[i] for i in ids])
+
+    async def _interpret(self, values: dict[int, bytes]) -> Found:
+        found = Found()
         broken: dict[int, bytes] = {}
-        for shop_id, value in compress(zip(ids, values, strict=True), map(ne, expected, values)):
-            del answers[shop_id]
-            if value is not None:
-                try:
-                    answers[shop_id] = self._decode(shop_id, value)
-                except ValueError:
-                    broken[shop_id] = value
+        now = self._milliseconds_from_now(0)
+        for shop_id, value in values.items():
+            envelope = as_envelope(value)
+            if envelope:
+                self.envelopes_seen = True
+                if envelope.expire_time == STALE_MARK:
+                    continue
+            try:
+                shop = self.format.decode(shop_id, value, envelope)
+            except ValueError:
+                broken[shop_id] = value
+            else:
+                has_run_out = envelope and envelope.expire_time <= now
+                (found.ran_out if has_run_out else found.answers)[shop_id] = shop
         if broken:
-            await self._discard(broken)
-        sentinels = sum(map(is_, answers.values(), repeat(None)))
-        self._metrics.hit.inc(len(answers) - sentinels)
+            await self.discard(broken)
+        sentinels = list(found.answers.values()).count(None)
+        self._metrics.hit.inc(len(found.answers) - sentinels)
         self._metrics.sentinel.inc(sentinels)
-        return answers
+        return found
 
-    def _decode(self, shop_id: int, value: bytes) -> Shop | None:
-        shop = decode(shop_id, value)
-        if shop is None:
-            self._decoded.pop(shop_id, None)
-        else:
-            self._decoded.keep(shop_id, shop, 3 * len(value) + 600)
-        return shop
+    def _filling(self, answer: Shop | None, is_envelope: bool) -> tuple[bytes, str | int]:
+        """The value to write for an answer, and how. See `scripts.FILL`."""
+        # TTLs are shortened at random, so that the keys of one batch expire gradually.
+        seconds = self.settings.shop_ttl if answer else self.settings.absent_ttl
+        ttl = int(seconds * random.uniform(900, 1000))
+        if answer is None:
+            return b"", "delete" if is_envelope else ttl
+        plain = self.format.encode(answer)
+        if is_envelope:
+            return in_envelope(plain, self._milliseconds_from_now(ttl)), "envelope"
+        if self.envelopes_seen:
+            return in_both_forms(plain, self._milliseconds_from_now(1000 * seconds)), ttl
+        return plain, ttl
 
-    async def _discard(self, values: dict[int, bytes]) -> None:
-        """Deletes each key that still has that value."""
-        await self.link.run_by_slot(
-            list(values),
-            self.key,
-            lambda group: self._eval(_DISCARD, group, *map(values.get, group)),
-        )
+    async def _invalidate_keys(
+        self, ids: Sequence[int], expected: Callable[[list[int]], Sequence[bytes]]
+    ) -> int:
+        outcomes = await self._run_script(scripts.INVALIDATE, ids, expected)
+        if marked := [i for i, outcome in outcomes.items() if outcome == scripts.MARKED_STALE]:
+            self.envelopes_seen = True
+            self.marked_stale.put_nowait(marked)
+        return sum(outcome != scripts.UNTOUCHED for outcome in outcomes.values())
+
+    async def _run_script(
+        self, script: str, ids: Sequence[int], arguments: Callable[[list[int]], Sequence[bytes]]
+    ) -> dict[int, Any]:
+        """The reply for each id, from a script that takes shops' keys and must not be skipped."""
+
+        def command(group: list[int]) -> Command:
+            return "EVAL", script, len(group), *map(self.keys.shop, group), *arguments(group)
+
+        replies = dict(_pairs(await self.link.run_by_slot(ids, self.keys.shop, command)))
+        # Keys on both sides of a moving slot cannot be used together, but each can by itself.
+        for shop_id in (i for i in ids if i not in replies):
+            [replies[shop_id]] = await self.link.run(*command([shop_id]))
+        return replies
+
+    def _with_leases(self, script: str, ids: list[int], *arguments: object) -> Command:
+        # EVAL, not EVALSHA: the scripts are short, and a restart of Redis cannot lose them.
+        keys = [key for i in ids for key in (self.keys.shop(i), self.keys.lease(i))]
+        return "EVAL", script, len(keys), *keys, *arguments
 
     async def _unlink(self, keys: list[bytes]) -> None:
         await self.link.run_by_slot(keys, bytes, lambda group: ("UNLINK", *group))
 
-    def _entry(self, answer: Answer) -> tuple[bytes, int]:
-        """A value and its TTL in milliseconds, varied so that a batch expires gradually."""
-        if isinstance(answer, Exception):
-            return b"", 0  # a failure is never cached
-        value = msgspec.json.encode(answer) if answer else b""
-        seconds = self.settings.shop_ttl if answer else self.settings.absent_ttl
-        return value, int(seconds * random.uniform(900, 1000))
-
-    def _mget(self, ids: list[int]) -> Command:
-        return "MGET", *map(self.key, ids)
-
-    def _eval(self, script: str, ids: list[int], *arguments: object) -> Command:
-        # EVAL, not EVALSHA: the scripts are short, and a restart cannot lose them.
-        keys = [key for i in ids for key in (self.key(i), self.lease_key(i))]
-        return "EVAL", script, len(keys), *keys, *arguments
+    def _milliseconds_from_now(self, milliseconds: int) -> int:
+        return int(self._clock.time() * 1000) + milliseconds
 
 
-def _glob_escape(text: bytes) -> bytes:
-    return re.sub(rb"[][*?\\]", rb"\\\g<0>", text)
+def _pairs(replies: list[tuple[list[int], Any]]) -> Iterable[tuple[int, Any]]:
+    """Each id with its part of its group's reply. A group whose script could not run has none."""
+    for group, reply in replies:
+        yield from zip(group, reply or (), strict=False)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from sqlalchemy import Table
 
+from shopql.data.columns import field_name
 from shopql.data.errors import ShopqlError
 from shopql.data.sql import tables
-from shopql.data.sql.write_rules import field_name
 
 TYPE_NAME = "type"
 """A field that is no column: the name of a shop's type."""

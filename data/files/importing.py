@@ -12,6 +12,8 @@ from shopql.data.files.rows import BadRow, RowParser
 from shopql.data.files.writer import Writer
 from shopql.data.sql import tables
 from shopql.data.sql.database import DATABASE_ERRORS, Database
+from shopql.data.sql.default_zone import default_zone
+from shopql.data.sql.layout import Layout
 from shopql.data.sql.write_rules import Rules
 from shopql.data.util.outage import one_line
 
@@ -59,9 +61,10 @@ async def import_file(
         summary.skipped += 1
         on_skip(bad)
 
+    layout = await Layout.read(database, table, await default_zone(database))
     try:
-        async with database.transaction() as connection:
-            rules = await Rules.of(connection, table)
+        async with database.transaction() as connection, layout.writing(connection):
+            rules = await Rules.of(connection, table, layout.writing_zone)
             parser = RowParser(columns, conventions, rules)
             async with Writer(connection, table, rules, reject) as writer:
                 rows = []

@@ -6,14 +6,13 @@ from typing import Any
 
 import msgspec
 
+from shopql.data.columns import Kind
 from shopql.data.errors import BadInput
 from shopql.data.files import times, values
 from shopql.data.files.columns import TYPE_NAME, Columns
 from shopql.data.files.conventions import Conventions
 from shopql.data.files.record import Record
 from shopql.data.sql.write_rules import Check, Rules
-
-_WHOLE_NUMBERS = {"id", "type_id", "avg_price", "sold", "comments", "score", "sort"}
 
 
 class BadRow(Exception):
@@ -64,13 +63,17 @@ class RowParser:
         return [(f, index, self._cell_parser(f), self._check(f)) for f, index in fields.items()]
 
     def _cell_parser(self, field: str) -> Callable[[Any], Any]:
-        if field in _WHOLE_NUMBERS:
-            return partial(values.whole_number, self._conventions)
-        if field.endswith("_time"):
-            return partial(times.instant, self._conventions)
-        if field in ("x", "y"):
-            return values.coordinate
-        return values.images if field == "images" else values.text
+        match Kind.TEXT if field == TYPE_NAME else self._rules.columns[field].kind:
+            case Kind.ID | Kind.INTEGER | Kind.BIG_INTEGER:
+                return partial(values.whole_number, self._conventions)
+            case Kind.TIME:
+                return partial(times.instant, self._conventions)
+            case Kind.FLOAT:
+                return values.coordinate
+            case Kind.TEXT_LIST:
+                return values.images
+            case Kind.TEXT:
+                return values.text
 
     def _check(self, field: str) -> Check:
         if field == TYPE_NAME:

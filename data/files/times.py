@@ -8,8 +8,8 @@ from dateutil import parser
 
 from shopql.data.files.conventions import DAY_AND_MONTH, Conventions, evident_order
 from shopql.data.files.values import is_missing
+from shopql.data.records import from_epoch_millis
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CJK_DATE = str.maketrans("年月日", "-- ")
 _DOTTED_TIME = re.compile(r"(?<=\d[ T])\d\d?\.\d\d(\.\d\d)?(?![\d.])")  # 18.30
 _NO_TIME = "must be a date and time, such as 2024-01-31 18:30:00"
@@ -37,9 +37,9 @@ def _spelt_otherwise(conventions: Conventions, text: str) -> datetime:
     if re.fullmatch(r"(19|20)\d\d(0\d|1[012])[0-3]\d(\d\d){1,2}", text):
         raise ValueError("could be a date or a count since 1970; write it as 2024-01-31 18:30")
     if re.fullmatch(r"[0-9]{12,13}", text):
-        return _EPOCH + timedelta(milliseconds=int(text))
+        return from_epoch_millis(int(text))
     if re.fullmatch(r"[0-9]{9,10}", text):
-        return _EPOCH + timedelta(seconds=int(text))
+        return from_epoch_millis(1000 * int(text))
     if len(text) > 100 or (re.fullmatch(r"[0-9.,]+", text) and not _is_compact_date(text)):
         raise ValueError(_NO_TIME)
 

@@ -36,7 +36,7 @@ class Writer:
     async def __aenter__(self) -> Self:
         if self._connection.dialect.name == "sqlite":
             await self._connection.exec_driver_sql("PRAGMA cache_size = -64000")  # KiB, for indexes
-        self._type_rules = await Rules.of(self._connection, shop_types)
+        self._type_rules = await Rules.of(self._connection, shop_types, zone=None)
         # Of two types with one name, the first.
         known = select(shop_types.c.name, shop_types.c.id).order_by(shop_types.c.id.desc())
         self._type_ids = {row.name: row.id for row in await self._connection.execute(known)}

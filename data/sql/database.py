@@ -63,13 +63,14 @@ class Database:
         self.searches = Lane("searches", metrics, width=2, queue=128, seconds=5)
         self.writes = Lane("writes", metrics, width=writers, queue=256, seconds=5)
         self.upkeep = Lane("upkeep", metrics, width=5, queue=8, seconds=10)
+        self.mending = Lane("mending", metrics, width=3, queue=0, seconds=10)
         self._probes = Lane("probes", metrics, width=4, queue=0, seconds=PROBE_SECONDS)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        lanes = (self.reads, self.searches, self.writes, self.upkeep, self._probes)
+        lanes = (self.reads, self.searches, self.writes, self.upkeep, self.mending, self._probes)
         await asyncio.gather(*(lane.drain() for lane in lanes))
         await (self.file.close() if self.file else self._close_connections())
 

@@ -1,19 +1,24 @@
 """Reading and writing shops in SQL."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from datetime import UTC, datetime
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from datetime import UTC, datetime, tzinfo
 from typing import Any, TypeVar
 
-from sqlalchemy import Table, delete, insert, text, update
+from sqlalchemy import Table, delete, insert, select, text, update
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
-from sqlmodel import col, select
 
-from shopql.data.errors import BadInput, Conflict
+from shopql.data.errors import BadInput, Conflict, StatementRefused
 from shopql.data.ids import MAX_ID, MIN_ID
-from shopql.data.records import Answer, Shop, ShopType, shop_from_row
-from shopql.data.sql.database import Database, error_code
-from shopql.data.sql.tables import ShopRow, ShopTypeRow, shops
+from shopql.data.records import Answer, Shop, ShopType
+from shopql.data.sql.database import Database
+from shopql.data.sql.default_zone import default_zone
+from shopql.data.sql.failures import error_code
+from shopql.data.sql.lanes import Lane
+from shopql.data.sql.layout import Layout
+from shopql.data.sql.shop_rows import ShopRows
+from shopql.data.sql.tables import shop_types, shops
 from shopql.data.sql.write_rules import Rules, as_input_error
 
 T = TypeVar("T")
@@ -27,31 +32,62 @@ _SQLITE_LAST_ID = text("SELECT seq FROM sqlite_sequence WHERE name = 'tb_shop'")
 class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._rows: ShopRows | None = None
+        self._reading_layout = asyncio.Lock()
+        self._looks_begun = self._last_look = 0
 
-    async def read(self, ids: Sequence[int]) -> dict[int, Answer]:
-        """An answer for every id, from one query."""
-        query = select(ShopRow).where(col(ShopRow.id).in_(ids))
+    def zone(self) -> tzinfo:
+        """The database's default zone. It is known once `read_layout` has succeeded."""
+        assert self._rows is not None
+        return self._rows.layout.zone
+
+    async def read_layout(self) -> Layout:
+        """Looks at the table's columns again. Later reads select the ones that it has now."""
+        # One look at a time, so that an older one never replaces a newer. Those who have waited
+        # for their turn share the first look that began after they asked.
+        asked_after = self._looks_begun
+        async with self._reading_layout:
+            if self._rows and self._last_look > asked_after:
+                return self._rows.layout
+            self._looks_begun += 1
+            zone = self.zone() if self._rows else await default_zone(self._database)
+            layout = await Layout.read(self._database, shops, zone)
+            if self._rows is None or self._rows.layout != layout:
+                self._rows = ShopRows(layout)
+            self._last_look = self._looks_begun
+            return layout
+
+    async def read(self, ids: Collection[int], lane: Lane | None = None) -> dict[int, Answer]:
+        """An answer for every id, from one query. It goes in the lane for reads by default."""
+        rows = await self._known_rows()
+        query = rows.query.where(shops.c.id.in_(list(ids)))
+        try:
+            found = await self._database.read(lane or self._database.reads, query)
+        except StatementRefused:
+            if await self.read_layout() == rows.layout:
+                raise
+            return await self.read(ids, lane)  # a column has been dropped or renamed
         answers: dict[int, Answer] = dict.fromkeys(ids)
-        for row in await self._database.read(self._database.reads, query):
+        for row in found:
             try:
-                answers[row[0]] = shop_from_row(tuple(row))
+                answers[row.id] = rows.shop(row)
             except ValueError as error:
-                answers[row[0]] = ValueError(f"Row {row[0]} of tb_shop is malformed: {error}")
+                answers[row.id] = ValueError(f"Row {row.id} of tb_shop is malformed: {error}")
         return answers
 
     async def read_types(self) -> list[ShopType]:
         """By sort, then id. Those without a sort come last."""
-        query = select(ShopTypeRow.id, ShopTypeRow.name, ShopTypeRow.icon, ShopTypeRow.sort)
-        sort = col(ShopTypeRow.sort)
-        query = query.order_by(sort.is_(None), sort, col(ShopTypeRow.id))
-        return [ShopType(*row) for row in await self._database.read(self._database.upkeep, query)]
+        query = select(*(shop_types.c[name] for name in ShopType.__struct_fields__))
+        query = query.order_by(shop_types.c.sort.is_(None), shop_types.c.sort, shop_types.c.id)
+        found = await self._database.read(self._database.upkeep, query)
+        return [ShopType(**row._asdict()) for row in found]
 
     async def scan_ids(self) -> AsyncIterator[list[int]]:
         """All ids in order, a page at a time."""
         start = MIN_ID
         while start <= MAX_ID:
-            query = select(ShopRow.id).where(col(ShopRow.id).between(start, MAX_ID))
-            query = query.order_by(col(ShopRow.id)).limit(IDS_PER_SCAN)
+            query = select(shops.c.id).where(shops.c.id.between(start, MAX_ID))
+            query = query.order_by(shops.c.id).limit(IDS_PER_SCAN)
             ids = [row[0] for row in await self._database.read(self._database.upkeep, query)]
             yield ids
             if len(ids) < IDS_PER_SCAN:
@@ -59,17 +95,18 @@ class Store:
             start = ids[-1] + 1
 
     async def create(self, values: Mapping[str, Any]) -> Shop:
-        async def work(connection: AsyncConnection) -> Shop:
+        async def work(connection: AsyncConnection, layout: Layout) -> Shop:
             now = _now()
-            rules = await Rules.of(connection, shops)
+            rules = await Rules.of(connection, shops, layout.writing_zone)
             row = rules.for_insert({**values, "create_time": now, "update_time": now})
-            if "id" in row:
-                await connection.execute(insert(shops).values(row))
-                await follow_ids(connection, shops)
-                shop_id = row["id"]
-            else:
-                shop_id = await _insert_with_new_id(connection, row)
-            shop = await _read_back(connection, shop_id)
+            async with layout.writing(connection):
+                if "id" in row:
+                    await connection.execute(insert(shops).values(row))
+                    await follow_ids(connection, shops)
+                    shop_id = row["id"]
+                else:
+                    shop_id = await _insert_with_new_id(connection, row)
+            shop = await _read_back(connection, layout, shop_id)
             assert shop is not None
             return shop
 
@@ -81,28 +118,37 @@ class Store:
             raise Conflict(f"id {values['id']} is taken, or another unique value is.") from None
 
     async def update(self, shop_id: int, values: Mapping[str, Any]) -> Shop | None:
-        async def work(connection: AsyncConnection) -> Shop | None:
+        async def work(connection: AsyncConnection, layout: Layout) -> Shop | None:
             if values:
                 # Only the given columns are set, so patches to different ones both survive.
-                row = (await Rules.of(connection, shops)).for_update(values)
-                change = update(shops).values({**row, "update_time": _now()})
-                await connection.execute(change.where(shops.c.id == shop_id))
-            return await _read_back(connection, shop_id)
+                rules = await Rules.of(connection, shops, layout.writing_zone)
+                change = update(shops).values(rules.for_update({**values, "update_time": _now()}))
+                async with layout.writing(connection):
+                    await connection.execute(change.where(shops.c.id == shop_id))
+            return await _read_back(connection, layout, shop_id)
 
         return await self._write(work)
 
     async def delete(self, shop_id: int) -> bool:
-        async def work(connection: AsyncConnection) -> bool:
+        async def work(connection: AsyncConnection, layout: Layout) -> bool:
             await follow_ids(connection, shops)
-            result = await connection.execute(delete(shops).where(shops.c.id == shop_id))
+            async with layout.writing(connection):
+                result = await connection.execute(delete(shops).where(shops.c.id == shop_id))
             return result.rowcount > 0
 
         return await self._write(work)
 
-    async def _write(self, work: Callable[[AsyncConnection], Awaitable[T]]) -> T:
+    async def _known_rows(self) -> ShopRows:
+        while self._rows is None:
+            await self.read_layout()
+        return self._rows
+
+    async def _write(self, work: Callable[[AsyncConnection, Layout], Awaitable[T]]) -> T:
+        layout = (await self._known_rows()).layout
+
         async def explained(connection: AsyncConnection) -> T:
             try:
-                return await work(connection)
+                return await work(connection, layout)
             except DBAPIError as error:
                 raise as_input_error(error) or error from None
 
@@ -141,9 +187,10 @@ async def _insert_with_new_id(connection: AsyncConnection, row: dict[str, Any]) 
     return shop_id
 
 
-async def _read_back(connection: AsyncConnection, shop_id: int) -> Shop | None:
-    row = (await connection.execute(select(ShopRow).where(ShopRow.id == shop_id))).first()
-    return None if row is None else shop_from_row(tuple(row))
+async def _read_back(connection: AsyncConnection, layout: Layout, shop_id: int) -> Shop | None:
+    rows = ShopRows(layout, with_other_columns=False)
+    row = (await connection.execute(rows.query.where(shops.c.id == shop_id))).first()
+    return None if row is None else rows.shop(row)
 
 
 def _now() -> datetime:

@@ -1,64 +1,72 @@
-"""The tables, as queries see them. The migrations define them in the database."""
+"""The tables, as queries see them. The migrations create them in the database."""
 
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, DateTime, Dialect, Double, Text, TypeDecorator
+from pydantic import create_model
+from sqlalchemy import BigInteger, DateTime, Dialect, Double, Integer, Table, Text, TypeDecorator
+from sqlalchemy.orm import registry
 from sqlalchemy.types import TypeEngine
 from sqlmodel import Field, SQLModel
 
+from shopql.data.columns import Column, Kind
+from shopql.data.records import SHOP_COLUMNS, SHOP_TYPE_COLUMNS
+
 
 class Instant(TypeDecorator[datetime]):
-    """Takes an aware datetime and stores it in UTC, the zone of every session."""
+    """A time column. A datetime with a zone is written in UTC, and one without as it stands."""
 
     impl = DateTime(timezone=True)
     cache_ok = True
 
     def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
-        # As text, a malformed time fails its own row and not the whole query.
+        # Read as text, a malformed time fails its own row and not the whole query.
         return Text() if dialect.name == "sqlite" else self.impl_instance
 
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | str | None:
         if value is None or dialect.name == "postgresql":
             return value
-        utc = value.astimezone(UTC)
-        return f"{utc.date().isoformat()} {utc.time().isoformat('milliseconds')}"
+        shown = value.astimezone(UTC) if value.tzinfo else value
+        return f"{shown.date().isoformat()} {shown.time().isoformat('milliseconds')}"
 
 
-class ShopRow(SQLModel, table=True):
-    """Its columns are in the order of `records.Shop`."""
-
-    __tablename__ = "tb_shop"
-
-    id: int | None = Field(default=None, primary_key=True, sa_type=BigInteger)
-    name: str
-    type_id: int | None = Field(default=None, sa_type=BigInteger)
-    images: str | None = None
-    area: str | None = None
-    address: str | None = None
-    x: float | None = Field(default=None, sa_type=Double)
-    y: float | None = Field(default=None, sa_type=Double)
-    avg_price: int | None = Field(default=None, sa_type=BigInteger)
-    sold: int | None = None
-    comments: int | None = None
-    score: int | None = None
-    open_hours: str | None = None
-    create_time: datetime | None = Field(default=None, sa_type=Instant)
-    update_time: datetime | None = Field(default=None, sa_type=Instant)
+class Row(SQLModel, registry=registry()):
+    """With a registry of their own, these models cannot clash with those of an embedding app."""
 
 
-class ShopTypeRow(SQLModel, table=True):
-    __tablename__ = "tb_shop_type"
+_TYPES: dict[Kind, tuple[Any, Any]] = {
+    Kind.ID: (int, BigInteger),
+    Kind.INTEGER: (int, Integer),
+    Kind.BIG_INTEGER: (int, BigInteger),
+    Kind.FLOAT: (float, Double),
+    Kind.TEXT: (str, Text),
+    Kind.TEXT_LIST: (str, Text),
+    Kind.TIME: (datetime, Instant),
+}
 
-    id: int | None = Field(default=None, primary_key=True, sa_type=BigInteger)
-    name: str | None = None
-    icon: str | None = None
-    sort: int | None = None
-    create_time: datetime | None = Field(default=None, sa_type=Instant)
-    update_time: datetime | None = Field(default=None, sa_type=Instant)
+
+def _catalogue_table(name: str, columns: dict[str, Column]) -> Table:
+    """Makes a SQLModel model with these columns, and returns its table."""
+    fields: dict[str, Any] = {}
+    for column_name, column in columns.items():
+        python_type, sql_type = _TYPES[column.kind]
+        field = Field(
+            sa_type=sql_type,
+            primary_key=column_name == "id",
+            nullable=not column.required,
+            sa_column_kwargs={"info": {"column": column}},
+        )
+        fields[column_name] = (python_type, field)
+    create_model(name, __base__=Row, __cls_kwargs__={"table": True}, **fields)
+    return Row.metadata.tables[name]
 
 
-class ChangeRow(SQLModel, table=True):
+def descriptions(table: Table) -> dict[str, Column]:
+    """What `records` says of each column of one of the catalogue's two tables."""
+    return {column.name: column.info["column"] for column in table.c}
+
+
+class ChangeRow(Row, table=True):
     """A trigger's note that a shop changed, or with no `shop_id`, that a type did."""
 
     __tablename__ = "shopql_change"
@@ -68,7 +76,7 @@ class ChangeRow(SQLModel, table=True):
     position: int | None = Field(sa_type=BigInteger)
 
 
-class LogRow(SQLModel, table=True):
+class LogRow(Row, table=True):
     """The one row that describes the change log. See `changelog`."""
 
     __tablename__ = "shopql_log"
@@ -82,7 +90,7 @@ class LogRow(SQLModel, table=True):
     marked_at: int = Field(sa_type=BigInteger)
 
 
-shops = SQLModel.metadata.tables["tb_shop"]
-shop_types = SQLModel.metadata.tables["tb_shop_type"]
-changes = SQLModel.metadata.tables["shopql_change"]
-log = SQLModel.metadata.tables["shopql_log"]
+shops = _catalogue_table("tb_shop", SHOP_COLUMNS)
+shop_types = _catalogue_table("tb_shop_type", SHOP_TYPE_COLUMNS)
+changes = Row.metadata.tables["shopql_change"]
+log = Row.metadata.tables["shopql_log"]

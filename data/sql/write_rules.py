@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, Self
 
 from sqlalchemy import Table, inspect
@@ -11,35 +11,18 @@ from sqlalchemy.engine.interfaces import ReflectedColumn
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from shopql.data.columns import MAX_INT, Column, Kind, field_name
 from shopql.data.errors import BadInput, Conflict, ShopqlError
-from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.records import BLANKS
-from shopql.data.sql.database import error_code
+from shopql.data.sql.failures import error_code
+from shopql.data.sql.tables import descriptions
 from shopql.data.util.outage import one_line
 
 Check = Callable[[Any], Any]
 
-MAX_INT = 2**31 - 1  # GraphQL's Int
-
-_RANGES: dict[str, tuple[float, float]] = {
-    "id": (MIN_ID, MAX_ID),
-    "type_id": (MIN_ID, MAX_ID),
-    "x": (-180, 180),
-    "y": (-90, 90),
-    "avg_price": (0, MAX_INT),
-    "sold": (0, MAX_INT),
-    "comments": (0, MAX_INT),
-    "score": (0, 50),
-    "sort": (-MAX_INT - 1, MAX_INT),
-}
 _TIMESTAMPS = (datetime.fromtimestamp(1, UTC), datetime.fromtimestamp(MAX_INT, UTC))
 _DATETIMES = (datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC))
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "MEDIUMINT": 24, "INTEGER": 32}
-
-# Where "none" has a value of its own. A type or a place has not: 0 would be a claim.
-_EMPTY = {"sold": 0, "comments": 0, "score": 0} | dict.fromkeys(
-    ("images", "area", "address", "open_hours", "icon"), ""
-)
 
 _TAKEN = {"23505", 1062, "SQLITE_CONSTRAINT_PRIMARYKEY", "SQLITE_CONSTRAINT_UNIQUE"}
 _UNFIT_IN_MYSQL = {1048, 1264, 1265, 1292, 1364, 1366, 1406, 1452, 3819, 4025}
@@ -52,9 +35,15 @@ class Rules:
     that a new row must have a value for, of which `checks[column](None)` fills those it can.
     """
 
-    def __init__(self, table: Table, columns: list[ReflectedColumn], dialect: str) -> None:
-        real = {column["name"].lower(): column for column in columns}
-        self.checks = {c.name: _check(table, c.name, real[c.name], dialect) for c in table.c}
+    def __init__(
+        self, table: Table, reflected: list[ReflectedColumn], dialect: str, zone: tzinfo | None
+    ) -> None:
+        real = {column["name"].lower(): column for column in reflected}
+        self.columns = descriptions(table)
+        self.checks = {
+            name: _check(field_name(name), column, real[name], dialect, zone)
+            for name, column in self.columns.items()
+        }
         self.required = [
             column.name
             for column in table.c
@@ -64,9 +53,10 @@ class Rules:
         ]
 
     @classmethod
-    async def of(cls, connection: AsyncConnection, table: Table) -> Self:
+    async def of(cls, connection: AsyncConnection, table: Table, zone: tzinfo | None) -> Self:
+        """With a `zone`, times are stored as its wall-clock times. See `Layout.writing_zone`."""
         columns = await connection.run_sync(lambda sync: inspect(sync).get_columns(table.name))
-        return cls(table, columns, connection.dialect.name)
+        return cls(table, columns, connection.dialect.name, zone)
 
     def for_update(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {column: self.checks[column](value) for column, value in values.items()}
@@ -74,10 +64,6 @@ class Rules:
     def for_insert(self, values: Mapping[str, Any]) -> dict[str, Any]:
         given = {column: value for column, value in values.items() if value is not None}
         return self.for_update(dict.fromkeys(self.required) | given)
-
-
-def field_name(column: str) -> str:
-    return re.sub(r"_(.)", lambda match: match[1].upper(), column)
 
 
 def join_images(images: list[str]) -> str:
@@ -102,28 +88,26 @@ def as_input_error(error: DBAPIError) -> ShopqlError | None:
     return None
 
 
-def _check(table: Table, name: str, real: ReflectedColumn, dialect: str) -> Check:
-    field = field_name(name)
-    needed = not table.c[name].nullable
-    clearable = real["nullable"] and not needed
-
+def _check(
+    field: str, column: Column, real: ReflectedColumn, dialect: str, zone: tzinfo | None
+) -> Check:
     def none() -> Any:
-        if clearable:
+        if real["nullable"] and not column.required:
             return None
-        if name in _EMPTY:
-            return _EMPTY[name]
-        raise BadInput(field, "must be given" if needed else "must be given in this table")
+        if column.empty is not None:
+            return column.empty
+        raise BadInput(field, "must be given" if column.required else "must be given in this table")
 
-    if name in _RANGES:
-        return _number_check(field, *_range(name, real, dialect), none)
-    if name.endswith("_time"):
-        return _time_check(field, real["type"], none)
-    length = None if dialect == "sqlite" else getattr(real["type"], "length", None)
-    return _text_check(field, length, needed, none)
+    if column.kind is Kind.TIME:
+        return _time_check(field, real["type"], zone, none)
+    if column.kind in (Kind.TEXT, Kind.TEXT_LIST):
+        length = None if dialect == "sqlite" else getattr(real["type"], "length", None)
+        return _text_check(field, length, column.required, none)
+    return _number_check(field, *_range(column, real, dialect), none)
 
 
-def _range(name: str, real: ReflectedColumn, dialect: str) -> tuple[float, float]:
-    low, high = _RANGES[name]
+def _range(column: Column, real: ReflectedColumn, dialect: str) -> tuple[float, float]:
+    low, high = column.limits
     bits = 64 if dialect == "sqlite" else _INTEGER_BITS.get(type(real["type"]).__name__, 64)
     if getattr(real["type"], "unsigned", False):
         return max(low, 0), min(high, 2**bits - 1)
@@ -141,9 +125,11 @@ def _number_check(field: str, low: float, high: float, none: Callable[[], Any]) 
     return check
 
 
-def _time_check(field: str, type_: object, none: Callable[[], Any]) -> Check:
+def _time_check(field: str, type_: object, zone: tzinfo | None, none: Callable[[], Any]) -> Check:
     whole_seconds = isinstance(type_, mysql.TIMESTAMP | mysql.DATETIME) and not type_.fsp
     first, last = _TIMESTAMPS if isinstance(type_, mysql.TIMESTAMP) else _DATETIMES
+    if zone and first == _DATETIMES[0]:  # so that the wall-clock time is within those years too
+        first, last = first + timedelta(days=1), last - timedelta(days=1)
 
     def check(value: datetime | None) -> Any:
         if value is None:
@@ -152,7 +138,7 @@ def _time_check(field: str, type_: object, none: Callable[[], Any]) -> Check:
             raise BadInput(field, f"must be from {first.date()} to {last.date()} in this table")
         if whole_seconds and value.microsecond:
             raise BadInput(field, "holds whole seconds in this table")
-        return value
+        return value.astimezone(zone).replace(tzinfo=None) if zone else value
 
     return check
 

@@ -1,7 +1,12 @@
 """How far into the change log a cache has been invalidated, and bringing it further.
 
-The bookmark lives in the cache itself, so each cache has its own, and a flush or an old snapshot
-takes it back along with the shops.
+The bookmark is a hash in the cache itself. So each Redis has its own, and a flush or an old
+snapshot takes the bookmark back in time along with the shops.
+
+A position in the log means something only for one epoch of the log, and for one set of Redis
+servers. The epoch is a random name that changes whenever the log may have missed a change. A
+server is known by its run id, which Redis picks anew each time it starts. The bookmark therefore
+also names its "owner": the epoch, and the run ids of the masters.
 """
 
 from dataclasses import dataclass
@@ -12,7 +17,9 @@ from shopql.data.sql.changelog import ChangeLog, LogState
 
 SWEEP_PAST = 10_000  # pending changes, if they also outnumber the keys in Redis
 
-# Under one owner the numbers only grow. Another takes over only from the one that it saw.
+# While the owner stays the same, the bookmark only moves forward, so a slow worker cannot undo a
+# faster one's work. Changing the owner is a compare-and-set: it succeeds only if the bookmark
+# still has the owner that this worker read before it began to invalidate.
 _ADVANCE = """
 local owner, position, head = unpack(redis.call('HMGET', KEYS[1], 'owner', 'position', 'head'))
 local function larger(a, b) return tonumber(a) > tonumber(b) and a or b end
@@ -31,10 +38,11 @@ return {owner, position, head}
 @dataclass(frozen=True)
 class Mark:
     owner: str
-    """The log's epoch and the masters' run ids. Under any others the numbers mean nothing."""
+    """The log's epoch and the masters' run ids."""
     position: int
+    """Every change up to this position in the log has been invalidated."""
     head: int
-    """The newest change known of; more than `position` during a replay."""
+    """The position of the newest change that is known. It is past `position` during a replay."""
 
     @property
     def epoch(self) -> str:
@@ -46,7 +54,7 @@ class Bookmark:
         self._cache = cache
         self._link = cache.link
         self._log = log
-        self._key = f"relay:{{{cache.settings.prefix}}}"
+        self._key = cache.keys.bookmark
 
     async def read(self) -> Mark:
         return _mark(await self._link.run("HMGET", self._key, "owner", "position", "head"))
@@ -62,7 +70,8 @@ class Bookmark:
             await self._cache.invalidate_all()
             mark = await self._advance(mark, Mark(owner, state.head, state.head))
         elif mark.owner != owner:
-            # Whatever is cached is younger than the oldest change kept, so those suffice.
+            # This Redis is new, or was restarted. The log is kept for longer than any TTL, so
+            # replaying all of it reaches every entry that may be stale.
             mark = await self._advance(mark, Mark(owner, state.pruned, state.head))
 
         while mark.position < state.head:
@@ -71,7 +80,7 @@ class Bookmark:
             mark = await self._advance(mark, Mark(owner, changes.position, state.head))
 
     async def prove_writable(self) -> None:
-        """A full or read-only Redis answers reads, but refuses this."""
+        """Raises if Redis is full or read-only, in which case it would still answer reads."""
         keys = [b"relay:{%d}" % n for n in range(64)]  # enough slots to try each master
         await self._link.run_by_slot(keys, bytes, lambda group: ("SET", group[0], "", "PX", 1))
 

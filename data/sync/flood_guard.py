@@ -1,21 +1,24 @@
 """Keeps a flood of ids that were never shops away from SQL, and out of Redis."""
 
 from collections.abc import Iterable
-from time import monotonic
 
 from shopql.data.metrics import Metrics
 from shopql.data.sync.id_set import IdSet
 from shopql.data.sync.invalidator import Invalidator
+from shopql.data.util.clock import Clock
 
 FIRST_ABSENT_IDS = 10_000
 ABSENT_IDS_PER_SECOND = 20
 
 
 class FloodGuard:
-    def __init__(self, ids: IdSet, invalidator: Invalidator, metrics: Metrics) -> None:
+    def __init__(
+        self, ids: IdSet, invalidator: Invalidator, metrics: Metrics, clock: Clock
+    ) -> None:
         self._ids = ids
         self._invalidator = invalidator
         self._metrics = metrics
+        self._clock = clock
         self._first_left = FIRST_ABSENT_IDS
         self._second = 0
         self._left_this_second = 0
@@ -23,11 +26,12 @@ class FloodGuard:
     def note_absent(self, ids: list[int]) -> None:
         """Notes ids that SQL was asked for in vain."""
         self._ids.note_absent(ids)
-        # The first ids are charged here, once known to be absent; later ones in `rule_out`.
+        # While the first allowance lasts, ids are charged here, once SQL has shown them to be
+        # absent. After that they are charged beforehand, in `rule_out`.
         if self._first_left > 0:
             within_rate = self._take_from_rate(len(ids))
             self._first_left -= len(ids) - within_rate
-        # Early, so that the set is ready when it is needed.
+        # The scan begins at half the allowance, so that the set is ready when it is needed.
         if self._first_left <= FIRST_ABSENT_IDS // 2:
             self._ids.learn()
 
@@ -45,7 +49,7 @@ class FloodGuard:
         return absent
 
     def _take_from_rate(self, count: int) -> int:
-        if (second := int(monotonic())) != self._second:
+        if (second := int(self._clock.monotonic())) != self._second:
             self._second, self._left_this_second = second, ABSENT_IDS_PER_SECOND
         admitted = min(count, self._left_this_second)
         self._left_this_second -= admitted

@@ -2,17 +2,19 @@
 
 import asyncio
 from dataclasses import dataclass
-from time import monotonic
 
 from shopql.data.sql.changelog import ChangeLog, LogState
 from shopql.data.sql.database import Database
+from shopql.data.sql.layout import Layout
+from shopql.data.sql.store import Store
 from shopql.data.sync.id_set import IdSet
 from shopql.data.sync.shop_types import ShopTypes
+from shopql.data.util.clock import Clock
 from shopql.data.util.notifier import Notifier
 from shopql.data.util.outage import Outage, one_line
 
 POLL_SECONDS = 0.1
-TRIGGER_CHECK_SECONDS = 0.5
+TABLE_CHECK_SECONDS = 0.5
 OVERDUE_SECONDS = 0.25
 FAILURES_WORTH_A_LINE = 3
 
@@ -26,8 +28,18 @@ class Poll:
 
 
 class Follower:
-    def __init__(self, database: Database, log: ChangeLog, types: ShopTypes, ids: IdSet) -> None:
+    def __init__(
+        self,
+        database: Database,
+        log: ChangeLog,
+        store: Store,
+        types: ShopTypes,
+        ids: IdSet,
+        clock: Clock,
+    ) -> None:
         self.latest: Poll | None = None
+        self.first_head: int | None = None
+        """Where the log stood when this worker began to follow it."""
         self.polled = Notifier()
         self.no_triggers = Outage(
             "The change log's triggers are missing; reading from SQL", "The triggers are back"
@@ -37,9 +49,12 @@ class Follower:
         )
         self._database = database
         self._log = log
+        self._store = store
+        self._clock = clock
+        self._layout: Layout | None = None
         self._types = types
         self._ids = ids
-        self._triggers_checked = -TRIGGER_CHECK_SECONDS
+        self._tables_checked = -TABLE_CHECK_SECONDS
         self._failures = 0
         self._hurry = asyncio.Event()
 
@@ -60,8 +75,9 @@ class Follower:
             pause.cancel()
 
     async def _watch(self, poll: asyncio.Task[None]) -> None:
-        # A poll that is slow or fails may only be locked out of the log. Stale shops may be
-        # served if the database itself is gone, so that is found out separately.
+        # A poll can be slow, or fail, just because something has locked the log. That must not be
+        # taken for an outage, in which cached shops are served however old they are. So a
+        # separate probe decides whether the database itself is gone.
         try:
             while not (await asyncio.wait([poll], timeout=OVERDUE_SECONDS))[0]:
                 await self._database.probe()
@@ -77,16 +93,19 @@ class Follower:
             self._unreadable.end()
 
     async def _poll(self) -> None:
-        begun = monotonic()
-        if begun - self._triggers_checked >= TRIGGER_CHECK_SECONDS:
+        begun = self._clock.monotonic()
+        if begun - self._tables_checked >= TABLE_CHECK_SECONDS:
             await self._check_triggers()
-            self._triggers_checked = begun
+            await self._check_columns()
+            self._tables_checked = begun
         state = await self._log.state()
         if self.no_triggers.active:
             return
         await self._apply(state)
         self._types.confirm(begun)
         self.latest = Poll(begun, state)
+        if self.first_head is None:
+            self.first_head = state.head
         self.polled.notify()
 
     async def _check_triggers(self) -> None:
@@ -95,8 +114,16 @@ class Follower:
             self.latest = None
             self.polled.notify()
         elif self.no_triggers.active:
-            await self._log.begin_epoch()  # what changed without them is unknown
+            await self._log.begin_epoch()  # no one knows what changed while they were missing
             self.no_triggers.end()
+
+    async def _check_columns(self) -> None:
+        layout = await self._store.read_layout()
+        if self._layout not in (None, layout) and not self.no_triggers.active:
+            # ALTER TABLE fires no trigger, and the shops cached so far have the old columns. Each
+            # worker does this for itself, so the last sweep comes after the last such fill.
+            await self._log.begin_epoch()
+        self._layout = layout
 
     async def _apply(self, state: LogState) -> None:
         last = self.latest.log if self.latest else None

@@ -1,4 +1,4 @@
-"""The ids that exist, and perhaps some that no longer do. It never lacks one that was logged."""
+"""The ids of all shops, and perhaps of some that were deleted. An id not in it is no shop's."""
 
 import asyncio
 import logging
@@ -6,12 +6,14 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterable
 
-from shopql.data.errors import Unavailable
+from shopql.data.errors import DatabaseFailure
 from shopql.data.sql.store import Store
+from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
 MAX_ADDED = 200_000  # past this, a new scan takes less memory
 MAX_GONE = 1000  # deleted ids asked for, before a new scan drops them
 RETRY_SECONDS = 1.0
+RENEW_SECONDS = 300  # as rows can arrive without firing a trigger
 
 logger = logging.getLogger("shopql")
 
@@ -19,9 +21,11 @@ logger = logging.getLogger("shopql")
 class IdSet:
     """A sorted scan of the table, at 8 bytes an id however sparse, plus the log since then."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
         self.ready = False
         self._store = store
+        self._clock = clock
+        self._renew_at = 0.0
         self._scanned = array("q")
         self._added: set[int] = set()
         self._gone = 0
@@ -33,19 +37,24 @@ class IdSet:
         return scanned or shop_id in self._added
 
     def learn(self) -> None:
-        """Starts the scan in the background, unless it was started before."""
-        if self._scan is None:
+        """Starts the scan in the background, unless one is running or was done lately."""
+        if self._scan is None or (self._scan.done() and self._clock.monotonic() > self._renew_at):
             self._scan = asyncio.create_task(self._run_scan())
 
     def add(self, ids: Iterable[int]) -> None:
         # Before a scan starts there is nothing to keep: it will see these rows itself.
         if self._scan is not None:
-            self._added.update(shop_id for shop_id in ids if shop_id not in self)
+            # A running scan replaces the last one, and may have passed these ids already.
+            scanning = not self._scan.done()
+            self._added.update(shop_id for shop_id in ids if scanning or shop_id not in self)
             if len(self._added) > MAX_ADDED:
                 self.forget()
 
     def note_absent(self, ids: Iterable[int]) -> None:
-        """None can simply be removed, as it may have been created again since SQL was asked."""
+        """Counts ids that are in the set but not in the table.
+
+        They cannot simply be removed, as one may have been created again since SQL was asked.
+        """
         if self.ready:
             self._gone += sum(shop_id in self for shop_id in ids)
             if self._gone > MAX_GONE:
@@ -59,11 +68,13 @@ class IdSet:
 
     async def _run_scan(self) -> None:
         try:
+            scanned = array("q")
             async for page in self._store.scan_ids():
-                self._scanned.extend(page)
-            self.ready = True
+                scanned.extend(page)
+            self._scanned, self.ready = scanned, True
+            self._renew_at = self._clock.monotonic() + RENEW_SECONDS
         except Exception as error:
-            if not isinstance(error, Unavailable):
+            if not isinstance(error, DatabaseFailure):
                 logger.exception("The scan of ids failed")
-            await asyncio.sleep(RETRY_SECONDS)
+            await self._clock.sleep(RETRY_SECONDS)
             self.forget()

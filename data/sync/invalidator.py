@@ -1,16 +1,19 @@
-"""Carries each poll of the change log to Redis, and so knows when Redis can be believed."""
+"""Deletes the keys of changed shops from Redis, and so knows when Redis can be believed.
 
-import asyncio
+After each poll of the change log, one pass invalidates every shop that the poll has found. The
+metrics and /healthz call this "the relay".
+"""
+
 import math
 from contextlib import suppress
-from time import monotonic
 
 from shopql.data.cache.link import CacheUnavailable, RedisLink
-from shopql.data.errors import Unavailable
+from shopql.data.errors import DatabaseFailure
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.sql.database import Database
 from shopql.data.sync.bookmark import Bookmark
 from shopql.data.sync.follower import POLL_SECONDS, Follower, Poll
+from shopql.data.util.clock import Clock
 from shopql.data.util.notifier import Notifier
 
 RECONNECT_SECONDS = 0.5
@@ -19,12 +22,18 @@ GRACE_SECONDS = 0.15
 
 class Invalidator:
     def __init__(
-        self, database: Database, follower: Follower, link: RedisLink, bookmark: Bookmark
+        self,
+        database: Database,
+        follower: Follower,
+        link: RedisLink,
+        bookmark: Bookmark,
+        clock: Clock,
     ) -> None:
         self._database = database
         self._follower = follower
         self._link = link
         self._bookmark = bookmark
+        self._clock = clock
         self._relayed = Notifier()
         self._grace_ends: float | None = None
         # What the last complete pass established: Redis, on these servers and in this generation
@@ -35,36 +44,43 @@ class Invalidator:
 
     @property
     def trusted(self) -> bool:
-        """The one rule of trust, for Redis and the id set alike."""
+        """The one rule of trust: a pass has relayed a poll that began within the last second,
+        and since then no call to Redis has failed or reached a server that was not known.
+        """
         poll = self._follower.latest
         if poll is None or self._generation != self._link.generation:
             return False
         # Without the database nothing newer can be learnt, so the clock stops at the last poll.
-        now = poll.begun if self._database.outage.active else monotonic()
+        now = poll.begun if self._database.outage.active else self._clock.monotonic()
         return now < self._clean_from + FRESH_SECONDS
 
     @property
     def lag(self) -> float:
-        return monotonic() - self._clean_from
+        return self._clock.monotonic() - self._clean_from
 
     async def require_trust(self) -> None:
         if self.trusted:
             return
-        # A worker that was held up is only one poll away, which is cheaper than SQL for all.
+        # A worker that was merely held up is one poll away from trusting Redis again. Waiting for
+        # that poll is cheaper than sending every waiting request to SQL.
         if not self._link.breaker.active:
-            self._grace_ends = self._grace_ends or monotonic() + GRACE_SECONDS
-            if await self._relayed.wait_until(lambda: self.trusted, self._grace_ends - monotonic()):
+            self._grace_ends = self._grace_ends or self._clock.monotonic() + GRACE_SECONDS
+            if await self._relayed.wait_until(
+                lambda: self.trusted, self._grace_ends - self._clock.monotonic()
+            ):
                 return
-        raise CacheUnavailable("the relay is behind")
+        raise CacheUnavailable("the cache is not known to be fresh")
 
     async def publish(self) -> bool:
-        """Waits until all that is committed now has been relayed, or for a second. Says which."""
-        committed = monotonic()
+        """Waits until all that is committed now has been relayed, but at most a second.
+
+        Returns whether it was relayed.
+        """
+        committed = self._clock.monotonic()
         self._follower.hurry()
         # If Redis cannot be reached in time, every worker's own trust has run out by then.
-        while (
-            self._clean_from < committed and (left := committed + FRESH_SECONDS - monotonic()) > 0
-        ):
+        give_up = committed + FRESH_SECONDS
+        while self._clean_from < committed and (left := give_up - self._clock.monotonic()) > 0:
             await self._relayed.wait_until(lambda: self._clean_from >= committed, left)
         return self._clean_from >= committed
 
@@ -81,10 +97,10 @@ class Invalidator:
         while True:
             poll = self._follower.latest
             # After a failure trust runs out by itself; the breaker or the follower has said why.
-            with suppress(CacheUnavailable, Unavailable):
+            with suppress(CacheUnavailable, DatabaseFailure):
                 await self._pass(poll)
             if self._link.breaker.active:
-                await asyncio.sleep(RECONNECT_SECONDS)
+                await self._clock.sleep(RECONNECT_SECONDS)
                 await self._link.reconnect()
             else:
                 await self._next_poll(poll)
@@ -95,7 +111,8 @@ class Invalidator:
 
     async def _pass(self, poll: Poll | None) -> None:
         servers = await self._link.identify()
-        # Taken first and stored last: should the link move on meanwhile, this pass is void.
+        # The generation is read now and stored at the end. If a call fails in between, the link
+        # has moved on to the next one, and this pass earns no trust.
         generation = self._link.generation
         if self._link.breaker.active:
             await self._bookmark.prove_writable()

@@ -1,18 +1,23 @@
 """A worker's copy of the shop types, which are few and which nearly every screen shows."""
 
 import asyncio
-from time import monotonic
+from contextlib import suppress
 
+from shopql.data.errors import DatabaseFailure
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.records import ShopType
 from shopql.data.sql.database import Database
 from shopql.data.sql.store import Store
+from shopql.data.util.clock import SYSTEM_CLOCK, Clock
+
+AUDIT_SECONDS = 5
 
 
 class ShopTypes:
-    def __init__(self, database: Database, store: Store) -> None:
+    def __init__(self, database: Database, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
         self._database = database
         self._store = store
+        self._clock = clock
         self._by_id: dict[int, ShopType] | None = None
         self._fresh_until = 0.0
         # One load at a time, so that an older one never replaces a newer.
@@ -21,13 +26,13 @@ class ShopTypes:
 
     def current(self) -> dict[int, ShopType] | None:
         """The types in their order, if they are known without asking SQL."""
-        if monotonic() < self._fresh_until or self._database.outage.active:
+        if self._clock.monotonic() < self._fresh_until or self._database.outage.active:
             return self._by_id
         return None
 
     async def get(self) -> dict[int, ShopType]:
         """The types, from one query that all who ask meanwhile share."""
-        asked = monotonic()
+        asked = self._clock.monotonic()
         while self._by_id is None or asked >= self._fresh_until:
             if self._shared is None or self._shared.done():
                 self._shared = asyncio.create_task(self.reload())
@@ -36,10 +41,18 @@ class ShopTypes:
 
     async def reload(self) -> None:
         async with self._loading:
-            begun = monotonic()
+            begun = self._clock.monotonic()
             self._by_id = {each.id: each for each in await self._store.read_types()}
             self.confirm(begun)
 
     def confirm(self, time: float) -> None:
         """Notes that the copy holds every change committed before `time`."""
         self._fresh_until = max(self._fresh_until, time + FRESH_SECONDS)
+
+    async def keep_auditing(self) -> None:
+        """Reloads now and then, as a change such as MySQL's TRUNCATE fires no trigger."""
+        while True:
+            await self._clock.sleep(AUDIT_SECONDS)
+            if not self._database.outage.active:
+                with suppress(DatabaseFailure):
+                    await self.reload()

@@ -5,19 +5,18 @@ import asyncio
 import gc
 import logging
 import sys
+from collections import Counter
 from time import monotonic
 
+from shopql.data.cache.comparison import describe_offset
 from shopql.data.cache.link import CacheUnavailable, RedisLink
-from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.check import Checker
 from shopql.data.errors import DatabaseFailure, ShopqlError
 from shopql.data.files import importing
 from shopql.data.freshness import FRESH_SECONDS
-from shopql.data.metrics import Metrics
 from shopql.data.sql import migrations
 from shopql.data.sql.changelog import ChangeLog
 from shopql.data.sql.database import Database
-from shopql.data.sync.bookmark import Bookmark
 from shopql.server import private_redis
 from shopql.server.cli import demo
 from shopql.server.cli.progress import Progress
@@ -79,7 +78,7 @@ async def check(settings: Settings, ids: list[int], *, repair: bool) -> int:
         raise ShopqlError("No cache to check: start shopql serve here, or set SHOPQL_REDIS_URL.")
     async with Database(settings.database) as database, RedisLink(settings.redis) as link:
         await migrations.prepare(database)
-        checker = Checker(database, ShopCache(link, settings.cache, Metrics()))
+        checker = Checker(database, link, settings.cache)
         try:
             await link.identify()
             if ids:
@@ -92,6 +91,8 @@ async def check(settings: Settings, ids: list[int], *, repair: bool) -> int:
             differing = await checker.confirm(suspects)
             for entry in differing:
                 print(f"{settings.key_prefix}{entry.id} differs: {entry.difference}")
+            if offsets := Counter(entry.time_offset for entry in differing if entry.time_offset):
+                print(describe_offset(offsets.most_common(1)[0][0]))
             if repair:
                 await checker.repair(differing)
         except CacheUnavailable as error:
@@ -107,12 +108,10 @@ def _has_redis(settings: Settings) -> bool:
 
 async def _invalidate(settings: Settings, database: Database) -> None:
     """For other services that read the cache; shopql's own servers follow the log anyway."""
-    log = ChangeLog(database)
     try:
-        state = await log.state()
+        await ChangeLog(database).state()  # which numbers the new changes, so that no server must
         if _has_redis(settings):
             async with RedisLink(settings.redis) as link:
-                bookmark = Bookmark(ShopCache(link, settings.cache, Metrics()), log)
-                await bookmark.catch_up(state, await link.identify())
+                await Checker(database, link, settings.cache).catch_up()
     except (CacheUnavailable, DatabaseFailure) as error:
         print(f"The cache was not updated ({error}); shopql serve will do it.", file=sys.stderr)

@@ -19,6 +19,7 @@ def test_each_kind_of_difference_is_shown_and_repaired(sql, worker, redis_server
     for start in range(1, 3002, 1000):
         server.names_of(range(start, start + 1000))
     assert check().stdout == "Entries: 4000 checked, 0 differ.\n"
+    server.stop()  # or its audit would mend them first
 
     redis.set("cache:shop:1", redis.get("cache:shop:1").replace(b"old", b"wrong"))
     redis.set("cache:shop:2", "")

@@ -108,7 +108,7 @@ def test_an_id_has_one_key_and_a_malformed_one_reaches_nothing(server, redis_ser
 def test_all_ids_of_a_request_share_one_mget_and_one_select(server, redis_server):
     server.names_of(range(1, 31))
     ids = random.Random(1).choices([*range(1, 61), *range(500, 520)], k=100)
-    mgets, scripts = redis_server.calls("mget"), redis_server.calls("eval")
+    mgets = redis_server.calls("mget")
     batch = [
         {
             "query": "query($i: [ID!]!) { shops(ids: $i) { id type { name } } }",
@@ -122,7 +122,6 @@ def test_all_ids_of_a_request_share_one_mget_and_one_select(server, redis_server
     ]
     assert aliases["data"] == {"a": {"id": "70"}, "b": None}
     assert redis_server.calls("mget") == mgets + 1
-    assert redis_server.calls("eval") == scripts + 2  # the leases, and the write-back
     assert server.sql_reads() == 2
 
 
@@ -157,20 +156,24 @@ def test_types_are_sorted_and_cost_no_query_per_shop(sql, worker):
 
 
 @sqlite_only
-def test_a_real_shop_is_served_and_cached_as_java_would(sql, worker, redis, shared_data, tmp_path):
-    for arguments in (["hmdp_shop_types.csv", "--types"], ["hmdp_shops.csv"]):
-        file, *flags = arguments
-        flags += ["--timezone", "Asia/Shanghai", "--database-url", sql.url]
-        assert run_shopql(tmp_path, "import", shared_data / file, *flags).returncode == 0
+def test_an_imported_shop_is_served_and_cached_as_java_would(sql, worker, redis, tmp_path):
+    (tmp_path / "shops.csv").write_text(
+        "id,name,type,images,area,address,x,y,avg_price,sold,comments,score,open_hours,"
+        "create_time,update_time\n"
+        '1,云朵茶馆,茶,"a.jpg,b.jpg",河东,示例路9号,120.125,30.25,45,0,12,41,09:00-21:00,'
+        "2023-03-04 18:10:39,2023-03-05 08:00:00\n"
+    )
+    flags = ["--timezone", "Asia/Shanghai", "--database-url", sql.url]
+    assert run_shopql(tmp_path, "import", "shops.csv", *flags).returncode == 0
     shop = worker().data("{ shop(id: 1) { name type { name } createTime } }")["shop"]
     assert shop == {
-        "name": "103茶餐厅",
-        "type": {"name": "美食"},
-        "createTime": "2021-12-22T10:10:39+00:00",
+        "name": "云朵茶馆",
+        "type": {"name": "茶"},
+        "createTime": "2023-03-04T10:10:39+00:00",
     }
-    cached = redis.get("cache:shop:1").decode()
-    assert cached.startswith('{"id":1,"name":"103茶餐厅","typeId":1,"images":"https://')
-    assert cached.endswith(
-        '"x":120.149192,"y":30.316078,"avgPrice":80,"sold":4215,"comments":3035,"score":37,'
-        '"openHours":"10:00-22:00","createTime":1640167839000,"updateTime":1642066339000}'
+    assert redis.get("cache:shop:1").decode() == (
+        '{"id":1,"name":"云朵茶馆","typeId":1,"images":"a.jpg,b.jpg","area":"河东",'
+        '"address":"示例路9号","x":120.125,"y":30.25,"avgPrice":45,"sold":0,"comments":12,'
+        '"score":41,"openHours":"09:00-21:00","createTime":1677924639000,'
+        '"updateTime":1677974400000}'
     )

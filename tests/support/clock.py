@@ -11,6 +11,7 @@ class ManualClock(Clock):
         self._elapsed = 1000.0
         self._started = time.time()
         self._moved = asyncio.Event()
+        self._asleep = asyncio.Event()
 
     def monotonic(self):
         return self._elapsed
@@ -21,9 +22,15 @@ class ManualClock(Clock):
     async def sleep(self, seconds):
         wake_at = self._elapsed + seconds
         while self._elapsed < wake_at:
+            self._asleep.set()
             await self._moved.wait()
+
+    async def until_asleep(self):
+        """Returns once something sleeps on this clock, and so has done its work for now."""
+        await self._asleep.wait()
 
     def advance(self, seconds):
         self._elapsed += seconds
+        self._asleep.clear()
         self._moved.set()
         self._moved = asyncio.Event()

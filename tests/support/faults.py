@@ -12,9 +12,9 @@ from pathlib import Path
 from sqlalchemy import select, update
 
 from shopql.data import catalog, reader
-from shopql.data.cache import link, shop_cache
+from shopql.data.cache import link, scripts, shop_cache
 from shopql.data.sql import changelog, store, tables
-from shopql.data.sync import bookmark, invalidator
+from shopql.data.sync import audit, bookmark, invalidator
 from shopql.server.cli import main
 from support.shopql_server import SHOPQL
 
@@ -31,9 +31,9 @@ def hold_after_select():
     """While the file `hold` exists, a read stops between its SELECT and its fill."""
     read = store.Store.read
 
-    async def held(self, ids):
-        answers = await read(self, ids)
-        while Path("hold").exists():
+    async def held(self, ids, lane=None):
+        answers = await read(self, ids, lane)
+        while lane is None and Path("hold").exists():
             Path("held").touch()
             await asyncio.sleep(0.005)
         return answers
@@ -44,9 +44,9 @@ def hold_after_select():
 def slow_select():
     read = store.Store.read
 
-    async def slow(self, ids):
+    async def slow(self, *arguments):
         await asyncio.sleep(0.15)
-        return await read(self, ids)
+        return await read(self, *arguments)
 
     store.Store.read = slow
 
@@ -78,11 +78,11 @@ def lose_the_database_after_commit():
 
 
 def no_check_of_the_lease():
-    shop_cache._FILL = shop_cache._FILL.replace("redis.call('GET', KEYS[i + 1]) == ARGV[1]", "true")
+    scripts.FILL = scripts.FILL.replace("redis.call('GET', KEYS[i + 1]) == ARGV[1]", "true")
 
 
 def no_exclusive_lease():
-    shop_cache._LEASE = shop_cache._LEASE.replace("'NX', ", "")
+    scripts.LEASE = scripts.LEASE.replace("'NX', ", "")
 
 
 def no_end_to_a_lease():
@@ -146,6 +146,18 @@ def no_wait_for_the_id_set():
         return True
 
     invalidator.Invalidator.follower_caught_up = always
+
+
+def no_care_for_envelopes():
+    scripts.INVALIDATE = scripts.INVALIDATE.replace("elseif ends then", "elseif false then")
+
+
+def no_audit():
+    audit.PAUSE_SECONDS = 10**6
+
+
+def no_audit_pause():
+    audit.PAUSE_SECONDS = 0.05
 
 
 def no_rule_of_trust():

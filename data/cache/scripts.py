@@ -1,0 +1,96 @@
+"""The Lua scripts that change shops' keys. Redis runs each as one step, with nothing in between.
+
+A lease is a short-lived key beside a shop's key. Whoever holds it may read the shop from SQL and
+fill the key. A change deletes the lease, so a row that was read before the change is never cached.
+"""
+
+from shopql.data.cache.values import STALE_MARK
+
+# Gives the expireTime of a value that is an envelope, and otherwise false. GET fails on a key of
+# another type, so the scripts use pcall and a value may be an error instead of a string.
+IS_ENVELOPE = """
+local function expire_time(value)
+  if type(value) ~= 'string' or not value:find('"expireTime"', 1, true) then return false end
+  local ok, json = pcall(cjson.decode, value)
+  return ok and type(json) == 'table' and json.id == nil
+    and type(json.expireTime) == 'number' and json.expireTime
+end
+local function replace(key, value)
+  local ttl = redis.call('PTTL', key)
+  if ttl > 0 then redis.call('SET', key, value, 'PX', ttl) else redis.call('SET', key, value) end
+end
+"""
+
+LEASE_REFUSED, LEASE_TAKEN, LEASE_TAKEN_ON_ENVELOPE = 0, 1, 2
+
+# KEYS: each shop's key, then its lease's. ARGV: the token, the lease's life, and the time in ms.
+# Replies, for each shop, with its value if that can be used by now, or else with a number above.
+LEASE = f"""{IS_ENVELOPE}
+local replies = {{}}
+for i = 1, #KEYS, 2 do
+  local reply = redis.pcall('GET', KEYS[i])
+  local ends = expire_time(reply)
+  if type(reply) ~= 'string' or (ends and ends <= tonumber(ARGV[3])) then
+    if not redis.call('SET', KEYS[i + 1], ARGV[1], 'NX', 'PX', ARGV[2]) then
+      reply = {LEASE_REFUSED}
+    else
+      reply = ends and {LEASE_TAKEN_ON_ENVELOPE} or {LEASE_TAKEN}
+    end
+  end
+  replies[#replies + 1] = reply
+end
+return replies
+"""
+
+# KEYS: as above. ARGV: the token, then for each shop a value and what to do with it: 'envelope',
+# 'delete', 'nothing', or a TTL in ms. An envelope that arrived after the lease is left alone.
+FILL = f"""{IS_ENVELOPE}
+for i = 1, #KEYS, 2 do
+  if redis.call('GET', KEYS[i + 1]) == ARGV[1] then
+    local value, action = ARGV[i + 1], ARGV[i + 2]
+    if action == 'envelope' then
+      replace(KEYS[i], value)
+    elseif action == 'delete' then
+      redis.call('DEL', KEYS[i])
+    elseif action ~= 'nothing' and not expire_time(redis.pcall('GET', KEYS[i])) then
+      redis.call('SET', KEYS[i], value, 'PX', action)
+    end
+    redis.call('DEL', KEYS[i + 1])
+  end
+end
+"""
+
+UNTOUCHED, DELETED, MARKED_STALE = 0, 1, 2
+
+# KEYS: shops' keys. ARGV: nothing, or for each key the value that it must still hold.
+# Replies with a number above for each key. An envelope is changed as text, because Lua's JSON
+# would round the ids and the other large numbers in it.
+INVALIDATE = f"""{IS_ENVELOPE}
+local replies = {{}}
+for i, key in ipairs(KEYS) do
+  local value = redis.pcall('GET', key)
+  local ends = expire_time(value)
+  if not value or (#ARGV > 0 and value ~= ARGV[i]) then
+    replies[i] = {UNTOUCHED}
+  elseif ends then
+    replace(key, (value:gsub('("expireTime"%s*:%s*)([-+.%deE]+)', function(name, number)
+      if tonumber(number) == ends then return name .. '{STALE_MARK}' end
+    end)))
+    replies[i] = {MARKED_STALE}
+  else
+    redis.call('UNLINK', key)
+    replies[i] = {DELETED}
+  end
+end
+return replies
+"""
+
+# KEYS: shops' keys. Replies with each key's value, if it is a string, and its TTL in seconds.
+INSPECT = """
+local replies = {}
+for i, key in ipairs(KEYS) do
+  local value = redis.pcall('GET', key)
+  replies[i] = {type(value) == 'string' and value, redis.call('TTL', key)}
+end
+return replies
+"""

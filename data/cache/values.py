@@ -1,0 +1,130 @@
+"""What a shop's key may hold, in the forms that Java services write with Hutool's JSONUtil.
+
+- The empty string, or any blank text, means "no such shop".
+- A plain value is the shop's JSON.
+- An envelope is `{"data": <the shop>, "expireTime": <epoch ms>}`, and has no TTL. A service that
+  keeps envelopes takes a missing key for a missing shop, and throws on a plain value.
+- A value in both forms is a plain one with `data` and `expireTime` added, which either kind of
+  service can read. Only shopql writes it, and it counts as plain.
+"""
+
+from collections.abc import Callable
+from datetime import datetime, tzinfo
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from shopql.data.records import (
+    BLANKS,
+    TIME_COLUMNS,
+    Shop,
+    WideShop,
+    from_epoch_millis,
+    to_epoch_millis,
+)
+
+STALE_MARK = 1_000_000_000_000
+"""The expireTime, in 2001, that says an envelope's row has changed. Hutool reads 0 as null."""
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Envelope(msgspec.Struct, rename="camel"):
+    expire_time: float
+    data: msgspec.Raw = msgspec.Raw(b"null")
+    id: msgspec.Raw = msgspec.Raw()
+    """An envelope has none. A value that has one is a shop with a column called expire_time."""
+
+
+_decode_envelope = msgspec.json.Decoder(Envelope).decode
+_decode_shop = msgspec.json.Decoder(Shop | None).decode
+
+
+def as_envelope(value: bytes) -> Envelope | None:
+    """The value as an envelope, if it is one. `scripts.IS_ENVELOPE` must decide likewise."""
+    if b'"expireTime"' not in value:
+        return None
+    try:
+        envelope = _decode_envelope(value)
+    except (ValueError, RecursionError):
+        return None
+    return None if len(envelope.id) else envelope
+
+
+def in_envelope(plain: bytes, expire_time: int) -> bytes:
+    return b'{"data":%s,"expireTime":%d}' % (plain, expire_time)
+
+
+def in_both_forms(plain: bytes, expire_time: int) -> bytes:
+    fields = msgspec.json.decode(plain, type=dict[str, msgspec.Raw])
+    return _encode(fields | {"data": msgspec.Raw(plain), "expireTime": expire_time})
+
+
+class ShopFormat:
+    """Turns shops into JSON and back, with times as the service's JVM would have written them.
+
+    Java reads a time from the database as a wall-clock time in the database's default zone, and
+    Hutool writes that wall-clock time as if it were in the JVM's zone. So the numbers in Redis
+    are true instants only if the two zones agree, and otherwise must be translated.
+    """
+
+    def __init__(self, service_zone: tzinfo | None, database_zone: Callable[[], tzinfo]) -> None:
+        """With no `service_zone`, the JVM is taken to be in the database's zone."""
+        self._service_zone = service_zone
+        self._database_zone = database_zone
+
+    def encode(self, shop: Shop) -> bytes:
+        """The shop's plain value."""
+        if self._service_zone:
+            shop = _move_times(shop, self._database_zone(), self._service_zone)
+        if not isinstance(shop, WideShop):
+            return _encode(shop)
+        fields = msgspec.to_builtins(msgspec.structs.replace(shop, other_columns={}))
+        others = shop.other_columns.items()
+        return _encode(fields | {k: self._as_hutool_would(v) for k, v in others if v is not None})
+
+    def decode(self, shop_id: int, value: bytes, envelope: Envelope | None) -> Shop | None:
+        """What a value says about `shop_id`, given `as_envelope(value)`.
+
+        Raises ValueError if the value is broken.
+        """
+        try:
+            shop: Shop | None = _decode_shop(envelope.data if envelope else value)
+        except (ValueError, RecursionError) as error:
+            if value.decode().strip(BLANKS):
+                raise ValueError(str(error)) from error
+            return None
+        if shop is None:
+            if envelope:
+                return None  # which is how the service wraps a shop that it did not find
+            raise ValueError("it is null")
+        if shop.id != shop_id:
+            raise ValueError(f"it holds shop {shop.id}")
+        if self._service_zone:
+            return _move_times(shop, self._service_zone, self._database_zone())
+        return shop
+
+    def _as_hutool_would(self, value: Any) -> Any:
+        if isinstance(value, datetime):
+            return to_epoch_millis(value.replace(tzinfo=self._service_zone or value.tzinfo))
+        if isinstance(value, Decimal):
+            digits = format(value, "f")
+            return msgspec.Raw(digits.rstrip("0").rstrip(".") if "." in digits else digits)
+        if isinstance(value, list):
+            return list(map(self._as_hutool_would, value))
+        return value
+
+
+def _move_times(shop: Shop, source: tzinfo, target: tzinfo) -> Shop:
+    """The shop with each time moved so that it reads in `target` as it did in `source`."""
+    moved = {}
+    for name in TIME_COLUMNS:
+        if (millis := getattr(shop, name)) is not None:
+            try:
+                shown = from_epoch_millis(millis).astimezone(source)
+                moved[name] = to_epoch_millis(shown.replace(tzinfo=target))
+                from_epoch_millis(moved[name])
+            except OverflowError:
+                moved[name] = millis  # within hours of the year 1 or 10000, so no real time
+    return msgspec.structs.replace(shop, **moved)

@@ -1,0 +1,56 @@
+"""How a column of the catalogue is described.
+
+Each column is stated once, as a field of a record in `records`. The SQL models, the rules for
+writes, the import's parsers and the API's fields are all made from those descriptions.
+"""
+
+import re
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import get_type_hints
+
+from shopql.data.ids import MAX_ID, MIN_ID
+
+MAX_INT = 2**31 - 1  # the largest number that GraphQL's Int holds
+
+
+class Kind(Enum):
+    ID = auto()
+    INTEGER = auto()
+    BIG_INTEGER = auto()
+    FLOAT = auto()
+    TEXT = auto()
+    TEXT_LIST = auto()
+    """Stored as one text, joined with commas."""
+    TIME = auto()
+
+
+@dataclass(frozen=True)
+class Column:
+    kind: Kind
+    description: str
+    """What users read about the field in the API's documentation."""
+    limits: tuple[float, float] = (MIN_ID, MAX_ID)
+    """The lowest and the highest value that may be written, if the column holds numbers."""
+    required: bool = False
+    empty: int | str | None = None
+    """What stands for "no value" in a table that allows no NULL here. A type or a place has no
+    such value, because 0 would be a claim about the shop."""
+
+
+def columns_of(record: type) -> dict[str, Column]:
+    """The description of each of a record's fields, by the column's name."""
+    hints = get_type_hints(record, include_extras=True)
+    return {
+        name: note
+        for name, hint in hints.items()
+        for note in getattr(hint, "__metadata__", ())
+        if isinstance(note, Column)
+    }
+
+
+def field_name(column: str) -> str:
+    """A column's name as the API and Java spell it: `avg_price` is `avgPrice`."""
+    if "_" in column or column.isupper():
+        column = column.lower()
+    return re.sub(r"_+(.)", lambda match: match[1].upper(), column)

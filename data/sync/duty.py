@@ -1,0 +1,54 @@
+"""Which worker looks for stale entries. One is enough, however many share the Redis."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from shopql.data.cache.link import CacheUnavailable
+from shopql.data.errors import DatabaseFailure
+from shopql.data.sql.database import Database
+from shopql.data.sync.invalidator import Invalidator
+from shopql.data.sync.notes import Notes
+from shopql.data.util.clock import Clock
+
+TURN_SECONDS = 0.7
+"""If the worker on duty has not renewed its turn for this long, another takes over."""
+
+
+class Duty:
+    def __init__(
+        self, notes: Notes, invalidator: Invalidator, database: Database, clock: Clock
+    ) -> None:
+        self.turn = 0
+        """Goes up each time that this worker takes over, from another or from no one."""
+        self._notes = notes
+        self._invalidator = invalidator
+        self._database = database
+        self._clock = clock
+        self._held = False
+
+    @property
+    def active(self) -> bool:
+        """While Redis is not trusted, its entries are expected to differ from the database."""
+        return self._held and self._can_work()
+
+    async def run(self) -> None:
+        while True:
+            if self._can_work():
+                with suppress(CacheUnavailable):
+                    held = await self._notes.claim_duty(TURN_SECONDS)
+                    self.turn += held and not self._held
+                    self._held = held
+            await self._clock.sleep(TURN_SECONDS / 4)
+
+    async def repeat(self, work: Callable[[], Awaitable[None]], pause: float) -> None:
+        """Does `work` again and again while this worker is on duty, with a pause in between."""
+        while True:
+            await self._clock.sleep(pause)
+            if self.active:
+                with suppress(
+                    CacheUnavailable, DatabaseFailure
+                ):  # these are logged where they arise
+                    await work()
+
+    def _can_work(self) -> bool:
+        return self._invalidator.trusted and not self._database.outage.active

@@ -1,0 +1,128 @@
+"""Mending what another service caches too late.
+
+That service takes no lease. It may read a row, and write it to Redis after the row has changed
+and the key has been invalidated. So the key of a changed shop is watched for a while, and each new
+value that appears there is compared with the row. After a bulk change that would cost too much,
+and there is just one more look when the time is up.
+"""
+
+from collections import deque
+from dataclasses import dataclass, replace
+
+from shopql.data.cache.shop_cache import ShopCache
+from shopql.data.metrics import Metrics
+from shopql.data.sql.changelog import PAGE, ChangeLog
+from shopql.data.sync.duty import Duty
+from shopql.data.sync.follower import Follower
+from shopql.data.sync.mender import Mender
+from shopql.data.sync.notes import Notes
+from shopql.data.util.clock import Clock
+
+WATCH_SECONDS = 30
+PAUSE_SECONDS = 0.25
+MAX_WATCHED = 5000
+
+_NOTE = "watched"
+"""The position up to which changes need no more looks. The next worker on duty starts there."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The changes past the position `after` and up to `last`, and when their watch ends."""
+
+    after: int
+    last: int
+    ends: float
+
+
+@dataclass
+class Watch:
+    ends: float
+    checked: int | None = None
+    """The hash of the last value that was found right."""
+
+
+class LateWrites:
+    def __init__(
+        self,
+        cache: ShopCache,
+        log: ChangeLog,
+        follower: Follower,
+        duty: Duty,
+        notes: Notes,
+        mender: Mender,
+        metrics: Metrics,
+        clock: Clock,
+    ) -> None:
+        self._cache = cache
+        self._log = log
+        self._follower = follower
+        self._duty = duty
+        self._notes = notes
+        self._mender = mender
+        self._mended = metrics.mended_late_writes
+        self._clock = clock
+        self._turn = 0
+        self._position = 0
+        self._watches: dict[int, Watch] = {}
+        self._stretches: deque[Stretch] = deque()
+
+    async def watch(self) -> None:
+        """Notes the latest changes, and looks at the keys of all recent ones."""
+        await self._note_changes()
+        now = self._clock.monotonic()
+        self._watches = {i: watch for i, watch in self._watches.items() if watch.ends > now}
+        ids = list(self._watches)
+        for start in range(0, len(ids), PAGE):
+            values = await self._cache.values(ids[start : start + PAGE])
+            new = {i: v for i, v in values.items() if hash(v) != self._watches[i].checked}
+            comparisons = await self._mender.compare(new)
+            stale = {i: new[i] for i, comparison in comparisons.items() if comparison.wrong}
+            for shop_id in new.keys() - stale.keys():
+                self._watches[shop_id].checked = hash(new[shop_id])
+            await self._mender.mend(stale, self._mended)
+
+    async def look_once_more(self) -> None:
+        """Takes the last look at each shop whose watch has ended, or that was never watched."""
+        while self._stretches and self._stretches[0].ends <= self._clock.monotonic():
+            stretch = self._stretches[0]
+            changes = await self._log.read(stretch.after, stretch.last)
+            values = await self._cache.values(changes.shop_ids)
+            comparisons = (await self._mender.compare(values)).items()
+            await self._mender.mend({i: values[i] for i, c in comparisons if c.wrong}, self._mended)
+            # A column that is left out may be one that the service does not know, or one that was
+            # null before the change. Invalidating just this once is right either way.
+            await self._cache.discard(
+                {i: values[i] for i, c in comparisons if c.left_out or c.lacks_other_columns}
+            )
+            if not self._duty.active or not self._stretches or self._stretches[0] is not stretch:
+                return
+            self._stretches.popleft()
+            if changes.position < stretch.last:
+                self._stretches.appendleft(replace(stretch, after=changes.position))
+            await self._notes.write(_NOTE, str(changes.position))
+
+    async def _note_changes(self) -> None:
+        if self._turn != self._duty.turn:
+            await self._take_over()
+        if (poll := self._follower.latest) is None:
+            return
+        after, head = self._position, poll.log.head
+        if head > after:
+            changes = await self._log.read(after, head)
+            # Two pauses are added, so that a write in the last moment is still looked at.
+            ends = self._clock.monotonic() + WATCH_SECONDS + 2 * PAUSE_SECONDS
+            self._stretches.append(Stretch(after, head, ends))
+            is_bulk_change = changes.position < head
+            for shop_id in () if is_bulk_change else changes.shop_ids:
+                if shop_id in self._watches or len(self._watches) < MAX_WATCHED:
+                    self._watches[shop_id] = Watch(ends)
+        self._position = head  # which is lower than before if a backup was restored
+
+    async def _take_over(self) -> None:
+        """Goes on from where the last worker on duty had finished, as if the rest were new."""
+        turn = self._duty.turn
+        self._position = int(await self._notes.read(_NOTE) or self._follower.first_head or 0)
+        await self._notes.write(_NOTE, str(self._position))
+        self._stretches.clear()
+        self._turn = turn

@@ -1,0 +1,37 @@
+"""What the workers on one Redis tell each other, in further fields of the bookmark's hash."""
+
+import secrets
+
+from shopql.data.cache.shop_cache import ShopCache
+
+# Redis's own clock times the turn, so the hosts' clocks need not agree. A turn with more left
+# than a whole one was timed by another server's clock, and is void.
+_CLAIM = """
+local holder, ends = unpack(redis.call('HMGET', KEYS[1], 'duty', 'duty_ends'))
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local left = (tonumber(ends) or 0) - now
+if holder ~= ARGV[1] and left > 0 and left <= tonumber(ARGV[2]) then return 0 end
+redis.call('HSET', KEYS[1], 'duty', ARGV[1], 'duty_ends', string.format('%.0f', now + ARGV[2]))
+return 1
+"""
+
+
+class Notes:
+    def __init__(self, cache: ShopCache) -> None:
+        self._link = cache.link
+        self._key = cache.keys.bookmark
+        self._worker = secrets.token_hex(8)
+
+    async def read(self, name: str) -> str | None:
+        note: bytes | None = await self._link.run("HGET", self._key, name)
+        return None if note is None else note.decode()
+
+    async def write(self, name: str, note: str) -> bool:
+        """Returns whether there was no such note before."""
+        return bool(await self._link.run("HSET", self._key, name, note))
+
+    async def claim_duty(self, seconds: float) -> bool:
+        """Makes this worker the one on duty for that long, unless another's turn still lasts."""
+        arguments = (self._worker, int(seconds * 1000))
+        return bool(await self._link.run("EVAL", _CLAIM, 1, self._key, *arguments))

@@ -1,0 +1,76 @@
+import asyncio
+
+import pytest
+
+from shopql.data.cache.link import RedisLink
+from shopql.data.cache.shop_cache import CacheSettings, ShopCache
+from shopql.data.metrics import Metrics
+from shopql.data.sql.changelog import ChangeLog
+from shopql.data.sql.database import Database
+from shopql.data.sql.store import Store
+from shopql.data.sync.audit import Audit
+from shopql.data.sync.bookmark import Bookmark
+from shopql.data.sync.duty import Duty
+from shopql.data.sync.follower import Follower
+from shopql.data.sync.id_set import IdSet
+from shopql.data.sync.invalidator import Invalidator
+from shopql.data.sync.late_writes import LateWrites
+from shopql.data.sync.mender import Mender
+from shopql.data.sync.notes import Notes
+from shopql.data.sync.shop_types import ShopTypes
+from shopql.data.util.clock import SYSTEM_CLOCK
+from support.clock import ManualClock
+
+
+class Upkeep:
+    """A worker that follows the log by itself, while a test steps its audit and its watch."""
+
+    def __init__(self, sql, database, link, metrics):
+        self.sql = sql
+        self.clock = ManualClock()
+        self._registry = metrics.registry
+        store, log = Store(database), ChangeLog(database)
+        cache = ShopCache(link, CacheSettings(), store.zone, metrics)
+        types, notes = ShopTypes(database, store), Notes(cache)
+        follower = Follower(database, log, store, types, IdSet(store), SYSTEM_CLOCK)
+        self.invalidator = Invalidator(database, follower, link, Bookmark(cache, log), SYSTEM_CLOCK)
+        self.duty = Duty(notes, self.invalidator, database, SYSTEM_CLOCK)
+        mender = Mender(cache, database, store, self.invalidator)
+        self.audit = Audit(cache, mender, metrics, self.clock)
+        self.late_writes = LateWrites(
+            cache, log, follower, self.duty, notes, mender, metrics, self.clock
+        )
+        self.jobs = [follower.run, self.invalidator.run, self.duty.run]
+
+    async def settle(self):
+        async with asyncio.timeout(10):
+            while not (await self.invalidator.publish() and self.duty.active):
+                await asyncio.sleep(0.01)
+
+    async def change(self, *statements):
+        """Makes a change, and returns once it has been relayed and the watch has begun."""
+        await self.settle()
+        await self.late_writes.watch()
+        await asyncio.to_thread(self.sql, *statements)
+        await self.settle()
+        await self.late_writes.watch()
+
+    async def let_pass(self, seconds):
+        self.clock.advance(seconds)
+        await self.settle()
+
+    def sample(self, name, **labels):
+        return self._registry.get_sample_value(name, labels)
+
+
+@pytest.fixture
+async def upkeep(sql, redis_server):
+    metrics = Metrics()
+    async with Database(sql.url, metrics) as database, RedisLink(redis_server.url) as link:
+        upkeep = Upkeep(sql, database, link, metrics)
+        tasks = [asyncio.create_task(job()) for job in upkeep.jobs]
+        await upkeep.settle()
+        yield upkeep
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)

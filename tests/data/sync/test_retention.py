@@ -1,0 +1,26 @@
+import asyncio
+
+import pytest
+
+from shopql.data.cache.shop_cache import CacheSettings
+from shopql.data.sql.changelog import ChangeLog
+from shopql.data.sync.retention import keep_pruning
+from support.clock import ManualClock
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+async def test_a_change_is_kept_for_ten_minutes_past_the_longest_ttl(sql, database):
+    sql.add_shops([1])
+    clock = ManualClock()
+    settings = CacheSettings(shop_ttl=100, absent_ttl=1000)
+    pruning = asyncio.create_task(keep_pruning(ChangeLog(database), settings, clock))
+
+    async def changes_left_after(seconds):
+        await clock.until_asleep()
+        clock.advance(seconds)
+        await clock.until_asleep()
+        return sql("SELECT count(*) FROM shopql_change")[0][0]
+
+    assert await changes_left_after(1599) == 1
+    assert await changes_left_after(60) == 0
+    pruning.cancel()
