@@ -146,6 +146,9 @@ class Database:
             result = await lane.run(work)
         except TimeoutError as error:
             raise Unavailable("The database did not answer in time.") from error
+        except StatementRefused as error:  # the work itself has found the tables unfit
+            self._refusals.error(str(error))
+            raise
         except DATABASE_ERRORS as error:
             if is_temporary(error):
                 raise Unavailable("The database is unavailable or locked.") from error

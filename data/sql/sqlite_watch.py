@@ -108,7 +108,7 @@ class Watch:
         if look.file.identity != self._identity:
             self.lost = "was replaced" if look.file.identity else "was deleted"
             self._delete_sidecars()
-        elif look.marked or self._was_overwritten(look):
+        elif look.marked or self._was_overwritten(look.file):
             self._have_all_close("was overwritten")
         elif look.sidecars != self._sidecars:
             self._have_all_close("lost its -wal or -shm file")
@@ -130,15 +130,12 @@ class Watch:
             self._connection.execute("UPDATE shopql_log SET epoch = ?", [secrets.token_hex(8)])
         self._note_rest()
 
-    def _was_overwritten(self, look: _Look) -> bool:
+    def _was_overwritten(self, file: _Stamp) -> bool:
         """SQLite changes the file only to copy commits into it, so any other change is foreign.
 
-        While the WAL holds a commit, the two cannot be told apart.
+        After a commit, the two cannot be told apart until the WAL has been seen empty again.
         """
-        changed = look.file != self._seen.file
-        if changed and not look.wal.size and look.file.modified > look.wal.modified:
-            return True  # a checkpoint would have emptied the WAL after writing the file
-        if self._at_rest is None or look.file == self._at_rest[1]:
+        if self._at_rest is None or file == self._at_rest[1]:
             return False
         return self._data_version() == self._at_rest[0]  # nothing was committed since
 
@@ -204,10 +201,9 @@ class Watch:
         return True
 
     def _look(self) -> _Look:
-        file = _stamp(self._path)  # first, or a checkpoint meanwhile would make it seem the newer
         wal, index, marker = (_stamp(f"{self._real}{end}") for end in (*_SIDECARS, _MARKER))
         sidecars = (wal.identity, index.identity)
-        return _Look(file, wal, sidecars, marker.identity is not None)
+        return _Look(_stamp(self._path), wal, sidecars, marker.identity is not None)
 
 
 def create_if_missing(path: Path, lock_wait: float) -> None:

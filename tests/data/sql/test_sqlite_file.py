@@ -1,5 +1,6 @@
 """The SQLite file is deleted or replaced while shopql uses it."""
 
+import asyncio
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -194,17 +195,6 @@ def test_the_cache_is_cleared_for_a_copy_whose_change_log_is_the_same(file, work
     wait_for([server], "new")
 
 
-async def test_a_copy_is_noticed_by_a_worker_that_missed_the_write_before_it(sql, file, database):
-    store = Store(database)
-    backup(file, "new.db", *shops_named("new", 10))
-    await store.read([1])
-    sql("UPDATE tb_shop SET name = 'only in the old file'", "PRAGMA wal_checkpoint(TRUNCATE)")
-    epoch = sql("SELECT epoch FROM shopql_log")
-    shell(file, "sleep 0.02; cp new.db shops.db")  # files' times advance in steps of up to 0.01 s
-    assert (await store.read([1]))[1].name == "new"
-    assert sql("SELECT epoch FROM shopql_log") != epoch
-
-
 async def test_the_wal_is_emptied_of_what_others_commit(sql, file, database):
     backup(file, "new.db", *shops_named("new", 10))
     await database.read(database.upkeep, text("SELECT 1"))
@@ -263,6 +253,26 @@ async def test_checkpoints_and_a_vacuum_are_not_taken_for_a_new_file(sql, file, 
                 shell(file, "chmod 600 shops.db")
                 await each.read(each.upkeep, text("SELECT 1"))
     assert sql("SELECT epoch FROM shopql_log") == epoch
+    assert not caplog.messages
+
+
+async def test_workers_that_write_at_once_do_not_take_it_for_a_new_file(sql, file, caplog):
+    async def work():
+        async with Database(sql.url, lock_wait=5) as database:
+            store = Store(database)
+
+            async def poll():
+                while not writing.done():
+                    await database.read(database.upkeep, text("SELECT 1"))
+
+            async def write():
+                for sold in range(100):
+                    await store.update(1, {"sold": sold})
+
+            writing = asyncio.create_task(write())
+            await asyncio.gather(writing, poll())
+
+    await asyncio.gather(work(), work())
     assert not caplog.messages
 
 
