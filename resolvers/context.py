@@ -3,6 +3,9 @@
 import hmac
 from dataclasses import dataclass, field
 
+from starlette.requests import HTTPConnection
+from starlette.types import Scope
+
 from shopql.data.batcher import Batcher
 from shopql.data.catalog import Catalog
 from shopql.resolvers.errors import RequestOverLimit, Unauthenticated
@@ -20,6 +23,7 @@ class Context:
     batcher: Batcher
     write_token: bytes | None = field(default=None, repr=False)
     authorization: bytes = field(default=b"", repr=False)
+    scope: Scope = field(default_factory=dict, repr=False)
     shops_asked: int = 0
     searches_asked: int = 0
     _loader: ShopLoader | None = None
@@ -31,7 +35,13 @@ class Context:
             self._loader = new_loader(self.batcher)
         return self._loader
 
+    @property
+    def request(self) -> HTTPConnection:
+        """The HTTP request without its body: `headers`, `cookies`, `state` and so on."""
+        return HTTPConnection(self.scope)
+
     def count_shops(self, count: int) -> None:
+        """Counts towards the limit on shops, and past it refuses the whole request."""
         self.shops_asked += count
         if self.shops_asked > MAX_SHOPS:
             raise RequestOverLimit(f"A request may ask for at most {MAX_SHOPS:,} shops.")

@@ -1,8 +1,12 @@
-"""What the API looks like."""
+"""What the API looks like, and the names that your own resolvers need (see docs/embedding.md)."""
 
-import strawberry
+from shopql.data.errors import BadInput
+from shopql.data.records import Shop as ShopRecord
+from shopql.resolvers.context import Context
+from shopql.schema.shop import Shop, ShopType
+from shopql.schema.shop_schema import ShopSchema
 
-from shopql.schema.mutation import Mutation
-from shopql.schema.query import Query
+__all__ = ["BadInput", "Context", "Shop", "ShopRecord", "ShopSchema", "ShopType", "schema"]
 
-schema = strawberry.Schema(Query, Mutation)
+schema = ShopSchema()
+"""The schema with nothing added."""

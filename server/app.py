@@ -1,58 +1,126 @@
-"""One worker's ASGI application."""
+"""shopql as an ASGI application."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from functools import partial
+import asyncio
+import contextvars
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
 from starlette.applications import Starlette
-from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
-from starlette.routing import Route
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
+from strawberry.extensions import SchemaExtension
 
-from shopql.data.batcher import Batcher
-from shopql.data.cache.link import RedisLink
-from shopql.data.catalog import Catalog
 from shopql.data.metrics import Metrics
-from shopql.data.sql.database import Database
-from shopql.resolvers.context import Context
-from shopql.schema import schema
-from shopql.server import graphiql, monitoring
-from shopql.server.http.transport import GraphQLTransport
-from shopql.server.operations import Operations
-from shopql.server.plans.planner import Planner
+from shopql.server.extensions import ServedSchema
 from shopql.server.settings import Settings
+from shopql.server.worker import provisioned, running_worker
 
 
-def create_app(settings: Settings, cors_origins: list[str]) -> ASGIApp:
-    metrics = Metrics()
-    database = Database(settings.database, metrics)
-    link = RedisLink(settings.redis)
-    catalog = Catalog(database, link, settings.cache, metrics)
+def create_app(
+    settings: Settings | None = None,
+    cors_origins: Sequence[str] = (),
+    *,
+    extensions: Iterable[type[SchemaExtension] | Callable[[], SchemaExtension]] = (),
+    query_fields: Iterable[type] = (),
+    shop_fields: Iterable[type] = (),
+) -> "App":
+    """The application that `shopql serve` runs. It connects to nothing until it is started.
+
+    `extensions` are Strawberry's schema extensions. `query_fields` and `shop_fields` are classes
+    decorated with `@strawberry.type`, whose fields are added to Query and to Shop.
+    """
+    schema = ServedSchema(
+        extensions=list(extensions), query_fields=query_fields, shop_fields=shop_fields
+    )
+    return App(settings or Settings.load(), schema, cors_origins)
+
+
+class App:
+    """Starts a worker with the lifespan, or if it gets none, with the first request.
+
+    Starlette and FastAPI give no lifespan to an application that is mounted in them. Connections
+    belong to one event loop, so each loop that uses the application has a worker of its own.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        schema: ServedSchema,
+        cors_origins: Sequence[str] = (),
+        *,
+        is_provisioned: bool = False,
+    ) -> None:
+        """`is_provisioned` says that the caller has already done what `provisioned` does."""
+        self.schema = schema
+        self._settings = settings
+        self._cors_origins = cors_origins
+        self._is_provisioned = is_provisioned
+        self._metrics = Metrics()
+        self._workers: dict[asyncio.AbstractEventLoop, _WorkerTask] = {}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await Starlette(lifespan=self.lifespan)(scope, receive, send)
+        worker = self._workers.get(asyncio.get_running_loop()) or self._start()
+        return await (worker.app or await worker.started())(scope, receive, send)
 
     @asynccontextmanager
-    async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        async with database, link, catalog.running():
+    async def lifespan(self, _host: object = None) -> AsyncIterator[None]:
+        """Starts now rather than at the first request, and stops when the block ends."""
+        worker = self._workers.get(asyncio.get_running_loop()) or self._start()
+        try:
+            await worker.started()
             yield
+        finally:
+            await worker.stop()
 
-    async def home(_: Request) -> Response:
-        return RedirectResponse("/graphql")
+    def _start(self) -> "_WorkerTask":
+        loop = asyncio.get_running_loop()
+        worker = self._workers[loop] = _WorkerTask(self._running)
+        # If it could not start, the next request tries again.
+        worker.task.add_done_callback(lambda _: self._workers.pop(loop))
+        return worker
 
-    async def health(_: Request) -> Response:
-        return monitoring.health(catalog)
+    @asynccontextmanager
+    async def _running(self) -> AsyncIterator[ASGIApp]:
+        async with AsyncExitStack() as stack:
+            settings = self._settings
+            if not self._is_provisioned:
+                settings = await stack.enter_async_context(provisioned(settings))
+            worker = running_worker(settings, self.schema, self._metrics, self._cors_origins)
+            yield await stack.enter_async_context(worker)
 
-    async def report(_: Request) -> Response:
-        return monitoring.metrics(catalog)
 
-    routes = [Route("/", home), Route("/healthz", health), Route("/metrics", report)]
-    token = settings.write_token.get_secret_value().encode() if settings.write_token else None
-    app = GraphQLTransport(
-        Operations(Planner(schema)),
-        new_context=partial(Context, catalog, Batcher(catalog.reader), token),
-        observe_seconds=metrics.request_seconds.observe,
-        pages=Starlette(routes=[*routes, *graphiql.routes()], lifespan=lifespan),
-    )
-    if not cors_origins:
-        return app
-    return CORSMiddleware(app, cors_origins, allow_methods=("GET", "POST"), allow_headers=("*",))
+class _WorkerTask:
+    """Holds a worker open in a task of its own.
+
+    An event loop that is shutting down cancels its tasks and waits for them. That is what stops
+    the worker cleanly when no lifespan does.
+    """
+
+    def __init__(self, running: Callable[[], AbstractAsyncContextManager[ASGIApp]]) -> None:
+        self.app: ASGIApp | None = None
+        self._failure: Exception = RuntimeError("shopql has shut down.")
+        self._settled = asyncio.Event()
+        # An empty context, or the first request's trace would take in all the background work.
+        self.task = asyncio.create_task(self._hold(running), context=contextvars.Context())
+        self.task.add_done_callback(lambda _: self._settled.set())
+
+    async def started(self) -> ASGIApp:
+        await self._settled.wait()
+        if self.app is None:
+            raise self._failure
+        return self.app
+
+    async def stop(self) -> None:
+        self.task.cancel()
+        await asyncio.wait([self.task])
+
+    async def _hold(self, running: Callable[[], AbstractAsyncContextManager[ASGIApp]]) -> None:
+        try:
+            async with running() as self.app:
+                self._settled.set()
+                await asyncio.Future()
+        except Exception as error:
+            if self.app is not None:
+                raise
+            self._failure = error

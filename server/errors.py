@@ -4,11 +4,16 @@ import logging
 from typing import Any
 
 from graphql import GraphQLError
+from strawberry.exceptions import StrawberryGraphQLError
 
 from shopql.data.errors import BadInput, Conflict, StatementRefused, Unavailable
-from shopql.resolvers.errors import FieldOverLimit, Unauthenticated
+from shopql.resolvers.errors import FieldOverLimit, RequestOverLimit, Unauthenticated
+from shopql.server.plans.budget import OverBudget
 
 Reply = dict[str, Any]
+
+OVER_LIMIT = (OverBudget, RequestOverLimit)
+"""These end the whole HTTP request."""
 
 _CODES: dict[type[Exception], str] = {
     BadInput: "BAD_USER_INPUT",
@@ -37,8 +42,18 @@ def describe(error: Exception) -> dict[str, Any]:
     if code := _CODES.get(type(error)):
         field = {"field": error.field} if isinstance(error, BadInput) else {}
         return {"message": str(error), "extensions": {"code": code, **field}}
-    if isinstance(error, GraphQLError) and error.nodes:  # it points at a value in the document
-        return {"message": error.message, "extensions": {"code": "BAD_USER_INPUT"}}
+    if isinstance(error, GraphQLError) and _is_for_clients(error):
+        extensions = {"code": "BAD_USER_INPUT", **(error.extensions or {})}
+        return {"message": error.message, "extensions": extensions}
     if not isinstance(error, StatementRefused):  # Database has logged the cause of that
         logger.error("Unexpected error", exc_info=error)
     return {"message": "Internal server error.", "extensions": {"code": "INTERNAL_SERVER_ERROR"}}
+
+
+def _is_for_clients(error: GraphQLError) -> bool:
+    """graphql-core also raises GraphQLError for our own faults, such as a number out of range."""
+    return (
+        bool(error.nodes)  # it points at something in the client's document
+        or "code" in (error.extensions or ())
+        or isinstance(error, StrawberryGraphQLError)  # such as that of a permission class
+    )

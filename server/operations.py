@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from shopql.resolvers.errors import RequestOverLimit
-from shopql.server.errors import HttpError, Reply, describe
+from shopql.server.errors import OVER_LIMIT, HttpError, Reply, describe
+from shopql.server.extensions import Prepared, ServedSchema, StrawberryExecution
 from shopql.server.persisted import PersistedQueries
 from shopql.server.plans.budget import Budget, OverBudget
 from shopql.server.plans.document import InvalidOperation
@@ -16,8 +16,6 @@ from shopql.server.plans.nodes import Run
 from shopql.server.plans.planner import Planner
 
 MAX_OPERATIONS = 100
-
-OVER_LIMIT = (OverBudget, RequestOverLimit)
 
 
 class Params(msgspec.Struct, rename="camel", gc=False):
@@ -29,13 +27,18 @@ class Params(msgspec.Struct, rename="camel", gc=False):
     extensions: dict[str, Any] | None = None
 
 
-_is_mutation = attrgetter("operation.is_mutation")
+_is_mutation = attrgetter("is_mutation")
 _decode_params = msgspec.json.Decoder(Params).decode
 
 
 class Operations:
-    def __init__(self, planner: Planner) -> None:
-        self._planner = planner
+    """Runs operations by their plans, or through Strawberry if the schema's extensions need it."""
+
+    def __init__(self, schema: ServedSchema) -> None:
+        rules = schema.rules_for_plans
+        self._schema = schema
+        self._uses_plans = rules is not None
+        self._planner = Planner(schema, rules or ())
         self._persisted = PersistedQueries()
 
     async def answer(self, params: Params, context: Any, *, may_mutate: bool) -> Reply:
@@ -43,10 +46,10 @@ class Operations:
         budget = Budget()
         try:
             run = self._prepare(params, budget)
-            if not run.operation.is_mutation:
-                await Execution(context, budget, describe).run_queries((run,))
+            if not run.is_mutation:
+                await self._execution(context, budget).run_queries((run,))
             elif may_mutate:
-                await _mutate(Execution(context, budget, describe), run)
+                await _mutate(self._execution(context, budget), run)
             else:
                 raise HttpError(405, "A mutation must be sent by POST.")
         except InvalidOperation as invalid:
@@ -66,9 +69,10 @@ class Operations:
         except OverBudget as limit:
             raise _over_limit(limit) from None
 
-        # Queries run together. A mutation runs alone, after all before it and before all after.
-        execution = Execution(context, budget, describe)
-        runs = [each for each in prepared if type(each) is Run]
+        # Neighbouring queries run together. A mutation runs alone: after all the entries before
+        # it, and before all those after it.
+        execution = self._execution(context, budget)
+        runs = [each for each in prepared if not isinstance(each, Exception)]
         finished, mutated = 0, False
         try:
             for are_mutations, group in groupby(runs, _is_mutation):
@@ -90,7 +94,7 @@ class Operations:
 
     def _prepare_entry(
         self, entry: msgspec.Raw, budget: Budget
-    ) -> Run | HttpError | InvalidOperation:
+    ) -> Run | Prepared | HttpError | InvalidOperation:
         try:
             return self._prepare(_decode_params(entry), budget)
         except (ValueError, RecursionError) as error:
@@ -98,18 +102,34 @@ class Operations:
         except (HttpError, InvalidOperation) as failure:
             return failure
 
-    def _prepare(self, params: Params, budget: Budget) -> Run:
+    def _prepare(self, params: Params, budget: Budget) -> Run | Prepared:
         text = params.query
         if params.extensions and (persisted := params.extensions.get("persistedQuery")) is not None:
             text = self._persisted.text_for(persisted, text)
         if text is None:
             raise HttpError(400, "The request has no query.")
-        return self._planner.prepare(
-            text, params.operation_name or None, params.variables or {}, budget
-        )
+        name, variables = params.operation_name or None, params.variables or {}
+        if self._uses_plans:
+            return self._planner.prepare(text, name, variables, budget)
+
+        outcome: Run | InvalidOperation
+        try:
+            outcome = self._planner.prepare(text, name, variables, budget)
+        except InvalidOperation as invalid:
+            if invalid.is_past_limit:
+                raise
+            outcome = invalid  # extensions expect to see invalid operations too
+        document = self._planner.document(text, budget)
+        return Prepared(document, name, params.variables, params.extensions, outcome)
+
+    def _execution(self, context: Any, budget: Budget) -> Any:
+        """The kind of execution that takes what `_prepare` gives."""
+        if self._uses_plans:
+            return Execution(context, budget, describe)
+        return StrawberryExecution(self._schema, context, budget)
 
 
-async def _mutate(execution: Execution, run: Run) -> None:
+async def _mutate(execution: Any, run: Run | Prepared) -> None:
     try:
         await execution.run_mutation(run)
     except OVER_LIMIT as limit:

@@ -1,25 +1,39 @@
-"""A Redis of shopql's own: on a Unix socket, saving nothing, and ending with its parent."""
+"""A Redis of shopql's own, which listens on a Unix socket, saves nothing and ends with shopql.
 
+All processes that serve one data directory must use the same Redis, or a write through one of them
+would not be seen at once through another. So its socket has a fixed path, and whichever process
+holds the lock beside it runs the server. When that process ends, another takes over.
+"""
+
+import fcntl
+import hashlib
+import os
 import shutil
 import socket
+import stat
 import subprocess
-import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
+from typing import IO, Self
 from urllib.parse import quote
+
+from shopql.data.errors import ShopqlError
+
+NOT_INSTALLED = "No Redis is installed, so reads go to SQL. Install redis-server or valkey."
+START_SECONDS = 5
+RESTART_PAUSE = 0.2
 
 _OPTIONS = [
     *("--port", "0", "--unixsocketperm", "700", "--save", "", "--appendonly", "no"),
-    # Every key but the relay's bookmark has a TTL.
+    # Only keys with a TTL are evicted. That spares the bookmark, which records how much of the
+    # database's change log this Redis has been told about.
     *("--maxmemory", "256mb", "--maxmemory-policy", "volatile-lru"),
 ]
-# Reads a pipe that only this process writes to, and so wakes even if that dies by SIGKILL.
-_WATCHDOG = 'read -r done || { kill -9 "$1"; rm -rf "$2" "$3"; }'
-START_SECONDS = 5
-RESTART_PAUSE = 0.2
+# A shell that cleans up if this process is killed. It reads a pipe that only this process writes
+# to, so the read fails when the process dies, even by SIGKILL.
+_WATCHDOG = 'read -r done || { kill -9 "$1"; rm -f "$2" "$3"; }'
 
 
 def find_program() -> str | None:
@@ -37,52 +51,92 @@ def is_running(link: Path) -> bool:
     return False
 
 
-@contextmanager
-def private_redis(link: Path) -> Iterator[str]:
-    """Keeps a Redis running and gives its URL. Other commands find it by the symlink `link`."""
-    # Not in the data directory, because a socket's path holds only about 100 bytes.
-    with tempfile.TemporaryDirectory(prefix="shopql-", dir="/tmp") as directory:
-        path = Path(directory).resolve() / "redis.sock"
-        link.parent.mkdir(parents=True, exist_ok=True)
+class PrivateRedis:
+    """Keeps a Redis running at `url`. Commands such as `shopql check` find it by the symlink."""
+
+    def __init__(self, link: Path) -> None:
+        self._link = link.parent.resolve() / link.name
+        name = hashlib.sha256(bytes(self._link)).hexdigest()[:16]
+        self._socket = _socket_directory() / f"{name}.sock"
+        self.url = url_of(self._socket)
+        self._stopping = threading.Event()
+        self._keeper = threading.Thread(target=self._keep_running, daemon=True)
+
+    def __enter__(self) -> Self:
+        self.start()
+        try:
+            self.wait_until_ready()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        self._link.parent.mkdir(parents=True, exist_ok=True)
+        self._keeper.start()
+
+    def wait_until_ready(self) -> None:
+        give_up = time.monotonic() + START_SECONDS
+        while find_program() and not is_running(self._socket) and time.monotonic() < give_up:
+            time.sleep(0.01)
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._keeper.join()
+
+    def _keep_running(self) -> None:
+        with self._socket.with_suffix(".lock").open("w") as lock:
+            while not self._stopping.is_set():
+                if (program := find_program()) and _try_to_take(lock):
+                    self._run(program, lock)
+                self._stopping.wait(RESTART_PAUSE)
+
+    def _run(self, program: str, lock: IO[str]) -> None:
+        path, link = self._socket, self._link
         link.unlink(missing_ok=True)
         link.symlink_to(path)
-        stop = threading.Event()
-        keeper = threading.Thread(target=_keep_running, args=(path, link, stop))
-        keeper.start()
-        try:
-            give_up = time.monotonic() + START_SECONDS
-            while find_program() and not is_running(path) and time.monotonic() < give_up:
-                time.sleep(0.01)
-            yield url_of(path)
-        finally:
-            stop.set()
-            keeper.join()
-            if link.resolve() == path:
-                link.unlink()
+        # Both get sessions of their own, so that Ctrl-C does not reach them. Redis then stays up
+        # until the last request has been answered.
+        redis = subprocess.Popen(
+            [program, *_OPTIONS, "--unixsocket", path, "--dir", path.parent],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", _WATCHDOG, "shopql-watchdog", str(redis.pid), path, link],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+            pass_fds=[lock.fileno()],  # so that nobody takes over before it has cleaned up
+        )
+        while redis.poll() is None and not self._stopping.wait(RESTART_PAUSE):
+            pass
+        redis.kill()
+        watchdog.communicate(b"done\n")
+        redis.wait()
+        path.unlink(missing_ok=True)
+        link.unlink(missing_ok=True)
 
 
-def _keep_running(path: Path, link: Path, stop: threading.Event) -> None:
-    while not stop.is_set():
-        if program := find_program():
-            _run(program, path, link, stop)
-        stop.wait(RESTART_PAUSE)
+def _socket_directory() -> Path:
+    """A directory for this user alone. The data directory's path may be too long for a socket."""
+    directory = Path("/tmp").resolve() / f"shopql-{os.getuid()}"
+    directory.mkdir(mode=0o700, exist_ok=True)
+    found = directory.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid() or found.st_mode & 0o077:
+        raise ShopqlError(
+            f"{directory} must be a directory that only this user can open. "
+            "Remove it, or set SHOPQL_REDIS_URL."
+        )
+    return directory
 
 
-def _run(program: str, path: Path, link: Path, stop: threading.Event) -> None:
-    # In sessions of their own, Ctrl-C leaves both running until the last request is answered.
-    redis = subprocess.Popen(
-        [program, *_OPTIONS, "--unixsocket", path, "--dir", path.parent],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    watchdog = subprocess.Popen(
-        ["/bin/sh", "-c", _WATCHDOG, "shopql-watchdog", str(redis.pid), path.parent, link],
-        stdin=subprocess.PIPE,
-        start_new_session=True,
-    )
-    while redis.poll() is None and not stop.wait(RESTART_PAUSE):
-        pass
-    redis.kill()
-    watchdog.communicate(b"done\n")
-    redis.wait()
+def _try_to_take(lock: IO[str]) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

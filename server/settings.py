@@ -33,7 +33,12 @@ _PARSERS: dict[str, Callable[[str], object]] = {
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="SHOPQL_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(
+        env_prefix="SHOPQL_",
+        env_ignore_empty=True,
+        frozen=True,
+        hide_input_in_errors=True,  # a URL may hold a password
+    )
 
     data_dir: Path = Field(Path(".shopql"), description="where shopql keeps its files (.shopql)")
     database_url: str | None = Field(

@@ -7,7 +7,10 @@ V = TypeVar("V")
 
 
 class Memo(dict[K, V]):
-    """Starts afresh when it is full, so that a hit costs no bookkeeping."""
+    """Empties itself when it is full, instead of evicting, so that a hit costs no bookkeeping.
+
+    Add to it with `keep`, giving the size of the entry in bytes.
+    """
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
@@ -21,6 +24,7 @@ class Memo(dict[K, V]):
             self[key] = value
 
     def make_room(self, size: int) -> None:
+        """Counts `size` more bytes, which the caller is about to store."""
         self.used_bytes += size
         if self.used_bytes > self.max_bytes:
             self.clear()

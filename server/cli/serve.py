@@ -9,21 +9,21 @@ import signal
 import socket
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
-from shopql.data.errors import ShopqlError, Unavailable
-from shopql.data.sql.database import Database
-from shopql.data.sql.migrations import prepare
+from shopql.data.errors import ShopqlError
 from shopql.server import monitoring, private_redis
-from shopql.server.app import create_app
+from shopql.server.app import App
 from shopql.server.cli import demo
+from shopql.server.extensions import ServedSchema
 from shopql.server.http.http_protocol import ApiProtocol
 from shopql.server.settings import Settings
+from shopql.server.worker import prepare_database
 
 _LOGGING = {
     "version": 1,
@@ -33,7 +33,7 @@ _LOGGING = {
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "shopql": {"level": "INFO"},
-        # It logs a traceback for each connection that an outage breaks.
+        # These would log a traceback for each connection that an outage breaks.
         "sqlalchemy.pool": {"level": "CRITICAL"},
         "redis": {"level": "CRITICAL"},
         "asyncmy": {"level": "ERROR"},
@@ -44,7 +44,8 @@ _LOGGING = {
 def serve(
     settings: Settings, host: str, port: int, workers: int, cors_origins: list[str], use_demo: bool
 ) -> None:
-    # uvicorn finishes its requests and then raises the signal again. This unwinds the stack.
+    # On a signal, uvicorn finishes its requests and then raises the signal again. Exiting by an
+    # exception then runs the clean-up below, which the default handler would skip.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit())
 
@@ -55,13 +56,13 @@ def serve(
             asyncio.run(demo.create(settings))
             command = "shopql" if shutil.which("shopql") else sys.argv[0]
             print(f"Serving invented demo shops. Load your own with: {command} import FILE")
-        asyncio.run(_prepare_database(settings))
+        asyncio.run(prepare_database(settings))
 
         if settings.redis_url is None:
             if not private_redis.find_program():
-                print("No Redis is installed, so reads go to SQL. Install redis-server or valkey.")
-            url = stack.enter_context(private_redis.private_redis(settings.private_redis_link))
-            settings = settings.model_copy(update={"redis_url": url})
+                print(private_redis.NOT_INSTALLED)
+            redis = stack.enter_context(private_redis.PrivateRedis(settings.private_redis_link))
+            settings = settings.model_copy(update={"redis_url": redis.url})
         if workers > 1:
             directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="shopql-metrics-"))
             os.environ[monitoring.WORKERS_DIRECTORY] = directory
@@ -99,12 +100,6 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-async def _prepare_database(settings: Settings) -> None:
-    async with Database(settings.database, lock_wait=30) as database:
-        with suppress(Unavailable):  # the workers say so, and wait for it
-            await prepare(database)
-
-
 def _start_worker(settings: Settings, cors_origins: list[str]) -> ASGIApp:
     if parent := multiprocessing.parent_process():
         loop = asyncio.get_running_loop()
@@ -115,8 +110,9 @@ def _start_worker(settings: Settings, cors_origins: list[str]) -> ASGIApp:
 
         loop.add_reader(parent.sentinel, leave_with_parent)
 
-    app = create_app(settings, cors_origins)
-    # Requests make many short-lived objects and few cycles, so collect seldom, and never these.
+    app = App(settings, ServedSchema(), cors_origins, is_provisioned=True)
+    # Requests make many short-lived objects and few cycles, so the garbage collector can run
+    # seldom. Freezing spares it from ever looking at the objects that exist by now.
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000, 5, 5)

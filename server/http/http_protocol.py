@@ -3,6 +3,9 @@
 For a small POST to /graphql, the application starts once the body is in, and its response goes
 out in one write. That saves about a fifth of a warm request's time. Other requests go uvicorn's
 way. The short way ignores `limit_concurrency` and `limit_max_requests`, which shopql does not set.
+
+This is the one file that depends on the insides of uvicorn, which `pyproject.toml` therefore pins
+to a minor version. Only `shopql serve` uses it; an embedded application has its host's server.
 """
 
 import asyncio
@@ -40,7 +43,10 @@ class ApiProtocol(HttpToolsProtocol):
             self.send_400_response("A request's headers may be at most 128 KiB.")
 
     def _decline_upgrade(self, rest: bytes) -> None:
-        """Java's HttpClient offers HTTP/2 in each request, and httptools then skips the body."""
+        """Parses the request again without its Upgrade header.
+
+        Java's HttpClient offers HTTP/2 in each request, and httptools would then skip the body.
+        """
         headers = [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
         if len(headers) == len(self.headers):
             return self.send_400_response("CONNECT is not supported.")
@@ -97,7 +103,8 @@ class ApiProtocol(HttpToolsProtocol):
             self._close_unless_used(self.timeout_keep_alive)
 
     def _close_unless_used(self, seconds: float) -> None:
-        # uvicorn would set and cancel a timer for each request; one that looks again is cheaper.
+        # uvicorn sets and cancels a timer for each request. It is cheaper to keep one timer, which
+        # looks at `_close_at` when it fires and sets itself again if that has moved.
         self._close_at = self.loop.time() + seconds
         if self._idle_check is None:
             self._check_idle()

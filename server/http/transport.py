@@ -30,7 +30,7 @@ class GraphQLTransport:
     def __init__(
         self,
         operations: Operations,
-        new_context: Callable[[bytes], Any],
+        new_context: Callable[[bytes, Scope], Any],
         observe_seconds: Callable[[float], None],
         pages: ASGIApp,
     ) -> None:
@@ -40,14 +40,15 @@ class GraphQLTransport:
         self._pages = pages
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope.get("path") not in ("/graphql", "/graphql/") or _wants_page(scope):
+        if not _is_for_the_api(scope):
             return await self._pages(scope, receive, send)
 
         begun = perf_counter()
         headers: Headers = dict(scope["headers"])
-        # Plain JSON unless it is one operation: Apollo misreads a refused batch of the other type.
+        # Only a single operation can get the newer media type, GRAPHQL_JSON. Apollo Client
+        # misreads a refused batch that has it.
         status, media_type = 200, JSON
-        context = self._new_context(headers.get(b"authorization", b""))
+        context = self._new_context(headers.get(b"authorization", b""), scope)
         is_post = scope["method"] == "POST"
         try:
             request = await _read_body(headers, receive) if is_post else _read_url(scope)
@@ -79,7 +80,16 @@ class GraphQLTransport:
         return None
 
 
+def _is_for_the_api(scope: Scope) -> bool:
+    # By the ASGI specification, `path` includes the prefix under which an application is mounted.
+    path, prefix = scope["path"], scope.get("root_path")
+    if prefix and path.startswith(f"{prefix}/"):
+        path = path[len(prefix) :]
+    return path in ("/graphql", "/graphql/") and scope["type"] == "http" and not _wants_page(scope)
+
+
 def _wants_page(scope: Scope) -> bool:
+    """Whether this is a browser that opens GraphiQL, rather than a query sent by GET."""
     if scope["method"] not in ("GET", "HEAD"):
         return False
     fields = dict(parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True))
@@ -89,7 +99,7 @@ def _wants_page(scope: Scope) -> bool:
 
 
 async def _read_body(headers: Headers, receive: Receive) -> Params | list[msgspec.Raw]:
-    # Any other type is one that a foreign page could make a browser send unasked.
+    # A page on another site can make a browser send other types without asking us first.
     if not is_json(headers.get(b"content-type", b"")):
         raise HttpError(415, "A POST must have the Content-Type application/json, in UTF-8.")
     stated, received, parts = int(headers.get(b"content-length", 0)), 0, []

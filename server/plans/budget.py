@@ -1,8 +1,7 @@
 """What one HTTP request may cost."""
 
 import asyncio
-import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import thread_time
 
@@ -15,13 +14,28 @@ MAX_SECONDS = 1.6
 
 
 class OverBudget(BaseException):
-    """Refuses the whole request. Not an Exception, which would fail just one field."""
+    """Refuses the whole request.
+
+    It is not an Exception, because an executor would catch that and fail just one field.
+    """
 
 
 class Budget:
-    __slots__ = ("_last_look", "bytes", "documents", "fields", "mutations", "seconds", "tokens")
+    """What is left for one request to spend. Each method raises OverBudget past its limit."""
 
-    def __init__(self) -> None:
+    __slots__ = (
+        "_last_look",
+        "_processor_time",
+        "bytes",
+        "documents",
+        "fields",
+        "mutations",
+        "seconds",
+        "tokens",
+    )
+
+    def __init__(self, processor_time: Callable[[], float] = thread_time) -> None:
+        self._processor_time = processor_time
         self.tokens = MAX_TOKENS
         self.mutations = MAX_MUTATIONS
         self.fields = MAX_FIELDS
@@ -54,38 +68,33 @@ class Budget:
             raise OverBudget(f"A reply may be at most {MAX_REPLY_BYTES >> 20} MiB.")
 
     def look_at_clock(self) -> None:
-        """Spends the processor time since the last look, unless other requests ran in between."""
-        now = thread_time()
+        """Spends the processor time since the last look, and raises if none is left.
+
+        Nothing can interrupt Python safely in every thread, so all long work calls this often.
+        """
+        now = self._processor_time()
         if self._last_look is None:
+            # Once this request gives way, the time that passes is that of other requests.
             asyncio.get_running_loop().call_soon(self._forget_look)
         else:
             self.seconds -= now - self._last_look
         self._last_look = now
         if self.seconds <= 0:
-            raise _too_slow()
+            raise OverBudget(f"A request may take at most {MAX_SECONDS} s of processor time.")
 
     @contextmanager
     def timed(self) -> Iterator[None]:
-        """Interrupts the block when the time is spent. For pure work, in the main thread.
-
-        Some of graphql-core's validation rules take quadratic time, and it has no hook to stop one.
-        """
-
-        def interrupt(*_: object) -> None:
-            if running:
-                raise _too_slow()
-
-        if self.seconds <= 0:
-            raise _too_slow()
-        running, begun = True, thread_time()
-        signal.signal(signal.SIGVTALRM, interrupt)
-        signal.setitimer(signal.ITIMER_VIRTUAL, self.seconds, 0.05)
+        """Spends all the time that the block takes, which must not await anything."""
+        was_looking = self._last_look is not None
+        if not was_looking:
+            self._last_look = self._processor_time()
         try:
+            self.look_at_clock()
             yield
         finally:
-            running = False
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-            self.seconds -= thread_time() - begun
+            now = self._processor_time()
+            self.seconds -= now - (self._last_look or 0)
+            self._last_look = now if was_looking else None
 
     def _forget_look(self) -> None:
         self._last_look = None
@@ -93,7 +102,3 @@ class Budget:
 
 def too_many_tokens() -> OverBudget:
     return OverBudget(f"A request's documents may hold at most {MAX_TOKENS:,} tokens in all.")
-
-
-def _too_slow() -> OverBudget:
-    return OverBudget(f"A request may take at most {MAX_SECONDS} s of processor time.")

@@ -18,27 +18,33 @@ from graphql import (
     get_named_type,
     is_leaf_type,
 )
-from graphql.execution.collect_fields import (
+
+from shopql.server.internals.graphql_core import (
     CollectedFields,
     FieldDetails,
     FragmentDetails,
+    VariableValues,
     collect_fields,
     collect_subfields,
 )
-from graphql.execution.values import VariableValues
-
-from shopql.server.plans.calls import compile_call, leaves_out_failed_items, strawberry_field
+from shopql.server.internals.strawberry import plain_attribute
+from shopql.server.plans import failed_items
+from shopql.server.plans.calls import compile_call
 from shopql.server.plans.getters import Getter, attribute_getter
 from shopql.server.plans.nodes import Field, Operation, Output, Plan, Selection
 from shopql.server.plans.projection import Projection, Projections
 
-# Of memory, for each distinct field and for each place that it is selected in.
+# The memory that a plan is taken to need for each distinct field, and for each use of one.
 BYTES_PER_FIELD = 1500
 BYTES_PER_USE = 150
 
 
 class Compiler:
-    """Fragments can repeat a selection in exponentially many places, so each is built once."""
+    """Builds one plan, and adds up its size in bytes.
+
+    Fragments can repeat a selection in exponentially many places. So each distinct selection and
+    field is built only once, and shared by all those places.
+    """
 
     def __init__(
         self,
@@ -46,8 +52,11 @@ class Compiler:
         operation: Operation,
         variables: VariableValues,
         projections: Projections,
+        checkpoint: Callable[[], None],
     ) -> None:
+        """`checkpoint` is called often, and may raise to stop the work."""
         self.size = 0
+        self._checkpoint = checkpoint
         self._strawberry = schema
         self._schema = operation.schema
         self._node = operation.node
@@ -67,6 +76,7 @@ class Compiler:
     def _selection(
         self, type_: GraphQLObjectType, collect: Callable[[], CollectedFields]
     ) -> Selection:
+        self._checkpoint()
         try:
             groups, failure = collect().grouped_field_set, None
         except GraphQLError as error:
@@ -89,11 +99,12 @@ class Compiler:
     def _field(self, parent: GraphQLObjectType, key: str, group: list[FieldDetails]) -> Field:
         identity = (parent.name, *(id(details.node) for details in group))
         if identity not in self._fields:
+            self._checkpoint()
             nodes = [details.node for details in group]
             definition = self._schema.get_field(parent, nodes[0].name.value)
             assert definition is not None
             output = self._output(definition.type, group)
-            if output.items and leaves_out_failed_items(definition):
+            if output.items and failed_items.is_declared_for(definition):
                 output.leaves_out_failed_items = output.items.nullable = True
             call = compile_call(self._strawberry, definition, nodes[0])
             self._fields[identity] = Field(key, nodes, parent, definition, output, call)
@@ -116,7 +127,7 @@ class Compiler:
         return output
 
     def _getter(self, parent: GraphQLObjectType, name: str) -> Getter | None:
-        """How to read a plain field. Aliases of one field share it."""
+        """The getter of a plain field, which its aliases share. None if it needs a resolver."""
         if (parent.name, name) not in self._getters:
             self._getters[parent.name, name] = self._new_getter(parent, name)
         return self._getters[parent.name, name]
@@ -125,16 +136,10 @@ class Compiler:
         if name == "__typename":
             return lambda _: parent.name
         definition = parent.fields.get(name)
-        field = definition and strawberry_field(self._strawberry, definition)
-        if (
-            definition is None
-            or field is None
-            or not field.is_basic_field
-            or field.default_resolver is not getattr
-            or not is_leaf_type(get_named_type(definition.type))
-        ):
+        if definition is None or not is_leaf_type(get_named_type(definition.type)):
             return None
-        return attribute_getter(field.python_name, definition.type)
+        attribute = plain_attribute(self._strawberry, definition)
+        return attribute_getter(attribute, definition.type) if attribute else None
 
 
 def condition_variables(
@@ -163,6 +168,7 @@ def _selected(group: list[FieldDetails]) -> Iterator[object]:
 
 
 def _identity(node: object) -> object:
+    """Equal for nodes that are sure to select the same fields."""
     if isinstance(node, FragmentSpreadNode) and not node.directives:
         return node.name.value
     return id(node)

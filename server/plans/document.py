@@ -1,5 +1,6 @@
 """Parsing and validating a document, within the limits."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 from graphql import (
@@ -13,15 +14,22 @@ from graphql import (
     OperationDefinitionNode,
     OverlappingFieldsCanBeMergedRule,
     SelectionSetNode,
+    ValidationRule,
     is_abstract_type,
     specified_rules,
 )
-from graphql.language.parser import Parser
-from strawberry.schema.schema import validate_document
 
+from shopql.server.internals.graphql_core import (
+    CountingParser,
+    is_too_many_tokens,
+    is_validation_too_costly,
+)
+from shopql.server.internals.strawberry import validate_document
 from shopql.server.plans.budget import MAX_DEPTH, MAX_TOKENS, too_many_tokens
 
-BYTES_PER_TOKEN = 650  # of memory, in the tree that is kept
+BYTES_PER_TOKEN = 650  # the memory that a token takes in the parsed document
+
+Rules = Sequence[type[ValidationRule]]
 
 _RULES_BUT_OVERLAP = tuple(r for r in specified_rules if r is not OverlappingFieldsCanBeMergedRule)
 
@@ -33,32 +41,38 @@ class InvalidOperation(Exception):
         self.errors = errors
         self.reply = {"errors": errors}
 
+    @property
+    def is_past_limit(self) -> bool:
+        return bool(self.errors[0]["extensions"]["code"] == "LIMIT_EXCEEDED")
+
     @classmethod
     def of(cls, *errors: GraphQLError, code: str = "BAD_USER_INPUT") -> Self:
         return cls([{**error.formatted, "extensions": {"code": code}} for error in errors])
 
 
 class Document:
-    """A parsed document, or in `errors`, why it can never run."""
+    """A parsed and validated document. If it can never run, `errors` says why."""
 
-    def __init__(self, schema: GraphQLSchema, text: str) -> None:
+    def __init__(self, schema: GraphQLSchema, text: str, more_rules: Rules = ()) -> None:
         self.text = text
+        self.tree: DocumentNode | None = None
         self.errors: list[dict[str, Any]] = []
         self.fragments: dict[str, FragmentDefinitionNode] = {}
         self._operations: list[OperationDefinitionNode] = []
-        parser = Parser(text, max_tokens=MAX_TOKENS, allow_empty_selection_sets=False)
+        parser = CountingParser(text, MAX_TOKENS)
         try:
-            self._check(schema, parser.parse_document())
+            self.tree = parser.parse()
+            self._check(schema, self.tree, more_rules)
         except GraphQLError as error:
-            if error.message.endswith("Parsing aborted."):
+            if is_too_many_tokens(error):
                 raise too_many_tokens() from None
             self.errors = InvalidOperation.of(error).errors
         except InvalidOperation as invalid:
             self.errors = invalid.errors
         except RecursionError:
             self.errors = _too_deep().errors
-        self.tokens = parser.token_count
-        # The text, and again as names and strings, at up to four bytes a character.
+        self.tokens = parser.tokens
+        # The text is held twice, whole and as names and strings, at up to four bytes a character.
         self.size = len(text) * (2 if text.isascii() else 8) + self.tokens * BYTES_PER_TOKEN
         self.size += len(str(self.errors)) * 4 + 4000
 
@@ -76,7 +90,7 @@ class Document:
                 return operation
         raise InvalidOperation.of(GraphQLError(f'Unknown operation named "{name}".'))
 
-    def _check(self, schema: GraphQLSchema, tree: DocumentNode) -> None:
+    def _check(self, schema: GraphQLSchema, tree: DocumentNode, more_rules: Rules) -> None:
         for definition in tree.definitions:
             if isinstance(definition, FragmentDefinitionNode):
                 self.fragments[definition.name.value] = definition
@@ -86,8 +100,8 @@ class Document:
         if any(self._depth(each.selection_set, depths) > MAX_DEPTH for each in self._operations):
             raise _too_deep()
         rules = specified_rules if _may_conflict(schema, tree) else _RULES_BUT_OVERLAP
-        errors = validate_document(schema, tree, rules)
-        if errors and errors[-1].message == "Validation aborted.":
+        errors = validate_document(schema, tree, (*rules, *more_rules))
+        if is_validation_too_costly(errors):
             raise _past_limit(
                 "The document's fields and fragments overlap too much to be validated."
             )
@@ -113,9 +127,10 @@ class Document:
 
 
 def _may_conflict(schema: GraphQLSchema, tree: DocumentNode) -> bool:
-    """False if each key stands for one field with the same arguments, wherever it is used.
+    """False if each key of the reply stands for one field with the same arguments everywhere.
 
-    That spares most documents the rule that compares every two fields with the same key.
+    Such a document, which is the usual kind, can skip the slowest validation rule: the one that
+    compares every two fields with the same key.
     """
     if any(map(is_abstract_type, schema.type_map.values())):
         return True  # then one name can be fields of different types, side by side

@@ -9,7 +9,14 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
+from graphql import GraphQLField
 from graphql.pyutils import Path
+
+from shopql.server.internals.strawberry import metadata_of
+
+
+def is_declared_for(definition: GraphQLField) -> bool:
+    return bool(metadata_of(definition).get("leave_out_failed_items"))
 
 
 def leave_out_failed_items(

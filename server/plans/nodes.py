@@ -19,8 +19,8 @@ from graphql import (
     GraphQLSchema,
     OperationDefinitionNode,
 )
-from graphql.execution.values import VariableValues
 
+from shopql.server.internals.graphql_core import VariableValues
 from shopql.server.plans.projection import Projection
 from shopql.server.plans.variables import Variables
 
@@ -139,6 +139,10 @@ class Run(msgspec.Struct):
     reply: Any = None
     root: Any = None
     """The place of `data`."""
+
+    @property
+    def is_mutation(self) -> bool:
+        return self.operation.is_mutation
 
     def variables_for_core(self) -> VariableValues:
         """The variables in the form that graphql-core's functions take, which few runs need."""

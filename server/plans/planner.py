@@ -6,9 +6,11 @@ import strawberry
 from graphql import OperationType
 
 from shopql.data.util.memo import Memo
+from shopql.server.internals.graphql_core import checkpoint_rule
+from shopql.server.internals.strawberry import core_schema
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.compiler import Compiler, condition_variables
-from shopql.server.plans.document import Document
+from shopql.server.plans.document import Document, Rules
 from shopql.server.plans.nodes import Operation, Run
 from shopql.server.plans.projection import Projections
 from shopql.server.plans.variables import Variables
@@ -20,22 +22,16 @@ OperationsByName = dict[str | None, Operation]
 
 
 class Planner:
-    def __init__(self, schema: strawberry.Schema) -> None:
-        if schema.extensions or schema.directives:
-            raise TypeError(
-                "Plans run no schema extensions or operation directives; use field extensions."
-            )
+    def __init__(self, schema: strawberry.Schema, more_rules: Rules = ()) -> None:
+        """A document's verdict is remembered, so `more_rules` must not depend on the request."""
         self._schema = schema
+        self._more_rules = more_rules
         self._documents: Memo[str, tuple[Document, OperationsByName]] = Memo(PLAN_BYTES)
         self._projections: Projections = Memo(PROJECTION_BYTES)
 
     def prepare(self, text: str, name: str | None, sent: dict[str, Any], budget: Budget) -> Run:
         """Raises InvalidOperation if this operation cannot run, or OverBudget if none can."""
-        entry = self._documents.get(text)
-        if entry is None:
-            with budget.timed():
-                entry = Document(self._schema._schema, text), {}
-            self._keep(entry, 0)
+        entry = self._documents.get(text) or self._read(text, budget)
         document, operations = entry
         if document.text not in budget.documents:
             budget.spend_document(document.text, document.tokens)
@@ -56,7 +52,9 @@ class Planner:
         if plan is None:
             with budget.timed():
                 core_variables = core_variables or operation.variables.for_core(variables)
-                compiler = Compiler(self._schema, operation, core_variables, self._projections)
+                compiler = Compiler(
+                    self._schema, operation, core_variables, self._projections, budget.look_at_clock
+                )
                 plan = operation.plans[choice] = compiler.plan()
             self._keep(entry, compiler.size + 8 * len(choice))
 
@@ -64,8 +62,19 @@ class Planner:
             budget.spend_mutations(len(plan.selection.resolved))
         return Run(operation, plan, variables, core_variables)
 
+    def document(self, text: str, budget: Budget) -> Document:
+        return (self._documents.get(text) or self._read(text, budget))[0]
+
+    def _read(self, text: str, budget: Budget) -> tuple[Document, OperationsByName]:
+        rules = [*self._more_rules, checkpoint_rule(budget.look_at_clock)]
+        with budget.timed():
+            document = Document(core_schema(self._schema), text, rules)
+        entry: tuple[Document, OperationsByName] = document, {}
+        self._keep(entry, 0)
+        return entry
+
     def _operation(self, document: Document, name: str | None) -> Operation:
-        node, schema = document.operation(name), self._schema._schema
+        node, schema = document.operation(name), core_schema(self._schema)
         return Operation(
             schema=schema,
             node=node,

@@ -17,13 +17,14 @@ from graphql import (
     get_variable_values,
     is_specified_scalar_type,
 )
-from graphql.execution.get_variable_signature import (
+
+from shopql.server.internals.graphql_core import (
     GraphQLVariableSignature,
+    VariableValues,
+    VariableValueSource,
+    coerce_default_value,
     get_variable_signature,
 )
-from graphql.execution.values import VariableValues, VariableValueSource
-from graphql.utilities.coerce_input_value import coerce_default_value
-
 from shopql.server.plans.document import InvalidOperation
 
 Coercer = Callable[[Any], Any]
@@ -42,7 +43,7 @@ class Variables:
         ]
 
     def coerce_quickly(self, sent: dict[str, Any]) -> dict[str, Any] | None:
-        """None unless all are valid values of the built-in scalars, or lists of them."""
+        """The variables, if each is a valid built-in scalar or a list of them. Otherwise None."""
         coerced = {}
         try:
             for name, coerce, when_absent in self._quick:
@@ -61,7 +62,7 @@ class Variables:
         return values
 
     def for_core(self, coerced: dict[str, Any]) -> VariableValues:
-        """What `coerce_quickly` gave, as graphql-core's own functions take it."""
+        """What `coerce_quickly` gave, in the form that graphql-core's own functions take."""
         sources = {
             each.name: VariableValueSource(each, coerced.get(each.name, Undefined))
             for each in self._signatures
@@ -86,7 +87,7 @@ def _when_absent(signature: GraphQLVariableSignature) -> Callable[[], Any] | Non
 
 def _coercer(type_: GraphQLType) -> Coercer:
     if isinstance(type_, GraphQLNonNull):
-        return _value_coercer(type_.of_type)  # which all refuse None
+        return _value_coercer(type_.of_type)  # each of these refuses None
     coerce = _value_coercer(type_)
     return lambda value: None if value is None else coerce(value)
 

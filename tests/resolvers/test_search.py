@@ -1,3 +1,5 @@
+import csv
+import json
 import math
 import random
 from unicodedata import normalize
@@ -184,24 +186,50 @@ def test_bad_arguments_are_the_users_error(demo):
     assert [codes(demo.ask(FIND, **each)) for each in bad] == [["BAD_USER_INPUT"]] * len(bad)
 
 
-def test_the_real_files_load_and_are_searched_as_by_brute_force(sql, worker, shared_data, tmp_path):
+def write_invented_files(directory):
+    """A guide's CSV with columns of its own, and a map's GeoJSON with one nameless feature."""
+    rng = random.Random(1)
+
+    def around(x, y, spread):
+        return [
+            round(x + rng.uniform(-spread, spread), 6),
+            round(y + rng.uniform(-spread, spread), 6),
+        ]
+
+    rows = [["Name", "Location", "Cuisine", "Longitude", "Latitude", "Award"]]
+    rows.append(["Maison Imaginaire", "Nowhere, USA", "Invented, French", "", "", "A spoon"])
+    for n in range(150):
+        rows.append([f"Café {n}", "West", "Coffee", *around(-122.4, 37.8, 7), ""])
+        rows.append([f"茶馆 {n}", "East", "Tea", *around(120.15, 30.31, 0.06), ""])
+    with (directory / "guide.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+
+    features = [
+        {
+            "type": "Feature",
+            "properties": {"name": f"Smørrebrød {n}"} if n else {},
+            "geometry": {"type": "Point", "coordinates": around(12.57, 55.68, 0.04)},
+        }
+        for n in range(60)
+    ]
+    collection = {"type": "FeatureCollection", "features": features}
+    (directory / "map.geojson").write_text(json.dumps(collection))
+
+
+def test_imported_files_are_searched_as_by_brute_force(sql, worker, tmp_path):
     def load(name, *flags):
-        return run_shopql(tmp_path, "import", shared_data / name, *flags, database_url=sql.url)
+        return run_shopql(tmp_path, "import", name, *flags, database_url=sql.url).stdout
 
     server = worker()
-    assert "10 added" in load("hmdp_shop_types.csv", "--types").stdout
-    assert "14 added" in load("hmdp_shops.csv").stdout
-    michelin = load("michelin.csv", "--map", "type=Cuisine", "--map", "area=Location").stdout
-    assert "6847 added" in michelin
-    assert "Ignored columns: 'Price', 'Award'." in michelin
-    assert "line 159, column 'name'" in load("osm_copenhagen.geojson").stderr
-    assert "777 added, 0 updated, 1 skipped" in load("osm_copenhagen.geojson", "--skip-bad").stdout
+    write_invented_files(tmp_path)
+    assert "301 added" in load("guide.csv", "--map", "type=Cuisine", "--map", "area=Location")
+    assert "59 added, 0 updated, 1 skipped" in load("map.geojson", "--skip-bad")
 
     found = server.data(
-        '{ findShops(name: "atelier crenn") { edges { node { area type { name } } } } }'
+        '{ findShops(name: "maison imag") { edges { node { area type { name } } } } }'
     )
-    crenn = {"area": "San Francisco, USA", "type": {"name": "Contemporary, French"}}
-    assert found["findShops"]["edges"] == [{"node": crenn}]
+    maison = {"area": "Nowhere, USA", "type": {"name": "Invented, French"}}
+    assert found["findShops"]["edges"] == [{"node": maison}]
     shops = sql("SELECT id, name, x, y FROM tb_shop ORDER BY id")
     for part in ("Ø", "茶", "É"):
         expected = [

@@ -1,14 +1,13 @@
-from graphql import build_schema, find_breaking_changes, find_dangerous_changes
+from pathlib import Path
 
 from shopql.schema import schema
 from support.shopql_server import run_shopql
 
 
-def test_the_printed_schema_is_the_agreed_one(shared_data, tmp_path):
-    agreed = build_schema((shared_data.parent / "schema.graphql").read_text())
-    printed = build_schema(run_shopql(tmp_path, "schema").stdout)
-    assert find_breaking_changes(agreed, printed) == []
-    assert find_dangerous_changes(agreed, printed) == []
+def test_the_printed_schema_is_the_snapshot(tmp_path):
+    """After a change that is meant, run: shopql schema > tests/schema/schema.graphql"""
+    snapshot = Path(__file__).with_name("schema.graphql").read_text()
+    assert run_shopql(tmp_path, "schema").stdout == snapshot
 
 
 def test_every_type_field_and_argument_has_a_description():

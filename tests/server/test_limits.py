@@ -1,12 +1,26 @@
-"""Each limit, at it and one past it."""
+"""Each limit, at it and one past it, with plans and with Strawberry's executor."""
 
 import json
 
 import pytest
 
-from support.shopql_server import TOKEN, codes
+from support import with_extension
+from support.shopql_server import SHOPQL, TOKEN, ShopqlServer, codes
 
 JSON = {"content-type": "application/json"}
+
+
+@pytest.fixture(scope="module", params=["plans", "Strawberry"])
+def program(request):
+    return (SHOPQL,) if request.param == "plans" else with_extension.PROGRAM
+
+
+@pytest.fixture(scope="module")
+def demo(program, tmp_path_factory):
+    with ShopqlServer(tmp_path_factory.mktemp("demo"), "--demo", program=program) as server:
+        assert ("extensions" in server.ask("{ __typename }")) == (program != (SHOPQL,))
+        yield server
+        assert "never" not in server.log  # awaited, or retrieved
 
 
 def send(server, *queries, **variables):
@@ -63,18 +77,20 @@ def test_searches_in_a_request(demo):
     assert demo.metric(searches) == before + 20
 
 
-def test_mutations_in_a_request(serve):
-    server = serve("--demo")
+def test_mutations_in_a_request(serve, program):
+    server = serve("--demo", program=program)
     create = 'createShop(input: {name: "new"}) { id }'
     past = send(server, f"mutation {{ {aliases(20, create)} }}", f"mutation {{ {create} }}")
     assert server.name_of(37) is None
     assert_limit(send(server, f"mutation {{ {aliases(20, create)} }}"), past, "20 mutations")
 
 
-def test_a_limit_met_after_a_mutation_does_not_hide_its_result(serve):
+def test_a_limit_met_after_a_mutation_does_not_hide_its_result(serve, program):
     too_many = f"{{ {aliases(21, 'findShops { __typename }')} }}"
-    deleted, refused = send(serve("--demo"), "mutation { deleteShop(id: 1) }", too_many).json()
-    assert (deleted, codes(refused)) == ({"data": {"deleteShop": True}}, ["LIMIT_EXCEEDED"])
+    deleted, refused = send(
+        serve("--demo", program=program), "mutation { deleteShop(id: 1) }", too_many
+    ).json()
+    assert (deleted["data"], codes(refused)) == ({"deleteShop": True}, ["LIMIT_EXCEEDED"])
 
 
 def of_tokens(count, shop_id=1):
@@ -121,11 +137,11 @@ def test_first(demo):
 def test_fragments_that_double_at_each_step_are_followed_once(demo):
     steps = " ".join(f"fragment F{n} on Shop {{ ...F{n + 1} ...F{n + 1} }}" for n in range(60))
     query = f"{{ shop(id: 1) {{ ...F0 }} }} {steps} fragment F60 on Shop {{ id }}"
-    assert send(demo, query).json() == {"data": {"shop": {"id": "1"}}}
+    assert send(demo, query).json()["data"] == {"shop": {"id": "1"}}
 
 
-def test_a_mutation_whose_reply_is_too_large_says_that_it_may_have_run(serve):
+def test_a_mutation_whose_reply_is_too_large_says_that_it_may_have_run(serve, program):
     query = f"mutation($s: ShopInput!) {{ createShop(input: $s) {{ {aliases(100, 'name')} }} }}"
-    reply = serve("--demo").ask(query, s={"name": "a" * 900_000})
+    reply = serve("--demo", program=program).ask(query, s={"name": "a" * 900_000})
     assert (reply["data"], codes(reply)) == (None, ["LIMIT_EXCEEDED"])
     assert "may have been made" in reply["errors"][0]["message"]

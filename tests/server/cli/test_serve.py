@@ -30,11 +30,11 @@ def test_no_child_and_no_socket_is_left_behind(serve, workers, number, tmp_path)
     server = serve("--demo", "--workers", workers)
     started = children(server)
     [link] = (tmp_path / ".shopql").glob("*.sock")
-    directory = link.resolve().parent
+    path = link.resolve()
     assert any("-server" in child.name() for child in started)
     (os.killpg if number == signal.SIGINT else os.kill)(server.pid, number)
     assert server.process.wait(20) == (-9 if number == signal.SIGKILL else 0)
-    eventually(lambda: all(map(is_gone, started)) and not directory.exists())
+    eventually(lambda: all(map(is_gone, started)) and not path.exists() and not link.is_symlink())
     assert "Traceback" not in server.log
 
 

@@ -207,7 +207,13 @@ def shop_context(rows):
         batch.answer({i: answers.get(i) for i in batch.missing})
 
     async def find(criteria, count, after):
-        return [Hit(i, criteria.near and i / 2) for i in answers][:count]
+        # Not the shops that fail as a whole: plans leave those out, where Strawberry nulls all.
+        sound = [
+            i
+            for i, shop in answers.items()
+            if not isinstance(shop, Exception) and getattr(shop, "sold", 0) < 2**31
+        ]
+        return [Hit(i, criteria.near and i / 2) for i in sound][:count]
 
     types = {i: ShopType(i, f"type {i}", None, 2**31 if i == 3 else i) for i in (1, 2, 3)}
     catalog = SimpleNamespace(

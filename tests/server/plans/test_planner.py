@@ -2,14 +2,11 @@ import gc
 import tracemalloc
 
 import pytest
-import strawberry
-from strawberry.extensions import MaskErrors
 
 from shopql.schema import schema
 from shopql.server.plans import planner
-from shopql.server.plans.budget import Budget, OverBudget
+from shopql.server.plans.budget import Budget
 from shopql.server.plans.planner import Planner
-from support import library
 
 
 def test_a_document_is_compiled_once_for_each_choice_of_its_directives():
@@ -42,19 +39,6 @@ def test_the_plan_cache_stays_within_its_bytes(monkeypatch, text):
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert 100_000 < max(held) < 1_000_000
-
-
-def test_work_that_never_ends_is_interrupted():
-    budget = Budget()
-    budget.seconds = 0.02
-    with pytest.raises(OverBudget, match="processor time"), budget.timed():
-        while True:
-            pass
-
-
-def test_a_schema_extension_is_refused_rather_than_silently_skipped():
-    with pytest.raises(TypeError, match="extensions"):
-        Planner(strawberry.Schema(library.Query, extensions=[MaskErrors]))
 
 
 def test_a_variable_is_no_condition_because_another_operations_fragment_uses_its_name(demo):

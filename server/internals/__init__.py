@@ -1,0 +1,5 @@
+"""Everything that depends on the insides of Strawberry and graphql-core, in one file for each.
+
+These names are not documented by their libraries and may change in any release, so
+`pyproject.toml` pins both to a minor version. To upgrade one, reread its file here.
+"""

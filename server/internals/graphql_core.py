@@ -1,0 +1,236 @@
+"""What shopql takes from the insides of graphql-core.
+
+Plans differ from graphql-core's executor, the reference, in these ways:
+
+- They await values in the order of the document, not as each becomes ready. When several fields
+  fail beneath one null, they may therefore report a different one of those errors.
+- When an error nulls an object, resolvers already called for it are awaited, not cancelled.
+- They run no subscriptions, `@defer` or `@stream`. A list cannot be an asynchronous iterator, and
+  `is_type_of` and `resolve_type` cannot be `async`.
+- A list may leave out the items that fail (see `plans/failed_items.py`).
+
+tests/server/plans/test_equal_to_strawberry.py checks that their replies are otherwise the same.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+from graphql import (
+    DocumentNode,
+    GraphQLError,
+    GraphQLField,
+    GraphQLList,
+    GraphQLNonNull,
+    GraphQLObjectType,
+    Source,
+    SourceLocation,
+    Undefined,
+    ValidationContext,
+    ValidationRule,
+    get_nullable_type,
+)
+from graphql.execution.collect_fields import (
+    CollectedFields,
+    FieldDetails,
+    FragmentDetails,
+    collect_fields,
+    collect_subfields,
+)
+from graphql.execution.get_variable_signature import (
+    GraphQLVariableSignature,
+    get_variable_signature,
+)
+from graphql.execution.values import VariableValues, VariableValueSource
+from graphql.language.parser import Parser
+from graphql.pyutils import Path
+from graphql.utilities.coerce_input_value import coerce_default_value
+
+from shopql.server.internals.strawberry import StrawberryExecutor
+
+__all__ = [
+    "CollectedFields",
+    "CountingParser",
+    "FieldDetails",
+    "FragmentDetails",
+    "GraphQLVariableSignature",
+    "SupervisedExecutor",
+    "Supervisor",
+    "VariableValueSource",
+    "VariableValues",
+    "checkpoint_rule",
+    "coerce_default_value",
+    "collect_fields",
+    "collect_subfields",
+    "get_variable_signature",
+    "is_too_many_tokens",
+    "is_validation_too_costly",
+    "supervisor",
+]
+
+
+class CountingParser:
+    """Parses a document, and knows afterwards how many tokens it read, even if it failed."""
+
+    def __init__(self, text: str, max_tokens: int) -> None:
+        self._parser = Parser(
+            _Source(text), max_tokens=max_tokens, allow_empty_selection_sets=False
+        )
+
+    def parse(self) -> DocumentNode:
+        return self._parser.parse_document()
+
+    @property
+    def tokens(self) -> int:
+        return self._parser.token_count
+
+
+class _Source(Source):
+    """Finds an error's line by counting in C. graphql-core loops in Python over all lines above."""
+
+    def get_location(self, position: int) -> SourceLocation:
+        above = self.body[:position]
+        line_breaks = above.count("\n") + above.count("\r") - above.count("\r\n")
+        return SourceLocation(line_breaks + 1, position - max(above.rfind("\n"), above.rfind("\r")))
+
+
+# graphql-core tells these two errors from others only by their wording.
+
+
+def is_too_many_tokens(error: GraphQLError) -> bool:
+    return error.message.endswith("Parsing aborted.")
+
+
+def is_validation_too_costly(errors: list[GraphQLError]) -> bool:
+    return bool(errors) and errors[-1].message == "Validation aborted."
+
+
+def checkpoint_rule(checkpoint: Callable[[], None]) -> type[ValidationRule]:
+    """A validation rule that only calls `checkpoint`, which may raise to stop the validation.
+
+    It is called at each node of the document and for each error. graphql-core itself bounds what
+    its rules do between two such calls.
+    """
+
+    class Checkpoint(ValidationRule):
+        def __init__(self, context: ValidationContext) -> None:
+            super().__init__(context)
+            report = context.on_error
+
+            def check_and_report(error: GraphQLError) -> None:
+                checkpoint()
+                report(error)
+
+            context.on_error = check_and_report  # type: ignore[method-assign]
+
+        def enter(self, *_: Any) -> None:
+            checkpoint()
+
+        leave = enter
+
+    return Checkpoint
+
+
+class Supervisor(Protocol):
+    """What a SupervisedExecutor reports to."""
+
+    limits: tuple[type[BaseException], ...]
+    """The exceptions by which a resolver or a `count_` method says that the request must stop."""
+    exceeded: BaseException | None
+    """The first of them that was raised."""
+
+    def count_step(self) -> None: ...
+    def count_object(self, keys: Any) -> None: ...
+    def count_value(self, value: Any) -> None: ...
+    def count_error(self, error: Exception) -> None: ...
+    def leaves_out_failed_items(self, definition: GraphQLField) -> bool: ...
+    def leave_out(self, items: list[Any], path: Path, errors: list[GraphQLError]) -> None: ...
+
+
+supervisor: ContextVar[Supervisor] = ContextVar("supervisor")
+"""Set for the operation that is being executed. Strawberry offers no way to pass it in."""
+
+
+class SupervisedExecutor(StrawberryExecutor):
+    """The reference executor, reporting its work so that the limits can hold.
+
+    Past a limit it skips all remaining fields and returns, rather than raising. An exception would
+    leave the tasks of other fields running, and the spans of tracing extensions open.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._supervisor = supervisor.get()
+
+    def execute_field(self, *args: Any) -> Any:
+        if not self._may_go_on(self._supervisor.count_step):
+            return Undefined
+        try:
+            return super().execute_field(*args)
+        except self._supervisor.limits as limit:
+            self._stop(limit)
+            return Undefined
+
+    async def complete_awaitable_value(self, *args: Any) -> Any:
+        if not self._may_go_on(self._supervisor.count_step):
+            *_, awaitable, _context = args
+            abandoned = asyncio.ensure_future(awaitable)
+            abandoned.cancel()
+            await asyncio.gather(abandoned, return_exceptions=True)
+            return None
+        try:
+            return await super().complete_awaitable_value(*args)
+        except self._supervisor.limits as limit:
+            self._stop(limit)
+            return None
+
+    def complete_value(
+        self, type_: Any, details: Any, info: Any, path: Path, value: Any, context: Any
+    ) -> Any:
+        if value is None and isinstance(type_, GraphQLObjectType):
+            keys = self.collect_subfields(type_, details).grouped_field_set
+            self._may_go_on(self._supervisor.count_object, keys)
+        # For a type that cannot be null, graphql-core calls this again with the type within.
+        is_last_call = not isinstance(type_, GraphQLNonNull)
+        if is_last_call and not self._may_go_on(self._supervisor.count_value, value):
+            return None
+        return super().complete_value(type_, details, info, path, value, context)
+
+    def execute_collected_subfields(self, *args: Any) -> Any:
+        _type, _source, _path, keys, *_ = args
+        self._may_go_on(self._supervisor.count_object, keys)
+        return super().execute_collected_subfields(*args)
+
+    def handle_field_error(self, error: Exception, *args: Any) -> None:
+        if self._may_go_on(self._supervisor.count_error, error):
+            super().handle_field_error(error, *args)
+
+    def complete_list_value(
+        self, type_: Any, details: Any, info: Any, path: Path, *args: Any
+    ) -> Any:
+        definition = self.schema.get_field(info.parent_type, info.field_name)
+        if not (definition and self._supervisor.leaves_out_failed_items(definition)):
+            return super().complete_list_value(type_, details, info, path, *args)
+
+        def thin_out(items: list[Any]) -> list[Any]:
+            self._supervisor.leave_out(items, path, self.collected_errors.errors)
+            return items
+
+        async def thin_out_later(items: Awaitable[list[Any]]) -> list[Any]:
+            return thin_out(await items)
+
+        lenient = GraphQLList(get_nullable_type(type_.of_type))
+        items: Any = super().complete_list_value(lenient, details, info, path, *args)
+        return thin_out_later(items) if self.is_awaitable(items) else thin_out(items)
+
+    def _may_go_on(self, count: Callable[..., None], *what: Any) -> bool:
+        if self._supervisor.exceeded is None:
+            try:
+                count(*what)
+            except self._supervisor.limits as limit:
+                self._stop(limit)
+        return self._supervisor.exceeded is None
+
+    def _stop(self, limit: BaseException) -> None:
+        self._supervisor.exceeded = self._supervisor.exceeded or limit

@@ -1,0 +1,163 @@
+"""What shopql takes from the insides of Strawberry.
+
+Plans differ from Strawberry's own executor in these ways:
+
+- They run no schema extensions. A schema that has any is run by `server/extensions.py`.
+- A field with no resolver is read straight from its attribute, and a resolver whose arguments are
+  all plain scalars is called without Strawberry's wrapper. Neither applies to a field that has
+  field extensions or permission classes.
+- A resolver's `info` is built only when it is used. It has no `root_value`, and its
+  `input_extensions` are empty.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import strawberry
+from graphql import GraphQLError, GraphQLField, GraphQLSchema
+from graphql.pyutils import is_awaitable
+from strawberry.exceptions import MissingQueryError
+from strawberry.http.async_base_view import AsyncBaseHTTPView
+from strawberry.schema.exceptions import CannotGetOperationTypeError, InvalidOperationTypeError
+from strawberry.schema.schema import StrawberryGraphQLCoreExecutionContext as StrawberryExecutor
+from strawberry.schema.schema import _OperationContextAwareGraphQLResolveInfo, validate_document
+from strawberry.types.base import StrawberryList, StrawberryOptional
+from strawberry.types.field import StrawberryField
+
+__all__ = [
+    "OPERATION_CHOICE_ERRORS",
+    "DeferredInfo",
+    "PlainResolver",
+    "StrawberryExecutor",
+    "core_schema",
+    "metadata_of",
+    "new_resolve_info",
+    "plain_attribute",
+    "plain_resolver",
+    "report_errors",
+    "validate_document",
+]
+
+OPERATION_CHOICE_ERRORS = (
+    MissingQueryError,
+    CannotGetOperationTypeError,
+    InvalidOperationTypeError,
+)
+"""What `Schema.execute` raises, instead of returning an error, if it finds no operation to run."""
+
+_PLAIN_TYPES = (str, int, float, bool, strawberry.ID)
+
+
+def core_schema(schema: strawberry.Schema) -> GraphQLSchema:
+    """The graphql-core schema that Strawberry built."""
+    return schema._schema
+
+
+def metadata_of(definition: GraphQLField) -> Mapping[Any, Any]:
+    """The `metadata` that the field was declared with."""
+    field = _declared(definition)
+    return field.metadata if field else {}
+
+
+def new_resolve_info(**parts: Any) -> Any:
+    """graphql-core's resolve info, in the longer form that Strawberry's resolvers expect."""
+    return _OperationContextAwareGraphQLResolveInfo(
+        root_value=None,
+        is_awaitable=is_awaitable,
+        abort_signal=None,
+        async_helpers=None,
+        operation_extensions={},
+        **parts,
+    )
+
+
+def report_errors(errors: list[GraphQLError], reply: Any) -> None:
+    """Calls the hook of Strawberry's own HTTP views, which Sentry replaces to learn of errors."""
+    AsyncBaseHTTPView._handle_errors(None, errors, reply)  # type: ignore[arg-type]
+
+
+class DeferredInfo(strawberry.Info[Any, Any]):
+    """An Info that calls `resolve_info` only when a resolver first needs something from it."""
+
+    __slots__ = ()
+
+    def resolve_info(self) -> Any:
+        raise NotImplementedError
+
+    @cached_property
+    def _raw_info(self) -> Any:  # type: ignore[override]
+        return self.resolve_info()
+
+    @property
+    def _field(self) -> Any:  # type: ignore[override]
+        return _declared(self._raw_info.parent_type.fields[self._raw_info.field_name])
+
+
+def plain_attribute(schema: strawberry.Schema, definition: GraphQLField) -> str | None:
+    """The name of an attribute, if reading it is all that Strawberry would do for this field."""
+    field = _unwrapped(schema, definition)
+    if field is None or not field.is_basic_field or field.default_resolver is not getattr:
+        return None
+    return field.python_name
+
+
+@dataclass(frozen=True)
+class PlainResolver:
+    """A resolver that can be called without Strawberry's wrapper. Numbers index its parameters."""
+
+    function: Callable[..., Any]
+    defaults: list[Any]
+    """One for each parameter, which is `Parameter.empty` if it has none."""
+    arguments: dict[str, int]
+    """Where each argument goes, by its name in GraphQL."""
+    sources: list[int]
+    """Where the object goes whose field is resolved."""
+    info: int | None
+
+
+def plain_resolver(schema: strawberry.Schema, definition: GraphQLField) -> PlainResolver | None:
+    """The field's resolver, unless Strawberry's wrapper has work to do for it."""
+    field = _unwrapped(schema, definition)
+    if (
+        field is None
+        or field.base_resolver is None
+        or schema.config.info_class is not strawberry.Info
+        or not all(_is_plain(argument.type) for argument in field.arguments)
+    ):
+        return None
+    resolver = field.base_resolver
+    parameters = resolver.signature.parameters
+    if any(each.kind is not each.POSITIONAL_OR_KEYWORD for each in parameters.values()):
+        return None
+    index_of = {name: index for index, name in enumerate(parameters)}
+    graphql_name = schema.config.name_converter.from_argument
+    takers = (resolver.self_parameter, resolver.parent_parameter, resolver.root_parameter)
+    function: Any = resolver.wrapped_func
+    return PlainResolver(
+        function=function,
+        defaults=[each.default for each in parameters.values()],
+        arguments={graphql_name(each): index_of[each.python_name] for each in field.arguments},
+        sources=[index_of[each.name] for each in takers if each],
+        info=index_of[resolver.info_parameter.name] if resolver.info_parameter else None,
+    )
+
+
+def _declared(definition: GraphQLField) -> StrawberryField | None:
+    """None for the fields of introspection, which graphql-core defines."""
+    return definition.extensions.get("strawberry-definition")
+
+
+def _unwrapped(schema: strawberry.Schema, definition: GraphQLField) -> StrawberryField | None:
+    """The field as it was declared, if nothing is wrapped around it."""
+    field = _declared(definition)
+    return None if field is None or field.extensions or schema.exception_handlers else field
+
+
+def _is_plain(type_: Any) -> bool:
+    """Whether Strawberry hands a value of this type to the resolver as graphql-core coerced it."""
+    for wrapper in (StrawberryOptional, StrawberryList, StrawberryOptional):
+        if type(type_) is wrapper:
+            type_ = type_.of_type
+    return any(type_ is plain for plain in _PLAIN_TYPES)

@@ -1,0 +1,96 @@
+"""A worker: the catalogue with its connections and background work, and the routes to it."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from urllib.parse import quote
+
+from starlette.applications import Starlette
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from shopql.data.batcher import Batcher
+from shopql.data.cache.link import RedisLink
+from shopql.data.catalog import Catalog
+from shopql.data.errors import Unavailable
+from shopql.data.metrics import Metrics
+from shopql.data.sql.database import Database
+from shopql.data.sql.migrations import prepare
+from shopql.resolvers.context import Context
+from shopql.server import graphiql, monitoring, private_redis
+from shopql.server.extensions import ServedSchema
+from shopql.server.http.transport import GraphQLTransport
+from shopql.server.operations import Operations
+from shopql.server.settings import Settings
+
+logger = logging.getLogger("shopql")
+
+
+@asynccontextmanager
+async def running_worker(
+    settings: Settings, schema: ServedSchema, metrics: Metrics, cors_origins: Sequence[str]
+) -> AsyncIterator[ASGIApp]:
+    database = Database(settings.database, metrics)
+    link = RedisLink(settings.redis)
+    catalog = Catalog(database, link, settings.cache, metrics)
+
+    token = settings.write_token.get_secret_value().encode() if settings.write_token else None
+    app: ASGIApp = GraphQLTransport(
+        Operations(schema),
+        new_context=partial(Context, catalog, Batcher(catalog.reader), token),
+        observe_seconds=metrics.request_seconds.observe,
+        pages=_pages(catalog),
+    )
+    if cors_origins:
+        app = CORSMiddleware(app, cors_origins, allow_methods=("GET", "POST"), allow_headers=("*",))
+
+    async with database, link, catalog.running():
+        yield app
+
+
+def _pages(catalog: Catalog) -> ASGIApp:
+    async def home(request: Request) -> Response:
+        prefix = request.scope.get("root_path", "").rstrip("/")
+        return RedirectResponse(f"{quote(prefix)}/graphql")
+
+    async def health(_: Request) -> Response:
+        return monitoring.health(catalog)
+
+    async def report(_: Request) -> Response:
+        return monitoring.metrics(catalog)
+
+    routes = [Route("/", home), Route("/healthz", health), Route("/metrics", report)]
+    return Starlette(routes=[*routes, *graphiql.routes()])
+
+
+@asynccontextmanager
+async def provisioned(settings: Settings) -> AsyncIterator[Settings]:
+    """Prepares the database, and runs the private Redis unless another is set.
+
+    It gives the settings with which a worker reaches them. `shopql serve` does the same once, for
+    all of its workers.
+    """
+    await prepare_database(settings)
+    if settings.redis_url is not None:
+        yield settings
+        return
+    if not private_redis.find_program():
+        logger.warning(private_redis.NOT_INSTALLED)
+    redis = private_redis.PrivateRedis(settings.private_redis_link)
+    redis.start()
+    try:
+        await asyncio.to_thread(redis.wait_until_ready)
+        yield settings.model_copy(update={"redis_url": redis.url})
+    finally:
+        await asyncio.to_thread(redis.stop)
+
+
+async def prepare_database(settings: Settings) -> None:
+    async with Database(settings.database, lock_wait=30) as database:
+        with suppress(Unavailable):  # a worker logs that the database is down, and waits for it
+            await prepare(database)

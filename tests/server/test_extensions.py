@@ -1,0 +1,222 @@
+"""Strawberry's schema extensions. test_limits.py also runs all its tests with one."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import strawberry
+from graphql import GraphQLError
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from starlette.testclient import TestClient
+from strawberry.extensions import (
+    DisableIntrospection,
+    MaskErrors,
+    ParserCache,
+    QueryDepthLimiter,
+    SchemaExtension,
+    ValidationCache,
+)
+from strawberry.extensions.tracing import OpenTelemetryExtension
+from strawberry.permission import BasePermission
+
+from shopql.server import Settings, create_app
+from support.embedded import ask, create, example, metric, run_example
+from support.shopql_server import codes, environment
+from support.with_extension import Marker
+
+pytestmark = pytest.mark.usefixtures("in_empty_directory")
+
+INTROSPECTION = "{ __schema { queryType { name } } }"
+
+
+class IsStaff(BasePermission):
+    message = "Staff only."
+
+    def has_permission(self, source, info, **_):
+        return "x-staff" in info.context.request.headers
+
+
+@strawberry.type
+class Faulty:
+    @strawberry.field
+    def crash(self) -> int | None:
+        raise RuntimeError("the password is hush")
+
+    @strawberry.field
+    async def refuse(self) -> int | None:
+        raise GraphQLError("Not today.", extensions={"code": "CLOSED"})
+
+    @strawberry.field(permission_classes=[IsStaff])
+    def margin(self) -> int | None:
+        return 7
+
+
+REQUESTS = [
+    {"query": "{ shop(id: 1) { name type { name } } shops(ids: [1, 2, 404]) { id } }"},
+    {"query": "{ findShops { edges { node { id sold avgPrice } } pageInfo { endCursor } } }"},
+    {"query": "{ crash }"},
+    {"query": "{ refuse }"},
+    {"query": "{ margin }"},
+    {"query": "{ findShops(first: -1) { __typename } }"},
+    {"query": "{ findShops(first: 101) { __typename } }"},
+    {"query": "mutation { deleteShop(id: 1) }"},
+    {"query": "mutation { nothing }"},
+    {"query": "\r\n\r{ shop(id: 1) {\n nam } }"},
+    {"query": "{ shop("},
+    {"query": "{}"},
+    {"query": ""},
+    {"query": "subscription { a }"},
+    {"query": "query A { __typename } query B { __typename }"},
+    {"query": "query A { __typename }", "operationName": "C"},
+    {"query": "query($id: ID!) { shop(id: $id) { id } }", "variables": {"id": []}},
+    {"query": "query($b: Boolean = true) { __typename @skip(if: $b) }", "variables": {"b": None}},
+]
+
+
+def sort_errors(part):
+    part.get("errors", []).sort(key=str)
+    return part
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+def test_replies_statuses_and_error_codes_are_those_of_the_plans(sql, caplog):
+    sql.add_shops([1, 2, 3, 4])
+    sql(
+        "UPDATE tb_shop SET x = 'east' WHERE id = 2",
+        f"UPDATE tb_shop SET sold = {2**40} WHERE id = 3",
+        f"UPDATE tb_shop SET avg_price = {2**40} WHERE id = 4",
+    )
+
+    def replies(*extensions):
+        app = create_app(
+            Settings(database_url=sql.url), extensions=extensions, query_fields=[Faulty]
+        )
+        with TestClient(app, headers={"accept": "application/graphql-response+json"}) as client:
+            responses = [client.post("/graphql", json=body) for body in [*REQUESTS, REQUESTS]]
+            responses.append(client.get("/graphql", params=REQUESTS[7]))
+            responses.append(client.post("/graphql", json=REQUESTS[4], headers={"x-staff": "1"}))
+        return [(each.status_code, each.json(object_hook=sort_errors)) for each in responses]
+
+    expected = replies()
+    assert [codes(reply) for _, reply in expected[2:5]] == [
+        ["INTERNAL_SERVER_ERROR"],
+        ["CLOSED"],
+        ["BAD_USER_INPUT"],
+    ]
+    assert expected[-1] == (200, {"data": {"margin": 7}})
+    assert "hush" not in str(expected)
+    caplog.clear()
+    assert replies(OpenTelemetryExtension, ParserCache, ValidationCache) == expected
+    assert caplog.text.count("RuntimeError: the password is hush") == 2
+
+
+def test_opentelemetry_gets_its_spans_and_a_batch_still_shares_one_read():
+    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    app = create_app(extensions=[lambda: OpenTelemetryExtension(tracer_provider=provider)])
+
+    def spans():
+        names = {span.name for span in exporter.get_finished_spans()}
+        exporter.clear()
+        return names
+
+    with TestClient(app) as client:
+        create(client, name="Tea Room")
+        batch = [
+            {"query": "query One { shop(id: 1) { name } }"},
+            {"query": "{ a: shop(id: 2) { id } shops(ids: [3]) { id } }"},
+        ]
+        one, _ = client.post("/graphql", json=batch).json()
+        assert one == {"data": {"shop": {"name": "Tea Room"}}}
+        assert metric(client, "shopql_batch_size_count") == 1
+        assert spans() >= {"GraphQL Query: One", "GraphQL Parsing", "GraphQL Resolving: shop"}
+
+        ask(client, "query Invalid { nothing }")
+        assert "GraphQL Query: Invalid" in spans()
+
+        searches = " ".join(f"a{n}: findShops {{ __typename }}" for n in range(21))
+        assert codes(ask(client, f"query TooMuch {{ {searches} }}")) == ["LIMIT_EXCEEDED"]
+        assert "GraphQL Query: TooMuch" in spans()
+
+
+@pytest.mark.parametrize("alone", [True, False])
+def test_introspection_can_be_disabled_and_that_alone_keeps_the_plans(alone):
+    app = create_app(extensions=[DisableIntrospection]) if alone else run_example("OpenTelemetry")
+    assert (app.schema.rules_for_plans is not None) == alone
+    with TestClient(app) as client:
+        for _ in range(2):
+            reply = ask(client, INTROSPECTION)
+            assert "data" not in reply
+            assert "introspection has been disabled" in reply["errors"][0]["message"]
+            assert set(codes(reply)) == {"BAD_USER_INPUT"}
+        assert ask(client, "{ shop(id: 1) { id } }") == {"data": {"shop": None}}
+
+
+def test_extensions_can_refuse_mask_and_add_to_the_reply():
+    class Gate(SchemaExtension):
+        def on_operation(self):
+            if self.execution_context.operation_name == "Locked":
+                raise GraphQLError("Log in first.", extensions={"code": "UNAUTHENTICATED"})
+            if self.execution_context.operation_name == "Broken":
+                raise RuntimeError("hush")
+
+    def mask():
+        return MaskErrors(lambda error: "Cannot query" in error.message)
+
+    extensions = [Gate, Marker, mask, lambda: QueryDepthLimiter(max_depth=1)]
+    with TestClient(create_app(extensions=extensions)) as client:
+
+        def named(name):
+            body = {"query": f"query {name} {{ __typename }}", "operationName": name}
+            return client.post("/graphql", json=body).json()
+
+        assert named("Open")["extensions"] == {"executor": "Strawberry"}
+        assert codes(named("Locked")) == ["UNAUTHENTICATED"]
+        assert codes(named("Broken")) == ["INTERNAL_SERVER_ERROR"]
+        assert "hush" not in str(named("Broken"))
+        assert ask(client, "{ shopp }")["errors"][0]["message"] == "Unexpected error."
+        too_deep = ask(client, "{ shop(id: 1) { type { name } } }")
+        assert "exceeds maximum operation depth" in too_deep["errors"][0]["message"]
+
+
+# Sentry patches libraries for good, so it gets a process of its own. It has no DSN, and its
+# transport only keeps what it is given.
+BEFORE_SENTRY = """
+import functools, sentry_sdk
+
+class Keep(sentry_sdk.Transport):
+    kept = []
+    def capture_envelope(self, envelope):
+        self.kept.append(envelope.serialize().decode())
+
+sentry_sdk.init = functools.partial(sentry_sdk.init, transport=Keep(), spotlight=False)
+"""
+AFTER_SENTRY = """
+import json, sqlite3
+from starlette.testclient import TestClient
+
+with TestClient(app) as client:
+    with sqlite3.connect(".shopql/shops.db") as database:
+        database.execute("INSERT INTO tb_shop (id, name, x) VALUES (1, 'malformed', 'east')")
+    with sentry_sdk.start_span(name="request"):
+        reply = client.post("/graphql", json={"query": "query One { shop(id: 1) { id } }"}).json()
+sentry_sdk.flush()
+print(json.dumps([reply, "".join(Keep.kept)]))
+"""
+
+
+def test_sentry_gets_spans_and_the_cause_of_a_masked_error():
+    result = subprocess.run(
+        [sys.executable, "-c", BEFORE_SENTRY + example("sentry_sdk") + AFTER_SENTRY],
+        env={name: value for name, value in environment().items() if "SENTRY" not in name},
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    reply, kept = json.loads(result.stdout)
+    assert codes(reply) == ["INTERNAL_SERVER_ERROR"]
+    assert "resolving Query.shop" in kept
+    assert "Row 1 of tb_shop is malformed" in kept

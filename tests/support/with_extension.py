@@ -1,0 +1,24 @@
+"""Runs shopql with a schema extension, and so through Strawberry's executor instead of plans."""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+from strawberry.extensions import SchemaExtension
+
+PROGRAM = ("env", f"PYTHONPATH={Path(__file__).parents[1]}", sys.executable, "-m", __spec__.name)
+
+
+class Marker(SchemaExtension):
+    def resolve(self, next_, root, info, **arguments):
+        return next_(root, info, **arguments)
+
+    def get_results(self):
+        return {"executor": "Strawberry"}
+
+
+if __name__ == "__main__":
+    from shopql.server.cli import main, serve
+
+    serve.ServedSchema = partial(serve.ServedSchema, extensions=[Marker])
+    main.main()
