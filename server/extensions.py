@@ -73,7 +73,7 @@ class ServedSchema(ShopSchema):
                     described[identity_of(cause)] = describe(cause)
                 entry = described[identity_of(cause)]
                 error.message, error.extensions = entry["message"], dict(entry["extensions"])
-                error.args = (error.message,)
+                error.__cause__ = cause  # for error trackers, now that the message may be masked
 
 
 @dataclass
