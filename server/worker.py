@@ -30,6 +30,10 @@ from shopql.server.settings import Settings
 
 logger = logging.getLogger("shopql")
 
+# SQLAlchemy logs a traceback for each connection that an outage breaks, or that is in use when the
+# event loop shuts down. This quietens shopql's own pools, and leaves those of a host alone.
+logging.getLogger("sqlalchemy.pool.impl.AsyncAdaptedQueuePool.shopql").setLevel(logging.CRITICAL)
+
 
 @asynccontextmanager
 async def running_worker(

@@ -76,6 +76,7 @@ def _engine(url: URL, lock_wait: int, **options: Any) -> AsyncEngine:
             pool_size=16,
             max_overflow=-1,
             pool_recycle=1800,
+            pool_logging_name="shopql",
             hide_parameters=True,
             **options,
         )

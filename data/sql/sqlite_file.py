@@ -82,6 +82,7 @@ class SqliteFile:
             await self._why_lost(thorough=True, checkpoint_wait=0)
         await self._close_connections()
         await self._in_thread(self._close_watch)
+        self._thread.shutdown(wait=False)
 
     async def _why_lost(self, *, thorough: bool, checkpoint_wait: float | None) -> str | None:
         watch = self._watch

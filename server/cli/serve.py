@@ -34,7 +34,6 @@ _LOGGING = {
     "loggers": {
         "shopql": {"level": "INFO"},
         # These would log a traceback for each connection that an outage breaks.
-        "sqlalchemy.pool": {"level": "CRITICAL"},
         "redis": {"level": "CRITICAL"},
         "asyncmy": {"level": "ERROR"},
     },

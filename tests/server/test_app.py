@@ -1,6 +1,7 @@
 """shopql as a library: docs/embedding.md, but for the extensions."""
 
 import asyncio
+import gc
 import logging
 import signal
 import subprocess
@@ -63,10 +64,13 @@ def test_the_example_of_a_test():
     run_example("TestClient")
 
 
+# A loop that ends cancels every task, and so may cut off a background query with its connection.
+@pytest.mark.filterwarnings("ignore::sqlalchemy.exc.SAWarning")
 def test_a_client_that_has_a_new_event_loop_for_each_request():
     client = TestClient(create_app())
     create(client, name="Tea Room")
     assert ask(client, "{ shop(id: 1) { name } }") == {"data": {"shop": {"name": "Tea Room"}}}
+    gc.collect()
 
 
 def mounted_in(host):
