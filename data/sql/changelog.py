@@ -1,19 +1,25 @@
 """The change log: which shops changed, in an order that a reader can follow without missing any.
 
-A change's position is larger than that of every change that was visible before it. SQLite has
-one writer at a time, so its row ids are such positions. The other two databases commit their ids
-out of order, so there a row gets its position from `_number` once it is visible.
+Triggers add a row to `shopql_change` for each change. A change's *position* is a number larger
+than that of every change that was visible before it, and the *head* is the largest so far. SQLite
+has one writer at a time, so its row ids are such positions. The other two databases commit their
+ids out of order, so there a row gets its position from `_number` once it is visible.
+
+The *epoch* is a random name for a stretch of time in which the log has missed nothing. Whoever
+finds that it may have missed something begins a new epoch, and every cache that was filled under
+another epoch is then emptied.
 """
 
+import secrets
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, delete, func, null, select, update
+from sqlalchemy import ColumnElement, Update, delete, func, null, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from shopql.data.errors import StatementRefused
 from shopql.data.ids import MAX_ID
 from shopql.data.sql import triggers
 from shopql.data.sql.database import Database
-from shopql.data.sql.migrations import new_epoch
 from shopql.data.sql.tables import changes, log
 
 PAGE = 1000
@@ -42,6 +48,7 @@ class ChangeLog:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._lane = database.upkeep
+        self._was_missing = False
         self._position: ColumnElement[int]
         if database.dialect == "sqlite":
             self._position = changes.c.id
@@ -54,7 +61,11 @@ class ChangeLog:
 
     async def state(self) -> LogState:
         """Its head covers every change that was committed before this call."""
-        [(epoch, head, pruned, unnumbered)] = await self._database.read(self._lane, self._state)
+        try:
+            [(epoch, head, pruned, unnumbered)] = await self._database.read(self._lane, self._state)
+        except StatementRefused:
+            self._was_missing = self._was_missing or not await self._triggers_work()
+            raise
         more = unnumbered is not None
         while more:
             head, more = await self._database.write(self._lane, _number)
@@ -73,9 +84,15 @@ class ChangeLog:
         )
 
     async def has_triggers(self) -> bool:
-        dialect = self._database.dialect
-        rows = await self._database.read(self._lane, triggers.installed(dialect))
-        return triggers.required(dialect).keys() <= {name for (name,) in rows}
+        """Whether changes are being logged: the triggers are there, and so is the log itself.
+
+        If `state` has found the log missing since the last call, the answer is no even if the log
+        is back, because writes went unlogged meanwhile.
+        """
+        was_missing, self._was_missing = self._was_missing, False
+        if was_missing or not await self._triggers_work():
+            return False
+        return bool(await self._database.read(self._lane, select(log.c.id)))
 
     async def begin_epoch(self) -> None:
         await self._database.write(self._lane, lambda connection: connection.execute(new_epoch()))
@@ -83,7 +100,8 @@ class ChangeLog:
     async def prune(self, keep_seconds: int, now: int) -> None:
         """Deletes changes older than the longest `keep_seconds` that any server has asked for.
 
-        Rows carry no time. The head is marked, and a mark that is old enough is pruned up to.
+        Changes carry no time. Instead the log's row notes the head and the time now and then.
+        Once that note is old enough, all changes up to it are deleted, and a new note is made.
         """
         head = (await self.state()).head
 
@@ -111,6 +129,16 @@ class ChangeLog:
         while await self._database.write(self._lane, delete_page):
             pass
 
+    async def _triggers_work(self) -> bool:
+        dialect = self._database.dialect
+        rows = await self._database.read(self._lane, triggers.working(dialect))
+        return {trigger.name for trigger in triggers.required(dialect)} <= {n for (n,) in rows}
+
+
+def new_epoch() -> Update:
+    """The statement that tells every cache that changes may have gone unlogged."""
+    return update(log).values(epoch=secrets.token_hex(8))
+
 
 async def _number(connection: AsyncConnection) -> tuple[int, bool]:
     """Gives a page of visible rows their positions. Returns the head, and whether more wait."""
@@ -119,7 +147,7 @@ async def _number(connection: AsyncConnection) -> tuple[int, bool]:
     if ids:
         shift = head + 1 - min(ids)
         head = max(ids) + shift
-        # By id, so that no row of a transaction that is still open is waited for.
+        # The rows are named by id, as a range would wait for rows that are not yet committed.
         numbering = update(changes).where(changes.c.id.in_(ids))
         await connection.execute(numbering.values(position=changes.c.id + shift))
         await connection.execute(update(log).values(head=head))

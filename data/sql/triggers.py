@@ -1,78 +1,73 @@
-"""The triggers that note each change in the log, inside the transaction that makes it."""
+"""The triggers that note each change in the log, inside the transaction that makes it.
 
-from sqlalchemy import Connection, TextClause, text
+This module says which triggers there must be and which of them work. Each database has a module
+in `migrations` that installs them.
+"""
+
+from typing import NamedTuple
+
+from sqlalchemy import TextClause, text
 
 TABLES = ("tb_shop", "tb_shop_type")
-
-_NOTE = "INSERT INTO shopql_change (shop_id)"
-
-_INSTALLED = {
-    "sqlite": f"SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name IN {TABLES}",
-    "postgresql": (
-        "SELECT tgname::text FROM pg_trigger WHERE tgenabled IN ('O', 'A') "
-        "AND tgrelid IN (to_regclass('tb_shop'), to_regclass('tb_shop_type'))"
-    ),
-    "mysql": (
-        "SELECT trigger_name FROM information_schema.triggers "
-        f"WHERE event_object_schema = DATABASE() AND event_object_table IN {TABLES}"
-    ),
-}
+LOG_TABLES = ("shopql_change", "shopql_log")
 
 
-def required(dialect: str) -> dict[str, tuple[str, str]]:
-    """Each trigger's table and event, by its name."""
+class Trigger(NamedTuple):
+    table: str
+    event: str
+
+    @property
+    def name(self) -> str:
+        return f"shopql_{self.table}_{self.event.lower()}"
+
+    @property
+    def logged_id(self) -> str:
+        """The SQL for what a row's change puts in the log: a shop's id, or NULL for any type."""
+        if self.table == "tb_shop_type":
+            return "NULL"
+        return "OLD.id" if self.event == "DELETE" else "NEW.id"
+
+    @property
+    def id_may_change(self) -> bool:
+        """If it does change, the old id must be logged too, as that shop is gone."""
+        return self == ("tb_shop", "UPDATE")
+
+
+def required(dialect: str) -> list[Trigger]:
     events = ["INSERT", "UPDATE", "DELETE"] + (["TRUNCATE"] if dialect == "postgresql" else [])
-    return {f"shopql_{t}_{event.lower()}": (t, event) for t in TABLES for event in events}
+    return [Trigger(table, event) for table in TABLES for event in events]
 
 
-def installed(dialect: str) -> TextClause:
-    """A query for the names of the working triggers on the two tables."""
-    return text(_INSTALLED[dialect])
+def working(dialect: str) -> TextClause:
+    """A query for the names of the triggers whose notes reach the log.
+
+    A trigger that cannot find the log lets the write go ahead unlogged, so it does not count.
+    """
+    return text(_WORKING[dialect])
 
 
-def missing(connection: Connection) -> list[str]:
-    dialect = connection.dialect.name
-    present = set(connection.scalars(installed(dialect)))
-    return [name for name in required(dialect) if name not in present]
-
-
-def install(connection: Connection, name: str) -> None:
-    dialect = connection.dialect.name
-    table, event = required(dialect)[name]
-    note = _note(table, event)
-    if dialect == "postgresql":
-        statements = _for_postgresql(connection, name, table, event, note)
-    else:
-        statements = [
-            f"DROP TRIGGER IF EXISTS {name}",  # it may have followed a renamed table
-            f"CREATE TRIGGER {name} AFTER {event} ON {table} FOR EACH ROW BEGIN {note}; END",
-        ]
-    for statement in statements:
-        connection.exec_driver_sql(statement)
-
-
-def _note(table: str, event: str) -> str:
-    if table == "tb_shop_type":
-        return f"{_NOTE} VALUES (NULL)"
-    return {
-        "INSERT": f"{_NOTE} VALUES (NEW.id)",
-        "UPDATE": f"{_NOTE} SELECT OLD.id UNION SELECT NEW.id",  # the id itself may change
-        "DELETE": f"{_NOTE} VALUES (OLD.id)",
-        "TRUNCATE": f"{_NOTE} SELECT id FROM tb_shop",
-    }[event]
-
-
-def _for_postgresql(
-    connection: Connection, name: str, table: str, event: str, note: str
-) -> list[str]:
-    schema = connection.scalar(text("SELECT quote_ident(current_schema())"))
-    when, each = ("BEFORE", "STATEMENT") if event == "TRUNCATE" else ("AFTER", "ROW")
-    return [
-        # With its owner's rights, so that other services need no grant on the log.
-        f"CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER "
-        f"SET search_path = {schema}, pg_temp AS $$ BEGIN {note}; RETURN NULL; END $$",
-        f"DROP TRIGGER IF EXISTS {name} ON {table}",
-        f"CREATE TRIGGER {name} {when} {event} ON {table} "
-        f"FOR EACH {each} EXECUTE FUNCTION {name}()",
-        f"ALTER TABLE {table} ENABLE ALWAYS TRIGGER {name}",  # for replicated changes too
-    ]
+_WORKING = {
+    "sqlite": f"""
+        SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name IN {TABLES}
+        AND 2 = (SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name IN {LOG_TABLES})
+    """,
+    "mysql": f"""
+        SELECT trigger_name FROM information_schema.triggers
+        WHERE event_object_schema = DATABASE() AND event_object_table IN {TABLES}
+        AND 2 = (
+            SELECT count(*) FROM information_schema.tables
+            WHERE table_schema = DATABASE() AND table_name IN {LOG_TABLES}
+        )
+    """,
+    # The function must name the log that this session reads, and not one in another schema.
+    "postgresql": """
+        SELECT tgname::text FROM pg_trigger
+        JOIN pg_proc ON pg_proc.oid = tgfoid
+        JOIN pg_class AS log ON log.oid = to_regclass('shopql_change')
+        WHERE tgrelid IN (to_regclass('tb_shop'), to_regclass('tb_shop_type'))
+        AND tgenabled IN ('O', 'A')
+        AND to_regclass('shopql_log') IS NOT NULL
+        AND strpos(prosrc, ' ' || log.relnamespace::regnamespace::text || '.shopql_change') > 0
+        AND has_table_privilege(proowner, log.oid, 'INSERT')
+    """,
+}

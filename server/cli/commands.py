@@ -30,8 +30,8 @@ logging.getLogger().addHandler(logging.NullHandler())
 
 async def migrate(settings: Settings) -> int:
     async with Database(settings.database, lock_wait=LOCK_WAIT) as database:
-        added = await migrations.migrate(database)
-    print("\n".join(f"Added {thing}" for thing in added) or "The database is up to date.")
+        if not await migrations.migrate(database, lambda line: print(line, flush=True)):
+            print("The database is up to date.")
     return 0
 
 

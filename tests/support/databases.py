@@ -49,6 +49,14 @@ class Sql:
             rows = ", ".join(f"({i}, '{name}')" for i in ids[start : start + 5000])
             self(f"INSERT INTO tb_shop (id, name) VALUES {rows}")
 
+    def load(self, name):
+        """Runs a file in tests/support, whose statements each end a line with a semicolon."""
+        lines = (Path(__file__).parent / name).read_text().splitlines(keepends=True)
+        self(*"".join(line for line in lines if not line.startswith("--")).split(";\n")[:-1])
+
+    def url_as(self, user):
+        return self.url.replace(f"{self.server.user}@", f"{user}@")
+
     def session(self):
         """A connection that stays open, for BEGIN and COMMIT."""
         return self.server.session(self.name) if self.server else self._sqlite_session()
@@ -102,7 +110,7 @@ class PostgresServer(DatabaseServer):
         create = [programs / "initdb", data, "-U", "postgres", "-A", "trust", "-E", "UTF8"]
         subprocess.run([*create, "--no-locale", "-N"], check=True, capture_output=True, **owner)
         command = [programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", self.port, "-k", ""]
-        command += ["-c", "timezone=America/Denver", "-c", "fsync=off"]
+        command += ["-c", "timezone=America/Denver", "-c", "fsync=off", "-c", "wal_level=logical"]
         Process.__init__(self, command, self.directory / "log", **owner)
 
     @contextlib.contextmanager

@@ -1,44 +1,68 @@
-"""Bringing a database up to date: Alembic's revisions, then any missing index or trigger."""
+"""Bringing a database up to date, in small steps that can each be interrupted and run again."""
 
 import asyncio
-import secrets
-from pathlib import Path
+import logging
+from collections.abc import Callable
 
-from sqlalchemy import Connection, Update, inspect, text, update
+from sqlalchemy import Connection
 
 from shopql.data.errors import ShopqlError, Unavailable
 from shopql.data.sql import tables, triggers
+from shopql.data.sql.changelog import new_epoch
 from shopql.data.sql.database import DATABASE_ERRORS, Database, error_code
+from shopql.data.sql.migrations import (
+    indexes,
+    locks,
+    mysql_triggers,
+    postgresql_triggers,
+    revisions,
+    sqlite_triggers,
+)
+from shopql.data.sql.migrations.step import Step
+from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.outage import one_line
 
-HEAD = "0001"
-VERSION_TABLE = "shopql_version"
+logger = logging.getLogger("shopql")
 
-# Restoring a dump of tb_shop drops these with its triggers, so no revision owns them.
-INDEXES = {"shopql_shop_type": ["type_id"], "shopql_shop_place": ["y", "x"]}
-
+_TRIGGER_STEPS = {
+    "sqlite": sqlite_triggers.steps,
+    "postgresql": postgresql_triggers.steps,
+    "mysql": mysql_triggers.steps,
+}
+_OUTLAST_WRITERS = {
+    "postgresql": postgresql_triggers.outlast_writers,
+    "mysql": mysql_triggers.outlast_writers,
+}
 _PRIVILEGES = {
-    "postgresql": "CREATE on the schema, and to own tb_shop and tb_shop_type",
+    "postgresql": "CREATE on the schema, and to own tb_shop, tb_shop_type and shopql's tables",
     "mysql": (
         "the CREATE, INDEX, TRIGGER, SELECT, INSERT, UPDATE and DELETE privileges, "
         "and with binary logging on, SUPER or log_bin_trust_function_creators"
     ),
 }
-_DENIED = {"42501", 1044, 1142, 1227, 1419}
+_DENIED = {"42501", 1044, 1142, 1143, 1227, 1419}
+_WOULD_STOP_WRITERS = {1845, 1846}
 _STARTING_OR_GONE = {"57P03", "53300", 1040, 2002, 2003, 2006, 2013}
 
 
-async def migrate(database: Database) -> list[str]:
-    """Adds what the database lacks, and returns a line for each thing added."""
+async def migrate(
+    database: Database, report: Callable[[str], None] = logger.debug, clock: Clock = SYSTEM_CLOCK
+) -> list[str]:
+    """Adds what the database lacks, and returns a line for each thing done.
+
+    `report` is given those lines as they come about, and one for each long wait.
+    """
     try:
         if database.dialect == "sqlite":
-            await _create_file(database)
+            await _create_file(database, locks.Wait("the database file", report, clock))
         async with database.read_engine.connect() as connection:
             # Looking first needs no write lock, which an import may be holding.
             if await connection.run_sync(_is_complete):
                 return []
-        async with database.transaction() as connection:
-            return await connection.run_sync(_upgrade)
+        async with locks.runner_for(database, report, clock) as runner:
+            if database.dialect == "postgresql":
+                await runner.run(postgresql_triggers.prefer_the_tables_schema, "tb_shop")
+            return await _upgrade(runner, report)
     except DATABASE_ERRORS as error:
         raise _explain(database, error) from error
 
@@ -53,88 +77,66 @@ async def prepare(database: Database) -> None:
         return
     try:
         async with asyncio.timeout(5), database.read_engine.connect() as connection:
-            version = await connection.run_sync(_version)
+            version = await connection.run_sync(revisions.version)
     except DATABASE_ERRORS as error:
         raise _explain(database, error) from error
-    if version != HEAD:
+    if version != revisions.HEAD:
         raise ShopqlError("The database is not ready for this shopql. Run: shopql migrate")
 
 
-def new_epoch() -> Update:
-    """Tells every cache that changes may have gone unlogged."""
-    return update(tables.log).values(epoch=secrets.token_hex(8))
+def _trigger_steps(connection: Connection) -> list[Step]:
+    dialect = connection.dialect.name
+    steps = _TRIGGER_STEPS[dialect](connection)
+    if not steps and revisions.version(connection) == revisions.HEAD:
+        return []
+    # A transaction that wrote while the log was missing may still be open. If it committed after
+    # the new epoch had begun, nothing would remove its shops from the cache.
+    if dialect in _OUTLAST_WRITERS:
+        steps += [_OUTLAST_WRITERS[dialect](table) for table in triggers.TABLES]
+    # Changes may have gone unlogged, so a new epoch begins once the triggers are in. One begins
+    # before that too, since a run that is interrupted after the last trigger leaves no other trace.
+    begin_epoch = Step(lambda connection: connection.execute(new_epoch()), "shopql_log")
+    return [begin_epoch, *steps, begin_epoch]
 
 
-async def _create_file(database: Database) -> None:
-    assert database.file is not None
-    await database.file.create()
-    async with database.read_engine.connect() as connection:
-        await connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+def _index_steps(connection: Connection) -> list[Step]:
+    # Only after the last revision can the tables be expected to have the models' columns.
+    for table in (tables.shops, tables.shop_types):
+        revisions.require_columns(connection, table.name, table.c.keys())
+    return indexes.steps(connection)
 
 
-def _version(connection: Connection) -> str | None:
-    if not inspect(connection).has_table(VERSION_TABLE):
-        return None
-    version: str | None = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
-    if version is not None and version > HEAD:
-        raise ShopqlError("The database was migrated by a newer shopql. Upgrade this one.")
-    return version
+# Each stage looks at the database as the stages before it left it, and lists what is left to do.
+# The triggers come before the later revisions, so that servers, which ask only for the revision,
+# never start on outdated triggers.
+_STAGES = (revisions.first_steps, _trigger_steps, revisions.later_steps, _index_steps)
 
 
 def _is_complete(connection: Connection) -> bool:
-    return (
-        _version(connection) == HEAD
-        and not triggers.missing(connection)
-        and not _missing_indexes(connection)
-    )
+    return not any(stage(connection) for stage in _STAGES)
 
 
-def _upgrade(connection: Connection) -> list[str]:
-    # Imported here to keep Alembic out of the memory of a server with nothing to migrate.
-    from alembic import command
-    from alembic.config import Config
-
-    _check_existing_columns(connection)
-    before = set(inspect(connection).get_table_names())
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
-    command.upgrade(config, HEAD)
-    after = set(inspect(connection).get_table_names())
-    added = [f"table {name}" for name in sorted(after - before)]
-
-    for name in _missing_indexes(connection):
-        # The other two databases end each index with the primary key unasked.
-        columns = INDEXES[name] + (["id"] if connection.dialect.name == "postgresql" else [])
-        connection.exec_driver_sql(f"CREATE INDEX {name} ON tb_shop ({', '.join(columns)})")
-        added.append(f"index {name}")
-
-    if lacking := triggers.missing(connection):
-        for name in lacking:
-            triggers.install(connection, name)
-            added.append(f"trigger {name}")
-        connection.execute(new_epoch())
-    return added
+async def _upgrade(runner: locks.Runner, report: Callable[[str], None]) -> list[str]:
+    lines: list[str] = []
+    for stage in _STAGES:
+        for step in await runner.run(stage, "the database"):
+            await runner.run(step.run, step.needs, concurrent=step.concurrent)
+            lines += step.lines
+            for line in step.lines:
+                report(line)
+    return lines
 
 
-def _check_existing_columns(connection: Connection) -> None:
-    inspector = inspect(connection)
-    for table in (tables.shops, tables.shop_types):
-        if inspector.has_table(table.name):
-            present = {column["name"].lower() for column in inspector.get_columns(table.name)}
-            if lacking := [column.name for column in table.c if column.name not in present]:
-                raise ShopqlError(
-                    f"The existing {table.name} has no column {', '.join(lacking)}. "
-                    "Add what is missing; shopql changes no column of a table it did not create."
-                )
-
-
-def _missing_indexes(connection: Connection) -> list[str]:
-    present = [index["column_names"] for index in inspect(connection).get_indexes("tb_shop")]
-    return [
-        name
-        for name, columns in INDEXES.items()
-        if not any(other[: len(columns)] == columns for other in present)
-    ]
+async def _create_file(database: Database, wait: locks.Wait) -> None:
+    assert database.file is not None
+    await database.file.create()
+    async with locks.private_connection(database.read_engine) as connection:
+        # Until the file is in WAL mode, new readers queue behind this change.
+        await connection.run_sync(locks.wait_briefly_for_sqlite)
+        await wait.retry(
+            lambda: connection.exec_driver_sql("PRAGMA journal_mode = WAL"),
+            lambda: locks.PAUSE_SECONDS,
+        )
 
 
 def _explain(database: Database, error: Exception) -> ShopqlError:
@@ -142,6 +144,12 @@ def _explain(database: Database, error: Exception) -> ShopqlError:
     code = error_code(error)
     if database.dialect != "sqlite" and (isinstance(error, OSError) or code in _STARTING_OR_GONE):
         return Unavailable(f"Cannot reach the database {name}: {one_line(error)}")
+    if code in _WOULD_STOP_WRITERS:
+        wanted = " and ".join(f"({', '.join(columns)})" for columns in indexes.INDEXES.values())
+        return ShopqlError(
+            "This tb_shop cannot be indexed without stopping its writers. All else is done; "
+            f"at a quiet time, create indexes on {wanted} yourself."
+        )
     message = f"Cannot use the database {name}: {one_line(error)}"
     if code in _DENIED:
         message += f". To migrate, its user needs {_PRIVILEGES[database.dialect]}."

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from shopql.data.sql.migrations import VERSION_TABLE
+from shopql.data.sql.migrations.revisions import VERSION_TABLE
 
 context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
 with context.begin_transaction():

@@ -46,7 +46,8 @@ def test_without_its_triggers_the_cache_is_not_trusted_until_it_is_swept(sql, wo
     assert "shopql migrate" in server.log
 
     migrated = run_shopql(tmp_path, "migrate", database_url=sql.url)
-    assert migrated.stdout == "Added trigger shopql_tb_shop_update\n"
+    assert migrated.stdout.endswith("Added trigger shopql_tb_shop_update\n")
+    assert migrated.stdout.count("Added") == 1
     eventually(lambda: server.health()["status"] == "ok")
     assert server.name_of(1) == "new"
 

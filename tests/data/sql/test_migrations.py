@@ -1,10 +1,16 @@
+import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from alembic.script import ScriptDirectory
+from sqlalchemy import Column, Double, MetaData, Text, inspect
 
-from shopql.data.sql import migrations
+from shopql.data.errors import ShopqlError
+from shopql.data.sql import tables
+from shopql.data.sql.database import Database
+from shopql.data.sql.migrations import migrate, revisions
 from support.shopql_server import codes, run_shopql
 
 servers_only = pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
@@ -12,8 +18,8 @@ mysql_only = pytest.mark.parametrize("dialect", ["mysql"])
 
 
 def test_head_is_the_newest_revision():
-    scripts = ScriptDirectory(str(Path(migrations.__file__).parent))
-    assert scripts.get_current_head() == migrations.HEAD
+    scripts = ScriptDirectory(str(revisions.FOLDER))
+    assert scripts.get_current_head() == revisions.HEAD
 
 
 def test_migrate_says_what_it_adds_and_can_be_run_twice(empty_sql, tmp_path):
@@ -23,6 +29,75 @@ def test_migrate_says_what_it_adds_and_can_be_run_twice(empty_sql, tmp_path):
     assert (second.returncode, second.stdout) == (0, "The database is up to date.\n")
     if empty_sql.dialect == "sqlite":
         assert empty_sql("PRAGMA journal_mode") == [("wal",)]
+
+
+async def test_the_models_and_the_migrations_agree(database):
+    def kind(column_type):
+        column_type = getattr(column_type, "impl_instance", column_type)
+        return float if isinstance(column_type, Double) else column_type.python_type
+
+    def compare(connection):
+        for table in (tables.shops, tables.shop_types, tables.changes, tables.log):
+            columns = inspect(connection).get_columns(table.name)
+            made = {column["name"]: kind(column["type"]) for column in columns}
+            if table is tables.changes and database.dialect == "mysql":
+                made["shop_id"] = int  # a DECIMAL, to hold signed and unsigned ids alike
+            assert made == {column.name: kind(column.type) for column in table.c}
+            key = inspect(connection).get_pk_constraint(table.name)["constrained_columns"]
+            assert key == table.primary_key.columns.keys()
+            # A model may leave a column to its default, but must not rely on one that can be null.
+            nullable = {column["name"] for column in columns if column["nullable"]}
+            assert nullable <= {column.name for column in table.c if column.nullable}
+
+    async with database.read_engine.connect() as connection:
+        await connection.run_sync(compare)
+
+
+ADD_A_COLUMN = '''
+"""A phone number."""
+import sqlalchemy as sa
+from alembic import op
+
+revision, down_revision = "9999", "{head}"
+
+def upgrade():
+    op.add_column("tb_shop", sa.Column("phone", sa.Text))
+'''
+
+
+async def test_a_revision_can_add_a_column(sql, database, tmp_path, monkeypatch):
+    folder = shutil.copytree(revisions.FOLDER, tmp_path / "migrations")
+    (folder / "versions" / "9999_phone.py").write_text(ADD_A_COLUMN.format(head=revisions.HEAD))
+    monkeypatch.setattr(revisions, "FOLDER", folder)
+    monkeypatch.setattr(revisions, "HEAD", "9999")
+    model = tables.shops.to_metadata(MetaData())
+    model.append_column(Column("phone", Text))
+    monkeypatch.setattr(tables, "shops", model)
+    sql.add_shops([1])
+
+    assert await migrate(database) == ["Applied revision 9999: A phone number."]
+    assert sql("SELECT name, phone FROM tb_shop") == [("old", None)]
+    assert await migrate(database) == []
+
+    monkeypatch.undo()
+    with pytest.raises(ShopqlError, match="migrated by a newer shopql"):
+        await migrate(database)
+
+
+async def test_another_services_table_that_lacks_a_column_is_refused(empty_sql):
+    empty_sql("CREATE TABLE tb_shop (id bigint PRIMARY KEY, name text)")
+    async with Database(empty_sql.url) as database:
+        with pytest.raises(ShopqlError, match="existing tb_shop has no column type_id, images,"):
+            await migrate(database)
+
+
+def test_several_processes_can_migrate_at_once(empty_sql, tmp_path):
+    def run(_):
+        return run_shopql(tmp_path, "migrate", database_url=empty_sql.url)
+
+    with ThreadPoolExecutor() as pool:
+        assert [result.stderr for result in pool.map(run, range(3))] == [""] * 3
+    assert empty_sql("SELECT version_num FROM shopql_version") == [(revisions.HEAD,)]
 
 
 @servers_only
@@ -46,7 +121,7 @@ def test_migrate_names_a_missing_privilege(empty_sql, tmp_path):
         empty_sql(f"GRANT {rights} ON {empty_sql.name}.* TO {user}@localhost IDENTIFIED BY 'hush'")
     else:
         empty_sql(f"CREATE USER {user} PASSWORD 'hush'")
-    url = empty_sql.url.replace(f"{empty_sql.server.user}@", f"{user}:hush@")
+    url = empty_sql.url_as(f"{user}:hush")
     result = run_shopql(tmp_path, "migrate", database_url=url)
     assert result.returncode == 1
     assert ("TRIGGER command denied" if "mysql" in url else "CREATE on the schema") in result.stderr
@@ -76,13 +151,12 @@ def test_the_documented_statements_remove_what_migrate_added(sql, tmp_path):
     )
     again = run_shopql(tmp_path, "migrate", database_url=sql.url).stdout
     assert again.count("Added table") == 3
-    assert again.count("Added trigger") == (8 if sql.dialect == "postgresql" else 6)
+    assert again.count("Added trigger") == (11 if sql.dialect == "postgresql" else 6)
 
 
 @pytest.fixture
-def java_sql(empty_sql, shared_data):
-    dump = (shared_data / "hmdp_shops.mysql.sql").read_text()
-    empty_sql(*dump.strip().rstrip(";").split(";\n"))
+def java_sql(empty_sql):
+    empty_sql.load("java_service.mysql.sql")
     return empty_sql
 
 
@@ -112,10 +186,10 @@ def test_migrate_leaves_a_java_services_rows_and_columns_as_they_are(java_sql, t
 def test_a_java_services_instants_are_right_and_its_writes_are_seen(java_sql, beside_java):
     shop = beside_java.data("{ shop(id: 1) { name sold createTime type { name } } }")["shop"]
     assert shop == {
-        "name": "103茶餐厅",
-        "sold": 4215,
-        "createTime": "2021-12-22T10:10:39+00:00",
-        "type": {"name": "美食"},
+        "name": "纸鹤茶馆",
+        "sold": 1200,
+        "createTime": "2024-03-01T08:30:05+00:00",
+        "type": {"name": "茶馆"},
     }
     java_sql(
         "UPDATE tb_shop SET name = 'new' WHERE id = 1",
@@ -123,7 +197,7 @@ def test_a_java_services_instants_are_right_and_its_writes_are_seen(java_sql, be
     )
     time.sleep(1)
     assert beside_java.names_of([1, 2, -1]) == ["new", None, None]
-    assert len(beside_java.data("{ findShops { edges { cursor } } }")["findShops"]["edges"]) == 13
+    assert len(beside_java.data("{ findShops { edges { cursor } } }")["findShops"]["edges"]) == 2
     assert beside_java.health()["status"] == "ok"
 
 
@@ -147,4 +221,4 @@ def test_what_a_java_services_table_cannot_hold_is_refused_by_name(java_sql, bes
         reply = beside_java.ask(create, s=least | {field: value})
         assert codes(reply) == ["BAD_USER_INPUT"]
         assert reply["errors"][0]["message"].startswith(f"{field} ")
-    assert java_sql("SELECT count(*) FROM tb_shop") == [(15,)]
+    assert java_sql("SELECT count(*) FROM tb_shop") == [(4,)]

@@ -1,10 +1,13 @@
 """The catalogue's two tables, unless another service made them, and the change log."""
 
+import secrets
 from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.dialects import mysql
+
+from shopql.data.sql.migrations.revisions import require_columns
 
 revision = "0001"
 down_revision = None
@@ -41,7 +44,7 @@ def upgrade() -> None:
         sa.Column("sort", sa.Integer),
         *times(),
     )
-    # On SQLite the id is the position.
+    # On SQLite a change's id serves as its position, so that column needs no index.
     numbered = op.get_bind().dialect.name != "sqlite"
     create(
         "shopql_change",
@@ -55,12 +58,16 @@ def upgrade() -> None:
         *(sa.Column(name, sa.BigInteger, nullable=False, server_default="0") for name in counters),
     )
     op.execute("DELETE FROM shopql_log")
-    op.execute("INSERT INTO shopql_log (id, epoch) VALUES (1, 'new')")
+    # Changes may be left from an earlier log, and their positions must not be given out again.
+    head = op.get_bind().scalar(sa.text("SELECT coalesce(max(position), 0) FROM shopql_change"))
+    row = sa.text("INSERT INTO shopql_log (id, epoch, head) VALUES (1, :epoch, :head)")
+    op.execute(row.bindparams(epoch=secrets.token_hex(8), head=head))
 
 
 def create(name: str, *columns: sa.Column[Any]) -> None:
-    # MySQL commits each CREATE, so a run that was cut short leaves some tables behind.
-    if not sa.inspect(op.get_bind()).has_table(name):
+    if sa.inspect(op.get_bind()).has_table(name):
+        require_columns(op.get_bind(), name, ["id", *(column.name for column in columns)])
+    else:
         op.create_table(
             name,
             sa.Column("id", ID, primary_key=True),

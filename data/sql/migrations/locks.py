@@ -1,0 +1,212 @@
+"""Running the steps of a migration without holding up the database's other users.
+
+A change of schema needs a lock that must wait for every open transaction on the table. While it
+waits, the database makes all later statements queue behind it, on MySQL even plain reads. So a
+step may wait only briefly. Then it is cancelled, which lets the queue through, and tried again.
+
+The databases' own timeouts cannot do this alone: MySQL's is a whole second at the least, and
+PostgreSQL's starts anew for each table or partition while the locks already taken are held. So a
+second connection watches the step, adds up the time that it waits, and cancels it. The timeouts
+are set as well, in case this process freezes.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext
+from typing import TypeVar
+
+from sqlalchemy import Connection, text
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+
+from shopql.data.errors import ShopqlError
+from shopql.data.sql.database import Database, error_code
+from shopql.data.sql.sqlite_file import SqliteFile
+from shopql.data.util.clock import Clock
+
+T = TypeVar("T")
+
+QUEUE_SECONDS = 0.25  # how long one attempt may keep others queued behind it
+PAUSE_SECONDS = 0.75  # how long they then have the table to themselves
+LOOK_SECONDS = 0.025
+MENTION_SECONDS = 1
+GIVE_UP_SECONDS = 60
+
+# MySQL ends a transaction as a deadlock if it has read a table, and goes on to write it while a
+# change of schema is queued. MariaDB can ask for a lock without queueing, so each step does
+# only that for this long. A table that is never idle cannot be had that way, so then it queues too.
+NO_QUEUE_SECONDS = 10
+
+_TIMED_OUT_CANCELLED_OR_DEADLOCKED = {
+    *("55P03", "57014", "40P01"),
+    *(1205, 1317, 1213),
+    *("SQLITE_BUSY", "SQLITE_BUSY_RECOVERY"),
+}
+_SESSION_ID = {"postgresql": "SELECT pg_backend_pid()", "mysql": "SELECT CONNECTION_ID()"}
+_IS_WAITING = {
+    "postgresql": "SELECT 1 FROM pg_stat_activity WHERE pid = :id AND wait_event_type = 'Lock'",
+    "mysql": (
+        "SELECT 1 FROM information_schema.processlist "
+        "WHERE id = :id AND state REGEXP '^Waiting for .*(lock|flush)$'"
+    ),
+}
+_CANCEL = {"postgresql": "SELECT pg_cancel_backend(:id)", "mysql": "KILL QUERY :id"}
+# These locks last as long as the connection, and concern nothing but other runs of `migrate`.
+_TAKE_TURN = {
+    "postgresql": "SELECT pg_try_advisory_lock(hashtext('shopql migrate'))",
+    "mysql": "SELECT GET_LOCK(CONCAT('shopql migrate ', SHA1(DATABASE())), 0)",
+}
+
+
+class _Taken(Exception):
+    """Another session has the lock."""
+
+
+class Wait:
+    """The wait for one lock: tells the user about it, and ends it if it goes on too long."""
+
+    def __init__(self, needs: str, report: Callable[[str], None], clock: Clock) -> None:
+        self._needs = needs
+        self._report = report
+        self._clock = clock
+        self._since: float | None = None
+        self._mentioned = False
+
+    async def retry(self, attempt: Callable[[], Awaitable[T]], pause: Callable[[], float]) -> T:
+        while True:
+            try:
+                return await attempt()
+            except _Taken:
+                pass
+            except DBAPIError as error:
+                if error_code(error) not in _TIMED_OUT_CANCELLED_OR_DEADLOCKED:
+                    raise
+            if self.is_hopeless():
+                raise ShopqlError(
+                    f"Gave up after waiting {GIVE_UP_SECONDS} s for another session to release "
+                    f"{self._needs}. End its transaction or let it finish, then try again. "
+                    "What was done so far is kept."
+                )
+            await self._clock.sleep(pause())
+
+    def is_hopeless(self) -> bool:
+        """To be asked each time that the lock is found taken."""
+        if self._since is None:
+            self._since = self._clock.monotonic()
+        waited = self._clock.monotonic() - self._since
+        if waited >= MENTION_SECONDS and not self._mentioned:
+            self._mentioned = True
+            self._report(
+                f"Waiting up to {GIVE_UP_SECONDS} s for another session to release {self._needs}"
+            )
+        return waited >= GIVE_UP_SECONDS
+
+
+class Runner:
+    """Runs work in transactions that wait only briefly for locks, and are tried again."""
+
+    def __init__(
+        self,
+        worker: AsyncConnection,
+        watcher: AsyncConnection,
+        file: SqliteFile | None,
+        report: Callable[[str], None],
+        clock: Clock,
+    ) -> None:
+        self._worker = worker
+        self._watcher = watcher
+        self._file = file
+        self._report = report
+        self._clock = clock
+        self._dialect = worker.dialect.name
+        self._session: dict[str, int] = {}
+        self._is_mariadb = getattr(worker.dialect, "is_mariadb", False)
+
+    async def start(self) -> None:
+        """Waits for any other `migrate`, which might drop a trigger that this one relies on."""
+        if self._dialect == "sqlite":
+            await self._worker.run_sync(wait_briefly_for_sqlite)
+            return
+        async with self._worker.begin():
+            self._session = {"id": await self._worker.scalar(text(_SESSION_ID[self._dialect]))}
+
+        def take_turn(connection: Connection) -> None:
+            if not connection.scalar(text(_TAKE_TURN[self._dialect])):
+                raise _Taken
+
+        await self.run(take_turn, "the lock that lets one shopql migrate run at a time")
+
+    async def run(
+        self, work: Callable[[Connection], T], needs: str, *, concurrent: bool = False
+    ) -> T:
+        wait = Wait(needs, self._report, self._clock)
+        queues_from = self._clock.monotonic() + (NO_QUEUE_SECONDS if self._is_mariadb else 0)
+
+        def queues() -> bool:
+            return self._clock.monotonic() >= queues_from
+
+        async def attempt() -> T:
+            task = asyncio.create_task(self._transact(work, concurrent, queues()))
+            try:
+                if self._dialect != "sqlite":  # where a writer that waits is in nobody's way
+                    await self._watch(task, wait, concurrent)
+                return await task
+            finally:
+                task.cancel()
+                await asyncio.wait([task])
+
+        return await wait.retry(attempt, lambda: PAUSE_SECONDS if queues() else LOOK_SECONDS)
+
+    async def _transact(self, work: Callable[[Connection], T], concurrent: bool, queues: bool) -> T:
+        if self._dialect == "postgresql":
+            level = "AUTOCOMMIT" if concurrent else "READ COMMITTED"
+            await self._worker.execution_options(isolation_level=level)
+        async with self._worker.begin():
+            if self._dialect == "postgresql":
+                await self._worker.execute(text(f"SET lock_timeout = {0 if concurrent else 800}"))
+            elif self._dialect == "mysql":
+                await self._worker.execute(text(f"SET lock_wait_timeout = {int(queues)}"))
+            result = await self._worker.run_sync(work)
+            if self._file:
+                await self._file.confirm()  # or the commit might land in the WAL of a new file
+            return result
+
+    async def _watch(self, task: asyncio.Task[T], wait: Wait, concurrent: bool) -> None:
+        queued, last_look = 0.0, self._clock.monotonic()
+        while not (await asyncio.wait([task], timeout=LOOK_SECONDS))[0]:
+            waiting = await self._watcher.scalar(text(_IS_WAITING[self._dialect]), self._session)
+            now = self._clock.monotonic()
+            if waiting:
+                queued += now - last_look
+                if wait.is_hopeless() if concurrent else queued >= QUEUE_SECONDS:
+                    await self._watcher.execute(text(_CANCEL[self._dialect]), self._session)
+            last_look = now
+
+
+@asynccontextmanager
+async def runner_for(
+    database: Database, report: Callable[[str], None], clock: Clock
+) -> AsyncIterator[Runner]:
+    async with (
+        database.file.in_use(thorough=True, writing=True) if database.file else nullcontext(),
+        private_connection(database.write_engine) as worker,
+        database.read_engine.connect() as watcher,
+    ):
+        runner = Runner(worker, watcher, database.file, report, clock)
+        await runner.start()
+        yield runner
+
+
+@asynccontextmanager
+async def private_connection(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
+    """A connection that is closed after use, so that its settings never reach the pool."""
+    async with engine.connect() as connection:
+        try:
+            yield connection
+        finally:
+            await connection.invalidate()
+
+
+def wait_briefly_for_sqlite(connection: Connection) -> None:
+    # Sent past SQLAlchemy, which would first begin a transaction under the old timeout.
+    connection.connection.cursor().execute(f"PRAGMA busy_timeout = {QUEUE_SECONDS * 1000:.0f}")

@@ -1,0 +1,102 @@
+"""Installing the triggers on MySQL and MariaDB.
+
+A trigger runs with the rights of the account that created it, its *definer*. If that account is
+dropped, the trigger fails every write. So a trigger with another definer counts as outdated, and
+the account that runs `migrate` takes it over.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+from sqlalchemy import Connection, text
+
+from shopql.data.sql import triggers
+from shopql.data.sql.migrations.step import Step, statements
+from shopql.data.sql.triggers import Trigger
+
+_INSTALLED = text(
+    "SELECT trigger_name, event_object_table, action_statement, definer = CURRENT_USER() "
+    "FROM information_schema.triggers WHERE event_object_schema = DATABASE()"
+)
+# This needs the rights that the triggers need, and changes nothing.
+_TRY_RIGHTS = "INSERT INTO shopql_change (shop_id) SELECT id FROM tb_shop WHERE FALSE"
+
+
+def steps(connection: Connection) -> list[Step]:
+    installed = _installed(connection)
+    found = [
+        Step(
+            partial(_install, trigger=trigger),
+            trigger.table,
+            [f"{'Replaced' if trigger.name in installed else 'Added'} trigger {trigger.name}"],
+        )
+        for trigger in triggers.required("mysql")
+        if installed.get(trigger.name) != _wanted(trigger) or _stand_in(trigger) in installed
+    ]
+    if found:
+        account = connection.scalar(text("SELECT CURRENT_USER()"))
+        notice = (
+            f"The triggers run as the account {account}, and writes to tb_shop fail without it. "
+            "Before you drop it, run shopql migrate under another account."
+        )
+        found[0] = replace(found[0], lines=[notice, *found[0].lines])
+    return found
+
+
+def outlast_writers(table: str) -> Step:
+    """Ends once all transactions that have written to `table` have ended.
+
+    Creating a trigger waits for them, and unlike LOCK TABLES needs no further privilege.
+    """
+    name = _stand_in(Trigger(table, "DELETE"))
+    create = f"CREATE TRIGGER {name} AFTER DELETE ON {table} FOR EACH ROW BEGIN END"
+    drop = f"DROP TRIGGER IF EXISTS {name}"
+    return Step(statements(drop, create, drop), table)
+
+
+def _install(connection: Connection, trigger: Trigger) -> None:
+    """Wherever this is interrupted, a trigger that was logging before is still logging.
+
+    MySQL cannot replace a trigger, and commits a DROP at once. So a second trigger stands in
+    while the first is away. Meanwhile some changes are logged twice, which does no harm.
+    """
+
+    def put(name: str) -> None:
+        if installed.get(name) != _wanted(trigger):
+            connection.exec_driver_sql(f"DROP TRIGGER IF EXISTS {name}")
+            connection.exec_driver_sql(
+                f"CREATE TRIGGER {name} AFTER {trigger.event} ON {trigger.table} "
+                f"FOR EACH ROW {_body(trigger)}"
+            )
+
+    connection.exec_driver_sql(_TRY_RIGHTS)
+    installed = _installed(connection)
+    if trigger.name in installed and installed[trigger.name] != _wanted(trigger):
+        put(_stand_in(trigger))
+    put(trigger.name)
+    connection.exec_driver_sql(f"DROP TRIGGER IF EXISTS {_stand_in(trigger)}")
+
+
+def _body(trigger: Trigger) -> str:
+    # Only a plain VALUES will do. An INSERT with a SELECT locks the whole log to get its ids, and
+    # writers that wait for each other's shops then deadlock over that lock.
+    note = "INSERT INTO shopql_change (shop_id) VALUES"
+    notes = f"{note} ({trigger.logged_id});"
+    if trigger.id_may_change:
+        notes += f" IF OLD.id <> NEW.id THEN {note} (OLD.id); END IF;"
+    ignore_missing_log = "DECLARE EXIT HANDLER FOR SQLSTATE '42S02' BEGIN END;"
+    return f"BEGIN {ignore_missing_log} {notes} END"
+
+
+def _stand_in(trigger: Trigger) -> str:
+    return f"{trigger.name}_stand_in"
+
+
+def _installed(connection: Connection) -> dict[str, tuple[str, str, bool]]:
+    """Each trigger's table, its body, and whether this account is its definer."""
+    rows = connection.execute(_INSTALLED)
+    return {name: (table, body, bool(is_mine)) for name, table, body, is_mine in rows}
+
+
+def _wanted(trigger: Trigger) -> tuple[str, str, bool]:
+    return trigger.table, _body(trigger), True

@@ -1,0 +1,29 @@
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+
+@dataclass(frozen=True)
+class Step:
+    """A small piece of a migration, in a transaction of its own.
+
+    A step may be stopped at any statement and run again from its start. MySQL commits each
+    change of schema at once, so there it must cope with having been half done.
+    """
+
+    run: Callable[[Connection], object]
+    needs: str
+    """What it locks, for the message that says what is being waited for."""
+    lines: Sequence[str] = ()
+    """What to tell the user once it is done."""
+    concurrent: bool = False
+    """For PostgreSQL's CONCURRENTLY, which needs no transaction and holds nobody up by waiting."""
+
+
+def statements(*sql: str) -> Callable[[Connection], None]:
+    def run(connection: Connection) -> None:
+        for statement in sql:
+            connection.exec_driver_sql(statement)
+
+    return run

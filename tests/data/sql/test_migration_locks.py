@@ -1,0 +1,171 @@
+"""`migrate` beside a service that has transactions open.
+
+Where a service's statement must get through, the transaction in `migrate`'s way stays open until
+it has. A `migrate` that waited for that transaction would make the statement time out.
+"""
+
+import contextlib
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from shopql.data.errors import ShopqlError
+from shopql.data.sql.migrations import locks
+from shopql.data.util.clock import Clock
+from support.migrating import load_0_1_0, run_migrate
+from support.processes import eventually
+
+mysql_only = pytest.mark.parametrize("dialect", ["mysql"])
+postgresql_only = pytest.mark.parametrize("dialect", ["postgresql"])
+
+# The server itself fails a statement that has waited for a lock for a second.
+IMPATIENT = {
+    "postgresql": "SET lock_timeout = '1s'",
+    "mysql": "SET lock_wait_timeout = 1",
+    "sqlite": "PRAGMA busy_timeout = 1000",
+}
+WAITERS = {
+    "postgresql": "SELECT 1 FROM pg_locks WHERE NOT granted",
+    "mysql": "SELECT 1 FROM information_schema.processlist WHERE state LIKE '%metadata lock'",
+}
+WORK = (
+    "SELECT * FROM tb_shop",
+    "UPDATE tb_shop SET sold = sold + 1 WHERE id = 2",
+    "UPDATE tb_shop_type SET sort = sort + 1 WHERE id = 2",
+)
+
+
+class HastyClock(Clock):
+    """Runs fifty times as fast as the real one."""
+
+    def monotonic(self):
+        return 50 * time.monotonic()
+
+    async def sleep(self, seconds):
+        await super().sleep(seconds / 50)
+
+
+@contextlib.contextmanager
+def migrating_behind(sql, *statements):
+    """Keeps a transaction open in `migrate`'s way, and afterwards lets `migrate` finish."""
+    lines = []
+    with ThreadPoolExecutor() as pool, sql.session() as blocker:
+        for statement in ("BEGIN", *statements):
+            blocker(statement)
+        migration = pool.submit(run_migrate, sql.url, report=lines.append)
+        yield lines, blocker
+        assert not migration.done()
+        blocker("COMMIT")
+        migration.result()
+    assert run_migrate(sql.url) == []
+
+
+def work_until_migrate_says_it_waits(sql, lines, work=WORK):
+    with sql.session() as service:
+        service(IMPATIENT[sql.dialect])
+
+        def work_and_look():
+            for statement in work:
+                service(statement)
+            return [line for line in lines if line.startswith("Waiting up to 60 s for another")]
+
+        return eventually(work_and_look, seconds=30)[0]
+
+
+def drop_trigger(sql, table):
+    on_table = f" ON {table}" if sql.dialect == "postgresql" else ""
+    sql(f"DROP TRIGGER shopql_{table}_insert{on_table}")
+
+
+@pytest.fixture
+def sql(empty_sql):
+    load_0_1_0(empty_sql)
+    run_migrate(empty_sql.url)
+    return empty_sql
+
+
+@pytest.fixture
+def queue_at_once(monkeypatch):
+    """MariaDB then behaves as MySQL does, and as it does itself on a table that is never idle."""
+    monkeypatch.setattr(locks, "NO_QUEUE_SECONDS", 0)
+
+
+@pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
+@pytest.mark.parametrize("lacking", ["triggers", "index", "upgrade"])
+def test_others_read_and_write_while_migrate_waits(empty_sql, queue_at_once, lacking):
+    sql = empty_sql
+    load_0_1_0(sql)
+    if lacking != "upgrade":
+        run_migrate(sql.url)
+    table = "tb_shop"
+    if lacking == "index":
+        sql("DROP INDEX shopql_shop_place" + (" ON tb_shop" if sql.dialect == "mysql" else ""))
+    if lacking == "triggers":
+        # It gets the lock on the first table, and must not keep it while it waits for the second.
+        drop_trigger(sql, "tb_shop")
+        drop_trigger(sql, table := "tb_shop_type")
+    with migrating_behind(sql, f"UPDATE {table} SET name = 'open' WHERE id = 1") as (lines, _):
+        eventually(lambda: sql(WAITERS[sql.dialect]))
+        message = work_until_migrate_says_it_waits(sql, lines)
+        logs_first = (sql.dialect, lacking) == ("postgresql", "upgrade")
+        assert message.endswith(("shopql_change",) if logs_first else (table, "must outlast"))
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+def test_others_read_while_migrate_waits_to_turn_on_wal(sql):
+    sql("PRAGMA journal_mode = DELETE")
+    with migrating_behind(sql, "SELECT * FROM tb_shop") as (lines, _):
+        message = work_until_migrate_says_it_waits(sql, lines, work=WORK[:1])
+        assert message.endswith("the database file")
+
+
+@mysql_only
+def test_a_transaction_that_has_read_can_go_on_to_write(sql):
+    drop_trigger(sql, "tb_shop")
+    with migrating_behind(sql, "SELECT * FROM tb_shop") as (lines, transaction):
+        eventually(lambda: lines or sql(WAITERS["mysql"]))
+        assert not sql(WAITERS["mysql"])
+        transaction("UPDATE tb_shop SET name = 'not a deadlock' WHERE id = 1")
+
+
+@pytest.mark.parametrize("lacking", ["trigger", "index"])
+def test_migrate_gives_up_with_a_reason_and_can_be_run_again(sql, lacking):
+    if lacking == "index":
+        sql("DROP INDEX shopql_shop_place" + (" ON tb_shop" if sql.dialect == "mysql" else ""))
+    else:
+        drop_trigger(sql, "tb_shop")
+    with sql.session() as blocker:
+        blocker("BEGIN")
+        blocker("UPDATE tb_shop SET name = 'open' WHERE id = 1")
+        with pytest.raises(ShopqlError, match="Gave up after waiting 60 s for another session"):
+            run_migrate(sql.url, clock=HastyClock())
+    assert run_migrate(sql.url)[-1].startswith(f"Added {lacking}")
+    if sql.dialect == "postgresql":
+        assert not sql("SELECT 1 FROM pg_index WHERE NOT indisvalid")
+
+
+@postgresql_only
+def test_a_partitioned_table_is_indexed_while_others_write(empty_sql):
+    sql = empty_sql
+    load_0_1_0(sql)
+    sql(
+        "ALTER TABLE tb_shop RENAME TO earlier",
+        "CREATE TABLE tb_shop (LIKE earlier) PARTITION BY RANGE (id)",
+        "CREATE TABLE low PARTITION OF tb_shop FOR VALUES FROM (0) TO (2)",
+        "CREATE TABLE high PARTITION OF tb_shop DEFAULT",
+        "INSERT INTO tb_shop SELECT * FROM earlier",
+        "DROP TABLE earlier CASCADE",
+    )
+    run_migrate(sql.url)
+    sql("DROP INDEX shopql_shop_place")
+    with migrating_behind(sql, "UPDATE tb_shop SET name = 'open' WHERE id = 1") as (lines, _):
+        assert work_until_migrate_says_it_waits(sql, lines).endswith("must outlast")
+    assert sql("SELECT count(*) FROM pg_indexes WHERE indexdef LIKE '%(y, x, id)'") == [(3,)]
+
+
+@mysql_only
+def test_a_table_that_cannot_be_indexed_while_in_use_is_left_to_the_user(sql):
+    sql("DROP INDEX shopql_shop_place ON tb_shop", "ALTER TABLE tb_shop ENGINE = MyISAM")
+    with pytest.raises(ShopqlError, match=r"create indexes on \(type_id\) and \(y, x\) yourself"):
+        run_migrate(sql.url)
