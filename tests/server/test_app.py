@@ -211,3 +211,19 @@ def test_the_commands_do_not_import_the_server():
     code = "import sys, shopql.server.cli.main, shopql.server.cli.commands; print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
     assert {b"strawberry", b"starlette", b"uvicorn"}.isdisjoint(printed.split())
+
+
+HOST_WITH_A_TABLE = """
+from sqlmodel import Field, SQLModel
+
+class Shop(SQLModel, table=True):
+    __tablename__ = "tb_shop"
+    id: int = Field(primary_key=True)
+"""
+
+
+def test_a_hosts_own_table_may_have_the_same_name():
+    check = "assert list(SQLModel.metadata.tables) == ['tb_shop']"
+    code = HOST_WITH_A_TABLE + example("TestClient") + check
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
