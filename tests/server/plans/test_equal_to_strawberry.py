@@ -15,10 +15,9 @@ from hypothesis import strategies as st
 from strawberry.schema.schema import StrawberryGraphQLCoreExecutionContext
 
 from shopql.data.batcher import Batcher
-from shopql.data.cache.shop_cache import decode
 from shopql.data.errors import Unavailable
 from shopql.data.metrics import Metrics
-from shopql.data.records import ShopType
+from shopql.data.records import Shop, ShopType
 from shopql.data.search.finder import Hit
 from shopql.resolvers.context import Context
 from shopql.schema import schema as shop_schema
@@ -199,7 +198,7 @@ SHOP_VALUES = {
 def shop_context(rows):
     """The real resolvers and loader, over data that no database would hold."""
     answers = {
-        i: decode(i, json.dumps({"id": i} | row).encode()) if isinstance(row, dict) else row
+        i: msgspec.convert({"id": i} | row, Shop) if isinstance(row, dict) else row
         for i, row in enumerate(rows)
     }
 

@@ -1,7 +1,7 @@
 import msgspec
 import strawberry
 
-from shopql.data.cache.shop_cache import decode
+from shopql.data import records
 from shopql.schema.shop import Shop
 from shopql.server.errors import describe
 from shopql.server.plans.budget import Budget
@@ -10,7 +10,7 @@ from shopql.server.plans.planner import Planner
 
 
 async def test_a_changed_copy_of_a_shop_is_not_given_the_originals_json():
-    original = decode(1, b'{"id":1,"name":"original"}')
+    original = records.Shop(1, "original")
     copy = msgspec.structs.replace(original, name="changed")
 
     @strawberry.type
