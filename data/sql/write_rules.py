@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.columns import MAX_INT, Column, Kind, field_name
-from shopql.data.errors import BadInput, Conflict, ShopqlError
+from shopql.data.errors import BadInput, Conflict, ShopqlError, StatementRefused
 from shopql.data.records import BLANKS
 from shopql.data.sql.failures import error_code
 from shopql.data.sql.tables import descriptions
@@ -40,6 +40,8 @@ class Rules:
     ) -> None:
         real = {column["name"].lower(): column for column in reflected}
         self.columns = descriptions(table)
+        if missing := [name for name in self.columns if name not in real]:
+            raise StatementRefused(f"{table.name} has no column {', '.join(missing)}.")
         self.checks = {
             name: _check(field_name(name), column, real[name], dialect, zone)
             for name, column in self.columns.items()

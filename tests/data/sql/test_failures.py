@@ -71,11 +71,14 @@ def test_a_refused_login_is_no_outage_so_stale_shops_are_not_served(sql, worker)
     assert server.name_of(1) == "new"
 
 
-async def test_a_missing_column_or_table_is_refused_by_name(sql, database):
+async def test_a_missing_column_or_table_is_refused_by_name(sql, database, caplog):
     store = Store(database)
     sql("ALTER TABLE tb_shop RENAME COLUMN area TO district")
     with pytest.raises(StatementRefused, match="area"):
         await store.read([1])
+    with pytest.raises(StatementRefused, match="area"):
+        await store.create({"name": "A"})
+    assert "tb_shop has no column area" in caplog.text
     sql("DROP TABLE tb_shop")
     with pytest.raises(StatementRefused, match="tb_shop"):
         await store.create({"name": "A"})
