@@ -6,6 +6,7 @@ disk, as that wait would hide the triggers' share.
 """
 
 import contextlib
+import logging
 import time
 from statistics import median
 
@@ -80,6 +81,7 @@ def compare(dialect):
 
 
 def main():
+    logging.getLogger("asyncmy").setLevel(logging.ERROR)  # it logs the notes of DROP IF EXISTS
     harness.print_table(
         ["database", "write", "µs a row without", "with triggers", "added", "ratio"],
         [row for dialect in NAMES for row in compare(dialect)],
