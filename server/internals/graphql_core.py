@@ -175,9 +175,7 @@ class SupervisedExecutor(StrawberryExecutor):
     async def complete_awaitable_value(self, *args: Any) -> Any:
         if not self._may_go_on(self._supervisor.count_step):
             *_, awaitable, _context = args
-            abandoned = asyncio.ensure_future(awaitable)
-            abandoned.cancel()
-            await asyncio.gather(abandoned, return_exceptions=True)
+            _abandon(awaitable)
             return None
         try:
             return await super().complete_awaitable_value(*args)
@@ -234,3 +232,11 @@ class SupervisedExecutor(StrawberryExecutor):
 
     def _stop(self, limit: BaseException) -> None:
         self._supervisor.exceeded = self._supervisor.exceeded or limit
+
+
+def _abandon(awaitable: Any) -> None:
+    """Gives up on a resolver's result, in such a way that Python does not warn of it."""
+    if asyncio.iscoroutine(awaitable):
+        awaitable.close()
+    elif asyncio.isfuture(awaitable) and not awaitable.cancel() and not awaitable.cancelled():
+        awaitable.exception()
