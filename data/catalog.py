@@ -9,7 +9,9 @@ from typing import Any, Self
 
 from shopql.data.cache.link import CacheUnavailable, RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
+from shopql.data.cache.tracking import Tracker, wait_out_leeway
 from shopql.data.errors import DatabaseFailure
+from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
 from shopql.data.reader import ShopReader
 from shopql.data.records import Shop
@@ -44,16 +46,22 @@ class Catalog:
         self.database = database
         self.link = link
         self.metrics = metrics
+        self._clock = clock
         self._store = store = Store(database)
         self._cache = cache = ShopCache(link, settings, store.zone, metrics, clock)
         self._ids = ids = IdSet(store, clock)
         log = ChangeLog(database)
 
-        self.types = ShopTypes(database, store, clock)
+        # The JSON that is kept on a copy may hold its type's name, so a change to a type drops it.
+        self.types = ShopTypes(database, store, cache.copies.drop_all, clock)
         self.follower = Follower(database, log, store, self.types, ids, clock)
         self.invalidator = Invalidator(database, self.follower, link, Bookmark(cache, log), clock)
         flood_guard = FloodGuard(ids, self.invalidator, metrics, clock)
-        self.reader = ShopReader(cache, store, self.invalidator, flood_guard, metrics, clock)
+        tracker = Tracker(link, cache.keys, cache.copies, self.invalidator, clock)
+        self.memory = Memory(cache.copies, tracker, metrics)
+        self.reader = ShopReader(
+            self.memory, cache, store, self.invalidator, flood_guard, metrics, clock
+        )
         self.search = Search(database)
 
         self._guardian = Guardian(
@@ -62,6 +70,8 @@ class Catalog:
         self._jobs: list[Job] = [
             self.follower.run,
             self.invalidator.run,
+            tracker.run,
+            cache.copies.keep_ageing,
             self.types.keep_auditing,
             partial(keep_pruning, log, settings, clock),
             self._report,
@@ -99,6 +109,7 @@ class Catalog:
         return existed
 
     def update_gauges(self) -> None:
+        self.memory.update_metrics()
         self.metrics.relay_lag.set(self.invalidator.lag)
         self.metrics.breaker_open.set(self.link.breaker.active)
         self.metrics.database_down.set(self.database.outage.active)
@@ -106,15 +117,15 @@ class Catalog:
     async def _publish(self, shop_id: int) -> None:
         """Returns once no worker can serve this shop as it was before now."""
         relayed = await self.invalidator.publish()
-        if self.link.breaker.active:
-            return
-        with suppress(CacheUnavailable, DatabaseFailure):
-            if not relayed:
-                # If it is the database that has gone, workers will go on believing Redis.
-                await self._cache.invalidate([shop_id])
-            elif self._cache.envelopes_seen:
-                # Otherwise the other service would serve the stale envelope one more time.
-                await self._guardian.envelopes.refresh([shop_id])
+        if not self.link.breaker.active:
+            with suppress(CacheUnavailable, DatabaseFailure):
+                if not relayed:
+                    # If it is the database that has gone, workers will go on believing Redis.
+                    await self._cache.invalidate([shop_id])
+                elif self._cache.envelopes_seen:
+                    # Otherwise the other service would serve the stale envelope one more time.
+                    await self._guardian.envelopes.refresh([shop_id])
+        await wait_out_leeway(self._clock)
 
     async def _report(self) -> None:
         while True:

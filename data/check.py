@@ -8,6 +8,7 @@ from shopql.data.batch import MAX_BATCH_IDS
 from shopql.data.cache.comparison import Comparison, compare
 from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
+from shopql.data.cache.tracking import wait_out_leeway
 from shopql.data.cache.values import STALE_MARK, as_envelope
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.metrics import Metrics
@@ -18,6 +19,7 @@ from shopql.data.sql.store import Store
 from shopql.data.sync.bookmark import Bookmark
 from shopql.data.sync.envelopes import Envelopes
 from shopql.data.sync.notes import Notes
+from shopql.data.util.clock import SYSTEM_CLOCK
 
 _NO_KEY, _NO_TTL = -2, -1  # as Redis reports them
 
@@ -75,12 +77,14 @@ class Checker:
         for start in range(0, len(entries), MAX_BATCH_IDS):
             await self._cache.invalidate([e.id for e in entries[start : start + MAX_BATCH_IDS]])
             await self._envelopes.refresh_marked()
+        await wait_out_leeway(SYSTEM_CLOCK)
 
     async def catch_up(self) -> None:
         """Invalidates every shop that has changed so far, as a running server would."""
         state = await self._log.state()
         await self._bookmark.catch_up(state, await self._cache.link.identify())
         await self._envelopes.refresh_marked()
+        await wait_out_leeway(SYSTEM_CLOCK)
 
     def _entry(self, shop_id: int, value: bytes | None, ttl: int, row: Answer) -> Entry:
         if ttl == _NO_KEY:

@@ -17,6 +17,15 @@ class Metrics:
         self.id_set = ids.labels("id_set")
         self.failed = ids.labels("failed")
 
+        self.memory_hits = Counter(
+            "shopql_memory_hits",
+            "Of the hits and sentinels, those answered from a worker's own memory.",
+            registry=registry,
+        )
+        self.memory_bytes = self._worst_of_workers(
+            "shopql_memory_bytes", "What a worker's copies of shops take up."
+        )
+
         mended = Counter(
             "shopql_mended",
             "Stale entries that the change log did not account for, by what found them.",

@@ -1,4 +1,4 @@
-"""Reading shops: Redis first, and SQL only for what Redis does not know."""
+"""Reading shops: memory first, then Redis, and SQL only for what Redis does not know."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -8,6 +8,7 @@ from shopql.data.batch import Batch
 from shopql.data.cache.link import CacheUnavailable
 from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.errors import DatabaseFailure
+from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
 from shopql.data.records import Answer, Shop
 from shopql.data.sql.store import Store
@@ -21,6 +22,7 @@ LEASE_PAUSE = 0.02
 
 @dataclass(frozen=True)
 class ShopReader:
+    memory: Memory
     cache: ShopCache
     store: Store
     invalidator: Invalidator
@@ -32,6 +34,9 @@ class ShopReader:
         """Answers every id of the batch."""
         with suppress(CacheUnavailable):
             await self.invalidator.require_trust()
+
+            # The worker has copies of what Redis lately returned, and Redis says when they change.
+            batch.answer(self.memory.at_hand(batch.missing))
 
             # One MGET. JSON is a shop, "" is no such shop, and anything else stays missing.
             found = await self.cache.get(batch.missing)

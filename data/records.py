@@ -1,7 +1,6 @@
 """Shops and types as they are read. Each field is a column, and this is where it is defined."""
 
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 from typing import Annotated, Any
 
 import msgspec
@@ -56,8 +55,12 @@ class Shop(msgspec.Struct, frozen=True, gc=False, rename="camel", omit_defaults=
     open_hours: Annotated[
         str | None, Column(Kind.TEXT, "When it is open, as free text: `10:00-22:00`.", empty="")
     ] = None
-    create_time: Annotated[EpochMillis | None, Column(Kind.TIME, "When it was added.")] = None
-    update_time: Annotated[EpochMillis | None, Column(Kind.TIME, "When it last changed.")] = None
+    create_time: Annotated[EpochMillis | None, Column(Kind.TIME, "When it was added, in UTC.")] = (
+        None
+    )
+    update_time: Annotated[
+        EpochMillis | None, Column(Kind.TIME, "When it last changed, in UTC.")
+    ] = None
 
     def __post_init__(self) -> None:
         # A count that is missing reads as 0. The fields default to None all the same, so that a
@@ -89,7 +92,7 @@ class WideShop(Shop, frozen=True):
     """By the name that Java gives each. A time is a datetime in the database's default zone."""
 
 
-class ShopType(msgspec.Struct, frozen=True, dict=True):
+class ShopType(msgspec.Struct, frozen=True):
     id: Annotated[int, Column(Kind.ID, "What a shop's `typeId` refers to.", required=True)]
     name: Annotated[str | None, Column(Kind.TEXT, "The category's name.")]
     icon: Annotated[str | None, Column(Kind.TEXT, "The path or URL of its icon.", empty="")]
@@ -97,11 +100,6 @@ class ShopType(msgspec.Struct, frozen=True, dict=True):
         int | None,
         Column(Kind.INTEGER, "Its place in `shopTypes`, lowest first.", (-MAX_INT - 1, MAX_INT)),
     ]
-
-    @cached_property
-    def fingerprint(self) -> bytes:
-        """Equal only for equal types, so what was made from one can be reused for the other."""
-        return msgspec.json.encode(self)
 
 
 SHOP_COLUMNS = columns_of(Shop)

@@ -1,7 +1,5 @@
 """The DataLoader for shops. Each HTTP request has its own."""
 
-import asyncio
-from collections.abc import Iterable
 from functools import partial
 
 from strawberry.dataloader import DataLoader
@@ -20,25 +18,6 @@ def new_loader(batcher: Batcher) -> ShopLoader:
     # Without a cache, a read that follows a mutation in the same request sees what it wrote.
     # An id that is asked for twice is still read once, because a batch is a set.
     return DataLoader(partial(_load_shops, batcher), cache=False)
-
-
-async def load_each(loader: ShopLoader, keys: Iterable[ShopKey]) -> list[Answer]:
-    """Like `load_many`, but an id that fails has its exception in the list and spoils no other."""
-    # The loads are all answered at once, so this loop waits only for the first of them.
-    # `asyncio.gather` would schedule a callback for each.
-    answers: list[Answer] = []
-    loads = list(map(loader.load, keys))
-    try:
-        for load in loads:
-            try:
-                answers.append(await load)
-            except Exception as error:
-                answers.append(error)
-    except asyncio.CancelledError:
-        for load in loads:
-            asyncio.ensure_future(load).cancel()
-        raise
-    return answers
 
 
 async def _load_shops(batcher: Batcher, keys: list[ShopKey]) -> list[Answer]:

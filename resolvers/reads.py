@@ -10,21 +10,20 @@ from shopql.data.ids import parse_id, parse_ids
 from shopql.data.records import Answer, Shop, ShopType
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
-from shopql.resolvers.loader import load_each
 
 MAX_IDS = 1000
 
 
-def shop(context: Context, shop_id: str) -> Awaitable[Shop | None]:
+def shop(context: Context, shop_id: str) -> Shop | Awaitable[Shop | None] | None:
     context.count_shops(1)
-    return context.loader.load(parse_id(shop_id))
+    return context.catalog.memory.shop(parse_id(shop_id), context)
 
 
-def shops(context: Context, ids: Sequence[str]) -> Awaitable[list[Answer]]:
+def shops(context: Context, ids: Sequence[str]) -> list[Answer] | Awaitable[list[Answer]]:
     context.count_shops(min(len(ids), MAX_IDS))
     if len(ids) > MAX_IDS:
         raise FieldOverLimit(f"shops takes at most {MAX_IDS:,} ids, but got {len(ids):,}.")
-    return load_each(context.loader, parse_ids(ids))
+    return context.catalog.memory.shops(parse_ids(ids), context)
 
 
 def shop_type(

@@ -13,7 +13,6 @@ from shopql.data.records import Shop
 from shopql.data.search.finder import Circle, Criteria, Hit
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
-from shopql.resolvers.loader import load_each
 
 MAX_FIRST = 100
 
@@ -74,7 +73,9 @@ async def _page(
     found = [] if matches_nothing else await context.catalog.search.find(criteria, first + 1, after)
     hits = found[:first]
     cursors = [_encode_cursor(hit, criteria) for hit in hits]
-    shops = await load_each(context.loader, (hit.id for hit in hits))
+    shops = context.catalog.memory.shops([hit.id for hit in hits], context)
+    if not isinstance(shops, list):
+        shops = await shops
     edges = [
         Edge(cursor, shop, hit.distance)
         for hit, cursor, shop in zip(hits, cursors, shops, strict=True)

@@ -8,6 +8,7 @@ from strawberry import ID, UNSET, Info, argument
 from shopql.data import records
 from shopql.resolvers import writes
 from shopql.resolvers.context import Context
+from shopql.schema.columns import input_fields
 from shopql.schema.shop import Shop
 
 
@@ -16,19 +17,8 @@ def _optional(description: str) -> Any:
 
 
 @strawberry.input
+@input_fields(records.SHOP_COLUMNS)
 class _Details:
-    type_id: ID | None = _optional("The id of its category.")
-    images: list[str] | None = _optional("Its pictures' URLs. None may hold a comma.")
-    area: str | None = _optional("The district or neighbourhood.")
-    address: str | None = _optional("The street address.")
-    x: float | None = _optional("Longitude, from -180 to 180.")
-    y: float | None = _optional("Latitude, from -90 to 90.")
-    avg_price: int | None = _optional("What a visit costs, in whole currency units; 0 or more.")
-    sold: int | None = _optional("How many sales it has made; 0 or more.")
-    comments: int | None = _optional("How many reviews it has; 0 or more.")
-    score: int | None = _optional("Its rating as stars times ten, from 0 to 50.")
-    open_hours: str | None = _optional("When it is open, as free text.")
-
     def given(self) -> dict[str, Any]:
         return {column: value for column, value in vars(self).items() if value is not UNSET}
 

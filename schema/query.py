@@ -27,7 +27,7 @@ class Query:
         self,
         info: Info[Context],
         id: Annotated[ID, argument(description='`7`, `"7"` and `"007"` are the same shop.')],
-    ) -> Awaitable[records.Shop | None]:
+    ) -> records.Shop | Awaitable[records.Shop | None] | None:
         return reads.shop(info.context, id)
 
     @strawberry.field(
@@ -38,7 +38,7 @@ class Query:
         self,
         info: Info[Context],
         ids: Annotated[list[ID], argument(description="At most 1,000.")],
-    ) -> Awaitable[list[records.Answer]]:
+    ) -> list[records.Answer] | Awaitable[list[records.Answer]]:
         return reads.shops(info.context, ids)
 
     @strawberry.field(graphql_type=list[ShopType], description="All categories, by `sort` then id.")

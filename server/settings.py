@@ -52,6 +52,9 @@ class Settings(BaseSettings):
     absent_ttl: Seconds = Field(
         CacheSettings.absent_ttl, description='seconds "no such shop" is cached (120)'
     )
+    memory_mb: Annotated[int, Field(ge=0, le=10**6)] = Field(
+        CacheSettings.memory_bytes // 10**6, description="a worker may fill with hot shops (160)"
+    )
     service_timezone: str | None = Field(
         None, description="of a Java service's JVM, if it shares the keys (the database's)"
     )
@@ -86,7 +89,9 @@ class Settings(BaseSettings):
     @property
     def cache(self) -> CacheSettings:
         zone = parse_zone(self.service_timezone) if self.service_timezone else None
-        return CacheSettings(self.key_prefix, self.shop_ttl, self.absent_ttl, zone)
+        return CacheSettings(
+            self.key_prefix, self.shop_ttl, self.absent_ttl, zone, self.memory_mb * 10**6
+        )
 
     @field_validator(*_PARSERS)
     @classmethod

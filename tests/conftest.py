@@ -8,7 +8,7 @@ from shopql.data.sql import migrations
 from shopql.data.sql.database import Database
 from support.databases import SERVERS, sqlite_database
 from support.faults import with_faults
-from support.processes import SHARED_DATA, eventually, find_program
+from support.processes import eventually, find_program
 from support.redis_server import RedisServer
 from support.shopql_server import ShopqlServer
 
@@ -23,13 +23,6 @@ def need():
         return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
 
     return find
-
-
-@pytest.fixture(scope="session")
-def shared_data():
-    if not SHARED_DATA.is_dir():
-        pytest.skip("the real data files are not beside this clone")
-    return SHARED_DATA
 
 
 @pytest.fixture(scope="session")

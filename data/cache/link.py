@@ -5,10 +5,8 @@ import random
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any, Self, TypeVar
 
-import hiredis
 from redis.asyncio import ConnectionPool, Redis, RedisCluster
 from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.connection import AbstractConnection, parse_url
@@ -17,6 +15,7 @@ from redis.backoff import NoBackoff
 from redis.crc import key_slot
 from redis.exceptions import ClusterError, ReadOnlyError, RedisClusterException, RedisError
 
+from shopql.data.cache import redis_internals
 from shopql.data.util.deadline import Deadline
 from shopql.data.util.outage import Outage, one_line
 
@@ -28,7 +27,7 @@ CONNECT_DEADLINE = 1.0
 CONNECTIONS = 16
 COMMANDS_PER_PIPELINE = 250
 
-_ERRORS = (RedisError, RedisClusterException, OSError)
+REDIS_ERRORS = (RedisError, RedisClusterException, OSError)
 
 
 class CacheUnavailable(Exception):
@@ -55,10 +54,12 @@ def parse_redis_url(url: str) -> tuple[dict[str, Any], bool]:
 
 
 class RedisLink:
-    """`generation` moves on at each failure and each server not met before.
+    """A call that fails opens the breaker: Redis is then bypassed until it has proved well again.
 
-    No call returns a reply across such a move, so whoever checked the cache in one generation
-    can rely on it for as long as that lasts.
+    `generation` is a number that goes up at each failure, and each time that a connection reaches
+    a server not met before. A server is known by its run id, which Redis picks anew whenever it
+    starts. No call returns a reply from another generation than the one it began in. So whoever
+    has checked the cache in one generation can rely on it for as long as that lasts.
     """
 
     def __init__(self, url: str) -> None:
@@ -74,7 +75,7 @@ class RedisLink:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        with suppress(*_ERRORS):
+        with suppress(*REDIS_ERRORS):
             async with asyncio.timeout(CONNECT_DEADLINE):
                 await self._client.aclose()
 
@@ -121,19 +122,34 @@ class RedisLink:
                 if isinstance(self._client, RedisCluster):
                     await self._client.initialize()
                     if afresh:
-                        await self._client.nodes_manager.initialize()
+                        await redis_internals.fetch_map_again(self._client)
                 run_ids = [await self._run_id(target) for target in self._masters()]
-        except _ERRORS as error:
-            raise self._trip(error) from error
+        except REDIS_ERRORS as error:
+            raise self.trip(error) from error
         return ",".join(sorted(run_ids))
 
     async def reconnect(self) -> None:
-        """Starts over: after a failure, neither the connections nor the cluster's map may hold."""
-        # A client that never got the map has no nodes, and the one in the URL may be the one lost.
+        """Makes a new client. After a failure, the connections and the map of slots are suspect."""
+        # The nodes are remembered, because the one in the URL may be the one that was lost. A
+        # client that never got the map knows none, and then the older list is kept.
         if isinstance(self._client, RedisCluster) and (nodes := self._client.get_nodes()):
             self._known_nodes = [(node.host, node.port) for node in nodes]
         await self.__aexit__()
         self._client = self._new_client()
+
+    def trip(self, error: Exception) -> CacheUnavailable:
+        """Opens the breaker because of `error`, and returns the exception to raise for it."""
+        self.generation += 1
+        self.breaker.begin(one_line(error))
+        return CacheUnavailable(one_line(error))
+
+    def master_addresses(self) -> set[str]:
+        """The masters of a cluster, as far as this worker knows them. Otherwise nothing."""
+        return {node.name for node in self._client.get_primaries()} if self.is_cluster else set()
+
+    def spare_connections(self) -> list[AbstractConnection]:
+        """A connection to each master, for the caller to open, to use alone and to close."""
+        return redis_internals.spare_connections(self._client)
 
     async def _call(self, send: Callable[[], Awaitable[T]]) -> T:
         generation = self.generation
@@ -143,16 +159,11 @@ class RedisLink:
                 try:
                     async with Deadline(DEADLINE):
                         reply = await send()
-                except _ERRORS as error:
-                    raise self._trip(error) from error
+                except REDIS_ERRORS as error:
+                    raise self.trip(error) from error
                 if self.generation == generation:
                     return reply
         raise CacheUnavailable("Redis changed during the call")
-
-    def _trip(self, error: Exception) -> CacheUnavailable:
-        self.generation += 1
-        self.breaker.begin(one_line(error))
-        return CacheUnavailable(one_line(error))
 
     async def _run_pipeline(self, commands: list[Command]) -> list[Any]:
         async def send() -> list[Any]:
@@ -170,7 +181,7 @@ class RedisLink:
         return await self._call(send)
 
     def _masters(self) -> list[dict[str, Any]]:
-        """The options that send a command to each."""
+        """For each master, the options that send a command to it."""
         if isinstance(self._client, RedisCluster):
             return [{"target_nodes": node} for node in self._client.get_primaries()]
         return [{}]
@@ -192,7 +203,7 @@ class RedisLink:
     async def _greet(self, connection: AbstractConnection) -> None:
         # redis-py reconnects silently, perhaps to a server that woke from an old snapshot.
         await connection.on_connect()
-        connection.pack_command = partial(_pack, connection)  # type: ignore[method-assign]
+        redis_internals.pack_mget_quickly(connection)
         await connection.send_command("INFO", "server")
         run_id = (await connection.read_response()).partition(b"run_id:")[2][:40]
         if run_id not in self._servers_met:
@@ -219,18 +230,6 @@ class RedisLink:
             ssl=bool(options.pop("connection_class", None)),
             **options,
         )
-        cluster.RedisClusterRequestTTL = 4  # redirections; the default outlasts the deadline
-        # The constructor takes no hook, so it goes to the nodes it made and those it will make.
-        for each in (
-            cluster.connection_kwargs,
-            *(n.connection_kwargs for n in cluster.startup_nodes),
-        ):
-            each["redis_connect_func"] = self._greet
+        redis_internals.limit_redirections(cluster, 4)  # the default would outlast the deadline
+        redis_internals.greet_each_connection(cluster, self._greet)
         return cluster
-
-
-def _pack(connection: AbstractConnection, *command: Any) -> list[bytes]:
-    # redis-py looks each argument over in Python, which is slow for an MGET of many keys.
-    if command[0] == "MGET":
-        return [hiredis.pack_command(command)]
-    return type(connection).pack_command(connection, *command)

@@ -13,6 +13,7 @@ from datetime import tzinfo
 from typing import Any
 
 from shopql.data.cache import scripts
+from shopql.data.cache.copies import Copies, Copy
 from shopql.data.cache.keys import Keys
 from shopql.data.cache.link import CacheUnavailable, Command, RedisLink
 from shopql.data.cache.values import (
@@ -35,15 +36,18 @@ class CacheSettings:
     shop_ttl: int = 1800
     absent_ttl: int = 120
     service_zone: tzinfo | None = None
+    memory_bytes: int = 160 * 10**6
 
 
 @dataclass
 class Found:
     """What Redis knows of some ids. None stands for "no such shop"."""
 
-    answers: dict[int, Shop | None] = field(default_factory=dict)
-    ran_out: dict[int, Shop | None] = field(default_factory=dict)
+    answers: dict[int, Copy | None] = field(default_factory=dict)
+    ran_out: dict[int, Copy | None] = field(default_factory=dict)
     """From envelopes that are past their expireTime, although their row has not changed."""
+    ends: dict[int, float] = field(default_factory=dict)
+    """When each of the envelopes among `answers` runs out, in seconds since 1970."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Lease:
     ids: list[int]
     envelopes: set[int]
     """Those of `ids` whose key holds an expired envelope."""
-    found: dict[int, Shop | None]
+    found: dict[int, Copy | None]
 
 
 class ShopCache:
@@ -70,6 +74,7 @@ class ShopCache:
         self.settings = settings
         self.keys = Keys(settings.prefix)
         self.format = ShopFormat(settings.service_zone, database_zone)
+        self.copies = Copies(settings.memory_bytes, clock)
         self.envelopes_seen = False
         """Whether a service keeps envelopes here. If so, cold keys are filled in both forms."""
         self.marked_stale: asyncio.Queue[list[int]] = asyncio.Queue()
@@ -78,8 +83,11 @@ class ShopCache:
         self._clock = clock
 
     async def get(self, ids: Iterable[int]) -> Found:
-        """What Redis knows of these ids, from one MGET."""
-        return await self._interpret(await self.values(ids))
+        """What Redis knows of these ids, from one MGET. The worker keeps copies of it."""
+        with self.copies.fetching() as fetch:
+            found = await self._interpret(await self.values(ids))
+            self.copies.keep(fetch, found.answers, found.ends)
+        return found
 
     async def values(self, ids: Iterable[int]) -> dict[int, bytes]:
         """The value of each of these ids that has one."""
@@ -156,11 +164,15 @@ class ShopCache:
             except ValueError:
                 broken[shop_id] = value
             else:
-                has_run_out = envelope and envelope.expire_time <= now
-                (found.ran_out if has_run_out else found.answers)[shop_id] = shop
+                if envelope and envelope.expire_time <= now:
+                    found.ran_out[shop_id] = shop
+                    continue
+                found.answers[shop_id] = shop
+                if envelope:
+                    found.ends[shop_id] = envelope.expire_time / 1000
         if broken:
             await self.discard(broken)
-        sentinels = list(found.answers.values()).count(None)
+        sentinels = len(found.answers) - len(list(filter(None, found.answers.values())))
         self._metrics.hit.inc(len(found.answers) - sentinels)
         self._metrics.sentinel.inc(sentinels)
         return found

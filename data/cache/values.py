@@ -11,10 +11,11 @@
 from collections.abc import Callable
 from datetime import datetime, tzinfo
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
+from shopql.data.cache.copies import Copy
 from shopql.data.records import (
     BLANKS,
     TIME_COLUMNS,
@@ -27,6 +28,8 @@ from shopql.data.records import (
 STALE_MARK = 1_000_000_000_000
 """The expireTime, in 2001, that says an envelope's row has changed. Hutool reads 0 as null."""
 
+AnyShop = TypeVar("AnyShop", bound=Shop)
+
 _encode = msgspec.json.Encoder().encode
 
 
@@ -38,7 +41,7 @@ class Envelope(msgspec.Struct, rename="camel"):
 
 
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
-_decode_shop = msgspec.json.Decoder(Shop | None).decode
+_decode_shop = msgspec.json.Decoder(Copy | None).decode
 
 
 def as_envelope(value: bytes) -> Envelope | None:
@@ -84,13 +87,13 @@ class ShopFormat:
         others = shop.other_columns.items()
         return _encode(fields | {k: self._as_hutool_would(v) for k, v in others if v is not None})
 
-    def decode(self, shop_id: int, value: bytes, envelope: Envelope | None) -> Shop | None:
+    def decode(self, shop_id: int, value: bytes, envelope: Envelope | None) -> Copy | None:
         """What a value says about `shop_id`, given `as_envelope(value)`.
 
         Raises ValueError if the value is broken.
         """
         try:
-            shop: Shop | None = _decode_shop(envelope.data if envelope else value)
+            shop: Copy | None = _decode_shop(envelope.data if envelope else value)
         except (ValueError, RecursionError) as error:
             if value.decode().strip(BLANKS):
                 raise ValueError(str(error)) from error
@@ -116,7 +119,7 @@ class ShopFormat:
         return value
 
 
-def _move_times(shop: Shop, source: tzinfo, target: tzinfo) -> Shop:
+def _move_times(shop: AnyShop, source: tzinfo, target: tzinfo) -> AnyShop:
     """The shop with each time moved so that it reads in `target` as it did in `source`."""
     moved = {}
     for name in TIME_COLUMNS:

@@ -36,22 +36,31 @@ class Invalidator:
         self._clock = clock
         self._relayed = Notifier()
         self._grace_ends: float | None = None
-        # What the last complete pass established: Redis, on these servers and in this generation
-        # of the link, holds nothing that changed before this time.
+        # The last complete pass showed that Redis holds nothing that changed before this time.
+        # That goes for these servers, this epoch of the log and this generation of the link.
         self._clean_from = -math.inf
-        self._servers = ""
+        self.servers = ""
+        self._epoch = ""
         self._generation = -1
 
     @property
     def trusted(self) -> bool:
+        return self.trusted_for(0)
+
+    def trusted_for(self, seconds: float) -> bool:
         """The one rule of trust: a pass has relayed a poll that began within the last second,
         and since then no call to Redis has failed or reached a server that was not known.
+
+        Says whether it holds now and, unless something fails, for `seconds` more.
         """
         poll = self._follower.latest
-        if poll is None or self._generation != self._link.generation:
+        if poll is None or (self._epoch, self._generation) != (
+            poll.log.epoch,
+            self._link.generation,
+        ):
             return False
         # Without the database nothing newer can be learnt, so the clock stops at the last poll.
-        now = poll.begun if self._database.outage.active else self._clock.monotonic()
+        now = poll.begun if self._database.outage.active else self._clock.monotonic() + seconds
         return now < self._clean_from + FRESH_SECONDS
 
     @property
@@ -117,11 +126,11 @@ class Invalidator:
         if self._link.breaker.active:
             await self._bookmark.prove_writable()
             self._link.breaker.end()
-        if servers != self._servers:
+        if servers != self.servers:
             self._clean_from = -math.inf
         if poll is not None and poll.begun > self._clean_from:
             await self._bookmark.catch_up(poll.log, servers)
-            self._clean_from, self._servers = poll.begun, servers
+            self._clean_from, self._epoch, self.servers = poll.begun, poll.log.epoch, servers
         self._generation = generation
         if self.trusted:
             self._grace_ends = None

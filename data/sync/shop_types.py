@@ -1,6 +1,7 @@
 """A worker's copy of the shop types, which are few and which nearly every screen shows."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 from shopql.data.errors import DatabaseFailure
@@ -14,9 +15,16 @@ AUDIT_SECONDS = 5
 
 
 class ShopTypes:
-    def __init__(self, database: Database, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
+    def __init__(
+        self,
+        database: Database,
+        store: Store,
+        on_change: Callable[[], None],
+        clock: Clock = SYSTEM_CLOCK,
+    ) -> None:
         self._database = database
         self._store = store
+        self._on_change = on_change
         self._clock = clock
         self._by_id: dict[int, ShopType] | None = None
         self._fresh_until = 0.0
@@ -42,7 +50,10 @@ class ShopTypes:
     async def reload(self) -> None:
         async with self._loading:
             begun = self._clock.monotonic()
-            self._by_id = {each.id: each for each in await self._store.read_types()}
+            by_id = {each.id: each for each in await self._store.read_types()}
+            if by_id != self._by_id:
+                self._on_change()
+            self._by_id = by_id
             self.confirm(begun)
 
     def confirm(self, time: float) -> None:

@@ -2,12 +2,12 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 
 class Clock:
-    def monotonic(self) -> float:
-        """Seconds that never go back. Only the difference of two readings means anything."""
-        return time.monotonic()
+    monotonic: Callable[[], float] = staticmethod(time.monotonic)
+    """Seconds that never go back. Only the difference of two readings means anything."""
 
     def time(self) -> float:
         """Seconds since 1970, for comparing with what other programs and hosts wrote."""

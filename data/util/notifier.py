@@ -15,8 +15,8 @@ class Notifier:
         self._next.set()
         self._next = asyncio.Event()
 
-    async def wait_until(self, condition: Callable[[], bool], seconds: float) -> bool:
-        """Waits for at most `seconds`, and returns whether `condition` holds by then."""
+    async def wait_until(self, condition: Callable[[], bool], seconds: float | None) -> bool:
+        """Returns whether `condition` holds after at most `seconds`, which None makes endless."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not condition():

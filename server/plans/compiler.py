@@ -28,11 +28,11 @@ from shopql.server.internals.graphql_core import (
     collect_subfields,
 )
 from shopql.server.internals.strawberry import plain_attribute
-from shopql.server.plans import failed_items
+from shopql.server.plans import failed_items, renderings
 from shopql.server.plans.calls import compile_call
 from shopql.server.plans.getters import Getter, attribute_getter
 from shopql.server.plans.nodes import Field, Operation, Output, Plan, Selection
-from shopql.server.plans.projection import Projection, Projections
+from shopql.server.plans.projection import Projection
 
 # The memory that a plan is taken to need for each distinct field, and for each use of one.
 BYTES_PER_FIELD = 1500
@@ -51,7 +51,6 @@ class Compiler:
         schema: strawberry.Schema,
         operation: Operation,
         variables: VariableValues,
-        projections: Projections,
         checkpoint: Callable[[], None],
     ) -> None:
         """`checkpoint` is called often, and may raise to stop the work."""
@@ -60,7 +59,6 @@ class Compiler:
         self._strawberry = schema
         self._schema = operation.schema
         self._node = operation.node
-        self._projections = projections
         fragments = {name: FragmentDetails(node) for name, node in operation.fragments.items()}
         self._scope = (self._schema, fragments, variables)
         self._selections: dict[tuple[Any, ...], Selection] = {}
@@ -84,10 +82,12 @@ class Compiler:
         fields = [self._field(type_, key, group) for key, group in groups.items()]
         names = {field.key: field.nodes[0].name.value for field in fields}
         getters = {key: self._getter(type_, name) for key, name in names.items()}
-        projection = Projection(f"{type_.name}{names}", getters, self._projections)
+        projection = Projection(getters)
         self.size += BYTES_PER_FIELD + BYTES_PER_USE * len(fields)
         resolved = [field for field in fields if getters[field.key] is None]
-        return Selection(type_, fields, projection, resolved, failure)
+        selection = Selection(type_, fields, projection, resolved, failure)
+        selection.shape = renderings.shape_of(selection)
+        return selection
 
     def _subselection(self, type_: GraphQLObjectType, group: list[FieldDetails]) -> Selection:
         identity = (type_.name, *(_identity(node) for node in _selected(group)))
@@ -106,6 +106,7 @@ class Compiler:
             output = self._output(definition.type, group)
             if output.items and failed_items.is_declared_for(definition):
                 output.leaves_out_failed_items = output.items.nullable = True
+                output.recall = None
             call = compile_call(self._strawberry, definition, nodes[0])
             self._fields[identity] = Field(key, nodes, parent, definition, output, call)
             self.size += BYTES_PER_FIELD + 8 * len(nodes)
@@ -124,6 +125,7 @@ class Compiler:
         else:
             possible = self._schema.get_possible_types(type_)
             output.selection_by_type = {t.name: self._subselection(t, group) for t in possible}
+        output.recall = renderings.recaller(output)
         return output
 
     def _getter(self, parent: GraphQLObjectType, name: str) -> Getter | None:

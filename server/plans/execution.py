@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from types import CoroutineType
 from typing import Any
 
+import msgspec
 from graphql import GraphQLError, Node, Undefined, default_type_resolver
 from graphql.pyutils import inspect, is_iterable
 
@@ -46,32 +47,22 @@ class Execution:
         self._steps = 0
 
     async def run_queries(self, runs: Iterable[Run]) -> None:
-        # A reply is begun only when its first value is there. Hundreds of operations wait for
-        # one MGET, and the less that each holds meanwhile, the more stays in the processor's cache.
         started: list[tuple[Run, Any, Field]] = []
         try:
             for run in runs:
-                run.context = self._context
-                if not run.plan.fields:
-                    self._begin_reply(run)
+                self._begin_reply(run)
                 for field, place in run.plan.fields:
                     value = self._call(run, field, None, place)
                     if hasattr(value, "__await__"):
                         started.append((run, value, field))
                     else:
-                        self._complete(run, value, self._root_place(run, field))
+                        self._complete_root(run, value, field)
             for run, awaitable, field in started:
                 try:
                     value = await awaitable
                 except Exception as error:
                     value = error
-                # The commonest operation asks for one object whose JSON is remembered.
-                sole = run.plan.sole_object
-                if sole and (json := sole.projection.recall(value)):
-                    self._budget.spend_reply(len(sole.fields), len(field.key) + len(json))
-                    run.reply = {"data": {field.key: json}}
-                else:
-                    self._complete(run, value, self._root_place(run, field))
+                self._complete_root(run, value, field)
             if self._waiting or self._to_thin_out:
                 await self._settle()
         except BaseException:
@@ -80,13 +71,12 @@ class Execution:
 
     async def run_mutation(self, run: Run) -> None:
         """Runs one root field after another, and stops if one of them nulls the whole reply."""
-        run.context = self._context
         self._begin_reply(run)
         try:
             for field, place in run.plan.fields:
                 if run.reply["data"] is not None:
                     value = self._call(run, field, None, place)
-                    self._complete(run, value, self._root_place(run, field))
+                    self._complete_root(run, value, field)
                     await self._settle()
         except BaseException:
             _cancel(self._waiting)
@@ -110,18 +100,21 @@ class Execution:
     def _begin_reply(self, run: Run) -> None:
         selection = run.plan.selection
         blank = selection.projection.blank
-        run.reply = {"data": blank.copy()}
-        run.root = Place(None, run.reply, "data", None, run.plan.output)
+        run.context = self._context
+        run.data = blank.copy()
+        run.reply = {"data": run.data}
         # Root fields cost bytes but no fields: the limit counts objects times their fields.
         self._budget.bytes -= blank.size
         if selection.error:
-            self._fail(run, selection.error, run.root)
+            self._fail(run, selection.error, run.root())
 
-    def _root_place(self, run: Run, field: Field) -> Place:
-        if run.reply is None:
-            self._begin_reply(run)
-        place: Place = run.root.child(run.reply["data"], field)
-        return place
+    def _complete_root(self, run: Run, value: Any, field: Field) -> None:
+        # Most values have their JSON already, and so need no Place.
+        recall = field.output.recall
+        if recall and (json := recall(value, self._budget)) is not None:
+            run.data[field.key] = json
+        else:
+            self._complete(run, value, run.root().child(run.data, field))
 
     def _fill(self, run: Run, selection: Selection, source: Any, place: Place) -> None:
         if selection.error:
@@ -132,13 +125,19 @@ class Execution:
         elif not left:
             self._budget.spend_reply(len(selection.fields), len(projected))
             place.put(projected)
+            if selection.shape and hasattr(type(source), "keep_rendering"):
+                source.keep_rendering(selection.shape.name, projected)
             return None
         self._budget.spend_reply(len(selection.fields), projected.size)
         place.put(row := projected.copy())
+        waiting_before = len(self._waiting)
         for field in left:
             child = place.child(row, field)
             if "errors" not in run.reply or not child.is_nulled():
                 self._complete(run, self._call(run, field, source, child), child)
+        is_finished = len(self._waiting) == waiting_before and "errors" not in run.reply
+        if is_finished and selection.shape and hasattr(type(source), "keep_rendering"):
+            source.keep_rendering(selection.shape.name, msgspec.Raw(msgspec.json.encode(row)))
         return None
 
     def _call(self, run: Run, field: Field, source: Any, place: Place) -> Any:
@@ -167,6 +166,8 @@ class Execution:
             if not output.nullable:
                 message = f"Cannot return null for non-nullable field {_coordinate(place)}."
                 self._fail(run, TypeError(message), place)
+        elif output.recall and (json := output.recall(value, self._budget)) is not None:
+            place.put(json)
         else:
             try:
                 if output.selection and not output.type.is_type_of:
@@ -186,13 +187,6 @@ class Execution:
                 message = f"but did not find one for field '{_coordinate(place)}'."
                 raise GraphQLError(f"Expected Iterable, {message}")
             value = list(value)
-
-        if selection := items.plain_object:
-            rows = selection.projection.recall_all(value, items.nullable)
-            if rows is not None:
-                self._budget.spend_reply(len(rows) * len(selection.fields), sum(map(len, rows)))
-                place.put(rows)
-                return
 
         self._budget.spend_reply(0, 5 * len(value))
         place.put(slots := [None] * len(value))
@@ -245,7 +239,8 @@ def _start(awaitable: Any) -> Any:
 
 def _cancel(waiting: Iterable[tuple[Run, Any, Any]]) -> None:
     for _, future, _ in waiting:
-        if isinstance(future, asyncio.Future) and not future.cancel() and not future.cancelled():
+        was_cancelled = hasattr(future, "cancel") and future.cancel()
+        if isinstance(future, asyncio.Future) and not was_cancelled and not future.cancelled():
             future.exception()  # asyncio logs an exception that nobody has looked at
 
 

@@ -21,6 +21,7 @@ from graphql import (
 )
 
 from shopql.server.internals.graphql_core import VariableValues
+from shopql.server.plans.budget import Budget
 from shopql.server.plans.projection import Projection
 from shopql.server.plans.variables import Variables
 
@@ -71,14 +72,8 @@ class Output:
     selection_by_type: "dict[str, Selection] | None" = None
     leaves_out_failed_items: bool = False
     """For a list: see `failed_items.py`."""
-
-    @property
-    def plain_object(self) -> "Selection | None":
-        """The selection, if its projection is all there is to do for a value."""
-        selection = self.selection
-        if selection and not (selection.resolved or selection.error or self.type.is_type_of):
-            return selection
-        return None
+    recall: Callable[[Any, Budget], Any] | None = None
+    """Gives the JSON that is kept on a value, if any. See `renderings.py`."""
 
 
 @dataclass(slots=True, eq=False)
@@ -89,6 +84,15 @@ class Field:
     definition: GraphQLField
     output: Output
     call: Call
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """What selections that give the same JSON have in common. See `renderings.py`."""
+
+    name: str
+    fields: int
+    """How many fields the JSON has, with those of the objects within it."""
 
 
 @dataclass(slots=True)
@@ -102,15 +106,13 @@ class Selection:
     """The fields that the projection leaves out."""
     error: GraphQLError | None = None
     """Why the fields could not be collected: a null given to @skip or @include."""
+    shape: Shape | None = None
 
 
 class Plan:
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
         self.output = Output(selection.type, nullable=True, selection=selection)
-        only = selection.fields[0] if len(selection.fields) == 1 else None
-        # Set for an operation such as `{ shop(id: 1) { name } }`, which has a shorter way through.
-        self.sole_object = only.output.plain_object if only else None
         root = Place(None, None, "data", None, self.output)
         # These places belong to no reply. They are enough to tell a resolver its path.
         self.fields = [(each, root.child(None, each)) for each in selection.fields]
@@ -137,8 +139,11 @@ class Run(msgspec.Struct):
     core_variables: VariableValues | None = None
     context: Any = None
     reply: Any = None
-    root: Any = None
-    """The place of `data`."""
+    data: Any = None
+    """The root fields' values. It is `reply["data"]`, unless an error has nulled that."""
+
+    def root(self) -> Place:
+        return Place(None, self.reply, "data", None, self.plan.output)
 
     @property
     def is_mutation(self) -> bool:

@@ -12,11 +12,9 @@ from shopql.server.plans.budget import Budget
 from shopql.server.plans.compiler import Compiler, condition_variables
 from shopql.server.plans.document import Document, Rules
 from shopql.server.plans.nodes import Operation, Run
-from shopql.server.plans.projection import Projections
 from shopql.server.plans.variables import Variables
 
 PLAN_BYTES = 20 * 2**20
-PROJECTION_BYTES = 24 * 2**20
 
 OperationsByName = dict[str | None, Operation]
 
@@ -27,7 +25,6 @@ class Planner:
         self._schema = schema
         self._more_rules = more_rules
         self._documents: Memo[str, tuple[Document, OperationsByName]] = Memo(PLAN_BYTES)
-        self._projections: Projections = Memo(PROJECTION_BYTES)
 
     def prepare(self, text: str, name: str | None, sent: dict[str, Any], budget: Budget) -> Run:
         """Raises InvalidOperation if this operation cannot run, or OverBudget if none can."""
@@ -52,9 +49,7 @@ class Planner:
         if plan is None:
             with budget.timed():
                 core_variables = core_variables or operation.variables.for_core(variables)
-                compiler = Compiler(
-                    self._schema, operation, core_variables, self._projections, budget.look_at_clock
-                )
+                compiler = Compiler(self._schema, operation, core_variables, budget.look_at_clock)
                 plan = operation.plans[choice] = compiler.plan()
             self._keep(entry, compiler.size + 8 * len(choice))
 

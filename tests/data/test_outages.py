@@ -5,6 +5,7 @@ import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psutil
 import pytest
@@ -17,6 +18,11 @@ from support.shopql_server import codes, run_shopql
 
 sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
 servers_only = pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
+
+
+@pytest.fixture
+def worker(worker):
+    return partial(worker, faults.no_mending)
 
 
 @pytest.fixture

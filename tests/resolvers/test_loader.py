@@ -9,8 +9,8 @@ from shopql.data.cache.shop_cache import CacheSettings
 from shopql.data.catalog import Catalog
 from shopql.data.metrics import Metrics
 from shopql.data.sql.store import Store
+from shopql.resolvers import reads
 from shopql.resolvers.context import Context
-from shopql.resolvers.loader import load_each
 
 pytestmark = pytest.mark.parametrize("dialect", ["sqlite"])
 
@@ -45,7 +45,8 @@ async def test_a_failed_load_raises_and_spoils_no_other(new_request):
     with pytest.raises(ValueError, match="malformed"):
         await bad
     assert (await good).id == 1
-    assert [type(each) is ValueError for each in await load_each(loader, [13, 1])] == [True, False]
+    answers = await reads.shops(new_request(), ["13", "1"])
+    assert [type(each) is ValueError for each in answers] == [True, False]
 
 
 async def test_requests_share_one_mget_and_no_key_of_one_harms_another(new_request, redis_server):

@@ -14,7 +14,7 @@ from sqlalchemy import select, update
 from shopql.data import catalog, reader
 from shopql.data.cache import link, scripts, shop_cache
 from shopql.data.sql import changelog, store, tables
-from shopql.data.sync import audit, bookmark, invalidator
+from shopql.data.sync import audit, bookmark, duty, invalidator
 from shopql.server.cli import main
 from support.shopql_server import SHOPQL
 
@@ -156,12 +156,17 @@ def no_audit():
     audit.PAUSE_SECONDS = 10**6
 
 
+def no_mending():
+    """So that a test of another guard is not saved by the audit, or the watch for late writes."""
+    duty.Duty.active = False
+
+
 def no_audit_pause():
     audit.PAUSE_SECONDS = 0.05
 
 
 def no_rule_of_trust():
-    invalidator.Invalidator.trusted = True
+    invalidator.Invalidator.trusted_for = lambda *_: True
 
 
 if __name__ == "__main__":

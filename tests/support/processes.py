@@ -9,8 +9,6 @@ from pathlib import Path
 
 import psutil
 
-SHARED_DATA = Path(__file__).parents[3] / "shared" / "data"
-
 
 def free_port():
     with socket.socket() as probe:

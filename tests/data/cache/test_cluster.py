@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 import time
+from functools import partial
 
 import pytest
 from redis.crc import key_slot
 
 from shopql.data.cache.link import RedisLink
 from support import faults
+from support.disturbances import GENTLE, disturbing
+from support.history import run_history
 from support.processes import eventually, free_port
 from support.redis_server import RedisServer
 from support.shopql_server import run_shopql
@@ -39,6 +42,11 @@ class Cluster:
 
 def run(node, *arguments):
     return node.client.execute_command("CLUSTER", *arguments)
+
+
+@pytest.fixture
+def worker(worker):
+    return partial(worker, faults.no_mending)
 
 
 @pytest.fixture
@@ -97,6 +105,44 @@ def test_nothing_is_stale_while_a_slot_moves_or_after(sql, worker, cluster, tmp_
     eventually(lambda: server.name_of(1) and run(target, "COUNTKEYSINSLOT", SLOT))
     assert_clean(sql, cluster, tmp_path)
     assert "unavailable" not in server.log
+
+
+def test_no_copy_in_memory_is_stale_while_slots_move_to_and_fro(sql, worker, cluster):
+    servers = [worker(redis_url=cluster.url), worker(redis_url=cluster.url)]
+    holders = cluster.masters[:2]
+
+    def move_the_slot(*_):
+        source, target = holders
+        run(target, "SETSLOT", SLOT, "IMPORTING", run(source, "MYID"))
+        run(source, "SETSLOT", SLOT, "MIGRATING", run(target, "MYID"))
+        time.sleep(0.05)
+        while keys := run(source, "GETKEYSINSLOT", SLOT, 9):
+            source.client.migrate("127.0.0.1", target.port, keys, 0, 5000, replace=True)
+        time.sleep(0.05)
+        for node in (target, *cluster.masters):
+            run(node, "SETSLOT", SLOT, "NODE", run(target, "MYID"))
+        holders.reverse()
+
+    with disturbing([move_the_slot, *GENTLE], servers, cluster.masters, seed=1, pause=0.1) as done:
+        outcome = run_history(servers, operations=2400, seed=3, shops=6)
+    assert (outcome.stale, done.count(move_the_slot) > 1) == (0, True)
+    assert sum(server.metric("shopql_memory_hits_total") for server in servers) > 500
+
+
+def test_copies_are_dropped_when_their_master_becomes_a_replica(sql, worker, cluster):
+    sql.add_shops([1])
+    server = worker(redis_url=cluster.url)
+    eventually(lambda: server.name_of(1) and server.metric("shopql_memory_hits_total"))
+    server.pause()
+    run(cluster.replica, "FAILOVER")
+    eventually(lambda: cluster.holder.client.info()["role"] == "slave")
+    # The old master is cut off from the new one, and so hears of no more changes.
+    cluster.holder.client.config_set("masterauth", "cuts it off")
+    cluster.replica.client.client_kill_filter(_type="replica")
+    cluster.replica.client.set("cache:shop:1", '{"id":1,"name":"new"}')
+    sql("UPDATE tb_shop SET name = 'new'")
+    server.resume()
+    assert server.name_of(1) == "new"
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,13 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx
 import pytest
 
-from support import faults
+from support import disturbances, faults
+from support.disturbances import disturbing
 from support.history import run_history
 from support.processes import eventually
 from support.redis_server import RedisServer
@@ -21,6 +23,11 @@ def with_and_without(guard, dialects=DIALECTS):
 
 def wait_the_promised_second():
     time.sleep(1)
+
+
+@pytest.fixture
+def worker(worker):
+    return partial(worker, faults.no_mending)
 
 
 @pytest.fixture
@@ -140,6 +147,16 @@ def test_no_read_is_older_than_the_last_write_acknowledged_before_it(worker, sab
     outcome = run_history(servers, operations=1200, seed=1)
     assert outcome.writes > 50
     assert outcome.stale > 0 if sabotage else outcome.stale == 0
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+def test_no_read_is_stale_whatever_happens_to_redis_and_the_workers(worker, redis_server):
+    servers = [worker(), worker(), worker()]
+    with disturbing(disturbances.ALL, servers, [redis_server], seed=1, pause=0.4) as done:
+        outcome = run_history(servers, operations=4000, seed=2, write_share=0.04)
+    assert outcome.stale == 0
+    assert set(done) == set(disturbances.ALL)
+    assert sum(server.metric("shopql_memory_hits_total") for server in servers) > 500
 
 
 @with_and_without(faults.no_invalidation)

@@ -15,10 +15,13 @@ from hypothesis import strategies as st
 from strawberry.schema.schema import StrawberryGraphQLCoreExecutionContext
 
 from shopql.data.batcher import Batcher
+from shopql.data.cache.copies import Copies, Copy, Fetch
 from shopql.data.errors import Unavailable
+from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
-from shopql.data.records import Shop, ShopType
+from shopql.data.records import ShopType
 from shopql.data.search.finder import Hit
+from shopql.data.util.clock import SYSTEM_CLOCK
 from shopql.resolvers.context import Context
 from shopql.schema import schema as shop_schema
 from shopql.server.plans.budget import Budget
@@ -138,12 +141,16 @@ LIBRARY_VALUES = {
 }
 
 
+class KeepsItsJson(SimpleNamespace):
+    def keep_rendering(self, name, json):
+        vars(self)[name] = json
+
+
 def books_from(shelf):
     def book(number, values):
         if not isinstance(values, dict):
             return values
-        known = {"fingerprint": repr((number, values)).encode()} if number % 2 == 0 else {}
-        return SimpleNamespace(id=number, **values, **known)
+        return (SimpleNamespace if number % 2 else KeepsItsJson)(id=number, **values)
 
     return [book(number, values) for number, values in enumerate(shelf)]
 
@@ -158,7 +165,8 @@ def books_from(shelf):
     [{"title": "a"}, None],
 )
 def test_queries_on_a_schema_without_shops(document, shelf):
-    asyncio.run(assert_equal(library.schema, *document, lambda: library.Shelves(books_from(shelf))))
+    books = books_from(shelf)
+    asyncio.run(assert_equal(library.schema, *document, lambda: library.Shelves(books)))
 
 
 @settings(seeded, max_examples=100)
@@ -195,12 +203,16 @@ SHOP_VALUES = {
 }
 
 
-def shop_context(rows):
-    """The real resolvers and loader, over data that no database would hold."""
+def shop_contexts(rows):
+    """Contexts with the real resolvers, memory and loader, over data that no database holds."""
     answers = {
-        i: msgspec.convert({"id": i} | row, Shop) if isinstance(row, dict) else row
+        i: msgspec.convert({"id": i} | row, Copy) if isinstance(row, dict) else row
         for i, row in enumerate(rows)
     }
+    # Those with even ids are in memory, where the JSON of one run is kept for the next.
+    copies = Copies(10**6, SYSTEM_CLOCK)
+    held = {i: a for i, a in answers.items() if i % 2 == 0 and not isinstance(a, Exception)}
+    copies.keep(Fetch(is_void=False), held, {})
 
     async def read(batch):
         batch.answer({i: answers.get(i) for i in batch.missing})
@@ -216,9 +228,11 @@ def shop_context(rows):
 
     types = {i: ShopType(i, f"type {i}", None, 2**31 if i == 3 else i) for i in (1, 2, 3)}
     catalog = SimpleNamespace(
-        types=SimpleNamespace(current=lambda: types), search=SimpleNamespace(find=find)
+        types=SimpleNamespace(current=lambda: types),
+        search=SimpleNamespace(find=find),
+        memory=Memory(copies, SimpleNamespace(now=float, allows=lambda _: True), METRICS),
     )
-    return Context(catalog, Batcher(SimpleNamespace(read=read, metrics=METRICS)))
+    return lambda: Context(catalog, Batcher(SimpleNamespace(read=read, metrics=METRICS)))
 
 
 @seeded
@@ -227,7 +241,7 @@ def shop_context(rows):
     st.lists(mostly(shop_values, None, Unavailable("down")), min_size=3, max_size=6),
 )
 def test_queries_on_the_shop_schema(document, rows):
-    asyncio.run(assert_equal(shop_schema, *document, lambda: shop_context(rows)))
+    asyncio.run(assert_equal(shop_schema, *document, shop_contexts(rows)))
 
 
 @pytest.mark.parametrize("schema", [shop_schema, library.schema], ids=["shops", "library"])

@@ -1,0 +1,220 @@
+"""The shops that a worker holds in its own memory, within a limit in bytes.
+
+This is only the storage. `tracking` keeps it equal to Redis, and says when it may be used.
+"""
+
+import heapq
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import Enum
+from itertools import islice, repeat
+from operator import attrgetter
+from sys import getsizeof
+from typing import Any, Final
+
+from shopql.data.columns import Kind
+from shopql.data.records import SHOP_COLUMNS, Shop
+from shopql.data.util.clock import Clock
+
+LIFE_SECONDS = 60
+MAX_RENDERINGS = 8  # of one shop
+MAX_RENDERING_BYTES = 2**16
+MAX_NOTES = 50_000  # in each of the two side tables of `Copies`
+
+# What Python spends besides a copy's texts, as measured by `bench/run memory`.
+BYTES_PER_SENTINEL = 130
+BYTES_PER_SHOP = 760
+BYTES_PER_RENDERING = 110
+
+_texts_of = attrgetter(
+    *(n for n, c in SHOP_COLUMNS.items() if c.kind in (Kind.TEXT, Kind.TEXT_LIST))
+)
+
+
+class NotHeld(Enum):
+    NOT_HELD = "not held"
+
+
+NOT_HELD: Final = NotHeld.NOT_HELD
+"""Stands for an id that is not in memory. None is taken: it means "no such shop"."""
+
+
+class Copy(Shop, frozen=True, dict=True, gc=True):
+    """A shop as Redis returned it, on which the JSON that was rendered from it can be kept.
+
+    That JSON lies in the instance's `__dict__`, which is no field. So a changed copy of this
+    object, as a resolver may make one, starts without it.
+    """
+
+    def keep_rendering(self, name: str, json: Any) -> None:
+        notes = self.__dict__
+        if (owner := notes.get("owner")) and len(json) <= MAX_RENDERING_BYTES:
+            if len(notes) >= MAX_RENDERINGS + 2:
+                # The newest makes way, so a client with endless selections evicts only its own.
+                owner.charge(self, -len(notes.popitem()[1]) - BYTES_PER_RENDERING)
+            notes[name] = json
+            owner.charge(self, len(json) + BYTES_PER_RENDERING)
+
+
+@dataclass(eq=False)
+class Fetch:
+    """A read from Redis that is under way, and what has made its reply unfit to keep."""
+
+    is_void: bool
+    changed: set[int] = field(default_factory=set)
+
+
+class Copies:
+    """Evicts the coldest first, yet a hit on a hot shop costs only a look in a dictionary.
+
+    There are three. A shop enters `_new`, and moves to `_hot` when it is used from there. Room is
+    made in `_new` as long as that holds a tenth of all, so a scan that reads each shop once
+    cannot push hot ones out. Otherwise room is made in `_cooling`. When that is empty, all of
+    `_hot` becomes `_cooling`, and each shop that is still in use moves back.
+    """
+
+    def __init__(self, max_bytes: int, clock: Clock) -> None:
+        self.max_bytes = max_bytes
+        self.used_bytes = 0
+        self.is_tracked = False
+        """Whether Redis is telling this worker of every change. If not, nothing is kept."""
+        self._clock = clock
+        self._hot: dict[int | None, Copy | None] = {}
+        self._cooling: dict[int | None, Copy | None] = {}
+        self._new: dict[int | None, Copy | None] = {}
+        self._fetches: set[Fetch] = set()
+        self._were_hot: set[int | None] = set()  # these skip `_new` when they come back
+        self._running_out: list[tuple[float, int]] = []  # a heap of envelopes' ends, with their ids
+
+    def get(self, shop_id: int | None) -> Copy | NotHeld | None:
+        shop = self._hot.get(shop_id, NOT_HELD)
+        return self._get_colder(shop_id) if shop is NOT_HELD else shop
+
+    def get_many(self, ids: Sequence[int | None]) -> tuple[list[Any], list[int]]:
+        """What `get` gives for each id, and the indexes of those that are not held."""
+        try:
+            return list(map(self._hot.__getitem__, ids)), []
+        except KeyError:
+            shops = list(map(self._hot.get, ids, repeat(NOT_HELD)))
+        lacking = []
+        for index, shop in enumerate(shops):
+            if shop is NOT_HELD:
+                shops[index] = shop = self.get(ids[index])
+                if shop is NOT_HELD:
+                    lacking.append(index)
+        return shops, lacking
+
+    def held_among(self, ids: Collection[int]) -> list[Any]:
+        return [*self._hot.keys() & ids, *self._cooling.keys() & ids, *self._new.keys() & ids]
+
+    @contextmanager
+    def fetching(self) -> Iterator[Fetch]:
+        """Goes around a read from Redis whose reply is to be kept.
+
+        Replies and invalidations come on different connections. So the news of a change can
+        overtake a reply that was made before it, and that reply must then not be kept.
+        """
+        fetch = Fetch(is_void=not self.is_tracked)
+        self._fetches.add(fetch)
+        try:
+            yield fetch
+        finally:
+            self._fetches.remove(fetch)
+
+    def keep(
+        self, fetch: Fetch, shops: Mapping[int, Copy | None], ends: Mapping[int, float]
+    ) -> None:
+        """`ends` has the time since 1970 at which each of them that is in an envelope runs out."""
+        if fetch.is_void:
+            return
+        unfit = fetch.changed
+        soon = self._clock.time() + 2 * LIFE_SECONDS
+        for shop_id, end in ends.items():
+            if end < soon and len(self._running_out) >= MAX_NOTES:
+                unfit.add(shop_id)
+            elif end < soon:
+                heapq.heappush(self._running_out, (end, shop_id))
+
+        hot, cooling, new, largest = self._hot, self._cooling, self._new, self.max_bytes // 16
+        for shop_id, shop in shops.items():
+            if shop_id in unfit or shop_id in hot or shop_id in cooling or shop_id in new:
+                continue
+            size = BYTES_PER_SENTINEL
+            if shop is not None:
+                size = BYTES_PER_SHOP + sum(map(getsizeof, _texts_of(shop)))
+                if size > largest:
+                    continue
+                shop.__dict__.update(owner=self, size=size)
+            (hot if shop_id in self._were_hot else new)[shop_id] = shop
+            self.used_bytes += size
+        if self.used_bytes > self.max_bytes:
+            self._make_room()
+
+    def charge(self, shop: Copy, size: int) -> None:
+        shop.__dict__["size"] += size
+        self.used_bytes += size
+        if self.used_bytes > self.max_bytes:
+            self._make_room()
+
+    def drop(self, ids: Sequence[Any]) -> None:
+        for fetch in self._fetches:
+            fetch.changed.update(ids)
+        if len(self._were_hot) >= MAX_NOTES:
+            self._were_hot.clear()
+        self._were_hot.update(self._hot.keys() & ids)
+        for room in (self._hot, self._cooling, self._new):
+            self._remove(room, room.keys() & ids)
+
+    def drop_all(self) -> None:
+        for fetch in self._fetches:
+            fetch.is_void = True
+        for room in (self._hot, self._cooling, self._new):
+            self._remove(room, list(room))
+        self._running_out.clear()
+
+    def drop_run_out(self, within: float) -> None:
+        """Drops the copies of envelopes that run out within so many seconds from now."""
+        while self._running_out and self._running_out[0][0] <= self._clock.time() + within:
+            self.drop([heapq.heappop(self._running_out)[1]])
+
+    async def keep_ageing(self) -> None:
+        """Drops every copy once in LIFE_SECONDS, a few at a time, so that none lives twice that.
+
+        Redis may notice late that a key has expired, and only then tells of it.
+        """
+        steps = 10 * LIFE_SECONDS
+        while True:
+            ids = [*self._new, *self._cooling, *self._hot]
+            for step in range(steps):
+                await self._clock.sleep(LIFE_SECONDS / steps)
+                self.drop(ids[step::steps])
+
+    def _get_colder(self, shop_id: int | None) -> Copy | NotHeld | None:
+        shop = self._new.pop(shop_id, NOT_HELD)
+        if shop is NOT_HELD:
+            shop = self._cooling.pop(shop_id, NOT_HELD)
+        if shop is not NOT_HELD:
+            self._hot[shop_id] = shop
+        return shop
+
+    def _make_room(self) -> None:
+        # A hundredth more than is needed, as finding the oldest key of a dictionary takes time.
+        while self.used_bytes > 0.99 * self.max_bytes:
+            count = len(self._new) + len(self._cooling) + len(self._hot)
+            victims = 1 + count // 200
+            if 10 * len(self._new) >= count:
+                self._remove(self._new, list(islice(self._new, victims)))
+            elif self._cooling:
+                self._remove(self._cooling, list(islice(reversed(self._cooling), victims)))
+            else:
+                self._hot, self._cooling = {}, self._hot
+
+    def _remove(self, room: dict[int | None, Copy | None], ids: Iterable[int | None]) -> None:
+        for shop_id in ids:
+            shop = room.pop(shop_id)
+            if shop is None:
+                self.used_bytes -= BYTES_PER_SENTINEL
+            else:
+                self.used_bytes -= shop.__dict__["size"]
+                shop.__dict__.clear()  # a request may still hold it, and must charge nothing more

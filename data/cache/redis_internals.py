@@ -1,0 +1,57 @@
+"""Every reach below redis-py's documented surface. pyproject.toml pins its minor version."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+import hiredis
+from redis.asyncio import Redis, RedisCluster
+from redis.asyncio.connection import AbstractConnection
+
+Greeting = Callable[[AbstractConnection], Awaitable[None]]
+
+
+def limit_redirections(cluster: RedisCluster, count: int) -> None:
+    cluster.RedisClusterRequestTTL = count
+
+
+def greet_each_connection(cluster: RedisCluster, greet: Greeting) -> None:
+    """The cluster's constructor takes no such hook, unlike that of a single server's pool."""
+    nodes_made = (node.connection_kwargs for node in cluster.startup_nodes)
+    for options in (cluster.connection_kwargs, *nodes_made):
+        options["redis_connect_func"] = greet
+
+
+async def fetch_map_again(cluster: RedisCluster) -> None:
+    """Asks the cluster which node has which slot, which `initialize` does only the first time."""
+    await cluster.nodes_manager.initialize()
+
+
+def pack_mget_quickly(connection: AbstractConnection) -> None:
+    """redis-py looks each argument over in Python, which is slow for an MGET of many keys."""
+    connection.pack_command = partial(_pack, connection)  # type: ignore[method-assign]
+
+
+def spare_connections(client: Redis | RedisCluster) -> list[AbstractConnection]:
+    """A connection to each master, with the client's options but in no pool, and not yet open."""
+    if isinstance(client, RedisCluster):
+        return [node.connection_class(**node.connection_kwargs) for node in client.get_primaries()]
+    pool: Any = client.connection_pool
+    return [pool.connection_class(**pool.connection_kwargs)]
+
+
+def take_over(connection: AbstractConnection, protocol: asyncio.Protocol) -> asyncio.Transport:
+    """From now on `protocol` gets what Redis sends on this open connection, and redis-py nothing.
+
+    redis-py has done the connecting, TLS and login. Close it with `disconnect(nowait=True)`.
+    """
+    transport: asyncio.Transport = connection._writer.transport  # type: ignore[union-attr,assignment]
+    transport.set_protocol(protocol)
+    return transport
+
+
+def _pack(connection: AbstractConnection, *command: Any) -> list[bytes]:
+    if command[0] == "MGET":
+        return [hiredis.pack_command(command)]
+    return type(connection).pack_command(connection, *command)

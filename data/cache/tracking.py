@@ -1,0 +1,190 @@
+"""Keeps a worker's copies equal to Redis, and says when a request may use them.
+
+With client-side caching, Redis tells the worker of every change to a shop's key, whoever made it.
+But that message is sent in the background, so a write could be acknowledged while it is still on
+its way. Two rules close that gap:
+
+1. A writer waits for LEEWAY after it has invalidated, and only then acknowledges its write.
+2. A request may use the copies once a ping has been answered that was sent no more than LEEWAY
+   before the request looked at them.
+
+So if a request follows a write, its ping was sent after the invalidation, and Redis sent the
+message before the answer, on the same connection. Under load one ping serves all the requests of
+the next few milliseconds, and the next is sent early enough that none of them waits.
+"""
+
+import asyncio
+import logging
+import math
+from collections.abc import Generator
+from contextlib import suppress
+from typing import Any, Protocol
+
+from shopql.data.cache.copies import Copies
+from shopql.data.cache.keys import Keys
+from shopql.data.cache.link import CONNECT_DEADLINE, DEADLINE, REDIS_ERRORS, RedisLink
+from shopql.data.cache.tracking_connection import TrackingConnection, TrackingRefused
+from shopql.data.util.clock import Clock
+from shopql.data.util.deadline import Deadline
+from shopql.data.util.notifier import Notifier
+
+LEEWAY = 0.01
+PING_SECONDS = 0.003  # between two pings, while copies are being used
+WATCH_SECONDS = 0.05
+RETRY_SECONDS = 0.1
+
+logger = logging.getLogger("shopql")
+
+
+class Trust(Protocol):
+    """The one rule of trust, which holds for the copies as it does for Redis."""
+
+    servers: str
+
+    def trusted_for(self, seconds: float) -> bool: ...
+
+
+async def wait_out_leeway(clock: Clock) -> None:
+    """The writer's rule. It loops, because the event loop's timers may fire a little early."""
+    done = clock.monotonic() + LEEWAY
+    while (left := done - clock.monotonic()) > 0:
+        await clock.sleep(max(left, 0.001))
+
+
+class Tracker:
+    def __init__(
+        self, link: RedisLink, keys: Keys, copies: Copies, trust: Trust, clock: Clock
+    ) -> None:
+        self._link = link
+        self._keys = keys
+        self._copies = copies
+        self._trust = trust
+        self._clock = clock
+        self.now = clock.monotonic
+        self._connections: list[TrackingConnection] = []
+        self._tracked_view: object = None
+        self._ping_due = -math.inf
+        self._answered_until = self._usable_until = -math.inf
+        self._waiters: list[asyncio.Future[None]] = []
+        self._answered = Notifier()
+        self._told_of_refusal = False
+
+    def allows(self, asked: float) -> bool:
+        """Whether a request that came at the time `asked` may use the copies as they are now."""
+        if asked >= self._ping_due:
+            self._ping()
+        return asked < self._usable_until
+
+    def is_worth_waiting_for(self) -> bool:
+        return self._trust.trusted_for(LEEWAY)
+
+    def wait_until_allowed(self, asked: float) -> Generator[Any, None, bool]:
+        """For `yield from`, after `allows` said no. Waits for the ping, and says if it now does."""
+        while self._connections and asked >= self._answered_until:
+            self.allows(asked)  # which sends a ping, in case these are new connections
+            # Each caller has its own future, so that cancelling one cancels nothing shared.
+            waiter = asyncio.get_running_loop().create_future()
+            self._waiters.append(waiter)
+            yield from waiter
+        return asked < self._usable_until
+
+    async def run(self) -> None:
+        while self._copies.max_bytes:
+            if self._trust.trusted_for(0):
+                view = self._view()
+                try:
+                    with suppress(*REDIS_ERRORS):  # the next try may go better
+                        await self._track(view)
+                except TrackingRefused as refusal:
+                    await self._do_without(refusal, view)
+            await self._clock.sleep(RETRY_SECONDS)
+
+    async def _track(self, view: object) -> None:
+        """Tracks every master, until a connection is lost or the masters may be other ones."""
+        connections = [
+            TrackingConnection(each, self._on_change, self._on_answer)
+            for each in self._link.spare_connections()
+        ]
+        try:
+            async with Deadline(CONNECT_DEADLINE):
+                for each in connections:
+                    await each.open(self._keys.prefix, in_cluster=self._link.is_cluster)
+            self._connections, self._tracked_view = connections, view
+            self._ping_due = -math.inf
+            self._copies.is_tracked = True
+            while self._connections:
+                await self._clock.sleep(WATCH_SECONDS)
+                await self._insist_on_answers()
+                self._stop_if_broken()
+        finally:
+            self._stop()
+            for each in connections:
+                await each.close()
+
+    async def _insist_on_answers(self) -> None:
+        sent = [each.unanswered[0] for each in self._connections if each.unanswered]
+        if sent:
+            try:
+                async with Deadline(DEADLINE):
+                    await self._answered.wait_until(
+                        lambda: not self._connections or self._heard_up_to() >= max(sent), None
+                    )
+            except TimeoutError as error:
+                # Or each waiting request would now spend as long again on an MGET.
+                self._link.trip(error)
+
+    async def _do_without(self, refusal: TrackingRefused, view: object) -> None:
+        if not self._told_of_refusal:
+            self._told_of_refusal = True
+            logger.warning("Redis refuses client-side caching, so each read asks it (%s)", refusal)
+        while self._view() == view:
+            await self._clock.sleep(1)
+
+    def _ping(self) -> None:
+        now = self.now()
+        self._ping_due = now + PING_SECONDS
+        for each in self._connections:
+            each.ping(now)
+
+    def _on_change(self, keys: list[bytes] | None) -> None:
+        if keys is None:
+            self._copies.drop_all()
+        else:
+            self._copies.drop(self._keys.ids_of(keys))
+
+    def _on_answer(self) -> None:
+        self._stop_if_broken()
+        if self._connections:
+            self._copies.drop_run_out(within=LEEWAY)
+            self._answered_until = self._heard_up_to() + LEEWAY
+            is_trusted = self._trust.trusted_for(LEEWAY)
+            self._usable_until = self._answered_until if is_trusted else -math.inf
+            self._wake()
+
+    def _stop_if_broken(self) -> None:
+        if self._connections and (
+            any(each.is_lost for each in self._connections) or self._view() != self._tracked_view
+        ):
+            self._stop()
+
+    def _stop(self) -> None:
+        """Messages may be missed from now on, so nothing that is held can be kept."""
+        self._connections = []
+        self._answered_until = self._usable_until = -math.inf
+        self._copies.is_tracked = False
+        self._copies.drop_all()
+        self._wake()
+
+    def _wake(self) -> None:
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+        self._waiters.clear()
+        self._answered.notify()
+
+    def _heard_up_to(self) -> float:
+        return min(each.heard_up_to for each in self._connections)
+
+    def _view(self) -> object:
+        """Changes whenever reads may have begun to reach a server that is not being tracked."""
+        return self._link.generation, self._trust.servers, self._link.master_addresses()

@@ -1,0 +1,64 @@
+"""The API's plain fields, made from the columns that `data/records.py` describes."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any, TypeVar
+
+import strawberry
+
+from shopql.data.columns import MAX_INT, Column, Kind, field_name
+
+T = TypeVar("T", bound=type)
+
+_TYPES: dict[Kind, Any] = {
+    Kind.ID: strawberry.ID,
+    Kind.INTEGER: int,
+    Kind.BIG_INTEGER: int,
+    Kind.FLOAT: float,
+    Kind.TEXT: str,
+    Kind.TEXT_LIST: list[str],
+    Kind.TIME: datetime,
+}
+
+
+def output_fields(columns: Mapping[str, Column], **read_from: str) -> Callable[[T], T]:
+    """Gives a class a field for each column. `read_from` names the record's other attributes."""
+
+    def add(cls: T) -> T:
+        for name, column in columns.items():
+            # A missing count reads as 0, and a missing list as an empty one.
+            never_null = column.required or column.empty == 0 or column.kind is Kind.TEXT_LIST
+            field = strawberry.field(name=field_name(name), description=column.description)
+            _add(cls, read_from.get(name, name), column, field, nullable=not never_null)
+        return cls
+
+    return add
+
+
+def input_fields(columns: Mapping[str, Column]) -> Callable[[T], T]:
+    """Gives a class an optional field for each column that may be written and left empty."""
+
+    def add(cls: T) -> T:
+        for name, column in columns.items():
+            if not column.required and column.kind is not Kind.TIME:
+                description = column.description + _rule(column)
+                field = strawberry.field(default=strawberry.UNSET, description=description)
+                _add(cls, name, column, field, nullable=True)
+        return cls
+
+    return add
+
+
+def _add(cls: type, attribute: str, column: Column, field: Any, *, nullable: bool) -> None:
+    type_ = _TYPES[column.kind]
+    cls.__annotations__ = {**cls.__annotations__, attribute: type_ | None if nullable else type_}
+    setattr(cls, attribute, field)
+
+
+def _rule(column: Column) -> str:
+    low, high = column.limits
+    if column.kind is Kind.TEXT_LIST:
+        return " None may hold a comma."
+    if column.kind in (Kind.ID, Kind.TEXT):
+        return ""
+    return f" {low} or more." if high == MAX_INT else f" From {low} to {high}."

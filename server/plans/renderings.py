@@ -1,0 +1,78 @@
+"""Keeping an object's finished JSON on the object, so that the next request need not make it again.
+
+An object takes part by having a method `keep_rendering(name, json)`, which may put the JSON into
+the object's `__dict__` under that name. It must never change, and whoever holds it must let go of
+it when anything else that went into its JSON does.
+
+The name stands for the shape of the selection, so documents that select alike share their JSON. A
+selection has a shape only if its result depends on nothing but the object: each of its fields is
+plain, or is declared with `metadata={"same_for_every_request": True}` and has a shape itself.
+"""
+
+import sys
+from collections.abc import Callable
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+from shopql.server.internals.strawberry import metadata_of
+from shopql.server.plans.budget import Budget
+from shopql.server.plans.nodes import Field, Output, Selection, Shape
+
+_NULL = msgspec.Raw(b"null")
+
+
+def shape_of(selection: Selection) -> Shape | None:
+    if selection.error or selection.type.is_type_of:
+        return None
+    inner = {field.key: _inner_shape(field) for field in selection.resolved}
+    if not all(inner.values()):
+        return None
+    names = {field.key: field.nodes[0].name.value for field in selection.fields}
+    digest = blake2b(f"{selection.type.name}{names}{inner}".encode(), digest_size=16).hexdigest()
+    return Shape(
+        sys.intern(digest), len(names) + sum(each.fields for each in inner.values() if each)
+    )
+
+
+def recaller(output: Output) -> Callable[[Any, Budget], Any] | None:
+    """For an object or a list of objects with a shape, a function that gives a value's kept JSON.
+
+    The function charges the budget, or returns None if any of the JSON has yet to be made.
+    """
+    each = output.items or output
+    if each.selection is None or each.selection.shape is None:
+        return None
+    name, fields = each.selection.shape.name, each.selection.shape.fields
+    null_fields = len(each.selection.fields)
+    null: Any = _NULL if each.nullable else None
+
+    def recall_one(source: Any, budget: Budget) -> Any:
+        try:
+            json = source.__dict__[name]
+        except (AttributeError, KeyError):
+            return None
+        budget.spend_reply(fields, len(json))
+        return json
+
+    def recall_list(sources: Any, budget: Budget) -> Any:
+        if type(sources) is not list:
+            return None
+        try:
+            rows = [null if source is None else source.__dict__[name] for source in sources]
+            size = sum(map(len, rows))
+        except (AttributeError, KeyError, TypeError):
+            return None
+        nulls = 0 if fields == null_fields else sum(source is None for source in sources)
+        budget.spend_reply(len(rows) * fields - nulls * (fields - null_fields), size)
+        return rows
+
+    return recall_list if output.items else recall_one
+
+
+def _inner_shape(field: Field) -> Shape | None:
+    is_declared = metadata_of(field.definition).get("same_for_every_request")
+    if not is_declared or field.definition.args or field.output.selection is None:
+        return None
+    return field.output.selection.shape

@@ -1,0 +1,99 @@
+import asyncio
+import copy
+import gc
+import itertools
+import random
+import tracemalloc
+
+import msgspec
+import pytest
+
+from shopql.data.cache import copies as module
+from shopql.data.cache.copies import NOT_HELD, Copies, Copy
+from support.clock import ManualClock
+
+MEGABYTE = 10**6
+
+
+def new_copies(max_bytes=MEGABYTE, clock=None):
+    copies = Copies(max_bytes, clock or ManualClock())
+    copies.is_tracked = True
+    return copies
+
+
+def shop(shop_id, text="茶餐厅"):
+    fields = {"id": shop_id, "name": f"{text}{shop_id}", "address": f"{shop_id} Tea Street"}
+    fields |= {"x": 0.5, "y": 1.5, "sold": 999, "comments": 888, "createTime": 10**12}
+    return msgspec.json.decode(msgspec.json.encode(fields), type=Copy)
+
+
+def read(copies, ids, make=shop):
+    """Reads as a worker would, and returns how many of the ids were not in memory."""
+    _, lacking = copies.get_many(ids)
+    with copies.fetching() as fetch:
+        copies.keep(fetch, {ids[index]: make(ids[index]) for index in lacking}, {})
+    return len(lacking)
+
+
+def test_a_hot_set_survives_a_scan_of_many_times_the_memory():
+    copies, hot = new_copies(), range(300)
+    assert [read(copies, hot) for _ in range(2)] == [300, 0]
+    for start in range(1000, 51_000, 100):
+        read(copies, range(start, start + 100))
+        assert copies.used_bytes <= MEGABYTE
+    assert copies.used_bytes > 0.9 * MEGABYTE
+    assert read(copies, hot) == 0
+
+
+def test_a_new_hot_set_replaces_an_old_one_but_not_what_is_still_in_use():
+    copies, steady = new_copies(), range(100)
+    read(copies, steady)
+    for start in range(1000, 20_000, 50):
+        assert read(copies, steady) == 0
+        assert [read(copies, range(start, start + 50)) for _ in range(2)] == [50, 0]
+    assert copies.get(1000) is NOT_HELD
+
+
+@pytest.mark.parametrize("text", ["a", "茶" * 300, "a" * 2000 + "🍵", None])
+def test_the_limit_holds_in_real_bytes_with_kept_json_too(text):
+    copies, rng = new_copies(4 * MEGABYTE), random.Random(1)
+    tracemalloc.start()
+    for start in range(1000, 41_000 if text is None else 9000, 100):
+        ids = list(range(start, start + 100))
+        read(copies, ids, lambda i: text and shop(i, text))
+        for each in filter(None, copies.get_many(ids)[0] if rng.random() < 0.5 else ()):
+            for name in "abcdefghijkl"[: rng.randrange(12)] if each is not NOT_HELD else ():
+                each.keep_rendering(name, msgspec.Raw(b"x" * rng.randrange(400)))
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert 2.5 * MEGABYTE < held < 4.2 * MEGABYTE
+    copies.drop_all()
+    assert copies.used_bytes == 0
+
+
+def test_a_changed_copy_of_a_shop_has_none_of_its_json():
+    copies = new_copies()
+    read(copies, [1])
+    original = copies.get(1)
+    original.keep_rendering("shape", b"{}")
+    used = copies.used_bytes
+    for other in (msgspec.structs.replace(original, name="changed"), copy.copy(original)):
+        other.keep_rendering("another", b"{}")
+        assert (vars(other), copies.used_bytes) == ({}, used)
+
+
+async def test_no_copy_outlives_twice_its_life():
+    clock = ManualClock()
+    copies = new_copies(clock=clock)
+    ageing = asyncio.create_task(copies.keep_ageing())
+    await clock.until_asleep()
+    read(copies, range(700))
+    held = []
+    for _ in range(20 * module.LIFE_SECONDS):
+        clock.advance(0.1001)
+        await clock.until_asleep()
+        held.append(len(copies.held_among(range(700))))
+    ageing.cancel()
+    assert (held[0], held[-1]) == (700, 0)
+    assert max(earlier - later for earlier, later in itertools.pairwise(held)) < 10

@@ -1,0 +1,30 @@
+import msgspec
+import strawberry
+
+from shopql.data.cache.copies import Copies, Copy, Fetch
+from shopql.data.util.clock import SYSTEM_CLOCK
+from shopql.schema.shop import Shop
+from shopql.server.errors import describe
+from shopql.server.plans.budget import Budget
+from shopql.server.plans.execution import Execution
+from shopql.server.plans.planner import Planner
+
+
+async def test_a_changed_copy_of_a_shop_is_not_given_the_originals_json():
+    original = Copy(1, "original")
+    Copies(10**6, SYSTEM_CLOCK).keep(Fetch(is_void=False), {1: original}, {})
+
+    @strawberry.type
+    class Query:
+        @strawberry.field(graphql_type=list[Shop])
+        def shops(self):
+            return [original, msgspec.structs.replace(original, name="changed")]
+
+    planner = Planner(strawberry.Schema(Query))
+    for _ in range(2):  # the second time, the original has its JSON
+        budget = Budget()
+        run = planner.prepare("{ shops { name } }", None, {}, budget)
+        await Execution(None, budget, describe).run_queries([run])
+        shops = msgspec.json.decode(msgspec.json.encode(run.reply))["data"]["shops"]
+        assert shops == [{"name": "original"}, {"name": "changed"}]
+    assert msgspec.Raw(b'{"name":"original"}') in vars(original).values()
