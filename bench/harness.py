@@ -71,8 +71,8 @@ def load_shops(directory, database_url, ids):
         assert result.returncode == 0, result.stderr
 
 
-def pinned_shopql(directory, database_url, redis_url):
-    program = ("taskset", "-c", SERVER_CORE, SHOPQL)
+def pinned_shopql(directory, database_url, redis_url, shopql=SHOPQL):
+    program = ("taskset", "-c", SERVER_CORE, shopql)
     return ShopqlServer(directory, program=program, database_url=database_url, redis_url=redis_url)
 
 
@@ -91,6 +91,8 @@ class Peer(Process):
             "NODE_ENV": "production",
         }
         runner = "node" if script.endswith(".js") else sys.executable
+        if script == "bun.js":
+            runner = BENCH / "peers/node_modules/.bin/bun"
         command = ["taskset", "-c", SERVER_CORE, runner, BENCH / "peers" / script]
         super().__init__(command, directory / f"{script}.log", env=os.environ | settings)
 
@@ -123,6 +125,20 @@ def finish_wrk(wrk):
     outcome = json.loads(wrk.communicate()[0].splitlines()[-1])
     assert outcome["errors"] == 0, outcome
     return outcome | {"rate": outcome["requests"] / outcome["seconds"]}
+
+
+def warm_up(shopql, redis, ids):
+    """Has shopql cache these ids, and then takes their TTLs away, which a run would outlast."""
+    for start in range(0, len(ids), 1000):
+        page = list(ids[start : start + 1000])
+        post(
+            shopql,
+            {"query": "query($i: [ID!]!) { shops(ids: $i) { id } }", "variables": {"i": page}},
+        )
+        with redis.client.pipeline(transaction=False) as pipeline:
+            for i in page:
+                pipeline.persist(f"cache:shop:{i}")
+            assert all(pipeline.execute())
 
 
 def megabytes(server):

@@ -10,6 +10,7 @@ from http.client import HTTPConnection
 import harness
 
 from support.databases import SERVERS, sqlite_database
+from support.disturbances import ALL, disturbing
 from support.history import run_history
 from support.redis_server import RedisServer
 from support.shopql_server import TOKEN, ShopqlServer, run_shopql
@@ -51,16 +52,18 @@ def main():
             for count in (1, 2)
         ]
         begun = time.perf_counter()
-        outcome = run_history(servers, args.operations, args.seed, write_share=0.05)
+        with disturbing(ALL, servers, [redis], args.seed, pause=2) as done:
+            outcome = run_history(servers, args.operations, args.seed, write_share=0.05)
         seconds = time.perf_counter() - begun
-        hits = sum(server.metric('shopql_ids_total{answer="hit"}') for server in servers)
-    figures = [outcome.reads, outcome.writes, hits, outcome.stale, seconds]
+        hits = sum(server.metric("shopql_memory_hits_total") for server in servers)
+    figures = [outcome.reads, outcome.writes, hits, len(done), outcome.stale, seconds]
     harness.print_table(
         [
             "database",
             "reads of 3 shops",
             "writes",
-            "shops read from Redis",
+            "shops read from memory",
+            "disturbances",
             "stale reads",
             "seconds",
         ],

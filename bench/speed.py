@@ -1,4 +1,4 @@
-"""shopql against Mercurius, GraphQL Yoga, Apollo Server and plain Strawberry."""
+"""shopql against Bun, Mercurius, GraphQL Yoga, Apollo Server and plain Strawberry."""
 
 import argparse
 from contextlib import ExitStack
@@ -13,6 +13,7 @@ from support.databases import sqlite_database
 from support.redis_server import RedisServer
 
 PEERS = {
+    "Bun": "bun.js",
     "Mercurius": "mercurius.js",
     "Yoga": "yoga.js",
     "Apollo Server": "apollo.js",
@@ -40,7 +41,7 @@ def main():
         servers |= {n: harness.Peer(PEERS[n], directory, database, redis.url) for n in args.peers}
         for server in servers.values():
             stack.enter_context(server)
-        warm_up(servers["shopql"], redis)
+        harness.warm_up(servers["shopql"], redis, [*workloads.SENTINELS, *workloads.LARGE])
 
         rates = {}
         for name in args.workloads:
@@ -50,16 +51,6 @@ def main():
         if args.chart:
             titled = {workloads.WORKLOADS[name].title: rates[name] for name in CHARTED}
             args.chart.write_text(rate_chart(titled))
-
-
-def warm_up(shopql, redis):
-    ids = [*workloads.SENTINELS, *workloads.LARGE]
-    for start in range(0, len(ids), 1000):
-        harness.post(shopql, workloads.many(ids[start : start + 1000]))
-    with redis.client.pipeline(transaction=False) as pipeline:
-        for i in ids:
-            pipeline.persist(f"cache:shop:{i}")  # the run outlasts their TTLs
-        assert all(pipeline.execute())
 
 
 def compare(name, servers, redis, directory, args):
@@ -80,7 +71,7 @@ def compare(name, servers, redis, directory, args):
             if name == "cold":
                 redis.client.delete(*(f"cache:shop:{i}" for i in workloads.COLD))
             run = harness.finish_wrk(harness.start_wrk(server, file, args.seconds))
-            assert workload.against == "Mercurius" or run["requests"] < workload.bodies
+            assert workload.against == "Bun" or run["requests"] < workload.bodies
             harness.post(server, workloads.one())  # lets it finish what wrk left behind
             runs[each].append(run | {"megabytes": harness.megabytes(server)})
 

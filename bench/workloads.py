@@ -13,36 +13,33 @@ COLD = range(100_001, 200_001)
 FIELDS = "id name typeId area address x y avgPrice sold comments score openHours"
 ONE = f"query Shop($id: ID!) {{ shop(id: $id) {{ {FIELDS} }} }}"
 MANY = f"query Shops($ids: [ID!]!) {{ shops(ids: $ids) {{ {FIELDS} }} }}"
-SCREEN = f"""query ShopScreen($id: ID!, $related: [ID!]!) {{
-  current: shop(id: $id) {{
+SCREEN = """query ShopScreen($id: ID!, $related: [ID!]!, $withPrices: Boolean!) {
+  current: shop(id: $id) {
     ...ShopDetails
     __typename
-  }}
-  related: shops(ids: $related) {{
+  }
+  related: shops(ids: $related) {
     ...ShopCard
     __typename
-  }}
-}}
+  }
+}
 
-fragment ShopDetails on Shop {{
-  {FIELDS}
-  images
-  type {{
-    id
-    name
-    __typename
-  }}
+fragment ShopDetails on Shop {
+  %(fields)s
+  %(more)s
   __typename
-}}
+}
 
-fragment ShopCard on Shop {{
+fragment ShopCard on Shop {
   id
   title: name
   area
-  price: avgPrice
+  price: avgPrice @include(if: $withPrices)
   score
+  %(more)s
   __typename
-}}"""
+}"""
+MORE = "type { name __typename } images createTime"
 
 _rng = random.Random(1)
 _ids = [*WARM, *SENTINELS]
@@ -62,9 +59,10 @@ def many(ids):
     return {"query": MANY, "variables": {"ids": ids}}
 
 
-def screen():
-    variables = {"id": pick(1)[0], "related": pick(10)}
-    return {"operationName": "ShopScreen", "variables": variables, "query": SCREEN}
+def screen(more=""):
+    variables = {"id": pick(1)[0], "related": pick(10), "withPrices": True}
+    query = SCREEN % {"fields": FIELDS, "more": more}
+    return {"operationName": "ShopScreen", "variables": variables, "query": query}
 
 
 def never_repeated():
@@ -76,7 +74,7 @@ class Workload:
     title: str
     body: Callable[[], object]
     bodies: int = 5000
-    against: str = "Mercurius"
+    against: str = "Bun"
 
 
 WORKLOADS = {
@@ -84,7 +82,8 @@ WORKLOADS = {
     "many": Workload("shops with 100 ids", lambda: many(pick(100))),
     "batch": Workload("an array of 20 operations", lambda: [one() for _ in range(20)]),
     "screen": Workload("an Apollo Client screen", screen, 20_000),
-    "large": Workload("100 ids among 100,000 shops", lambda: many(pick(100, LARGE))),
+    "rich": Workload("that screen with types, images and times", lambda: screen(MORE), 20_000),
+    "large": Workload("100 ids among 100,000 shops", lambda: many(pick(100, LARGE)), 10_000),
     "cold": Workload("a cold cache", lambda: one(next(_cold_ids)), len(COLD), "Strawberry"),
     "literals": Workload("documents that never repeat", never_repeated, 20_000, "Strawberry"),
 }

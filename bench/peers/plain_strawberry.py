@@ -2,7 +2,7 @@
 
 import json
 import os
-from datetime import UTC
+from datetime import UTC, datetime
 
 import msgspec
 import strawberry
@@ -69,6 +69,7 @@ class Shop:
     comments: int
     score: int
     open_hours: str | None
+    created_at: datetime | None = strawberry.field(name="createTime")
 
     @strawberry.field
     def type(self) -> ShopType | None:

@@ -3,12 +3,12 @@
 import { readFileSync } from "node:fs";
 import DataLoader from "dataloader";
 import Redis from "ioredis";
+import { fields } from "./fields.js";
 
 export const port = Number(process.env.PORT);
 export const typeDefs = readFileSync(process.env.SCHEMA_FILE, "utf8");
 
 const redis = new Redis(process.env.REDIS_URL, { enableAutoPipelining: true });
-const types = new Map(JSON.parse(process.env.SHOP_TYPES).map((type) => [type.id, type]));
 
 async function loadShops(ids) {
   const values = await redis.mget(ids.map((id) => `cache:shop:${id}`));
@@ -25,8 +25,5 @@ export const resolvers = {
     shop: (_, { id }, { loader }) => loader.load(id),
     shops: (_, { ids }, { loader }) => loader.loadMany(ids),
   },
-  Shop: {
-    type: (shop) => types.get(shop.typeId),
-    images: (shop) => shop.images.split(",").filter(Boolean),
-  },
+  ...fields,
 };
