@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated
+
+import msgspec
 
 MIN_ID = -(2**63)
 MAX_ID = 2**63 - 1
 ID_RULE = "must be a whole number within signed 64 bits"
 
 _ID = re.compile(r"(-?)0*+([0-9]{0,19})(?<=[0-9])")
-_SHORT_IDS = re.compile(r"(?:[0-9]{1,18}+,)*+")
+_decode_ids = msgspec.json.Decoder(list[Annotated[int, msgspec.Meta(ge=0, le=MAX_ID)]]).decode
 
 
 def parse_id(text: str) -> int | None:
@@ -22,9 +26,9 @@ def parse_id(text: str) -> int | None:
     return number if MIN_ID <= number <= MAX_ID else None
 
 
-def parse_ids(texts: Sequence[str]) -> list[int | None]:
-    """`parse_id` of each text, with one check for all in the usual case."""
-    joined = ",".join(texts) + ","
-    if joined.count(",") == len(texts) and _SHORT_IDS.fullmatch(joined):
-        return list(map(int, texts))
+def parse_ids(texts: Sequence[str]) -> Sequence[int | None]:
+    """`parse_id` of each text. Plain digits, as nearly all are, are read in one go as JSON."""
+    if "".join(texts).encode(errors="replace").isdigit():
+        with suppress(ValueError):  # for a leading zero, an empty text or a number too large
+            return _decode_ids(f"[{','.join(texts)}]")
     return list(map(parse_id, texts))

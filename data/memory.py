@@ -68,7 +68,11 @@ class Memory:
             for index in lacking:
                 shops[index] = load(ids[index])
         pending = _Many(shops, lacking)
-        return pending if is_allowed else _ManyAfterPing(self, ids, pending, request, asked)
+        return (
+            pending
+            if is_allowed
+            else _ManyAfterPing(self, ids, pending, request, asked, self.copies.removals)
+        )
 
     def at_hand(self, ids: Collection[int]) -> dict[int, Shop | None]:
         """Those of these ids that can be answered with no wait at all."""
@@ -115,7 +119,7 @@ class _Many(msgspec.Struct):
 
 
 # A copy that was found before the ping was answered may have been dropped since. So these two
-# look again once it has been.
+# look again once it has been, unless no copy at all has gone.
 
 
 class _OneAfterPing(msgspec.Struct):
@@ -139,22 +143,23 @@ class _ManyAfterPing(msgspec.Struct):
     pending: _Many
     request: Request
     asked: float
+    removals: int
 
     def __await__(self) -> Generator[Any, None, list[Answer]]:
-        if (yield from self.memory.tracker.wait_until_allowed(self.asked)):
-            shops, lacking = self.memory.copies.get_many(self.ids)
-        else:
-            shops, lacking = [NOT_HELD] * len(self.ids), list(range(len(self.ids)))
-        loading = set(self.pending.loading)
-        for index in loading:
-            shops[index] = self.pending.shops[index]
-        for index in lacking:
-            if index not in loading:
-                shops[index] = self.request.loader.load(self.ids[index])
-        loading.update(lacking)
-        self.memory.count(shops, len(loading))
-        self.pending = _Many(shops, list(loading))
+        is_allowed = yield from self.memory.tracker.wait_until_allowed(self.asked)
+        if not is_allowed or self.memory.copies.removals != self.removals:
+            self._look_again(is_allowed)
+        self.memory.count(self.pending.shops, len(self.pending.loading))
         return (yield from self.pending.__await__())
+
+    def _look_again(self, is_allowed: bool) -> None:
+        shops, loading = self.pending.shops, set(self.pending.loading)
+        held = self.memory.copies.get_many(self.ids)[0] if is_allowed else [NOT_HELD] * len(shops)
+        for index, shop in enumerate(held):
+            if shop is not shops[index] and index not in loading:
+                shops[index] = self.request.loader.load(self.ids[index])
+                loading.add(index)
+        self.pending.loading = list(loading)
 
     def cancel(self) -> None:
         self.pending.cancel()

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 
 from shopql.data.columns import MAX_INT, Column, Kind, columns_of
+from shopql.data.util.keeps_json import KeepsJson
 
 # The characters that Java's Hutool library calls blank. Python's `str.isspace` differs.
 BLANKS = (
@@ -21,7 +22,7 @@ _NOT_NEGATIVE = (0, MAX_INT)
 EpochMillis = Annotated[int, msgspec.Meta(ge=-62_135_596_800_000, le=253_402_300_799_999)]
 
 
-class Shop(msgspec.Struct, frozen=True, gc=False, rename="camel", omit_defaults=True):
+class Shop(KeepsJson, msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     """It encodes to the JSON that Java services keep in Redis."""
 
     id: Annotated[

@@ -4,13 +4,15 @@ import asyncio
 import contextvars
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from typing import Any
 
 from starlette.applications import Starlette
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 from strawberry.extensions import SchemaExtension
 
 from shopql.data.metrics import Metrics
 from shopql.server.extensions import ServedSchema
+from shopql.server.http.transport import TRANSPORT, GraphQLTransport
 from shopql.server.settings import Settings
 from shopql.server.worker import provisioned, running_worker
 
@@ -59,7 +61,8 @@ class App:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            return await Starlette(lifespan=self.lifespan)(scope, receive, send)
+            lifespan: Any = self._lifespan_with_state if "state" in scope else self.lifespan
+            return await Starlette(lifespan=lifespan)(scope, receive, send)
         worker = self._workers.get(asyncio.get_running_loop()) or self._start()
         return await (worker.app or await worker.started())(scope, receive, send)
 
@@ -73,6 +76,11 @@ class App:
         finally:
             await worker.stop()
 
+    @asynccontextmanager
+    async def _lifespan_with_state(self, _host: object) -> AsyncIterator[dict[str, object]]:
+        async with self.lifespan():
+            yield {TRANSPORT: self._workers[asyncio.get_running_loop()].app}
+
     def _start(self) -> "_WorkerTask":
         loop = asyncio.get_running_loop()
         worker = self._workers[loop] = _WorkerTask(self._running)
@@ -81,7 +89,7 @@ class App:
         return worker
 
     @asynccontextmanager
-    async def _running(self) -> AsyncIterator[ASGIApp]:
+    async def _running(self) -> AsyncIterator[GraphQLTransport]:
         async with AsyncExitStack() as stack:
             settings = self._settings
             if not self._is_provisioned:
@@ -97,15 +105,17 @@ class _WorkerTask:
     the worker cleanly when no lifespan does.
     """
 
-    def __init__(self, running: Callable[[], AbstractAsyncContextManager[ASGIApp]]) -> None:
-        self.app: ASGIApp | None = None
+    def __init__(
+        self, running: Callable[[], AbstractAsyncContextManager[GraphQLTransport]]
+    ) -> None:
+        self.app: GraphQLTransport | None = None
         self._failure: Exception = RuntimeError("shopql has shut down.")
         self._settled = asyncio.Event()
         # An empty context, or the first request's trace would take in all the background work.
         self.task = asyncio.create_task(self._hold(running), context=contextvars.Context())
         self.task.add_done_callback(lambda _: self._settled.set())
 
-    async def started(self) -> ASGIApp:
+    async def started(self) -> GraphQLTransport:
         await self._settled.wait()
         if self.app is None:
             raise self._failure
@@ -115,7 +125,9 @@ class _WorkerTask:
         self.task.cancel()
         await asyncio.wait([self.task])
 
-    async def _hold(self, running: Callable[[], AbstractAsyncContextManager[ASGIApp]]) -> None:
+    async def _hold(
+        self, running: Callable[[], AbstractAsyncContextManager[GraphQLTransport]]
+    ) -> None:
         try:
             async with running() as self.app:
                 self._settled.set()

@@ -1,5 +1,6 @@
 """Answering the operations of one HTTP request: a single one, or a batch."""
 
+from collections.abc import Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -27,8 +28,23 @@ class Params(msgspec.Struct, rename="camel", gc=False):
     extensions: dict[str, Any] | None = None
 
 
+Batch = Sequence[Params | msgspec.Raw]
+"""An entry that is still raw JSON may be no operation at all, and then fails by itself."""
+
 _is_mutation = attrgetter("is_mutation")
 _decode_params = msgspec.json.Decoder(Params).decode
+_decode_request = msgspec.json.Decoder(Params | list[Params]).decode
+_decode_loosely = msgspec.json.Decoder(Params | list[msgspec.Raw]).decode
+
+
+def decode_request(body: bytes) -> Params | Batch:
+    """Raises ValueError if the body is neither an operation nor an array."""
+    request: Params | Batch
+    try:
+        request = _decode_request(body)
+    except msgspec.ValidationError:
+        request = _decode_loosely(body)
+    return request
 
 
 class Operations:
@@ -59,7 +75,7 @@ class Operations:
         reply: Reply = run.reply
         return reply
 
-    async def answer_batch(self, entries: list[msgspec.Raw], context: Any) -> list[Reply]:
+    async def answer_batch(self, entries: Batch, context: Any) -> list[Reply]:
         """A reply for each entry, in order. Raises HttpError only if nothing was written."""
         if len(entries) > MAX_OPERATIONS:
             raise _over_limit(f"A batch may hold at most {MAX_OPERATIONS} operations.")
@@ -93,10 +109,11 @@ class Operations:
         return [each.reply for each in prepared]
 
     def _prepare_entry(
-        self, entry: msgspec.Raw, budget: Budget
+        self, entry: Params | msgspec.Raw, budget: Budget
     ) -> Run | Prepared | HttpError | InvalidOperation:
         try:
-            return self._prepare(_decode_params(entry), budget)
+            params = entry if isinstance(entry, Params) else _decode_params(entry)
+            return self._prepare(params, budget)
         except (ValueError, RecursionError) as error:
             return HttpError(400, f"This entry is not a GraphQL request: {error}")
         except (HttpError, InvalidOperation) as failure:

@@ -8,7 +8,6 @@ from functools import partial
 from urllib.parse import quote
 
 from starlette.applications import Starlette
-from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
@@ -38,23 +37,21 @@ logging.getLogger("sqlalchemy.pool.impl.AsyncAdaptedQueuePool.shopql").setLevel(
 @asynccontextmanager
 async def running_worker(
     settings: Settings, schema: ServedSchema, metrics: Metrics, cors_origins: Sequence[str]
-) -> AsyncIterator[ASGIApp]:
+) -> AsyncIterator[GraphQLTransport]:
     database = Database(settings.database, metrics)
     link = RedisLink(settings.redis)
     catalog = Catalog(database, link, settings.cache, metrics)
 
     token = settings.write_token.get_secret_value().encode() if settings.write_token else None
-    app: ASGIApp = GraphQLTransport(
+    transport = GraphQLTransport(
         Operations(schema),
         new_context=partial(Context, catalog, Batcher(catalog.reader), token),
         observe_seconds=metrics.request_seconds.observe,
         pages=_pages(catalog),
+        cors_origins=cors_origins,
     )
-    if cors_origins:
-        app = CORSMiddleware(app, cors_origins, allow_methods=("GET", "POST"), allow_headers=("*",))
-
     async with database, link, catalog.running():
-        yield app
+        yield transport
 
 
 def _pages(catalog: Catalog) -> ASGIApp:

@@ -18,14 +18,11 @@ from shopql.data.records import SHOP_COLUMNS, Shop
 from shopql.data.util.clock import Clock
 
 LIFE_SECONDS = 60
-MAX_RENDERINGS = 8  # of one shop
-MAX_RENDERING_BYTES = 2**16
 MAX_NOTES = 50_000  # in each of the two side tables of `Copies`
 
-# What Python spends besides a copy's texts, as measured by `bench/run memory`.
+# What Python spends besides a copy's texts. A test compares these with the real bytes.
 BYTES_PER_SENTINEL = 130
-BYTES_PER_SHOP = 760
-BYTES_PER_RENDERING = 110
+BYTES_PER_SHOP = 560
 
 _texts_of = attrgetter(
     *(n for n, c in SHOP_COLUMNS.items() if c.kind in (Kind.TEXT, Kind.TEXT_LIST))
@@ -38,23 +35,6 @@ class NotHeld(Enum):
 
 NOT_HELD: Final = NotHeld.NOT_HELD
 """Stands for an id that is not in memory. None is taken: it means "no such shop"."""
-
-
-class Copy(Shop, frozen=True, dict=True, gc=True):
-    """A shop as Redis returned it, on which the JSON that was rendered from it can be kept.
-
-    That JSON lies in the instance's `__dict__`, which is no field. So a changed copy of this
-    object, as a resolver may make one, starts without it.
-    """
-
-    def keep_rendering(self, name: str, json: Any) -> None:
-        notes = self.__dict__
-        if (owner := notes.get("owner")) and len(json) <= MAX_RENDERING_BYTES:
-            if len(notes) >= MAX_RENDERINGS + 2:
-                # The newest makes way, so a client with endless selections evicts only its own.
-                owner.charge(self, -len(notes.popitem()[1]) - BYTES_PER_RENDERING)
-            notes[name] = json
-            owner.charge(self, len(json) + BYTES_PER_RENDERING)
 
 
 @dataclass(eq=False)
@@ -79,15 +59,17 @@ class Copies:
         self.used_bytes = 0
         self.is_tracked = False
         """Whether Redis is telling this worker of every change. If not, nothing is kept."""
+        self.removals = 0
+        """Goes up whenever a copy goes, so that a caller can tell that none has."""
         self._clock = clock
-        self._hot: dict[int | None, Copy | None] = {}
-        self._cooling: dict[int | None, Copy | None] = {}
-        self._new: dict[int | None, Copy | None] = {}
+        self._hot: dict[int | None, Shop | None] = {}
+        self._cooling: dict[int | None, Shop | None] = {}
+        self._new: dict[int | None, Shop | None] = {}
         self._fetches: set[Fetch] = set()
         self._were_hot: set[int | None] = set()  # these skip `_new` when they come back
         self._running_out: list[tuple[float, int]] = []  # a heap of envelopes' ends, with their ids
 
-    def get(self, shop_id: int | None) -> Copy | NotHeld | None:
+    def get(self, shop_id: int | None) -> Shop | NotHeld | None:
         shop = self._hot.get(shop_id, NOT_HELD)
         return self._get_colder(shop_id) if shop is NOT_HELD else shop
 
@@ -123,7 +105,7 @@ class Copies:
             self._fetches.remove(fetch)
 
     def keep(
-        self, fetch: Fetch, shops: Mapping[int, Copy | None], ends: Mapping[int, float]
+        self, fetch: Fetch, shops: Mapping[int, Shop | None], ends: Mapping[int, float]
     ) -> None:
         """`ends` has the time since 1970 at which each of them that is in an envelope runs out."""
         if fetch.is_void:
@@ -145,14 +127,13 @@ class Copies:
                 size = BYTES_PER_SHOP + sum(map(getsizeof, _texts_of(shop)))
                 if size > largest:
                     continue
-                shop.__dict__.update(owner=self, size=size)
+                shop.start_keeping(self, size)
             (hot if shop_id in self._were_hot else new)[shop_id] = shop
             self.used_bytes += size
         if self.used_bytes > self.max_bytes:
             self._make_room()
 
-    def charge(self, shop: Copy, size: int) -> None:
-        shop.__dict__["size"] += size
+    def charge(self, size: int) -> None:
         self.used_bytes += size
         if self.used_bytes > self.max_bytes:
             self._make_room()
@@ -190,7 +171,7 @@ class Copies:
                 await self._clock.sleep(LIFE_SECONDS / steps)
                 self.drop(ids[step::steps])
 
-    def _get_colder(self, shop_id: int | None) -> Copy | NotHeld | None:
+    def _get_colder(self, shop_id: int | None) -> Shop | NotHeld | None:
         shop = self._new.pop(shop_id, NOT_HELD)
         if shop is NOT_HELD:
             shop = self._cooling.pop(shop_id, NOT_HELD)
@@ -210,11 +191,8 @@ class Copies:
             else:
                 self._hot, self._cooling = {}, self._hot
 
-    def _remove(self, room: dict[int | None, Copy | None], ids: Iterable[int | None]) -> None:
+    def _remove(self, room: dict[int | None, Shop | None], ids: Iterable[int | None]) -> None:
         for shop_id in ids:
             shop = room.pop(shop_id)
-            if shop is None:
-                self.used_bytes -= BYTES_PER_SENTINEL
-            else:
-                self.used_bytes -= shop.__dict__["size"]
-                shop.__dict__.clear()  # a request may still hold it, and must charge nothing more
+            self.removals += 1
+            self.used_bytes -= BYTES_PER_SENTINEL if shop is None else shop.stop_keeping()

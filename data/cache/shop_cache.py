@@ -13,7 +13,7 @@ from datetime import tzinfo
 from typing import Any
 
 from shopql.data.cache import scripts
-from shopql.data.cache.copies import Copies, Copy
+from shopql.data.cache.copies import Copies
 from shopql.data.cache.keys import Keys
 from shopql.data.cache.link import CacheUnavailable, Command, RedisLink
 from shopql.data.cache.values import (
@@ -43,8 +43,8 @@ class CacheSettings:
 class Found:
     """What Redis knows of some ids. None stands for "no such shop"."""
 
-    answers: dict[int, Copy | None] = field(default_factory=dict)
-    ran_out: dict[int, Copy | None] = field(default_factory=dict)
+    answers: dict[int, Shop | None] = field(default_factory=dict)
+    ran_out: dict[int, Shop | None] = field(default_factory=dict)
     """From envelopes that are past their expireTime, although their row has not changed."""
     ends: dict[int, float] = field(default_factory=dict)
     """When each of the envelopes among `answers` runs out, in seconds since 1970."""
@@ -58,7 +58,7 @@ class Lease:
     ids: list[int]
     envelopes: set[int]
     """Those of `ids` whose key holds an expired envelope."""
-    found: dict[int, Copy | None]
+    found: dict[int, Shop | None]
 
 
 class ShopCache:

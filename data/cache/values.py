@@ -11,11 +11,10 @@
 from collections.abc import Callable
 from datetime import datetime, tzinfo
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
-from shopql.data.cache.copies import Copy
 from shopql.data.records import (
     BLANKS,
     TIME_COLUMNS,
@@ -28,7 +27,6 @@ from shopql.data.records import (
 STALE_MARK = 1_000_000_000_000
 """The expireTime, in 2001, that says an envelope's row has changed. Hutool reads 0 as null."""
 
-AnyShop = TypeVar("AnyShop", bound=Shop)
 
 _encode = msgspec.json.Encoder().encode
 
@@ -41,7 +39,7 @@ class Envelope(msgspec.Struct, rename="camel"):
 
 
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
-_decode_shop = msgspec.json.Decoder(Copy | None).decode
+_decode_shop = msgspec.json.Decoder(Shop | None).decode
 
 
 def as_envelope(value: bytes) -> Envelope | None:
@@ -87,13 +85,13 @@ class ShopFormat:
         others = shop.other_columns.items()
         return _encode(fields | {k: self._as_hutool_would(v) for k, v in others if v is not None})
 
-    def decode(self, shop_id: int, value: bytes, envelope: Envelope | None) -> Copy | None:
+    def decode(self, shop_id: int, value: bytes, envelope: Envelope | None) -> Shop | None:
         """What a value says about `shop_id`, given `as_envelope(value)`.
 
         Raises ValueError if the value is broken.
         """
         try:
-            shop: Copy | None = _decode_shop(envelope.data if envelope else value)
+            shop: Shop | None = _decode_shop(envelope.data if envelope else value)
         except (ValueError, RecursionError) as error:
             if value.decode().strip(BLANKS):
                 raise ValueError(str(error)) from error
@@ -119,7 +117,7 @@ class ShopFormat:
         return value
 
 
-def _move_times(shop: AnyShop, source: tzinfo, target: tzinfo) -> AnyShop:
+def _move_times(shop: Shop, source: tzinfo, target: tzinfo) -> Shop:
     """The shop with each time moved so that it reads in `target` as it did in `source`."""
     moved = {}
     for name in TIME_COLUMNS:

@@ -1,19 +1,23 @@
 """uvicorn's HTTP protocol, with a shorter way through for the usual API request.
 
-For a small POST to /graphql, the application starts once the body is in, and its response goes
-out in one write. That saves about a fifth of a warm request's time. Other requests go uvicorn's
-way. The short way ignores `limit_concurrency` and `limit_max_requests`, which shopql does not set.
+A small POST to /graphql is handed to the transport as soon as its body is in, without ASGI's
+messages, and without a task unless it has to wait. Its response goes out in one write. That halves
+the time of a request that is answered from memory. Other requests go uvicorn's way.
+The short way ignores `limit_concurrency` and `limit_max_requests`, which shopql does not set.
 
 This is the one file that depends on the insides of uvicorn, which `pyproject.toml` therefore pins
 to a minor version. Only `shopql serve` uses it; an embedded application has its host's server.
 """
 
 import asyncio
-from typing import Any
+from typing import Any, ClassVar
 
 import httptools
-from starlette.types import Message
+import msgspec
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from shopql.data.util.eager import start_eagerly
+from shopql.server.http.transport import TRANSPORT, GraphQLTransport, Headers
 
 SMALL_BODY_BYTES = 2**16
 MAX_HEAD_BYTES = 2**17
@@ -27,6 +31,7 @@ class ApiProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._api: GraphQLTransport = self.app_state[TRANSPORT]
         self._close_unless_used(FIRST_REQUEST_SECONDS)
 
     def data_received(self, data: bytes) -> None:
@@ -59,17 +64,19 @@ class ApiProtocol(HttpToolsProtocol):
         self._close_at = self._head_bytes = None
         if parser.should_upgrade():
             return
+        headers = dict(self.headers)
         if (
             self.url == b"/graphql"
             and parser.get_method() == b"POST"
             and parser.get_http_version() == "1.1"
             and not self.expect_100_continue
             and (self.cycle is None or self.cycle.response_complete)
-            and 0 < int(dict(self.headers).get(b"content-length", 0)) <= SMALL_BODY_BYTES
+            and 0 < int(headers.get(b"content-length", 0)) <= SMALL_BODY_BYTES
+            and not (b"origin" in headers and self._api.has_cors)
         ):
             scope = self.scope
             scope["method"], scope["path"], scope["query_string"] = "POST", "/graphql", b""
-            self.cycle = _ShortCycle(self, parser.should_keep_alive())  # type: ignore[assignment]
+            self.cycle = _ShortCycle(headers, parser.should_keep_alive())  # type: ignore[assignment]
         else:
             super().on_headers_complete()
 
@@ -86,8 +93,9 @@ class ApiProtocol(HttpToolsProtocol):
             return
         cycle: Any = self.cycle
         if type(cycle) is _ShortCycle:
-            cycle.task = self.loop.create_task(cycle.run(self.scope))
-            self.tasks.add(cycle.task)
+            if task := start_eagerly(self._answer(cycle)):
+                self.tasks.add(task)
+                task.add_done_callback(self.tasks.discard)
         else:
             super().on_message_complete()
 
@@ -96,7 +104,24 @@ class ApiProtocol(HttpToolsProtocol):
             self._idle_check.cancel()
         super().connection_lost(exc)
 
-    def on_short_response_complete(self) -> None:
+    async def _answer(self, cycle: "_ShortCycle") -> None:
+        transport = self.transport
+        scope: Any = self.scope
+        try:
+            status, headers, body = await self._api.respond(scope, cycle.headers, cycle.body)
+            if self.flow.write_paused and not cycle.disconnected:
+                await self.flow.drain()
+            if not transport.is_closing():
+                parts = [STATUS_LINE[status]]
+                for name, value in (*self.server_state.default_headers, *headers):
+                    parts += name, b": ", value, b"\r\n"
+                closing = b"" if cycle.keep_alive else b"connection: close\r\n"
+                parts += b"%scontent-length: %d\r\n\r\n" % (closing, len(body)), body
+                transport.write(b"".join(parts))
+            cycle.response_complete = True
+        finally:
+            if not (cycle.response_complete and cycle.keep_alive):
+                transport.close()
         if self.pipeline:
             self.on_response_complete()
         else:
@@ -121,43 +146,13 @@ class ApiProtocol(HttpToolsProtocol):
                 self.transport.close()
 
 
-class _ShortCycle:
-    """Stands in for uvicorn's RequestResponseCycle, for a response with a single body."""
+class _ShortCycle(msgspec.Struct, gc=False):
+    """Stands in for uvicorn's RequestResponseCycle, with the attributes that uvicorn looks at."""
 
-    message_event = asyncio.Event()  # uvicorn sets it on a disconnect; nothing here waits for it
-    task: asyncio.Task[None]
-    disconnected = response_started = response_complete = False
-    body = b""
-
-    def __init__(self, protocol: ApiProtocol, keep_alive: bool) -> None:
-        self.protocol = protocol
-        self.keep_alive = keep_alive
-
-    async def run(self, scope: Any) -> None:
-        protocol = self.protocol
-        try:
-            await protocol.app(scope, self.receive, self.send)
-        finally:
-            protocol.tasks.discard(self.task)
-            del self.task
-            if not (self.response_complete and self.keep_alive):
-                protocol.transport.close()
-        protocol.on_short_response_complete()
-
-    async def receive(self) -> Message:
-        return {"type": "http.request", "body": self.body}
-
-    async def send(self, message: Message) -> None:
-        if message["type"] == "http.response.start":
-            self._start = message
-            return
-        protocol = self.protocol
-        if protocol.flow.write_paused and not self.disconnected:
-            await protocol.flow.drain()
-        if not protocol.transport.is_closing():
-            parts = [STATUS_LINE[self._start["status"]]]
-            for name, value in (*protocol.server_state.default_headers, *self._start["headers"]):
-                parts += name, b": ", value, b"\r\n"
-            parts += b"\r\n" if self.keep_alive else b"connection: close\r\n\r\n", message["body"]
-            protocol.transport.write(b"".join(parts))
-        self.response_complete = True
+    headers: Headers
+    keep_alive: bool
+    body: bytes = b""
+    disconnected: bool = False
+    response_started: bool = False
+    response_complete: bool = False
+    message_event: ClassVar = asyncio.Event()  # set on a disconnect; nothing here waits for it

@@ -31,7 +31,7 @@ from shopql.server.internals.strawberry import plain_attribute
 from shopql.server.plans import failed_items, renderings
 from shopql.server.plans.calls import compile_call
 from shopql.server.plans.getters import Getter, attribute_getter
-from shopql.server.plans.nodes import Field, Operation, Output, Plan, Selection
+from shopql.server.plans.nodes import Field, Operation, Output, Plan, Selection, recall_nothing
 from shopql.server.plans.projection import Projection
 
 # The memory that a plan is taken to need for each distinct field, and for each use of one.
@@ -106,7 +106,7 @@ class Compiler:
             output = self._output(definition.type, group)
             if output.items and failed_items.is_declared_for(definition):
                 output.leaves_out_failed_items = output.items.nullable = True
-                output.recall = None
+                output.recall = recall_nothing
             call = compile_call(self._strawberry, definition, nodes[0])
             self._fields[identity] = Field(key, nodes, parent, definition, output, call)
             self.size += BYTES_PER_FIELD + 8 * len(nodes)

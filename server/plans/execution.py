@@ -14,6 +14,7 @@ import msgspec
 from graphql import GraphQLError, Node, Undefined, default_type_resolver
 from graphql.pyutils import inspect, is_iterable
 
+from shopql.data.util.keeps_json import KeepsJson
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.calls import path_to, resolve_info
 from shopql.server.plans.failed_items import leave_out_failed_items
@@ -53,7 +54,10 @@ class Execution:
                 self._begin_reply(run)
                 for field, place in run.plan.fields:
                     value = self._call(run, field, None, place)
-                    if hasattr(value, "__await__"):
+                    # Most values come from memory with their JSON, and so need nothing more.
+                    if (json := field.output.recall(value, self._budget)) is not None:
+                        run.data[field.key] = json
+                    elif hasattr(value, "__await__"):
                         started.append((run, value, field))
                     else:
                         self._complete_root(run, value, field)
@@ -109,12 +113,7 @@ class Execution:
             self._fail(run, selection.error, run.root())
 
     def _complete_root(self, run: Run, value: Any, field: Field) -> None:
-        # Most values have their JSON already, and so need no Place.
-        recall = field.output.recall
-        if recall and (json := recall(value, self._budget)) is not None:
-            run.data[field.key] = json
-        else:
-            self._complete(run, value, run.root().child(run.data, field))
+        self._complete(run, value, run.root().child(run.data, field))
 
     def _fill(self, run: Run, selection: Selection, source: Any, place: Place) -> None:
         if selection.error:
@@ -124,9 +123,9 @@ class Execution:
             projected, left = selection.projection.blank, selection.fields
         elif not left:
             self._budget.spend_reply(len(selection.fields), len(projected))
-            place.put(projected)
-            if selection.shape and hasattr(type(source), "keep_rendering"):
-                source.keep_rendering(selection.shape.name, projected)
+            place.put(msgspec.Raw(projected))
+            if selection.shape and isinstance(source, KeepsJson):
+                source.keep_json(selection.shape.name, projected)
             return None
         self._budget.spend_reply(len(selection.fields), projected.size)
         place.put(row := projected.copy())
@@ -136,8 +135,8 @@ class Execution:
             if "errors" not in run.reply or not child.is_nulled():
                 self._complete(run, self._call(run, field, source, child), child)
         is_finished = len(self._waiting) == waiting_before and "errors" not in run.reply
-        if is_finished and selection.shape and hasattr(type(source), "keep_rendering"):
-            source.keep_rendering(selection.shape.name, msgspec.Raw(msgspec.json.encode(row)))
+        if is_finished and selection.shape and isinstance(source, KeepsJson):
+            source.keep_json(selection.shape.name, msgspec.json.encode(row))
         return None
 
     def _call(self, run: Run, field: Field, source: Any, place: Place) -> Any:
@@ -166,7 +165,7 @@ class Execution:
             if not output.nullable:
                 message = f"Cannot return null for non-nullable field {_coordinate(place)}."
                 self._fail(run, TypeError(message), place)
-        elif output.recall and (json := output.recall(value, self._budget)) is not None:
+        elif (json := output.recall(value, self._budget)) is not None:
             place.put(json)
         else:
             try:

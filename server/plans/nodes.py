@@ -56,6 +56,10 @@ Call = Callable[["Run", Any, Place], Any]
 """Resolves a field of a source object."""
 
 
+def recall_nothing(_value: Any, _budget: Budget) -> None:
+    return None
+
+
 @dataclass(slots=True)
 class Output:
     """A field's type, or that of a list's items.
@@ -72,7 +76,7 @@ class Output:
     selection_by_type: "dict[str, Selection] | None" = None
     leaves_out_failed_items: bool = False
     """For a list: see `failed_items.py`."""
-    recall: Callable[[Any, Budget], Any] | None = None
+    recall: Callable[[Any, Budget], Any] = recall_nothing
     """Gives the JSON that is kept on a value, if any. See `renderings.py`."""
 
 
@@ -134,6 +138,7 @@ class Run(msgspec.Struct):
     """An operation with its variables, ready to execute. Afterwards `reply` holds the result."""
 
     operation: Operation
+    is_mutation: bool
     plan: Plan
     variables: dict[str, Any]
     core_variables: VariableValues | None = None
@@ -144,10 +149,6 @@ class Run(msgspec.Struct):
 
     def root(self) -> Place:
         return Place(None, self.reply, "data", None, self.plan.output)
-
-    @property
-    def is_mutation(self) -> bool:
-        return self.operation.is_mutation
 
     def variables_for_core(self) -> VariableValues:
         """The variables in the form that graphql-core's functions take, which few runs need."""

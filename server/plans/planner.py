@@ -55,7 +55,7 @@ class Planner:
 
         if operation.is_mutation:
             budget.spend_mutations(len(plan.selection.resolved))
-        return Run(operation, plan, variables, core_variables)
+        return Run(operation, operation.is_mutation, plan, variables, core_variables)
 
     def document(self, text: str, budget: Budget) -> Document:
         return (self._documents.get(text) or self._read(text, budget))[0]

@@ -46,7 +46,7 @@ class Projection:
         except Exception:
             return None
         if self._is_whole:
-            return msgspec.Raw(json)
+            return json
         partial_row = PartialRow(row)
         partial_row.size = len(json)
         return partial_row

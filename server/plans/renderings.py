@@ -1,12 +1,9 @@
-"""Keeping an object's finished JSON on the object, so that the next request need not make it again.
+"""Using the JSON that an object has kept from an earlier request. See `data/util/keeps_json.py`.
 
-An object takes part by having a method `keep_rendering(name, json)`, which may put the JSON into
-the object's `__dict__` under that name. It must never change, and whoever holds it must let go of
-it when anything else that went into its JSON does.
-
-The name stands for the shape of the selection, so documents that select alike share their JSON. A
-selection has a shape only if its result depends on nothing but the object: each of its fields is
-plain, or is declared with `metadata={"same_for_every_request": True}` and has a shape itself.
+It is kept under a name for the shape of the selection, so documents that select alike share their
+JSON. A selection has a shape only if its result depends on nothing but the object: each of its
+fields is plain, or is declared with `metadata={"same_for_every_request": True}` and has a shape
+itself. Whoever keeps such objects must let go of them when what those fields read has changed.
 """
 
 import sys
@@ -14,13 +11,11 @@ from collections.abc import Callable
 from hashlib import blake2b
 from typing import Any
 
-import msgspec
+from msgspec import Raw
 
 from shopql.server.internals.strawberry import metadata_of
 from shopql.server.plans.budget import Budget
-from shopql.server.plans.nodes import Field, Output, Selection, Shape
-
-_NULL = msgspec.Raw(b"null")
+from shopql.server.plans.nodes import Field, Output, Selection, Shape, recall_nothing
 
 
 def shape_of(selection: Selection) -> Shape | None:
@@ -36,37 +31,43 @@ def shape_of(selection: Selection) -> Shape | None:
     )
 
 
-def recaller(output: Output) -> Callable[[Any, Budget], Any] | None:
+def recaller(output: Output) -> Callable[[Any, Budget], Any]:
     """For an object or a list of objects with a shape, a function that gives a value's kept JSON.
 
     The function charges the budget, or returns None if any of the JSON has yet to be made.
     """
     each = output.items or output
     if each.selection is None or each.selection.shape is None:
-        return None
+        return recall_nothing
     name, fields = each.selection.shape.name, each.selection.shape.fields
     null_fields = len(each.selection.fields)
-    null: Any = _NULL if each.nullable else None
+    null: Any = b"null" if each.nullable else None
 
     def recall_one(source: Any, budget: Budget) -> Any:
+        if source is None and null:
+            budget.spend_reply(null_fields, 0)
+            return Raw(null)
         try:
-            json = source.__dict__[name]
-        except (AttributeError, KeyError):
+            json = source.kept_json if source.kept_shape is name else source.kept_older[name]
+        except (AttributeError, KeyError, TypeError):
             return None
         budget.spend_reply(fields, len(json))
-        return json
+        return Raw(json)
 
     def recall_list(sources: Any, budget: Budget) -> Any:
         if type(sources) is not list:
             return None
         try:
-            rows = [null if source is None else source.__dict__[name] for source in sources]
+            rows = [
+                null if s is None else s.kept_json if s.kept_shape is name else s.kept_older[name]
+                for s in sources
+            ]
             size = sum(map(len, rows))
+            nulls = 0 if fields == null_fields else rows.count(null)
+            budget.spend_reply(len(rows) * fields - nulls * (fields - null_fields), size)
+            return Raw(b"[%s]" % b",".join(rows))
         except (AttributeError, KeyError, TypeError):
             return None
-        nulls = 0 if fields == null_fields else sum(source is None for source in sources)
-        budget.spend_reply(len(rows) * fields - nulls * (fields - null_fields), size)
-        return rows
 
     return recall_list if output.items else recall_one
 

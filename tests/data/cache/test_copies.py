@@ -9,7 +9,8 @@ import msgspec
 import pytest
 
 from shopql.data.cache import copies as module
-from shopql.data.cache.copies import NOT_HELD, Copies, Copy
+from shopql.data.cache.copies import NOT_HELD, Copies
+from shopql.data.records import Shop
 from support.clock import ManualClock
 
 MEGABYTE = 10**6
@@ -24,7 +25,7 @@ def new_copies(max_bytes=MEGABYTE, clock=None):
 def shop(shop_id, text="茶餐厅"):
     fields = {"id": shop_id, "name": f"{text}{shop_id}", "address": f"{shop_id} Tea Street"}
     fields |= {"x": 0.5, "y": 1.5, "sold": 999, "comments": 888, "createTime": 10**12}
-    return msgspec.json.decode(msgspec.json.encode(fields), type=Copy)
+    return msgspec.json.decode(msgspec.json.encode(fields), type=Shop)
 
 
 def read(copies, ids, make=shop):
@@ -63,7 +64,7 @@ def test_the_limit_holds_in_real_bytes_with_kept_json_too(text):
         read(copies, ids, lambda i: text and shop(i, text))
         for each in filter(None, copies.get_many(ids)[0] if rng.random() < 0.5 else ()):
             for name in "abcdefghijkl"[: rng.randrange(12)] if each is not NOT_HELD else ():
-                each.keep_rendering(name, msgspec.Raw(b"x" * rng.randrange(400)))
+                each.keep_json(name, b"x" * rng.randrange(400))
     gc.collect()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
@@ -76,11 +77,11 @@ def test_a_changed_copy_of_a_shop_has_none_of_its_json():
     copies = new_copies()
     read(copies, [1])
     original = copies.get(1)
-    original.keep_rendering("shape", b"{}")
+    original.keep_json("shape", b"{}")
     used = copies.used_bytes
     for other in (msgspec.structs.replace(original, name="changed"), copy.copy(original)):
-        other.keep_rendering("another", b"{}")
-        assert (vars(other), copies.used_bytes) == ({}, used)
+        other.keep_json("another", b"{}")
+        assert (hasattr(other, "kept_json"), copies.used_bytes) == (False, used)
 
 
 async def test_no_copy_outlives_twice_its_life():

@@ -15,13 +15,14 @@ from hypothesis import strategies as st
 from strawberry.schema.schema import StrawberryGraphQLCoreExecutionContext
 
 from shopql.data.batcher import Batcher
-from shopql.data.cache.copies import Copies, Copy, Fetch
+from shopql.data.cache.copies import Copies, Fetch
 from shopql.data.errors import Unavailable
 from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
-from shopql.data.records import ShopType
+from shopql.data.records import Shop, ShopType
 from shopql.data.search.finder import Hit
 from shopql.data.util.clock import SYSTEM_CLOCK
+from shopql.data.util.keeps_json import KeepsJson
 from shopql.resolvers.context import Context
 from shopql.schema import schema as shop_schema
 from shopql.server.plans.budget import Budget
@@ -141,16 +142,18 @@ LIBRARY_VALUES = {
 }
 
 
-class KeepsItsJson(SimpleNamespace):
-    def keep_rendering(self, name, json):
-        vars(self)[name] = json
+class KeptBook(KeepsJson, msgspec.Struct, dict=True):
+    def __post_init__(self):
+        self.start_keeping(SimpleNamespace(charge=lambda _: None), 0)
 
 
 def books_from(shelf):
     def book(number, values):
         if not isinstance(values, dict):
             return values
-        return (SimpleNamespace if number % 2 else KeepsItsJson)(id=number, **values)
+        made = SimpleNamespace() if number % 2 else KeptBook()
+        vars(made).update(values, id=number)
+        return made
 
     return [book(number, values) for number, values in enumerate(shelf)]
 
@@ -206,7 +209,7 @@ SHOP_VALUES = {
 def shop_contexts(rows):
     """Contexts with the real resolvers, memory and loader, over data that no database holds."""
     answers = {
-        i: msgspec.convert({"id": i} | row, Copy) if isinstance(row, dict) else row
+        i: msgspec.convert({"id": i} | row, Shop) if isinstance(row, dict) else row
         for i, row in enumerate(rows)
     }
     # Those with even ids are in memory, where the JSON of one run is kept for the next.

@@ -1,7 +1,8 @@
 import msgspec
 import strawberry
 
-from shopql.data.cache.copies import Copies, Copy, Fetch
+from shopql.data import records
+from shopql.data.cache.copies import Copies, Fetch
 from shopql.data.util.clock import SYSTEM_CLOCK
 from shopql.schema.shop import Shop
 from shopql.server.errors import describe
@@ -11,7 +12,7 @@ from shopql.server.plans.planner import Planner
 
 
 async def test_a_changed_copy_of_a_shop_is_not_given_the_originals_json():
-    original = Copy(1, "original")
+    original = records.Shop(1, "original")
     Copies(10**6, SYSTEM_CLOCK).keep(Fetch(is_void=False), {1: original}, {})
 
     @strawberry.type
@@ -27,4 +28,4 @@ async def test_a_changed_copy_of_a_shop_is_not_given_the_originals_json():
         await Execution(None, budget, describe).run_queries([run])
         shops = msgspec.json.decode(msgspec.json.encode(run.reply))["data"]["shops"]
         assert shops == [{"name": "original"}, {"name": "changed"}]
-    assert msgspec.Raw(b'{"name":"original"}') in vars(original).values()
+    assert original.kept_json == b'{"name":"original"}'
