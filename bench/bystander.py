@@ -1,0 +1,217 @@
+"""What four greedy clients cost a bystander who reads one cached shop, and the worker's memory.
+
+Each row has a new worker, which may open 1,024 files. Name rows by number to run only those.
+"""
+
+import argparse
+import itertools
+import json
+import multiprocessing
+import socket
+import sqlite3
+import time
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+import harness
+
+from support.databases import sqlite_database
+from support.redis_server import RedisServer
+from support.shopql_server import SHOPQL, ShopqlServer
+
+CLIENTS = 4
+OPEN_FILES = 1024
+GIVE_UP_AT_MB = 1500  # so that a worker without guards does not take the machine down with it
+PATIENCE_SECONDS = 10
+PAUSE_SECONDS = 0.005
+LARGE_SHOPS = range(2001, 2301)
+JSON = {"content-type": "application/json"}
+CACHED_READ = json.dumps({"query": "{ shop(id: 1) { id name } }"})
+HEAD = b"POST /graphql HTTP/1.1\r\nhost: shopql\r\ncontent-type: application/json\r\n"
+
+
+def aliases(count, field, prefix="a"):
+    return " ".join(f"{prefix}{n}: {field}" for n in range(count))
+
+
+def of_shops(ids, selection):
+    query = f"query($i: [ID!]!) {{ shops(ids: $i) {{ {selection} }} }}"
+    return json.dumps({"query": query, "variables": {"i": list(ids)}})
+
+
+def as_request(body):
+    return HEAD + b"content-length: %d\r\n\r\n%s" % (len(body), body.encode())
+
+
+def connect(port):
+    return socket.create_connection(("127.0.0.1", port))
+
+
+def ask_each(port, bodies):
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        for body in bodies:
+            connection.request("POST", "/graphql", body, JSON)
+            connection.getresponse().read()
+
+
+def repeat_introspection(port):
+    query = f"{{ {aliases(600, '__schema { ...S }')} }} fragment S on __Schema {{ types {{ name"
+    query += " description fields { name description args { name } type { name kind } } } }"
+    ask_each(port, itertools.repeat(json.dumps({"query": query})))
+
+
+def send_new_documents(port):
+    def document():
+        fields = aliases(6000, "id", prefix=f"a{time.monotonic_ns()}_")
+        return json.dumps({"query": f"{{ shop(id: 1) {{ {fields} }} }}"})
+
+    ask_each(port, iter(document, None))
+
+
+def pipeline(port):
+    """Sends as fast as the worker takes requests, and reads so that it never has to stop."""
+    requests = as_request(CACHED_READ) * 2000
+    with connect(port) as connection:
+        while True:
+            connection.sendall(requests)
+            with suppress(BlockingIOError):
+                while connection.recv(2**20, socket.MSG_DONTWAIT):
+                    pass
+
+
+def send_trailers(port):
+    body = CACHED_READ.encode()
+    with connect(port) as connection:
+        connection.sendall(HEAD + b"transfer-encoding: chunked\r\n\r\n")
+        connection.sendall(b"%x\r\n%s\r\n0\r\n" % (len(body), body))
+        for _ in range(50):
+            connection.sendall(b"a: bcd\r\n" * 2**17)
+        connection.sendall(b"\r\n")
+        connection.recv(1000)
+
+
+def leave_replies_unread(port):
+    request = as_request(of_shops([1] * 1000, aliases(415, "images")))
+    with ExitStack() as stack:
+        for _ in range(20):
+            stack.enter_context(connect(port)).sendall(request)
+        time.sleep(3600)
+
+
+def stall(port):
+    beginnings = itertools.cycle([HEAD, as_request(CACHED_READ)[:-5]])
+    with ExitStack() as stack:
+        for beginning in itertools.islice(beginnings, 1050):
+            with suppress(OSError):
+                stack.enter_context(connect(port)).sendall(beginning)
+        time.sleep(3600)
+
+
+def read_large_shops(port):
+    ask_each(port, itertools.repeat(of_shops(LARGE_SHOPS, "id")))
+
+
+ROWS = {
+    "repeats a document of 600 aliased `__schema` fields": repeat_introspection,
+    "sends large documents that never repeat": send_new_documents,
+    "pipelines small requests": pipeline,
+    "sends 50 MiB of chunked trailers": send_trailers,
+    "asks for 20 replies of 59 MB and reads none": leave_replies_unread,
+    "opens 1,050 connections and stalls in a head or a body": stall,
+    "asks for the `id` of 300 shops of 1 MB": read_large_shops,
+}
+
+
+def keep_doing(behaviour, port):
+    while True:
+        with suppress(OSError, HTTPException):  # a client that is dropped comes back
+            behaviour(port)
+
+
+def read_as_bystander(connection):
+    """Whether the shop came."""
+    try:
+        connection.request("POST", "/graphql", CACHED_READ, JSON)
+        return b'"id":"1"' in connection.getresponse().read()
+    except (OSError, HTTPException):
+        connection.close()
+        return False
+
+
+def peak_megabytes(server):
+    status = Path(f"/proc/{server.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def watch(server, seconds):
+    """The bystander's waits and its failures. Every other read is on a new connection."""
+    waits, failures = [], 0
+    end = time.monotonic() + seconds
+    with closing(HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE_SECONDS)) as connection:
+        while time.monotonic() < end and peak_megabytes(server) < GIVE_UP_AT_MB:
+            begun = time.perf_counter()
+            failures += not read_as_bystander(connection)
+            waits.append(time.perf_counter() - begun)
+            if len(waits) % 2:
+                connection.close()
+            time.sleep(PAUSE_SECONDS)
+    return sorted(waits), failures
+
+
+def measure(server, behaviour, seconds):
+    assert server.name_of(1)
+    clients = [
+        multiprocessing.Process(target=keep_doing, args=(behaviour, server.port), daemon=True)
+        for _ in range(CLIENTS)
+    ]
+    for client in clients:
+        client.start()
+    waits, failures = watch(server, seconds)
+    peak = peak_megabytes(server)
+    for client in clients:
+        client.kill()
+        client.join()
+    p99, worst = waits[len(waits) * 99 // 100], waits[-1]
+    return [len(waits), failures, f"{p99 * 1000:.0f}", f"{worst * 1000:.0f}", f"{peak:.0f}"]
+
+
+def add_large_shops(database_url):
+    with closing(sqlite3.connect(database_url.removeprefix("sqlite:///"))) as database, database:
+        database.executemany(
+            "INSERT INTO tb_shop (id, name, address) VALUES (?, 'large', ?)",
+            ((shop_id, "x" * 10**6) for shop_id in LARGE_SHOPS),
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", type=int, default=range(1, len(ROWS) + 1))
+    parser.add_argument("--seconds", type=float, default=6)
+    parser.add_argument("--shopql", default=SHOPQL, help="the program to measure")
+    parser.add_argument("--log", action="store_true", help="print each worker's log")
+    args = parser.parse_args()
+    chosen = [list(ROWS.items())[number - 1] for number in args.rows]
+    limit = ("prlimit", f"--nofile={OPEN_FILES}")
+    program = (*limit, "taskset", "-c", harness.SERVER_CORE, args.shopql)
+
+    harness.use_load_core()
+    with harness.scratch() as directory, RedisServer(directory / "redis") as redis:
+        database = sqlite_database(directory).url
+        harness.load_shops(directory, database, range(1, 1001))
+        rows = []
+        for title, behaviour in chosen:
+            if behaviour is read_large_shops:
+                add_large_shops(database)
+            urls = {"database_url": database, "redis_url": redis.url}
+            with ShopqlServer(directory, program=program, **urls) as server:
+                rows.append([title, *measure(server, behaviour, args.seconds)])
+                server.kill()  # it may have a backlog of work that nobody waits for
+            if args.log:
+                print(f"{title}:\n{server.log}")
+        header = ["each of four clients", "reads", "failed", "p99, ms", "worst, ms", "peak MB"]
+        harness.print_table(header, rows)
+
+
+if __name__ == "__main__":
+    main()
