@@ -34,8 +34,8 @@ class Column:
     """The lowest and the highest value that may be written, if the column holds numbers."""
     required: bool = False
     empty: int | str | None = None
-    """What stands for "no value" in a table that allows no NULL here. A type or a place has no
-    such value, because 0 would be a claim about the shop."""
+    """What stands for "no value" in a table that allows no NULL here. It is None where any stand-in
+    would be misread: a longitude of 0 is a real place, and a type id of 0 may be a real type."""
 
 
 def columns_of(record: type) -> dict[str, Column]:

@@ -1,5 +1,6 @@
 """Shops and types as they are read. Each field is a column, and this is where it is defined."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -72,15 +73,15 @@ class Shop(KeepsJson, msgspec.Struct, frozen=True, rename="camel", omit_defaults
 
     @property
     def image_list(self) -> list[str]:
-        return [image for image in (self.images or "").split(",") if image]
+        return _as_list(self.images)
 
     @property
     def created_at(self) -> datetime | None:
-        return None if self.create_time is None else from_epoch_millis(self.create_time)
+        return _as_datetime(self.create_time)
 
     @property
     def updated_at(self) -> datetime | None:
-        return None if self.update_time is None else from_epoch_millis(self.update_time)
+        return _as_datetime(self.update_time)
 
 
 class WideShop(Shop, frozen=True):
@@ -106,8 +107,10 @@ class ShopType(msgspec.Struct, frozen=True):
 SHOP_COLUMNS = columns_of(Shop)
 TIME_COLUMNS = {name: each for name, each in SHOP_COLUMNS.items() if each.kind is Kind.TIME}
 COUNTS = tuple(name for name, column in SHOP_COLUMNS.items() if column.empty == 0)
-# The table of types has the same two times as that of shops, although nothing reads them.
-SHOP_TYPE_COLUMNS = columns_of(ShopType) | TIME_COLUMNS
+# The table of types also has these two times, although nothing reads them.
+SHOP_TYPE_COLUMNS = columns_of(ShopType) | {
+    name: SHOP_COLUMNS[name] for name in ("create_time", "update_time")
+}
 
 Answer = Shop | Exception | None
 """A shop, why it cannot be read, or None for "no such shop"."""
@@ -119,3 +122,34 @@ def from_epoch_millis(millis: int) -> datetime:
 
 def to_epoch_millis(time: datetime) -> int:
     return (time - _START_OF_1970) // _MILLISECOND
+
+
+def _as_list(joined: str | None) -> list[str]:
+    return [item for item in (joined or "").split(",") if item]
+
+
+def _as_datetime(millis: int | None) -> datetime | None:
+    return None if millis is None else from_epoch_millis(millis)
+
+
+# A record holds values as Redis does. The API shows these kinds in another form.
+_FOR_API: dict[Kind, Callable[[Any], Any]] = {Kind.TEXT_LIST: _as_list, Kind.TIME: _as_datetime}
+
+
+def attribute_for_api(name: str, column: Column) -> str:
+    """The attribute of a record that gives this column's value as the API shows it."""
+    return f"{name}_for_api" if column.kind in _FOR_API else name
+
+
+def _converting(name: str, convert: Callable[[Any], Any]) -> property:
+    return property(lambda record: convert(getattr(record, name)))
+
+
+def _add_attributes_for_api(record: type) -> None:
+    for name, column in columns_of(record).items():
+        if convert := _FOR_API.get(column.kind):
+            setattr(record, attribute_for_api(name, column), _converting(name, convert))
+
+
+_add_attributes_for_api(Shop)
+_add_attributes_for_api(ShopType)

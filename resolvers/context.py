@@ -55,11 +55,11 @@ class Context:
         """Raises Unauthenticated unless the request came with the write token."""
         if self.write_token is None:
             raise Unauthenticated(
-                "Mutations are off. To allow them, start shopql with SHOPQL_WRITE_TOKEN set, "
-                "and send the header 'Authorization: Bearer <token>'."
+                "This needs the write token, and none is set. Start shopql with "
+                "SHOPQL_WRITE_TOKEN set, and send the header 'Authorization: Bearer <token>'."
             )
         scheme, _, token = self.authorization.partition(b" ")
         if scheme.lower() != b"bearer" or not hmac.compare_digest(token.strip(), self.write_token):
             raise Unauthenticated(
-                "Mutations need the header 'Authorization: Bearer <token>', with the right token."
+                "This needs the header 'Authorization: Bearer <token>', with the right token."
             )

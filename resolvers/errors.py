@@ -4,7 +4,7 @@ from shopql.data.errors import ShopqlError
 
 
 class Unauthenticated(ShopqlError):
-    """A mutation came without the write token."""
+    """A request lacks the write token that one of its fields needs."""
 
 
 class FieldOverLimit(ShopqlError):

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from shopql.data.columns import field_name
+from shopql.data.columns import Kind, field_name
 from shopql.data.errors import BadInput
 from shopql.data.ids import ID_RULE, parse_id
-from shopql.data.records import Shop
+from shopql.data.records import SHOP_COLUMNS, Shop
 from shopql.data.sql.write_rules import join_images
 from shopql.resolvers.context import Context
 
@@ -28,12 +28,20 @@ async def delete_shop(context: Context, shop_id: str) -> bool:
 
 
 def _as_stored(values: dict[str, Any]) -> dict[str, Any]:
-    stored = dict(values)
-    for column in ("id", "type_id"):
-        if values.get(column) is not None:
-            stored[column] = parse_id(values[column])
-            if stored[column] is None:
-                raise BadInput(field_name(column), ID_RULE)
-    if values.get("images") is not None:
-        stored["images"] = join_images(values["images"])
-    return stored
+    return {column: _stored_value(column, value) for column, value in values.items()}
+
+
+def _stored_value(column: str, value: Any) -> Any:
+    kind = SHOP_COLUMNS[column].kind
+    if value is None:
+        return None
+    if kind is Kind.ID:
+        if (parsed := parse_id(value)) is None:
+            raise BadInput(field_name(column), ID_RULE)
+        return parsed
+    if kind is Kind.TEXT_LIST:
+        try:
+            return join_images(value)
+        except BadInput as error:
+            raise BadInput(field_name(column), error.reason) from None
+    return value

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import strawberry
 
 from shopql.data.columns import MAX_INT, Column, Kind, field_name
+from shopql.data.records import attribute_for_api
 
 T = TypeVar("T", bound=type)
 
@@ -21,15 +22,15 @@ _TYPES: dict[Kind, Any] = {
 }
 
 
-def output_fields(columns: Mapping[str, Column], **read_from: str) -> Callable[[T], T]:
-    """Gives a class a field for each column. `read_from` names the record's other attributes."""
+def output_fields(columns: Mapping[str, Column]) -> Callable[[T], T]:
+    """Gives a class a field for each column, which reads an attribute of the record."""
 
     def add(cls: T) -> T:
         for name, column in columns.items():
             # A missing count reads as 0, and a missing list as an empty one.
             never_null = column.required or column.empty == 0 or column.kind is Kind.TEXT_LIST
             field = strawberry.field(name=field_name(name), description=column.description)
-            _add(cls, read_from.get(name, name), column, field, nullable=not never_null)
+            _add(cls, attribute_for_api(name, column), column, field, nullable=not never_null)
         return cls
 
     return add

@@ -19,14 +19,12 @@ class ShopType:
 
 
 @strawberry.type(description="A shop in the catalogue.")
-@output_fields(
-    records.SHOP_COLUMNS, images="image_list", create_time="created_at", update_time="updated_at"
-)
+@output_fields(records.SHOP_COLUMNS)
 class Shop:
     @strawberry.field(
         graphql_type=ShopType | None,
         description="Its category; null if it has no `typeId`, or no type has that id.",
-        # So the result may be kept with the shop's JSON, all of which goes when a type changes.
+        # This lets plans keep the result with the shop's JSON, which is dropped if a type changes.
         metadata={"same_for_every_request": True},
     )
     @staticmethod

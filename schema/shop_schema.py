@@ -1,13 +1,11 @@
 """The schema as a whole, with any fields that an application adds to it."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 import strawberry
 from strawberry.types import get_object_definition, has_object_definition
-from strawberry.types.base import StrawberryObjectDefinition
-from strawberry.types.field import StrawberryField
-from strawberry.utils.str_converters import to_camel_case
 
 from shopql.schema.mutation import Mutation
 from shopql.schema.query import Query
@@ -19,31 +17,27 @@ class ShopSchema(strawberry.Schema):
         self, *, query_fields: Iterable[type] = (), shop_fields: Iterable[type] = (), **options: Any
     ) -> None:
         """The fields of these Strawberry types join Query and Shop. `options` are Strawberry's."""
-        self._fields: dict[type, list[StrawberryField]] = {
-            Query: _merge(Query, query_fields),
-            Shop: _merge(Shop, shop_fields),
-        }
+        self._fields = {Query: _merge(Query, query_fields), Shop: _merge(Shop, shop_fields)}
         super().__init__(Query, Mutation, **options)
+        for target, fields in self._fields.items():
+            names = Counter(map(self.config.name_converter.get_graphql_name, fields))
+            [(name, count)] = names.most_common(1)
+            if count > 1:
+                raise ValueError(f"{target.__name__} already has a field named {name}.")
 
-    def get_fields(self, type_definition: StrawberryObjectDefinition) -> list[StrawberryField]:
+    def get_fields(self, type_definition: Any) -> list[Any]:
         # The classes themselves stay as they are, so two schemas in one process can differ.
         return self._fields.get(type_definition.origin, type_definition.fields)
 
 
-def _merge(target: type, additions: Iterable[type]) -> list[StrawberryField]:
-    fields = {_name(field): field for field in get_object_definition(target, strict=True).fields}
+def _merge(target: type, additions: Iterable[type]) -> list[Any]:
+    fields = list(get_object_definition(target, strict=True).fields)
     for addition in additions:
         if not has_object_definition(addition):
             raise TypeError(f"{addition!r} must be a class decorated with @strawberry.type.")
         for field in get_object_definition(addition, strict=True).fields:
-            name = _name(field)
-            if name in fields:
-                raise ValueError(f"{target.__name__} already has a field named {name}.")
             if field.base_resolver is None:
+                name = field.python_name
                 raise ValueError(f"The added field {target.__name__}.{name} needs a resolver.")
-            fields[name] = field
-    return list(fields.values())
-
-
-def _name(field: StrawberryField) -> str:
-    return field.graphql_name or to_camel_case(field.python_name)
+            fields.append(field)
+    return fields

@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from typing import Any
 
 from starlette.applications import Starlette
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 from strawberry.extensions import SchemaExtension
 
 from shopql.data.metrics import Metrics
@@ -58,11 +58,20 @@ class App:
         self._is_provisioned = is_provisioned
         self._metrics = Metrics()
         self._workers: dict[asyncio.AbstractEventLoop, _WorkerTask] = {}
+        self._serve: ASGIApp = self._pass_to_worker
+        if schema.rules_for_plans is None:
+            # Sentry and its like learn where a request begins and ends by patching Starlette.
+            # Without that, what their extensions note of one request is reported with the next.
+            self._serve = starlette = Starlette()
+            starlette.router.default = self._pass_to_worker
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             lifespan: Any = self._lifespan_with_state if "state" in scope else self.lifespan
             return await Starlette(lifespan=lifespan)(scope, receive, send)
+        return await self._serve(scope, receive, send)
+
+    async def _pass_to_worker(self, scope: Scope, receive: Receive, send: Send) -> None:
         worker = self._workers.get(asyncio.get_running_loop()) or self._start()
         return await (worker.app or await worker.started())(scope, receive, send)
 

@@ -39,12 +39,13 @@ class HttpError(Exception):
 
 def describe(error: Exception) -> dict[str, Any]:
     """The message and code of an error that is meant for users. Any other is logged and masked."""
-    if code := _CODES.get(type(error)):
+    if code := next((_CODES[kind] for kind in type(error).__mro__ if kind in _CODES), None):
         field = {"field": error.field} if isinstance(error, BadInput) else {}
         return {"message": str(error), "extensions": {"code": code, **field}}
     if isinstance(error, GraphQLError) and _is_for_clients(error):
-        extensions = {"code": "BAD_USER_INPUT", **(error.extensions or {})}
-        return {"message": error.message, "extensions": extensions}
+        is_denial = isinstance(error, StrawberryGraphQLError)
+        code = "UNAUTHENTICATED" if is_denial else "BAD_USER_INPUT"
+        return {"message": error.message, "extensions": {"code": code, **(error.extensions or {})}}
     if not isinstance(error, StatementRefused):  # Database has logged the cause of that
         logger.error("Unexpected error", exc_info=error)
     return {"message": "Internal server error.", "extensions": {"code": "INTERNAL_SERVER_ERROR"}}
@@ -55,5 +56,5 @@ def _is_for_clients(error: GraphQLError) -> bool:
     return (
         bool(error.nodes)  # it points at something in the client's document
         or "code" in (error.extensions or ())
-        or isinstance(error, StrawberryGraphQLError)  # such as that of a permission class
+        or isinstance(error, StrawberryGraphQLError)  # which is what a permission class raises
     )

@@ -7,16 +7,20 @@ in `internals/graphql_core.py`, which reports its work to an `_Operation`.
 
 import asyncio
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from graphql import (
+    DocumentNode,
     ExecutionResult,
     GraphQLError,
     GraphQLField,
     NoSchemaIntrospectionCustomRule,
+    OperationType,
     SourceLocation,
     ValidationRule,
+    print_ast,
     specified_rules,
 )
 from graphql.pyutils import Path
@@ -27,17 +31,17 @@ from strawberry.extensions import (
     ValidationCache,
 )
 from strawberry.types import ExecutionContext
-from strawberry.types.graphql import OperationType
 
 from shopql.schema import ShopSchema
 from shopql.server.errors import OVER_LIMIT, Reply, describe
 from shopql.server.internals.graphql_core import SupervisedExecutor, checkpoint_rule, supervisor
 from shopql.server.internals.strawberry import OPERATION_CHOICE_ERRORS, report_errors
 from shopql.server.plans import failed_items
-from shopql.server.plans.budget import Budget
+from shopql.server.plans.budget import Budget, OverBudget
 from shopql.server.plans.document import Document, InvalidOperation
 from shopql.server.plans.execution import BYTES_PER_ERROR, identity_of
 from shopql.server.plans.nodes import Run
+from shopql.server.plans.planner import Planner
 
 
 class ServedSchema(ShopSchema):
@@ -45,6 +49,8 @@ class ServedSchema(ShopSchema):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(execution_context_class=SupervisedExecutor, **options)
+        for given in self.extensions:
+            _check_extension(given)
 
     @property
     def rules_for_plans(self) -> list[type[ValidationRule]] | None:
@@ -57,10 +63,14 @@ class ServedSchema(ShopSchema):
         return [NoSchemaIntrospectionCustomRule] if self.extensions else []
 
     def get_extensions(self, sync: bool = False) -> list[SchemaExtension]:
+        given = super().get_extensions(sync)
+        operation = supervisor.get(None)
+        if not isinstance(operation, _Operation) or operation.prepared.is_handed_over:
+            return given  # the application is calling `execute` itself, perhaps in a resolver
+        operation.prepared.is_handed_over = True
         # The planner does the job of these two caches, and unlike them is bounded in bytes.
         caches = (ParserCache, ValidationCache)
-        chosen = (each for each in super().get_extensions(sync) if type(each) not in caches)
-        return [*chosen, _UsePlannersWork()]
+        return [*(each for each in given if type(each) not in caches), _UsePlannersWork(operation)]
 
     def process_errors(
         self, errors: list[GraphQLError], execution_context: ExecutionContext | None = None
@@ -76,20 +86,54 @@ class ServedSchema(ShopSchema):
                 error.__cause__ = cause  # for error trackers, now that the message may be masked
 
 
+def _check_extension(given: Any) -> None:
+    """Strawberry would find a wrong one only when the first operation runs."""
+    rule = f"The extension {given!r} must be a SchemaExtension class, or a function that makes one"
+    try:
+        made = given if isinstance(given, SchemaExtension) else given()
+    except TypeError as error:
+        raise TypeError(f"{rule}: {error}") from error
+    if not isinstance(made, SchemaExtension):
+        raise TypeError(f"{rule}.")
+
+
 @dataclass
 class Prepared:
-    """One operation as the client sent it, with what the planner made of it."""
+    """One operation, with what the planner made of it."""
 
+    planner: Planner
     document: Document
     name: str | None
     variables: dict[str, Any] | None
     extensions: dict[str, Any] | None
     outcome: Run | InvalidOperation
     reply: Any = None
+    is_handed_over: bool = False
+    """Whether Strawberry has been given it."""
+    is_mutation: bool = field(default=False, init=False)
+    """Whether the client sent a mutation. That decides if it may run by GET, and its turn in a
+    batch, before any extension has seen it."""
 
-    @property
-    def is_mutation(self) -> bool:
-        return isinstance(self.outcome, Run) and self.outcome.is_mutation
+    def __post_init__(self) -> None:
+        with suppress(InvalidOperation):
+            kind = self.document.operation(self.name).operation
+            self.is_mutation = kind is OperationType.MUTATION
+
+    def revise(self, text: str, variables: dict[str, Any] | None, budget: Budget) -> None:
+        """Has the planner judge the operation as extensions have left it. May raise OverBudget."""
+        if isinstance(self.outcome, Run) and self.outcome.is_mutation:
+            # The new mutations run instead of these, and not as well.
+            budget.mutations += len(self.outcome.plan.selection.resolved)
+        if text != self.document.text:
+            self.document = self.planner.document(text, budget)
+        try:
+            self.outcome = self.planner.prepare(text, self.name, variables or {}, budget)
+        except InvalidOperation as invalid:
+            self.outcome = invalid
+        else:
+            if self.outcome.is_mutation and not self.is_mutation:
+                why = "An extension may put a mutation only in the place of another mutation."
+                self.outcome = InvalidOperation.of(GraphQLError(why))
 
 
 class StrawberryExecution:
@@ -119,14 +163,11 @@ class StrawberryExecution:
                 prepared.variables,
                 self._context,
                 operation_name=prepared.name,
-                allowed_operation_types=[
-                    OperationType.MUTATION if prepared.is_mutation else OperationType.QUERY
-                ],
                 operation_extensions=prepared.extensions,
             )
         except OPERATION_CHOICE_ERRORS:
-            if isinstance(prepared.outcome, Run):
-                raise
+            if isinstance(prepared.outcome, Run):  # so it is an extension that forbids it
+                prepared.outcome = InvalidOperation.of(GraphQLError("This operation may not run."))
             prepared.reply = prepared.outcome.reply
             return
         finally:
@@ -184,49 +225,76 @@ class _Operation:
 
 
 class _UsePlannersWork(SchemaExtension):
-    """Hands Strawberry the planner's document and verdict, unless an extension changed the query.
+    """Hands Strawberry the planner's document and verdict on what the extensions want to run.
 
     It comes last among the extensions, so each of its hooks begins after theirs and ends before.
     """
 
+    def __init__(self, operation: _Operation) -> None:
+        self._operation = operation
+        self._prepared = operation.prepared
+        self._judged: DocumentNode | None = None
+
     def on_parse(self) -> Iterator[None]:
-        context, document = self.execution_context, _document()
-        if context.graphql_document is None and context.query == document.text:
-            context.graphql_document = document.tree
-            if isinstance(_operation().prepared.outcome, InvalidOperation):
-                # It ends at validation, whose errors say more than that its kind is not allowed.
-                context.allowed_operations = list(OperationType)
+        context = self.execution_context
+        self._judge()
+        document = self._prepared.document
+        # If an extension allows fewer tokens, Strawberry's parser is left to find that out.
+        is_short = document.tokens < context.parse_options.get("max_tokens", document.tokens + 1)
+        if context.graphql_document is None and is_short:
+            self._judged = context.graphql_document = document.tree
         yield
 
     def on_validate(self) -> Iterator[None]:
-        context, operation = self.execution_context, _operation()
-        rules = tuple(context.validation_rules)
-        if context.graphql_document is _document().tree:
-            rules = tuple(rule for rule in rules if rule not in specified_rules)
-        outcome = operation.prepared.outcome
-        if isinstance(outcome, InvalidOperation) and context.query == _document().text:
-            context.pre_execution_errors = list(map(_error, outcome.errors))
-        context.validation_rules = rules and (*rules, checkpoint_rule(operation.count_step))
+        context = self.execution_context
+        if context.graphql_document is not self._judged:
+            self._judge()
+        if errors := self._errors():
+            context.pre_execution_errors = errors
+        rules = tuple(rule for rule in context.validation_rules if rule not in specified_rules)
+        context.validation_rules = rules and (*rules, checkpoint_rule(self._operation.count_step))
         yield
 
     def on_execute(self) -> Iterator[None]:
-        operation = _operation()
-        operation.has_begun = True
+        context, operation = self.execution_context, self._operation
+        # Variables can switch mutations on, so those are counted once more.
+        if context.graphql_document is not self._judged or self._prepared.is_mutation:
+            self._judge()
+        if errors := self._errors():
+            context.result = ExecutionResult(None, errors)
+        else:
+            operation.has_begun = True
         yield
         if operation.exceeded:
             # The client will get only this error, so that is what the extensions should see.
-            error = GraphQLError(str(operation.exceeded), extensions={"code": "LIMIT_EXCEEDED"})
-            self.execution_context.result = ExecutionResult(None, [error])
+            context.result = ExecutionResult(None, [_limit_error(operation.exceeded)])
+
+    def _judge(self) -> None:
+        """Raises if the operation, as it now stands, is past a limit."""
+        context, prepared = self.execution_context, self._prepared
+        tree = context.graphql_document
+        if tree is None:
+            text = context.query or ""
+        elif tree is self._judged or tree is prepared.document.tree:
+            text = prepared.document.text
+        else:
+            text = print_ast(tree)
+        self._judged = tree
+        try:
+            prepared.revise(text, context.variables, self._operation.budget)
+        except OverBudget as limit:
+            self._operation.exceeded = limit
+            raise _limit_error(limit) from None
+        if isinstance(prepared.outcome, InvalidOperation) and prepared.outcome.is_past_limit:
+            raise self._errors()[0]
+
+    def _errors(self) -> list[GraphQLError]:
+        outcome = self._prepared.outcome
+        return list(map(_error, outcome.errors)) if isinstance(outcome, InvalidOperation) else []
 
 
-def _operation() -> _Operation:
-    operation = supervisor.get()
-    assert isinstance(operation, _Operation)
-    return operation
-
-
-def _document() -> Document:
-    return _operation().prepared.document
+def _limit_error(limit: BaseException) -> GraphQLError:
+    return GraphQLError(str(limit), extensions={"code": "LIMIT_EXCEEDED"})
 
 
 def _error(formatted: dict[str, Any]) -> GraphQLError:

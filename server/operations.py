@@ -137,7 +137,7 @@ class Operations:
                 raise
             outcome = invalid  # extensions expect to see invalid operations too
         document = self._planner.document(text, budget)
-        return Prepared(document, name, params.variables, params.extensions, outcome)
+        return Prepared(self._planner, document, name, params.variables, params.extensions, outcome)
 
     def _execution(self, context: Any, budget: Budget) -> Any:
         """The kind of execution that takes what `_prepare` gives."""

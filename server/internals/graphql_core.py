@@ -159,6 +159,11 @@ class SupervisedExecutor(StrawberryExecutor):
     leave the tasks of other fields running, and the spans of tracing extensions open.
     """
 
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if supervisor.get(None) is None:  # the application is executing its schema by itself
+            return StrawberryExecutor(*args, **kwargs)
+        return super().__new__(cls)
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._supervisor = supervisor.get()

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 import strawberry
-from graphql import GraphQLError
+from graphql import GraphQLError, parse
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -14,6 +14,7 @@ from starlette.testclient import TestClient
 from strawberry.extensions import (
     DisableIntrospection,
     MaskErrors,
+    MaxTokensLimiter,
     ParserCache,
     QueryDepthLimiter,
     SchemaExtension,
@@ -22,6 +23,7 @@ from strawberry.extensions import (
 from strawberry.extensions.tracing import OpenTelemetryExtension
 from strawberry.permission import BasePermission
 
+from shopql.schema import BadInput
 from shopql.server import Settings, create_app
 from support.embedded import ask, create, example, metric, run_example
 from support.shopql_server import codes, environment
@@ -39,8 +41,20 @@ class IsStaff(BasePermission):
         return "x-staff" in info.context.request.headers
 
 
+class TooSpicy(BadInput):
+    pass
+
+
 @strawberry.type
 class Faulty:
+    @strawberry.field
+    def spicy(self) -> int | None:
+        raise TooSpicy("heat", "is too high")
+
+    @strawberry.field
+    async def nested(self, info: strawberry.Info) -> str:
+        return (await info.schema.execute("{ inner: __typename }")).data["inner"]
+
     @strawberry.field
     def crash(self) -> int | None:
         raise RuntimeError("the password is hush")
@@ -66,6 +80,7 @@ REQUESTS = [
     {"query": "mutation { nothing }"},
     {"query": "\r\n\r{ shop(id: 1) {\n nam } }"},
     {"query": "{ shop("},
+    {"query": "{ spicy nested }"},
     {"query": "{}"},
     {"query": ""},
     {"query": "subscription { a }"},
@@ -104,8 +119,11 @@ def test_replies_statuses_and_error_codes_are_those_of_the_plans(sql, caplog):
     assert [codes(reply) for _, reply in expected[2:5]] == [
         ["INTERNAL_SERVER_ERROR"],
         ["CLOSED"],
-        ["BAD_USER_INPUT"],
+        ["UNAUTHENTICATED"],
     ]
+    _, own_fields = expected[REQUESTS.index({"query": "{ spicy nested }"})]
+    assert own_fields["data"] == {"spicy": None, "nested": "Query"}
+    assert own_fields["errors"][0]["extensions"] == {"code": "BAD_USER_INPUT", "field": "heat"}
     assert expected[-1] == (200, {"data": {"margin": 7}})
     assert "hush" not in str(expected)
     caplog.clear()
@@ -182,6 +200,67 @@ def test_extensions_can_refuse_mask_and_add_to_the_reply():
         assert "exceeds maximum operation depth" in too_deep["errors"][0]["message"]
 
 
+def test_an_extension_can_allow_fewer_tokens():
+    with TestClient(create_app(extensions=[lambda: MaxTokensLimiter(4)])) as client:
+        for short in ("{ __typename }", "{ __typename __typename }"):
+            assert ask(client, short) == {"data": {"__typename": "Query"}}
+        assert "more than 4 tokens" in ask(client, "{ a: __typename }")["errors"][0]["message"]
+
+
+def deletions(count):
+    return "mutation { " + " ".join(f"a{n}: deleteShop(id: 1)" for n in range(count)) + " }"
+
+
+@pytest.mark.parametrize("hook", ["query", "tree", "late tree"])
+def test_what_an_extension_puts_in_is_held_to_the_limits(hook):
+    stored = None
+
+    class Replace(SchemaExtension):
+        def on_operation(self):
+            self.execution_context.variables = {"id": 1}
+            if stored and hook == "query":
+                self.execution_context.query = stored
+            if stored and hook == "tree":
+                self.execution_context.graphql_document = parse(stored)
+            yield
+
+        def on_execute(self):
+            if stored and hook == "late tree":
+                self.execution_context.graphql_document = parse(stored)
+            yield
+
+    query = "{ __typename }" if hook == "late tree" else "name-of-a-stored-query"
+    with TestClient(create_app(extensions=[Replace])) as client:
+        ask(client, 'mutation { createShop(input: {id: 1, name: "kept"}) { id } }')
+        stored = deletions(1)
+        by_get = client.get("/graphql", params={"query": query}).json()
+        for reply in (by_get, ask(client, query)):
+            assert "only in the place of another mutation" in reply["errors"][0]["message"]
+        for stored in (deletions(21), "{" + "a " * 20_000 + "}", "{a" * 16 + "}" * 16):
+            assert codes(ask(client, deletions(1))) == ["LIMIT_EXCEEDED"], stored[:20]
+        stored = "query($id: ID!) { shop(id: $id) { name } }"
+        assert ask(client, query) == {"data": {"shop": {"name": "kept"}}}
+        stored = deletions(20)
+        assert len(ask(client, deletions(19))["data"]) == 20
+        stored = None
+        reply = ask(client, "mutation($id: ID!) { deleteShop(id: $id) }")
+        assert reply == {"data": {"deleteShop": False}}
+
+
+@pytest.mark.parametrize("extensions", [[], [Marker]])
+async def test_the_schema_can_be_executed_without_a_request(extensions):
+    schema = create_app(extensions=extensions).schema
+    assert schema.introspect()["__schema"]["queryType"]["name"] == "Query"
+    assert schema.execute_sync("{ __typename }").data == {"__typename": "Query"}
+    assert (await schema.execute("{ __typename }")).data == {"__typename": "Query"}
+
+
+@pytest.mark.parametrize("wrong", [object, "text", lambda: None, QueryDepthLimiter])
+def test_what_is_no_extension_is_refused_at_once(wrong):
+    with pytest.raises(TypeError, match="must be a SchemaExtension class"):
+        create_app(extensions=[wrong])
+
+
 # Sentry patches libraries for good, so it gets a process of its own. It has no DSN, and its
 # transport only keeps what it is given.
 BEFORE_SENTRY = """
@@ -190,7 +269,7 @@ import functools, sentry_sdk
 class Keep(sentry_sdk.Transport):
     kept = []
     def capture_envelope(self, envelope):
-        self.kept.append(envelope.serialize().decode())
+        self.kept += [(item.type, item.get_bytes().decode()) for item in envelope.items]
 
 sentry_sdk.init = functools.partial(sentry_sdk.init, transport=Keep(), spotlight=False)
 """
@@ -201,14 +280,15 @@ from starlette.testclient import TestClient
 with TestClient(app) as client:
     with sqlite3.connect(".shopql/shops.db") as database:
         database.execute("INSERT INTO tb_shop (id, name, x) VALUES (1, 'malformed', 'east')")
-    with sentry_sdk.start_span(name="request"):
-        reply = client.post("/graphql", json={"query": "query One { shop(id: 1) { id } }"}).json()
+    for name in ("One", "Two"):
+        query = "query %s { shop(id: 1) { id } }" % name
+        reply = client.post("/graphql", json={"query": query}).json()
 sentry_sdk.flush()
-print(json.dumps([reply, "".join(Keep.kept)]))
+print(json.dumps([reply, Keep.kept]))
 """
 
 
-def test_sentry_gets_spans_and_the_cause_of_a_masked_error():
+def test_sentry_gets_each_request_by_itself_and_no_background_work():
     result = subprocess.run(
         [sys.executable, "-c", BEFORE_SENTRY + example("sentry_sdk") + AFTER_SENTRY],
         env={name: value for name, value in environment().items() if "SENTRY" not in name},
@@ -218,5 +298,13 @@ def test_sentry_gets_spans_and_the_cause_of_a_masked_error():
     assert result.returncode == 0, result.stderr
     reply, kept = json.loads(result.stdout)
     assert codes(reply) == ["INTERNAL_SERVER_ERROR"]
-    assert "resolving Query.shop" in kept
-    assert "Row 1 of tb_shop is malformed" in kept
+    spans = [span for kind, item in kept if kind == "span" for span in json.loads(item)["items"]]
+    traces = {span["trace_id"]: span["name"] for span in spans if span["is_segment"]}
+    assert sorted(traces.values()) == ["One", "Two"]
+    assert {span["trace_id"] for span in spans} == set(traces)
+    assert [span["name"] for span in spans].count("resolving Query.shop") == 2
+
+    events = [json.loads(item) for kind, item in kept if kind == "event"]
+    assert "Row 1 of tb_shop is malformed" in str(events)
+    assert events[0]["request"]["data"]["query"].startswith("query One")
+    assert events[-1]["request"]["data"]["query"].startswith("query Two")

@@ -14,8 +14,9 @@ from shopql.data.sql import triggers
 from shopql.data.sql.migrations.step import Step
 
 FIRST = "0001"
-HEAD = "0002"
 FOLDER = Path(__file__).parent
+# A revision's file begins with its number. Asking Alembic would load it into every server.
+HEAD = max(file.name[:4] for file in FOLDER.glob("versions/[0-9]*.py"))
 VERSION_TABLE = "shopql_version"
 
 _TABLES = {*triggers.TABLES, *triggers.LOG_TABLES, VERSION_TABLE}
