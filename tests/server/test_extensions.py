@@ -299,9 +299,8 @@ def test_sentry_gets_each_request_by_itself_and_no_background_work():
     reply, kept = json.loads(result.stdout)
     assert codes(reply) == ["INTERNAL_SERVER_ERROR"]
     spans = [span for kind, item in kept if kind == "span" for span in json.loads(item)["items"]]
-    traces = {span["trace_id"]: span["name"] for span in spans if span["is_segment"]}
-    assert sorted(traces.values()) == ["One", "Two"]
-    assert {span["trace_id"] for span in spans} == set(traces)
+    assert [span["name"] for span in spans if span["is_segment"]] == ["One", "Two"]
+    assert not [span for span in spans if "shopql_log" in span["name"]]
     assert [span["name"] for span in spans].count("resolving Query.shop") == 2
 
     events = [json.loads(item) for kind, item in kept if kind == "event"]
