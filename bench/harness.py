@@ -77,7 +77,8 @@ def pinned_shopql(directory, database_url, redis_url, shopql=SHOPQL):
 
 
 class Peer(Process):
-    def __init__(self, script, directory, database_url, redis_url):
+    def __init__(self, command, directory, database_url, redis_url):
+        script, *flags = command.split()
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         schema = directory / "schema.graphql"
@@ -93,8 +94,8 @@ class Peer(Process):
         runner = "node" if script.endswith(".js") else sys.executable
         if script == "bun.js":
             runner = BENCH / "peers/node_modules/.bin/bun"
-        command = ["taskset", "-c", SERVER_CORE, runner, BENCH / "peers" / script]
-        super().__init__(command, directory / f"{script}.log", env=os.environ | settings)
+        command = ["taskset", "-c", SERVER_CORE, runner, BENCH / "peers" / script, *flags]
+        super().__init__(command, directory / f"{script}-{port}.log", env=os.environ | settings)
 
     def is_ready(self):
         try:
@@ -149,3 +150,8 @@ def print_table(header, rows):
     print()
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def peak_megabytes(server):
+    status = Path(f"/proc/{server.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6

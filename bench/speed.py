@@ -13,7 +13,8 @@ from support.databases import sqlite_database
 from support.redis_server import RedisServer
 
 PEERS = {
-    "Bun": "bun.js",
+    "Bun": "bun.js --shared",
+    "Bun, loader each": "bun.js",
     "Mercurius": "mercurius.js",
     "Yoga": "yoga.js",
     "Apollo Server": "apollo.js",

@@ -116,10 +116,10 @@ class Catalog:
 
     async def _publish(self, shop_id: int) -> None:
         """Returns once no worker can serve this shop as it was before now."""
-        relayed = await self.invalidator.publish()
+        is_invalidated = await self.invalidator.publish()
         if not self.link.breaker.active:
             with suppress(CacheUnavailable, DatabaseFailure):
-                if not relayed:
+                if not is_invalidated:
                     # If it is the database that has gone, workers will go on believing Redis.
                     await self._cache.invalidate([shop_id])
                 elif self._cache.envelopes_seen:

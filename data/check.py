@@ -2,24 +2,27 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from shopql.data.batch import MAX_BATCH_IDS
 from shopql.data.cache.comparison import Comparison, compare
+from shopql.data.cache.keys import Keys
 from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
 from shopql.data.cache.tracking import wait_out_leeway
 from shopql.data.cache.values import STALE_MARK, as_envelope
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.metrics import Metrics
-from shopql.data.records import Answer
+from shopql.data.records import Shop
 from shopql.data.sql.changelog import ChangeLog
 from shopql.data.sql.database import Database
 from shopql.data.sql.store import Store
 from shopql.data.sync.bookmark import Bookmark
 from shopql.data.sync.envelopes import Envelopes
-from shopql.data.sync.notes import Notes
+from shopql.data.sync.notes import ZONE_NOTE, Notes
 from shopql.data.util.clock import SYSTEM_CLOCK
+from shopql.data.util.zones import parse_zone
 
 _NO_KEY, _NO_TTL = -2, -1  # as Redis reports them
 
@@ -43,16 +46,26 @@ class Checker:
         self._cache = ShopCache(link, settings, self._store.zone, Metrics())
         self._log = ChangeLog(database)
         self._bookmark = Bookmark(self._cache, self._log)
-        self._envelopes = Envelopes(self._cache, self._store, Notes(self._cache))
+        self._envelopes = Envelopes(self._cache, self._store, Notes(link, self._cache.keys))
+
+    @classmethod
+    async def connect(cls, database: Database, link: RedisLink, settings: CacheSettings) -> Self:
+        """A command's shell may lack the servers' SHOPQL_SERVICE_TIMEZONE, so it asks Redis."""
+        await link.identify()
+        noted = await Notes(link, Keys(settings.prefix)).read(ZONE_NOTE)
+        if noted and settings.service_zone is None:
+            settings = replace(settings, service_zone=parse_zone(noted))
+        return cls(database, link, settings)
 
     async def entries(self, ids: Iterable[int]) -> list[Entry]:
         ids = list(ids)
-        entries = []
+        entries: dict[int, Entry] = {}
         for start in range(0, len(ids), MAX_BATCH_IDS):
             page = ids[start : start + MAX_BATCH_IDS]
-            keys, rows = await self._cache.inspect(page), await self._store.read(page)
-            entries += [self._entry(i, *keys[i], rows[i]) for i in page]
-        return entries
+            keys = await self._cache.inspect(page)
+            async for rows in self._store.read_in_parts(page):
+                entries |= {i: self._entry(i, *keys[i], row) for i, row in rows.items()}
+        return [entries[i] for i in ids]
 
     async def scan(self, progress: Callable[[int], None]) -> tuple[int, list[Entry]]:
         """How many entries the cache has, and those that differ at first sight."""
@@ -65,7 +78,10 @@ class Checker:
         return count, sorted(suspects.values(), key=lambda entry: entry.id)
 
     async def confirm(self, suspects: list[Entry]) -> list[Entry]:
-        """Those that are no write in flight, as they are the same once the log has been relayed."""
+        """The suspects that still differ in the same way once every known change is invalidated.
+
+        The others differed only because their rows were being changed at that moment.
+        """
         if not suspects:
             return []
         await self._wait_for_invalidator()
@@ -86,7 +102,9 @@ class Checker:
         await self._envelopes.refresh_marked()
         await wait_out_leeway(SYSTEM_CLOCK)
 
-    def _entry(self, shop_id: int, value: bytes | None, ttl: int, row: Answer) -> Entry:
+    def _entry(
+        self, shop_id: int, value: bytes | None, ttl: int, row: Shop | Exception | None
+    ) -> Entry:
         if ttl == _NO_KEY:
             return Entry(shop_id, None, "not cached")
         state = (

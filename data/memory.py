@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Collection, Generator, Sequence
+from itertools import repeat
 from typing import Any, Protocol
 
 import msgspec
@@ -9,11 +10,17 @@ import msgspec
 from shopql.data.cache.copies import NOT_HELD, Copies
 from shopql.data.cache.tracking import Tracker
 from shopql.data.metrics import Metrics
-from shopql.data.records import Answer, Shop
+from shopql.data.records import Answer, LargeShop, Shop
+
+
+class DeferrableId(int):
+    """An id for which the loader may give a LargeShop, to be read later, instead of the shop."""
+
+    __slots__ = ()
 
 
 class Loader(Protocol):
-    def load(self, key: int | None, /) -> Awaitable[Shop | None]:
+    def load(self, key: int | None, /) -> Awaitable[Any]:
         """Begins at once to read a shop the long way, through Redis."""
 
 
@@ -39,11 +46,11 @@ class Memory:
     def shop(self, shop_id: int | None, request: Request) -> Shop | Awaitable[Shop | None] | None:
         shop = self.copies.get(shop_id)
         if shop is NOT_HELD:
-            return request.loader.load(shop_id)
+            return _One(_load(request.loader, shop_id))
         asked = self.tracker.now()
         if not self.tracker.allows(asked):
             if not self.tracker.is_worth_waiting_for():
-                return request.loader.load(shop_id)
+                return _One(_load(request.loader, shop_id))
             return _OneAfterPing(self, shop_id, request, asked)
         self._hits += 1
         self._sentinels += shop is None
@@ -61,18 +68,16 @@ class Memory:
             if not lacking:
                 return shops
         elif not (holds_any and self.tracker.is_worth_waiting_for()):
-            return _Many(list(map(request.loader.load, ids)), range(len(ids)))
+            return _Many(list(map(_load, repeat(request.loader), ids)), range(len(ids)))
         # These go to Redis now, while the ping may still be on its way.
         if lacking:
-            load = request.loader.load
+            loader = request.loader
             for index in lacking:
-                shops[index] = load(ids[index])
+                shops[index] = _load(loader, ids[index])
         pending = _Many(shops, lacking)
-        return (
-            pending
-            if is_allowed
-            else _ManyAfterPing(self, ids, pending, request, asked, self.copies.removals)
-        )
+        if is_allowed:
+            return pending
+        return _ManyAfterPing(self, ids, pending, request, asked, self.copies.removals)
 
     def at_hand(self, ids: Collection[int]) -> dict[int, Shop | None]:
         """Those of these ids that can be answered with no wait at all."""
@@ -95,6 +100,27 @@ class Memory:
         self._metrics.memory_bytes.set(self.copies.used_bytes)
 
 
+def _load(loader: Loader, shop_id: int | None) -> Awaitable[Any]:
+    return loader.load(None if shop_id is None else DeferrableId(shop_id))
+
+
+def _give_up(load: object) -> None:
+    """For a request that has ended early, so that asyncio logs no failed load as overlooked."""
+    if isinstance(load, asyncio.Future) and not load.cancel() and not load.cancelled():
+        load.exception()
+
+
+class _One(msgspec.Struct):
+    load: Awaitable[Any]
+
+    def __await__(self) -> Generator[Any, None, Shop | None]:
+        shop: Shop | LargeShop | None = yield from self.load.__await__()
+        return (yield from shop.__await__()) if isinstance(shop, LargeShop) else shop
+
+    def cancel(self) -> None:
+        _give_up(self.load)
+
+
 class _Many(msgspec.Struct):
     """A list of answers, in which those at `loading` have yet to be awaited."""
 
@@ -111,11 +137,8 @@ class _Many(msgspec.Struct):
         return shops
 
     def cancel(self) -> None:
-        """For a request that is given up, so that asyncio logs no failed load as overlooked."""
         for index in self.loading:
-            load = self.shops[index]
-            if isinstance(load, asyncio.Future) and not load.cancel() and not load.cancelled():
-                load.exception()
+            _give_up(self.shops[index])
 
 
 # A copy that was found before the ping was answered may have been dropped since. So these two
@@ -134,7 +157,7 @@ class _OneAfterPing(msgspec.Struct):
             if shop is not NOT_HELD:
                 self.memory.count([shop])
                 return shop
-        return (yield from self.request.loader.load(self.id).__await__())
+        return (yield from _One(_load(self.request.loader, self.id)).__await__())
 
 
 class _ManyAfterPing(msgspec.Struct):
@@ -157,7 +180,7 @@ class _ManyAfterPing(msgspec.Struct):
         held = self.memory.copies.get_many(self.ids)[0] if is_allowed else [NOT_HELD] * len(shops)
         for index, shop in enumerate(held):
             if shop is not shops[index] and index not in loading:
-                shops[index] = self.request.loader.load(self.ids[index])
+                shops[index] = _load(self.request.loader, self.ids[index])
                 loading.add(index)
         self.pending.loading = list(loading)
 

@@ -10,7 +10,7 @@ from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.errors import DatabaseFailure
 from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
-from shopql.data.records import Answer, Shop
+from shopql.data.records import Answer, LargeShop, Shop
 from shopql.data.sql.store import Store
 from shopql.data.sync.flood_guard import FloodGuard
 from shopql.data.sync.invalidator import Invalidator
@@ -46,7 +46,8 @@ class ShopReader:
             # In a flood, ids that were never shops get neither a query nor a key.
             batch.answer(await self.flood_guard.rule_out(batch.missing))
 
-            # One query for the rest, written back as JSON or "".
+            # One query for the rest, written back as JSON or "". A lease is the right to do that
+            # for one id. A change to the shop revokes it, so an old row is never written back.
             await self._read_under_lease(batch)
 
             # Any still missing are being read by someone else. Wait, rather than ask SQL again.
@@ -55,7 +56,8 @@ class ShopReader:
                 await self.clock.sleep(LEASE_PAUSE)
                 await self._read_under_lease(batch)
 
-        # Redis is away, or a lease's holder is: answer from SQL and write nothing.
+        # If Redis cannot be used, or a lease's holder takes too long, SQL answers and nothing is
+        # written back.
         batch.answer_from_sql(await self._select(batch.missing))
 
     async def _read_under_lease(self, batch: Batch) -> None:
@@ -76,7 +78,7 @@ class ShopReader:
             answers = await self.store.read(ids)
         except DatabaseFailure as error:
             answers = dict.fromkeys(ids, error)
-        found = sum(isinstance(answer, Shop) for answer in answers.values())
+        found = sum(isinstance(answer, Shop | LargeShop) for answer in answers.values())
         absent = sum(answer is None for answer in answers.values())
         self.metrics.sql_found.inc(found)
         self.metrics.sql_absent.inc(absent)

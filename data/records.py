@@ -1,6 +1,6 @@
 """Shops and types as they are read. Each field is a column, and this is where it is defined."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Generator
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -112,7 +112,24 @@ SHOP_TYPE_COLUMNS = columns_of(ShopType) | {
     name: SHOP_COLUMNS[name] for name in ("create_time", "update_time")
 }
 
-Answer = Shop | Exception | None
+
+class LargeShop(msgspec.Struct, frozen=True):
+    """Stands for a shop that is too large to be read with others, or to be cached.
+
+    Awaiting it reads the shop from SQL. An executor does that for one such value at a time, and
+    keeps only the fields that were asked for. So a request never holds many of them at once.
+    """
+
+    read: Callable[[], Awaitable[Shop | Exception | None]]
+
+    def __await__(self) -> Generator[Any, None, Shop | None]:
+        answer = yield from self.read().__await__()
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+Answer = Shop | LargeShop | Exception | None
 """A shop, why it cannot be read, or None for "no such shop"."""
 
 

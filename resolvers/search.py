@@ -9,7 +9,7 @@ import msgspec
 
 from shopql.data.errors import BadInput
 from shopql.data.ids import MAX_ID, MIN_ID, parse_id
-from shopql.data.records import Shop
+from shopql.data.records import LargeShop, Shop
 from shopql.data.search.finder import Circle, Criteria, Hit
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
@@ -20,7 +20,7 @@ MAX_FIRST = 100
 @dataclass(frozen=True)
 class Edge:
     cursor: str
-    node: Shop | Exception
+    node: Shop | LargeShop | Exception
     """If it is an exception, the executor reports it and leaves this edge out."""
     distance: float | None
 

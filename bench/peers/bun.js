@@ -16,12 +16,17 @@ async function loadShops(ids) {
   });
 }
 
-// One loader for all requests, with no cache, lets those of one turn of the loop share an MGET.
-const loader = new DataLoader(loadShops, { cache: false, batchScheduleFn: setImmediate });
+// Usually each request has a loader of its own. One for all requests, with no cache, lets those of
+// one turn of the loop share an MGET, which is faster still.
+const shared = new DataLoader(loadShops, { cache: false, batchScheduleFn: setImmediate });
+const newLoader = process.argv.includes("--shared") ? () => shared : () => new DataLoader(loadShops);
 
 const schema = buildSchema(readFileSync(process.env.SCHEMA_FILE, "utf8"));
 const resolvers = {
-  Query: { shop: (_, { id }) => loader.load(id), shops: (_, { ids }) => loader.loadMany(ids) },
+  Query: {
+    shop: (_, { id }, loader) => loader.load(id),
+    shops: (_, { ids }, loader) => loader.loadMany(ids),
+  },
   ...fields,
 };
 for (const [type, byField] of Object.entries(resolvers)) {
@@ -32,7 +37,7 @@ for (const [type, byField] of Object.entries(resolvers)) {
 
 const compiled = new Map();
 
-function execute({ query, operationName, variables }) {
+function execute({ query, operationName, variables }, loader) {
   let operation = compiled.get(query);
   if (operation === undefined) {
     const document = parse(query);
@@ -41,7 +46,7 @@ function execute({ query, operationName, variables }) {
     operation = compileQuery(schema, document, operationName);
     compiled.set(query, operation);
   }
-  return operation.query(undefined, undefined, variables);
+  return operation.query(undefined, loader, variables);
 }
 
 Bun.serve({
@@ -49,6 +54,8 @@ Bun.serve({
   port: Number(process.env.PORT),
   async fetch(request) {
     const body = await request.json();
-    return Response.json(await (Array.isArray(body) ? Promise.all(body.map(execute)) : execute(body)));
+    const loader = newLoader();
+    if (!Array.isArray(body)) return Response.json(await execute(body, loader));
+    return Response.json(await Promise.all(body.map((entry) => execute(entry, loader))));
   },
 });

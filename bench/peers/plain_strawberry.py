@@ -9,6 +9,7 @@ import strawberry
 import uvicorn
 from redis.asyncio import Redis
 from sqlalchemy.ext.asyncio import create_async_engine
+from sqlmodel import select
 from strawberry.asgi import GraphQL
 from strawberry.dataloader import DataLoader
 from strawberry.extensions import ParserCache, ValidationCache
@@ -35,7 +36,7 @@ async def load_shops(ids):
     }
     if missing := [i for i in ids if i not in shops]:
         async with engine.connect() as connection:
-            rows = await connection.execute(shop_rows.query.where(table.c.id.in_(missing)))
+            rows = await connection.execute(select(table).where(table.c.id.in_(missing)))
         shops |= {row.id: shop_rows.shop(row) for row in rows}
         pipeline = redis.pipeline(transaction=False)
         for i in missing:

@@ -6,6 +6,7 @@ and its times may be in another zone. So differences are sorted by how much they
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from struct import pack, unpack
 from typing import Any
 
 import msgspec
@@ -29,7 +30,8 @@ class Comparison:
     """These show that the value is stale or broken."""
     left_out: list[str] = field(default_factory=list)
     """Of shopql's own columns. Hutool leaves out a null, and also a column it does not know."""
-    lacks_other_columns: bool = False
+    doubts: list[str] = field(default_factory=list)
+    """The table's other columns that the value leaves out, or that hold another time."""
     times: list[str] = field(default_factory=list)
     time_offset: int | None = None
     """Milliseconds by which the value's times are ahead, if another zone would explain them."""
@@ -70,32 +72,41 @@ def _compare_fields(
     cached: dict[str, Any], stored: dict[str, Any], others: dict[str, Any]
 ) -> Comparison:
     result = Comparison()
+    offsets = {n: cached[n] - stored[n] for n in _TIME_FIELDS if n in stored and cached.get(n)}
+    if offsets and all(abs(each) >= _SECOND and _is_zone_offset(each) for each in offsets.values()):
+        result.time_offset = round(next(iter(offsets.values())) / _SECOND) * _SECOND
+    # In a value that tells of an earlier update, a column that is left out was null at that time.
+    is_older = _tells_of_earlier_update(offsets)
+
     for name in (*_OWN_FIELDS, *others):
         ours, theirs = stored.get(name), cached.get(name)
-        if ours == theirs or (name in COUNTS and not ours and not theirs):
+        if _are_equal(ours, theirs) or (name in COUNTS and not ours and not theirs):
             continue
         phrase = f"{name} is {theirs!r} in the cache and {ours!r} in the database"
         if name in _TIME_FIELDS:
             result.times.append(phrase)
-        elif name not in others:
-            (result.left_out if theirs is None else result.wrong).append(phrase)
-        elif theirs is None:
-            result.lacks_other_columns = True
-        elif _is_comparable(theirs, ours) and not isinstance(others[name], datetime):
+        elif theirs is None and not is_older:
+            (result.doubts if name in others else result.left_out).append(phrase)
+        elif isinstance(others.get(name), datetime) and not is_older:
+            result.doubts.append(phrase)
+        elif name not in others or theirs is None or _is_comparable(theirs, ours):
             result.wrong.append(phrase)
-
-    offsets = [cached[n] - stored[n] for n in _TIME_FIELDS if n in stored and cached.get(n)]
-    if offsets and all(abs(each) >= _SECOND and _is_zone_offset(each) for each in offsets):
-        result.time_offset = round(offsets[0] / _SECOND) * _SECOND
-    # If the value tells of an earlier update, what it leaves out was probably null at that time.
-    match offsets:
-        case [created, updated] if (
-            _is_zone_offset(created) and updated < created and not _is_zone_offset(updated)
-        ):
-            result.wrong += result.left_out
-            result.wrong += ["it lacks a column that has changed"] * result.lacks_other_columns
-            result.left_out = []
     return result
+
+
+def _tells_of_earlier_update(offsets: dict[str, int]) -> bool:
+    """Whether updateTime lags by an amount that no time zone explains."""
+    of_creation, of_update = offsets.get("createTime", 0), offsets.get("updateTime", 0)
+    return (
+        _is_zone_offset(of_creation) and of_update < of_creation and not _is_zone_offset(of_update)
+    )
+
+
+def _are_equal(ours: Any, theirs: Any) -> bool:
+    """A column of single precision comes with more digits from some drivers than from others."""
+    if ours == theirs or not (isinstance(ours, float) and isinstance(theirs, float)):
+        return bool(ours == theirs)
+    return abs(theirs) < 1e38 and ours == unpack("f", pack("f", theirs))[0]
 
 
 def _is_comparable(theirs: Any, ours: Any) -> bool:

@@ -66,7 +66,8 @@ class Copies:
         self._cooling: dict[int | None, Shop | None] = {}
         self._new: dict[int | None, Shop | None] = {}
         self._fetches: set[Fetch] = set()
-        self._were_hot: set[int | None] = set()  # these skip `_new` when they come back
+        # The ids of hot shops that were dropped. When they are read again, they are hot at once.
+        self._were_hot: set[int | None] = set()
         self._running_out: list[tuple[float, int]] = []  # a heap of envelopes' ends, with their ids
 
     def get(self, shop_id: int | None) -> Shop | NotHeld | None:
@@ -180,7 +181,8 @@ class Copies:
         return shop
 
     def _make_room(self) -> None:
-        # A hundredth more than is needed, as finding the oldest key of a dictionary takes time.
+        # Finding the oldest keys of a dictionary is slow after many deletions. So this frees a
+        # hundredth of the limit at a time, rather than just enough for the newest shop.
         while self.used_bytes > 0.99 * self.max_bytes:
             count = len(self._new) + len(self._cooling) + len(self._hot)
             victims = 1 + count // 200

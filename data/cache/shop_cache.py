@@ -24,7 +24,7 @@ from shopql.data.cache.values import (
     in_envelope,
 )
 from shopql.data.metrics import Metrics
-from shopql.data.records import Answer, Shop
+from shopql.data.records import Answer, LargeShop, Shop
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
 LEASE_MILLISECONDS = 3000
@@ -95,9 +95,14 @@ class ShopCache:
         replies = await self.link.run_by_slot(list(ids), key, lambda ids: ("MGET", *map(key, ids)))
         return {i: value for i, value in _pairs(replies) if value is not None}
 
-    async def inspect(self, ids: Sequence[int]) -> dict[int, tuple[bytes | None, int]]:
-        """Each id's value and TTL. The TTL is -1 if the key never expires, and -2 with no key."""
-        replies = await self._run_script(scripts.INSPECT, ids, lambda _: ())
+    async def inspect(
+        self, ids: Sequence[int], *, gently: bool = False
+    ) -> dict[int, tuple[bytes | None, int]]:
+        """Each id's value and TTL. The TTL is -1 if the key never expires, and -2 with no key.
+
+        `gently` gives no value for a key that Redis may be about to evict. See `scripts.INSPECT`.
+        """
+        replies = await self._run_script(scripts.INSPECT, ids, lambda _: [b"gently"] * gently)
         return {i: (value, ttl) for i, (value, ttl) in replies.items()}
 
     async def scan_ids(self) -> AsyncIterator[list[int]]:
@@ -123,7 +128,7 @@ class ShopCache:
         fillings = {
             shop_id: self._filling(answer, shop_id in lease.envelopes)
             for shop_id, answer in answers.items()
-            if not isinstance(answer, Exception)  # a failure is never cached
+            if not isinstance(answer, Exception | LargeShop)  # neither is ever cached
         }
 
         def command(group: list[int]) -> Command:

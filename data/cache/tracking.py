@@ -45,7 +45,7 @@ class Trust(Protocol):
 
 
 async def wait_out_leeway(clock: Clock) -> None:
-    """The writer's rule. It loops, because the event loop's timers may fire a little early."""
+    """What a writer does before it acknowledges. It loops, as a timer may fire a little early."""
     done = clock.monotonic() + LEEWAY
     while (left := done - clock.monotonic()) > 0:
         await clock.sleep(max(left, 0.001))
@@ -130,7 +130,8 @@ class Tracker:
                         lambda: not self._connections or self._heard_up_to() >= max(sent), None
                     )
             except TimeoutError as error:
-                # Or each waiting request would now spend as long again on an MGET.
+                # With the breaker open, the waiting requests go straight to SQL. Otherwise each
+                # would first try an MGET on the same silent server, and wait as long again.
                 self._link.trip(error)
 
     async def _do_without(self, refusal: TrackingRefused, view: object) -> None:

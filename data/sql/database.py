@@ -74,14 +74,14 @@ class Database:
         await asyncio.gather(*(lane.drain() for lane in lanes))
         await (self.file.close() if self.file else self._close_connections())
 
-    async def read(self, lane: Lane, query: Executable) -> Sequence[Any]:
+    async def read(self, lane: Lane, query: Executable, **parameters: Any) -> Sequence[Any]:
         """The rows of one query, from a snapshot taken after this call."""
 
         async def fetch() -> Sequence[Any]:
             # The change log is polled ten times a second, which is often enough to be thorough.
             file = self.file.in_use(thorough=lane is self.upkeep) if self.file else nullcontext()
             async with file, self.read_engine.connect() as connection:
-                return (await connection.execute(query)).all()
+                return (await connection.execute(query, parameters)).all()
 
         async def fetch_with_retry() -> Sequence[Any]:
             try:

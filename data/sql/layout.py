@@ -19,7 +19,8 @@ _COLUMNS = {
     "postgresql": (
         "SELECT attname::text, format_type(coalesce(nullif(typbasetype, 0), atttypid), NULL) "
         "FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid "
-        "WHERE attrelid = to_regclass(:table) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
+        "WHERE attrelid = to_regclass(:table) AND attnum > 0 AND NOT attisdropped "
+        "AND has_column_privilege(attrelid, attnum, 'SELECT') ORDER BY attnum"
     ),
     "mysql": (
         "SELECT column_name, column_type FROM information_schema.columns "

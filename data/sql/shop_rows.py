@@ -1,11 +1,27 @@
 """From the rows of tb_shop to shops. Values are matched to fields by name, never by order."""
 
+from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import cached_property, reduce
+from operator import add
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Row, Text, cast, column, func, select
+from sqlalchemy import (
+    ColumnElement,
+    LargeBinary,
+    Row,
+    Text,
+    and_,
+    bindparam,
+    cast,
+    column,
+    func,
+    literal_column,
+    select,
+    table,
+)
 from sqlalchemy.sql import quoted_name
 
 from shopql.data.columns import field_name
@@ -13,33 +29,60 @@ from shopql.data.records import SHOP_COLUMNS, TIME_COLUMNS, Shop, WideShop, to_e
 from shopql.data.sql.layout import Holds, Layout
 from shopql.data.sql.tables import shops
 
+MAX_BATCHED_BYTES = 2**14
+"""Of text in one row. With the limit on ids, it bounds what one query or one fill can hold."""
+
 _TIMES = (Holds.INSTANT, Holds.WALL_CLOCK)
 _decode_json = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
 class ShopRows:
-    """The query for the shops of a table with this layout, and the reading of its rows."""
+    """The queries for the shops of a table with this layout, and the reading of their rows.
 
-    def __init__(self, layout: Layout, *, with_other_columns: bool = True) -> None:
+    `one` takes the parameter `id`. `batch` takes `ids`, and gives each row that exists a
+    `wanted_id`; but if the row is larger than MAX_BATCHED_BYTES, all its other values are null.
+    """
+
+    def __init__(self, layout: Layout) -> None:
         self.layout = layout
         holds = {name.lower(): each for name, each in layout.columns.items()}
         self._times = {field_name(name): holds.get(name) for name in TIME_COLUMNS}
 
-        selected = {field_name(each.name): each for each in shops.c}
+        own = {field_name(each.name): column(each.name, each.type) for each in shops.c}
+        others: dict[str, Any] = {}
         self._others: dict[str, Holds] = {}
-        others: list[ColumnElement[Any]] = []
-        for name, each in layout.columns.items() if with_other_columns else ():
+        for name, each in layout.columns.items():
             field = field_name(name)
-            is_own = name.lower() in SHOP_COLUMNS or field in selected
-            if not is_own and field not in self._others and each is not Holds.BYTES:
-                self._others[field] = each
-                others.append(self._select_other(name, each).label(f"other_{len(others)}"))
-        self._fields = [*selected, *self._others]
-        self.query = select(*selected.values(), *others)
+            is_new = name.lower() not in SHOP_COLUMNS and field not in own and field not in others
+            if is_new and each is not Holds.BYTES:
+                others[field], self._others[field] = column(quoted_name(name, quote=True)), each
+        self._fields = [*own, *others]
+
+        rows = table(shops.name, *own.values(), *others.values())
+        selected: list[Any] = [*own.values()]
+        for field, each in others.items():
+            selected.append(self._select_other(each, field).label(f"other_{len(selected)}"))
+        self.one = select(*selected).where(rows.c.id == bindparam("id"))
+
+        texts = [each for each in own.values() if isinstance(each.type, Text)]
+        texts += [others[field] for field, each in self._others.items() if each not in _TIMES]
+        fits = reduce(add, map(self._bytes_in, texts)) <= literal_column(str(MAX_BATCHED_BYTES))
+        wanted = shops.alias("wanted")
+        self.batch = (
+            select(*selected, wanted.c.id.label("wanted_id"))
+            .select_from(wanted.outerjoin(rows, and_(rows.c.id == wanted.c.id, fits)))
+            .where(wanted.c.id.in_(bindparam("ids", expanding=True)))
+        )
+
+    @cached_property
+    def own(self) -> "ShopRows":
+        """The same with shopql's own columns alone, which no other service will drop."""
+        columns = {n: each for n, each in self.layout.columns.items() if n.lower() in SHOP_COLUMNS}
+        return ShopRows(replace(self.layout, columns=columns))
 
     def shop(self, row: Row[Any]) -> Shop:
         """Raises ValueError for a row that is no shop, as SQLite lets any column hold anything."""
-        values = dict(zip(self._fields, row, strict=True))
+        values = dict(zip(self._fields, row, strict=False))
         for field, holds in self._times.items():
             moment = self._moment(values[field], holds)
             values[field] = to_epoch_millis(moment) if isinstance(moment, datetime) else moment
@@ -48,16 +91,28 @@ class ShopRows:
         others = {field: self._other(values.pop(field), h) for field, h in self._others.items()}
         return msgspec.convert({**values, "otherColumns": others}, WideShop)
 
-    def _select_other(self, name: str, holds: Holds) -> ColumnElement[Any]:
-        other: ColumnElement[Any] = column(quoted_name(name, quote=True))
-        if self.layout.dialect != "postgresql" or holds in (*_TIMES, Holds.BOOLEAN):
+    def _bytes_in(self, each: ColumnElement[Any]) -> ColumnElement[int]:
+        match self.layout.dialect:
+            case "sqlite":
+                size = func.length(cast(each, LargeBinary))
+            case "postgresql":
+                size = func.octet_length(cast(each, Text))
+            case _:
+                size = func.length(each)
+        return func.coalesce(size, literal_column("0"))
+
+    def _select_other(self, other: ColumnElement[Any], field: str) -> ColumnElement[Any]:
+        if self.layout.dialect != "postgresql":
             return other
-        # PostgreSQL has types without number, and knows best how each is written in JSON.
-        return cast(other if holds is Holds.JSON else func.to_json(other), Text)
+        # PostgreSQL has types without number, and values such as the time 24:00 that would make
+        # its driver fail the whole query. As JSON text, each can be read or passed over by itself.
+        return cast(other if self._others[field] is Holds.JSON else func.to_json(other), Text)
 
     def _other(self, value: Any, holds: Holds) -> Any:
         if value is None:
             return None
+        if self.layout.dialect == "postgresql" and holds is not Holds.JSON:
+            value = _decode_json(value)
         if holds in _TIMES:
             try:
                 moment = self._moment(value, holds)
@@ -67,8 +122,6 @@ class ShopRows:
         if holds is Holds.BOOLEAN:
             # Some services keep a small number in a TINYINT(1), and that stays a number.
             return {0: False, 1: True, b"\x00": False, b"\x01": True}.get(value, value)
-        if holds is Holds.OTHER and self.layout.dialect == "postgresql":
-            return _decode_json(value)
         return None if isinstance(value, bytes) else value
 
     def _moment(self, value: Any, holds: Holds | None) -> Any:
@@ -76,8 +129,10 @@ class ShopRows:
         if isinstance(value, str):
             if value.startswith("0000-00-00"):  # MySQL's way to write "no time"
                 return None
-            is_time_of_day = value[2:3] == ":"
-            value = time.fromisoformat(value) if is_time_of_day else datetime.fromisoformat(value)
+            if value[2:3] != ":":
+                value = datetime.fromisoformat(value)
+            else:  # Java reads the end of the day as its last moment
+                value = time.max if value.startswith("24:") else time.fromisoformat(value)
         # Java completes a date with the start of the day, and a time of day with today's date.
         if type(value) is date:
             value = datetime.combine(value, time())

@@ -1,17 +1,18 @@
 """Reading and writing shops in SQL."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime, tzinfo
+from functools import partial
 from typing import Any, TypeVar
 
-from sqlalchemy import Table, delete, insert, select, text, update
+from sqlalchemy import Executable, Table, delete, insert, select, text, update
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import BadInput, Conflict, StatementRefused
 from shopql.data.ids import MAX_ID, MIN_ID
-from shopql.data.records import Answer, Shop, ShopType
+from shopql.data.records import Answer, LargeShop, Shop, ShopType
 from shopql.data.sql.database import Database
 from shopql.data.sql.default_zone import default_zone
 from shopql.data.sql.failures import error_code
@@ -24,6 +25,7 @@ from shopql.data.sql.write_rules import Rules, as_input_error
 T = TypeVar("T")
 
 IDS_PER_SCAN = 5000
+LARGE_READS_AT_ONCE = 2
 
 _OUT_OF_IDS = {"2200H", 167, 1467}
 _SQLITE_LAST_ID = text("SELECT seq FROM sqlite_sequence WHERE name = 'tb_shop'")
@@ -34,12 +36,18 @@ class Store:
         self._database = database
         self._rows: ShopRows | None = None
         self._reading_layout = asyncio.Lock()
+        self._reading_large = asyncio.Semaphore(LARGE_READS_AT_ONCE)
         self._looks_begun = self._last_look = 0
 
-    def zone(self) -> tzinfo:
-        """The database's default zone. It is known once `read_layout` has succeeded."""
+    @property
+    def layout(self) -> Layout:
+        """It is known once any read has succeeded."""
         assert self._rows is not None
-        return self._rows.layout.zone
+        return self._rows.layout
+
+    def zone(self) -> tzinfo:
+        """The database's default zone."""
+        return self.layout.zone
 
     async def read_layout(self) -> Layout:
         """Looks at the table's columns again. Later reads select the ones that it has now."""
@@ -59,21 +67,24 @@ class Store:
 
     async def read(self, ids: Collection[int], lane: Lane | None = None) -> dict[int, Answer]:
         """An answer for every id, from one query. It goes in the lane for reads by default."""
-        rows = await self._known_rows()
-        query = rows.query.where(shops.c.id.in_(list(ids)))
-        try:
-            found = await self._database.read(lane or self._database.reads, query)
-        except StatementRefused:
-            if await self.read_layout() == rows.layout:
-                raise
-            return await self.read(ids, lane)  # a column has been dropped or renamed
+        rows, found = await self._select(lane, lambda rows: rows.batch, ids=list(ids))
         answers: dict[int, Answer] = dict.fromkeys(ids)
         for row in found:
-            try:
-                answers[row.id] = rows.shop(row)
-            except ValueError as error:
-                answers[row.id] = ValueError(f"Row {row.id} of tb_shop is malformed: {error}")
+            if row.id is None:
+                answers[row.wanted_id] = LargeShop(partial(self._read_large, row.wanted_id, lane))
+            else:
+                answers[row.id] = _shop_or_error(rows, row)
         return answers
+
+    async def read_in_parts(
+        self, ids: Collection[int], lane: Lane | None = None
+    ) -> AsyncIterator[dict[int, Shop | Exception | None]]:
+        """The answers of one query, and then, one at a time, the shops too large for that."""
+        answers = (await self.read(ids, lane) if ids else {}).items()
+        yield {i: answer for i, answer in answers if not isinstance(answer, LargeShop)}
+        for shop_id, answer in answers:
+            if isinstance(answer, LargeShop):
+                yield {shop_id: await answer.read()}
 
     async def read_types(self) -> list[ShopType]:
         """By sort, then id. Those without a sort come last."""
@@ -95,18 +106,18 @@ class Store:
             start = ids[-1] + 1
 
     async def create(self, values: Mapping[str, Any]) -> Shop:
-        async def work(connection: AsyncConnection, layout: Layout) -> Shop:
+        async def work(connection: AsyncConnection, rows: ShopRows) -> Shop:
             now = _now()
-            rules = await Rules.of(connection, shops, layout.writing_zone)
+            rules = await Rules.of(connection, shops, rows.layout.writing_zone)
             row = rules.for_insert({**values, "create_time": now, "update_time": now})
-            async with layout.writing(connection):
+            async with rows.layout.writing(connection):
                 if "id" in row:
                     await connection.execute(insert(shops).values(row))
                     await follow_ids(connection, shops)
                     shop_id = row["id"]
                 else:
                     shop_id = await _insert_with_new_id(connection, row)
-            shop = await _read_back(connection, layout, shop_id)
+            shop = await _read_back(connection, rows, shop_id)
             assert shop is not None
             return shop
 
@@ -118,37 +129,53 @@ class Store:
             raise Conflict(f"id {values['id']} is taken, or another unique value is.") from None
 
     async def update(self, shop_id: int, values: Mapping[str, Any]) -> Shop | None:
-        async def work(connection: AsyncConnection, layout: Layout) -> Shop | None:
+        async def work(connection: AsyncConnection, rows: ShopRows) -> Shop | None:
             if values:
                 # Only the given columns are set, so patches to different ones both survive.
-                rules = await Rules.of(connection, shops, layout.writing_zone)
+                rules = await Rules.of(connection, shops, rows.layout.writing_zone)
                 change = update(shops).values(rules.for_update({**values, "update_time": _now()}))
-                async with layout.writing(connection):
+                async with rows.layout.writing(connection):
                     await connection.execute(change.where(shops.c.id == shop_id))
-            return await _read_back(connection, layout, shop_id)
+            return await _read_back(connection, rows, shop_id)
 
         return await self._write(work)
 
     async def delete(self, shop_id: int) -> bool:
-        async def work(connection: AsyncConnection, layout: Layout) -> bool:
+        async def work(connection: AsyncConnection, rows: ShopRows) -> bool:
             await follow_ids(connection, shops)
-            async with layout.writing(connection):
+            async with rows.layout.writing(connection):
                 result = await connection.execute(delete(shops).where(shops.c.id == shop_id))
             return result.rowcount > 0
 
         return await self._write(work)
+
+    async def _read_large(self, shop_id: int, lane: Lane | None) -> Shop | Exception | None:
+        async with self._reading_large:
+            rows, found = await self._select(lane, lambda rows: rows.one, id=shop_id)
+            return _shop_or_error(rows, found[0]) if found else None
+
+    async def _select(
+        self, lane: Lane | None, query: Callable[[ShopRows], Executable], **parameters: Any
+    ) -> tuple[ShopRows, Sequence[Any]]:
+        rows, lane = await self._known_rows(), lane or self._database.reads
+        try:
+            return rows, await self._database.read(lane, query(rows), **parameters)
+        except StatementRefused:
+            if await self.read_layout() == rows.layout:
+                raise
+            return await self._select(lane, query, **parameters)  # a column has been dropped
 
     async def _known_rows(self) -> ShopRows:
         while self._rows is None:
             await self.read_layout()
         return self._rows
 
-    async def _write(self, work: Callable[[AsyncConnection, Layout], Awaitable[T]]) -> T:
-        layout = (await self._known_rows()).layout
+    async def _write(self, work: Callable[[AsyncConnection, ShopRows], Awaitable[T]]) -> T:
+        rows = await self._known_rows()
 
         async def explained(connection: AsyncConnection) -> T:
             try:
-                return await work(connection, layout)
+                return await work(connection, rows)
             except DBAPIError as error:
                 raise as_input_error(error) or error from None
 
@@ -187,10 +214,16 @@ async def _insert_with_new_id(connection: AsyncConnection, row: dict[str, Any]) 
     return shop_id
 
 
-async def _read_back(connection: AsyncConnection, layout: Layout, shop_id: int) -> Shop | None:
-    rows = ShopRows(layout, with_other_columns=False)
-    row = (await connection.execute(rows.query.where(shops.c.id == shop_id))).first()
-    return None if row is None else rows.shop(row)
+def _shop_or_error(rows: ShopRows, row: Any) -> Shop | Exception:
+    try:
+        return rows.shop(row)
+    except ValueError as error:
+        return ValueError(f"Row {row.id} of tb_shop is malformed: {error}")
+
+
+async def _read_back(connection: AsyncConnection, rows: ShopRows, shop_id: int) -> Shop | None:
+    row = (await connection.execute(rows.own.one, {"id": shop_id})).first()
+    return None if row is None else rows.own.shop(row)
 
 
 def _now() -> datetime:

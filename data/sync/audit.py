@@ -40,7 +40,8 @@ class Audit:
         """Looks at the next entries, and again at those that differed a second ago: one query."""
         overdue = self._clock.monotonic() - FRESH_SECONDS
         due = {i: each for i, each in self._suspects.items() if each.since <= overdue}
-        entries = await self._cache.inspect(list({*due, *await self._next_ids()}))
+        entries = await self._cache.inspect(await self._next_ids(), gently=True)
+        entries |= await self._cache.inspect(list(due))
         values = {i: value for i, (value, _) in entries.items() if value is not None}
         comparisons = await self._mender.compare(values)
 

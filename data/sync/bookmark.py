@@ -15,7 +15,8 @@ from shopql.data.cache.link import CacheUnavailable
 from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.sql.changelog import ChangeLog, LogState
 
-SWEEP_PAST = 10_000  # pending changes, if they also outnumber the keys in Redis
+SWEEP_PAST = 10_000
+"""If more changes wait, and more than Redis has keys, invalidating every shop is less work."""
 
 # While the owner stays the same, the bookmark only moves forward, so a slow worker cannot undo a
 # faster one's work. Changing the owner is a compare-and-set: it succeeds only if the bookmark
@@ -71,7 +72,8 @@ class Bookmark:
             mark = await self._advance(mark, Mark(owner, state.head, state.head))
         elif mark.owner != owner:
             # This Redis is new, or was restarted. The log is kept for longer than any TTL, so
-            # replaying all of it reaches every entry that may be stale.
+            # replaying all of it reaches every entry that may be stale. Envelopes have no TTL,
+            # so an older one is left to the audit.
             mark = await self._advance(mark, Mark(owner, state.pruned, state.head))
 
         while mark.position < state.head:

@@ -45,9 +45,8 @@ class Duty:
         while True:
             await self._clock.sleep(pause)
             if self.active:
-                with suppress(
-                    CacheUnavailable, DatabaseFailure
-                ):  # these are logged where they arise
+                # These are logged where they arise.
+                with suppress(CacheUnavailable, DatabaseFailure):
                     await work()
 
     def _can_work(self) -> bool:

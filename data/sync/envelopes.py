@@ -1,14 +1,15 @@
 """Looking after a service that keeps its shops in envelopes. `cache.values` describes them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 
 from shopql.data.cache.link import CacheUnavailable
-from shopql.data.cache.shop_cache import ShopCache
+from shopql.data.cache.shop_cache import Lease, ShopCache
 from shopql.data.cache.values import STALE_MARK, as_envelope
 from shopql.data.errors import DatabaseFailure
 from shopql.data.freshness import FRESH_SECONDS
-from shopql.data.records import Answer
+from shopql.data.records import Shop
 from shopql.data.sql.store import Store
 from shopql.data.sync.notes import Notes
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
@@ -18,8 +19,10 @@ RETRY_SECONDS = 0.5
 LEASE_PAUSE = 0.02
 LEASE_TRIES = 10
 SAMPLE = 10_000
+MAX_DELETED = 200_000
 
 _NOTE = "envelopes"
+"""It is "seen" at first, and "done" once no plain value of shopql's is left."""
 
 
 class Envelopes:
@@ -30,23 +33,32 @@ class Envelopes:
         self._store = store
         self._notes = notes
         self._clock = clock
+        self._deleted: set[int] = set()  # the ids whose envelopes went with their rows
 
-    async def refresh(self, ids: Iterable[int]) -> None:
-        """Fills those of these keys that hold an envelope marked stale, as a read would."""
+    async def refresh(self, ids: Collection[int]) -> None:
+        """Fills those of these keys that should hold a new envelope, much as a read would."""
         for _ in range(LEASE_TRIES):
             values = await self._cache.values(ids)
-            marked = {i for i, value in values.items() if _is_marked(value)}
-            lease = await self._cache.lease(marked)
-            rows: dict[int, Answer] = {}
-            try:
-                rows = await self._store.read(lease.ids) if lease.ids else {}
-            finally:
-                await self._cache.fill(lease, rows)
-            # Someone else is filling the rest, but may fail to.
-            ids = marked - rows.keys() - lease.found.keys()
-            if not ids:
+            envelopes = {i: each for i, value in values.items() if (each := as_envelope(value))}
+            self._deleted -= envelopes.keys()
+            returned = self._deleted.intersection(ids)
+            wanted = returned | {i for i, e in envelopes.items() if e.expire_time == STALE_MARK}
+            if not wanted:
                 return
-            await self._clock.sleep(LEASE_PAUSE)
+            await self._cache.discard({i: values[i] for i in returned & values.keys()})
+            lease = await self._cache.lease(wanted)
+            # The next round checks the rest, as a change may revoke anyone's lease meanwhile.
+            ids = wanted - await self._fill(replace(lease, envelopes=set(lease.ids)))
+            if len(lease.ids) < len(wanted):
+                await self._clock.sleep(LEASE_PAUSE)
+
+    def note_changes(self, ids: list[int]) -> None:
+        """Brings back the envelope of a row that was deleted and is inserted again.
+
+        A reload of the table does that to every row, and the service would never rebuild them.
+        """
+        if returned := self._deleted.intersection(ids):
+            self._cache.marked_stale.put_nowait(list(returned))
 
     async def refresh_marked(self) -> None:
         """Refreshes every envelope that this process has marked so far."""
@@ -71,7 +83,9 @@ class Envelopes:
             ids = await anext(pages, None)
             if ids is None:
                 return
-            values = (value for value, _ in (await cache.inspect(ids)).values() if value)
+            values = (
+                value for value, _ in (await cache.inspect(ids, gently=True)).values() if value
+            )
             cache.envelopes_seen |= any(map(as_envelope, values))
             sampled += len(ids)
 
@@ -82,20 +96,33 @@ class Envelopes:
             if self._cache.link.breaker.active:
                 continue
             with suppress(CacheUnavailable):
-                if await self._notes.read(_NOTE):
-                    self._cache.envelopes_seen = True
-                elif self._cache.envelopes_seen and await self._notes.write(_NOTE, "seen"):
+                note = await self._notes.read(_NOTE)
+                self._cache.envelopes_seen |= note is not None
+                if self._cache.envelopes_seen and note != "done":
+                    await self._notes.write(_NOTE, "seen")
                     await self._remove_plain_values()
+                    await self._notes.write(_NOTE, "done")
+
+    async def _fill(self, lease: Lease) -> set[int]:
+        """Returns the ids that have no shop to write."""
+        # They are noted before the query, so that an insert which follows it cannot be missed.
+        self._deleted.update(lease.ids[: max(0, MAX_DELETED - len(self._deleted))])
+        unfilled = set(lease.ids)
+        shopless: set[int] = set()
+        try:
+            async for rows in self._store.read_in_parts(lease.ids):
+                await self._cache.fill(replace(lease, ids=list(rows)), rows)
+                unfilled -= rows.keys()
+                shopless |= {i for i, row in rows.items() if not isinstance(row, Shop)}
+        finally:
+            await self._cache.fill(replace(lease, ids=list(unfilled)), {})
+        return shopless
 
     async def _remove_plain_values(self) -> None:
         """The service would throw on those that were written before its envelopes were seen."""
-        await self._clock.sleep(FRESH_SECONDS)  # by when no worker writes any more of them
+        # After this wait every worker has read the note, and writes no more plain values.
+        await self._clock.sleep(FRESH_SECONDS)
         async for ids in self._cache.scan_ids():
             values = (await self._cache.values(ids)).items()
             plain = {i: v for i, v in values if v.startswith(b"{") and b'"expireTime"' not in v}
             await self._cache.discard(plain)
-
-
-def _is_marked(value: bytes) -> bool:
-    envelope = as_envelope(value)
-    return envelope is not None and envelope.expire_time == STALE_MARK

@@ -1,6 +1,7 @@
 """A worker's own reading of the change log, which feeds its shop types and its id set."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from shopql.data.sql.changelog import ChangeLog, LogState
@@ -40,6 +41,8 @@ class Follower:
         self.latest: Poll | None = None
         self.first_head: int | None = None
         """Where the log stood when this worker began to follow it."""
+        self.listeners: list[Callable[[list[int]], None]] = [ids.add]
+        """Each is given the ids of the shops that have changed."""
         self.polled = Notifier()
         self.no_triggers = Outage(
             "The change log's triggers are missing; reading from SQL", "The triggers are back"
@@ -120,8 +123,9 @@ class Follower:
     async def _check_columns(self) -> None:
         layout = await self._store.read_layout()
         if self._layout not in (None, layout) and not self.no_triggers.active:
-            # ALTER TABLE fires no trigger, and the shops cached so far have the old columns. Each
-            # worker does this for itself, so the last sweep comes after the last such fill.
+            # ALTER TABLE fires no trigger, and the shops cached so far have the old columns. A
+            # new epoch has the cache swept. Every worker begins one when it notices, because
+            # until then it may still have cached shops with the old columns.
             await self._log.begin_epoch()
         self._layout = layout
 
@@ -134,7 +138,8 @@ class Follower:
         position, types_changed = last.head, False
         while position < state.head:
             changes = await self._log.read(position, state.head)
-            self._ids.add(changes.shop_ids)
+            for listener in self.listeners:
+                listener(changes.shop_ids)
             types_changed |= changes.types_changed
             position = changes.position
         if types_changed:

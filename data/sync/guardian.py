@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from zlib import crc32
 
 from shopql.data.cache.link import CacheUnavailable
 from shopql.data.cache.shop_cache import ShopCache
@@ -17,8 +18,10 @@ from shopql.data.sync.envelopes import Envelopes
 from shopql.data.sync.follower import Follower
 from shopql.data.sync.invalidator import Invalidator
 from shopql.data.sync.mender import Mender
-from shopql.data.sync.notes import Notes
+from shopql.data.sync.notes import ZONE_NOTE, Notes
 from shopql.data.util.clock import Clock
+
+NOTE_SECONDS = 0.5
 
 Job = Callable[[], Awaitable[None]]
 
@@ -37,10 +40,12 @@ class Guardian:
         self.has_looked = asyncio.Event()
         """Set once this worker has seen what other services keep in the cache."""
         self._cache = cache
+        self._store = store
         self._invalidator = invalidator
         self._clock = clock
-        self._notes = notes = Notes(cache)
+        self._notes = notes = Notes(cache.link, cache.keys)
         self.envelopes = Envelopes(cache, store, notes, clock)
+        follower.listeners.append(self.envelopes.note_changes)
 
         duty = Duty(notes, invalidator, database, clock)
         mender = Mender(cache, database, store, invalidator)
@@ -49,7 +54,7 @@ class Guardian:
             cache, ChangeLog(database), follower, duty, notes, mender, metrics, clock
         )
         self.jobs: list[Job] = [
-            self._take_a_first_look,
+            self._keep_notes,
             self.envelopes.keep_agreeing,
             self.envelopes.keep_refreshing,
             duty.run,
@@ -58,18 +63,27 @@ class Guardian:
             partial(duty.repeat, late.look_once_more, late_writes.PAUSE_SECONDS),
         ]
 
-    async def _take_a_first_look(self) -> None:
-        while not self.has_looked.is_set():
+    async def _keep_notes(self) -> None:
+        """Takes a first look at the cache, and then keeps saying how this worker writes values."""
+        while True:
             if self._invalidator.trusted:
                 with suppress(CacheUnavailable):
-                    await self.envelopes.look_for_any()
-                    await self._sweep_if_zone_changed()
+                    if not self.has_looked.is_set():
+                        await self.envelopes.look_for_any()
+                        await self._sweep_if_written_otherwise()
+                    # Again and again, because a flush or a restart of Redis loses the notes.
+                    for name, note in self._way_of_writing().items():
+                        await self._notes.write(name, note)
                     self.has_looked.set()
-            await self._clock.sleep(0.01)
+            await self._clock.sleep(NOTE_SECONDS if self.has_looked.is_set() else 0.01)
 
-    async def _sweep_if_zone_changed(self) -> None:
-        """What shopql cached under another SHOPQL_SERVICE_TIMEZONE would now be misread."""
+    async def _sweep_if_written_otherwise(self) -> None:
+        """The zones or the table's columns may have changed while no worker was running."""
+        for name, note in self._way_of_writing().items():
+            if await self._notes.read(name) not in (None, note):
+                return await self._cache.invalidate_all()
+        return None
+
+    def _way_of_writing(self) -> dict[str, str]:
         zone = str(self._cache.settings.service_zone or "")
-        if await self._notes.read("zone") not in (None, zone):
-            await self._cache.invalidate_all()
-        await self._notes.write("zone", zone)
+        return {ZONE_NOTE: zone, "layout": str(crc32(repr(self._store.layout).encode()))}

@@ -10,10 +10,13 @@ from shopql.data.errors import DatabaseFailure
 from shopql.data.sql.store import Store
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
-MAX_ADDED = 200_000  # past this, a new scan takes less memory
-MAX_GONE = 1000  # deleted ids asked for, before a new scan drops them
+MAX_ADDED = 200_000
+"""Past this many ids from the log, the set is scanned anew, as the array takes less memory."""
+MAX_GONE = 1000
+"""Once this many deleted ids have been asked for, the set is scanned anew to be rid of them."""
+RENEW_SECONDS = 300
+"""Rows can arrive without firing a trigger, so during a flood the scan is repeated this often."""
 RETRY_SECONDS = 1.0
-RENEW_SECONDS = 300  # as rows can arrive without firing a trigger
 
 logger = logging.getLogger("shopql")
 

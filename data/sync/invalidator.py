@@ -34,7 +34,7 @@ class Invalidator:
         self._link = link
         self._bookmark = bookmark
         self._clock = clock
-        self._relayed = Notifier()
+        self._passed = Notifier()
         self._grace_ends: float | None = None
         # The last complete pass showed that Redis holds nothing that changed before this time.
         # That goes for these servers, this epoch of the log and this generation of the link.
@@ -48,8 +48,9 @@ class Invalidator:
         return self.trusted_for(0)
 
     def trusted_for(self, seconds: float) -> bool:
-        """The one rule of trust: a pass has relayed a poll that began within the last second,
-        and since then no call to Redis has failed or reached a server that was not known.
+        """The one rule of trust. Redis is believed if every change that was committed over a
+        second ago is known to have been invalidated, and since the pass that showed this, no call
+        has failed or reached a server that was not known.
 
         Says whether it holds now and, unless something fails, for `seconds` more.
         """
@@ -74,23 +75,23 @@ class Invalidator:
         # that poll is cheaper than sending every waiting request to SQL.
         if not self._link.breaker.active:
             self._grace_ends = self._grace_ends or self._clock.monotonic() + GRACE_SECONDS
-            if await self._relayed.wait_until(
+            if await self._passed.wait_until(
                 lambda: self.trusted, self._grace_ends - self._clock.monotonic()
             ):
                 return
         raise CacheUnavailable("the cache is not known to be fresh")
 
     async def publish(self) -> bool:
-        """Waits until all that is committed now has been relayed, but at most a second.
+        """Waits until all that is committed now has been invalidated, but at most a second.
 
-        Returns whether it was relayed.
+        Returns whether it was.
         """
         committed = self._clock.monotonic()
         self._follower.hurry()
         # If Redis cannot be reached in time, every worker's own trust has run out by then.
         give_up = committed + FRESH_SECONDS
         while self._clean_from < committed and (left := give_up - self._clock.monotonic()) > 0:
-            await self._relayed.wait_until(lambda: self._clean_from >= committed, left)
+            await self._passed.wait_until(lambda: self._clean_from >= committed, left)
         return self._clean_from >= committed
 
     async def follower_caught_up(self) -> bool:
@@ -134,4 +135,4 @@ class Invalidator:
         self._generation = generation
         if self.trusted:
             self._grace_ends = None
-        self._relayed.notify()
+        self._passed.notify()

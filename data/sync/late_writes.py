@@ -21,6 +21,8 @@ from shopql.data.util.clock import Clock
 WATCH_SECONDS = 30
 PAUSE_SECONDS = 0.25
 MAX_WATCHED = 5000
+BULK_SHOPS = 1000
+BULK_PAGES = 10
 
 _NOTE = "watched"
 """The position up to which changes need no more looks. The next worker on duty starts there."""
@@ -91,9 +93,10 @@ class LateWrites:
             comparisons = (await self._mender.compare(values)).items()
             await self._mender.mend({i: values[i] for i, c in comparisons if c.wrong}, self._mended)
             # A column that is left out may be one that the service does not know, or one that was
-            # null before the change. Invalidating just this once is right either way.
+            # null before the change. Likewise a time may be in another zone, or out of date.
+            # Invalidating just this once is right either way.
             await self._cache.discard(
-                {i: values[i] for i, c in comparisons if c.left_out or c.lacks_other_columns}
+                {i: values[i] for i, c in comparisons if c.left_out or c.doubts or c.times}
             )
             if not self._duty.active or not self._stretches or self._stretches[0] is not stretch:
                 return
@@ -103,21 +106,35 @@ class LateWrites:
             await self._notes.write(_NOTE, str(changes.position))
 
     async def _note_changes(self) -> None:
-        if self._turn != self._duty.turn:
+        # What piled up under another worker is no bulk change just because it is read at once.
+        is_taking_over = self._turn != self._duty.turn
+        if is_taking_over:
             await self._take_over()
         if (poll := self._follower.latest) is None:
             return
         after, head = self._position, poll.log.head
         if head > after:
-            changes = await self._log.read(after, head)
+            ids = await self._changed(after, head, MAX_WATCHED if is_taking_over else BULK_SHOPS)
             # Two pauses are added, so that a write in the last moment is still looked at.
             ends = self._clock.monotonic() + WATCH_SECONDS + 2 * PAUSE_SECONDS
             self._stretches.append(Stretch(after, head, ends))
-            is_bulk_change = changes.position < head
-            for shop_id in () if is_bulk_change else changes.shop_ids:
+            for shop_id in ids:
                 if shop_id in self._watches or len(self._watches) < MAX_WATCHED:
                     self._watches[shop_id] = Watch(ends)
         self._position = head  # which is lower than before if a backup was restored
+
+    async def _changed(self, after: int, head: int, limit: int) -> set[int]:
+        """The shops that changed in this part of the log, or none if it is a bulk change."""
+        ids: set[int] = set()
+        for _ in range(BULK_PAGES):
+            changes = await self._log.read(after, head)
+            ids.update(changes.shop_ids)
+            after = changes.position
+            if len(ids) >= limit:
+                break
+            if after == head:
+                return ids
+        return set()
 
     async def _take_over(self) -> None:
         """Goes on from where the last worker on duty had finished, as if the rest were new."""

@@ -33,7 +33,8 @@ class Mender:
             self._cache.envelopes_seen = True
         comparisons = {
             shop_id: compare(self._cache.format, shop_id, values[shop_id], row)
-            for shop_id, row in (await self._store.read(values, self._lane)).items()
+            async for rows in self._store.read_in_parts(values, self._lane)
+            for shop_id, row in rows.items()
             if not isinstance(row, Exception)
         }
         for each in comparisons.values():

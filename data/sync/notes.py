@@ -2,7 +2,11 @@
 
 import secrets
 
-from shopql.data.cache.shop_cache import ShopCache
+from shopql.data.cache.keys import Keys
+from shopql.data.cache.link import RedisLink
+
+ZONE_NOTE = "zone"
+"""The SHOPQL_SERVICE_TIMEZONE that the servers write times in. It is empty if they have none."""
 
 # Redis's own clock times the turn, so the hosts' clocks need not agree. A turn with more left
 # than a whole one was timed by another server's clock, and is void.
@@ -18,18 +22,17 @@ return 1
 
 
 class Notes:
-    def __init__(self, cache: ShopCache) -> None:
-        self._link = cache.link
-        self._key = cache.keys.bookmark
+    def __init__(self, link: RedisLink, keys: Keys) -> None:
+        self._link = link
+        self._key = keys.bookmark
         self._worker = secrets.token_hex(8)
 
     async def read(self, name: str) -> str | None:
         note: bytes | None = await self._link.run("HGET", self._key, name)
         return None if note is None else note.decode()
 
-    async def write(self, name: str, note: str) -> bool:
-        """Returns whether there was no such note before."""
-        return bool(await self._link.run("HSET", self._key, name, note))
+    async def write(self, name: str, note: str) -> None:
+        await self._link.run("HSET", self._key, name, note)
 
     async def claim_duty(self, seconds: float) -> bool:
         """Makes this worker the one on duty for that long, unless another's turn still lasts."""

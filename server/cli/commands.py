@@ -78,9 +78,8 @@ async def check(settings: Settings, ids: list[int], *, repair: bool) -> int:
         raise ShopqlError("No cache to check: start shopql serve here, or set SHOPQL_REDIS_URL.")
     async with Database(settings.database) as database, RedisLink(settings.redis) as link:
         await migrations.prepare(database)
-        checker = Checker(database, link, settings.cache)
         try:
-            await link.identify()
+            checker = await Checker.connect(database, link, settings.cache)
             if ids:
                 entries = await checker.entries(dict.fromkeys(ids))
                 print("\n".join(f"{settings.key_prefix}{e.id}: {e.state}" for e in entries))
@@ -97,7 +96,9 @@ async def check(settings: Settings, ids: list[int], *, repair: bool) -> int:
                 await checker.repair(differing)
         except CacheUnavailable as error:
             raise ShopqlError(f"Cannot use Redis: {error}") from None
-    advice = " They were removed." if repair else " To remove them: shopql check --repair"
+    advice = " They were removed, or refreshed." if repair else " To mend: shopql check --repair"
+    if offsets.total() == len(differing) and not repair:
+        advice = ""  # the service would only write the same times again
     print(f"Entries: {count} checked, {len(differing)} differ.{advice if differing else ''}")
     return 1 if differing else 0
 
@@ -112,6 +113,7 @@ async def _invalidate(settings: Settings, database: Database) -> None:
         await ChangeLog(database).state()  # which numbers the new changes, so that no server must
         if _has_redis(settings):
             async with RedisLink(settings.redis) as link:
-                await Checker(database, link, settings.cache).catch_up()
+                checker = await Checker.connect(database, link, settings.cache)
+                await checker.catch_up()
     except (CacheUnavailable, DatabaseFailure) as error:
         print(f"The cache was not updated ({error}); shopql serve will do it.", file=sys.stderr)

@@ -36,7 +36,7 @@ def test_each_kind_of_difference_is_shown_and_repaired(sql, worker, redis_server
         "cache:shop:9000 differs: cached, but there is no row",
         "cache:shop:9001 differs: the cached value is broken (it is not a string)",
     ]
-    assert "5 differ. They were removed." in check("--repair").stdout
+    assert "5 differ. They were removed" in check("--repair").stdout
     assert check().stdout == "Entries: 3997 checked, 0 differ.\n"
     assert redis.exists("cache:shop:types")
     assert redis_server.calls("keys") == 0

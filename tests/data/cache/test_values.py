@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from shopql.data.records import SHOP_COLUMNS
 from support.java_service import JavaService, create_zoneless_table
 from support.processes import eventually
 from support.shopql_server import run_shopql
@@ -18,6 +19,7 @@ DATABASE_ZONES = {
     "postgresql": ZoneInfo("America/Denver"),
     "mysql": timezone(timedelta(hours=-7)),
 }
+BOOKMARK = "relay:{cache:shop:}"
 JULY = "2024-07-01 12:00:00"
 
 
@@ -48,6 +50,8 @@ def other_columns(dialect):
             "postgresql": [
                 ("logo bytea", "'\\x00ff'", "logo", None),
                 ('"order :%s" int', "3", "order :%s", 3),
+                ("closes time", "'24:00'", "closes", millis(f"{today} 23:59:59.999", SHANGHAI)),
+                ("never timestamp", "'infinity'", "never", None),
                 ("stars real", "4.3", "stars", 4.3),
                 ("tags text[]", "'{a,b}'", "tags", ["a", "b"]),
                 ("seen timestamptz", f"'{JULY}'", "seen", millis(JULY, SHANGHAI)),
@@ -84,7 +88,7 @@ def test_every_other_column_is_cached_as_hutool_would_but_not_published(sql, wor
         return {key: value for key, value in cached.items() if key not in own}
 
     def without_the_day(values):  # a time of day gets today's date, and midnight may pass
-        return {k: v % 86_400_000 if k == "opens" else v for k, v in values.items()}
+        return {k: v % 86_400_000 if k in ("opens", "closes") else v for k, v in values.items()}
 
     eventually(lambda: len(cached_others()) >= len(expected))
     assert without_the_day(cached_others()) == without_the_day(expected)
@@ -94,6 +98,31 @@ def test_every_other_column_is_cached_as_hutool_would_but_not_published(sql, wor
     sql("ALTER TABLE tb_shop DROP COLUMN phone_number")
     assert server.name_of(2) == "old"
     eventually(lambda: "ownerId" in (others := cached_others()) and "phoneNumber" not in others)
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+def test_a_column_added_while_no_worker_ran_is_cached_too(sql, worker, redis_server):
+    sql.add_shops([1])
+    server = worker()
+    server.name_of(1)
+    server.stop()
+    sql("ALTER TABLE tb_shop ADD phone text DEFAULT '123'")
+    worker().name_of(1)
+    assert json.loads(redis_server.client.get("cache:shop:1"))["phone"] == "123"
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
+def test_a_column_that_shopql_may_not_read_is_left_out(sql, worker, redis_server):
+    user = f"reader_{sql.name}"
+    sql.add_shops([1])
+    sql(
+        f"CREATE USER {user}",
+        f"GRANT ALL ON tb_shop_type, shopql_change, shopql_log, shopql_version TO {user}",
+        f"GRANT SELECT ({', '.join(SHOP_COLUMNS)}) ON tb_shop TO {user}",
+        "ALTER TABLE tb_shop ADD secret text DEFAULT 'hush'",
+    )
+    assert worker(database_url=sql.url.replace("postgres@", f"{user}@")).name_of(1) == "old"
+    assert b"hush" not in redis_server.client.get("cache:shop:1")
 
 
 @pytest.fixture
@@ -150,11 +179,17 @@ def test_a_constant_offset_is_reported_once_and_setting_the_zone_ends_it(
     assert advice in run_shopql(tmp_path, "check", **settings).stdout
     assert server.log.count(advice) == 1
     assert server.metric('shopql_mended_total{found_by="audit"}') == 0
+    redis_server.client.flushall()
+    eventually(lambda: server.name_of(3) and redis_server.client.hexists(BOOKMARK, "zone"))
     server.stop()
 
     server = worker(service_timezone="GMT+8")
     java.read_plain(1)
     assert server.data("{ shops(ids: [1, 3]) { createTime } }")["shops"] == [truth, truth]
     assert run_shopql(tmp_path, "check", service_timezone="GMT+8", **settings).returncode == 0
+    java.cache_envelope(2, {"id": 2, "name": "wrong"})
+    server.stop()
+    run_shopql(tmp_path, "check", "--repair", **settings)  # from a shell without the setting
+    assert java.read_logical(2) == java.select(2)
     refused = run_shopql(tmp_path, "check", service_timezone="Mars", **settings)
     assert "SHOPQL_SERVICE_TIMEZONE must be a time zone" in refused.stderr

@@ -17,7 +17,8 @@ async def test_a_created_shop_reads_back_whole(store):
     created = await store.create(values)
     assert {column: getattr(created, column) for column in values} == values
     assert (created.sold, created.comments, created.score) == (0, 0, 0)
-    assert await store.read([created.id, 404]) == {created.id: created, 404: None}
+    answers = await store.read([created.id, 404])
+    assert (await answers[created.id], answers[404]) == (created, None)
 
 
 @pytest.mark.parametrize("shop_id", [0, -5, 2**53 + 1])

@@ -31,7 +31,7 @@ class Upkeep:
         self._registry = metrics.registry
         store, log = Store(database), ChangeLog(database)
         cache = ShopCache(link, CacheSettings(), store.zone, metrics)
-        types, notes = ShopTypes(database, store, cache.copies.drop_all), Notes(cache)
+        types, notes = ShopTypes(database, store, cache.copies.drop_all), Notes(link, cache.keys)
         follower = Follower(database, log, store, types, IdSet(store), SYSTEM_CLOCK)
         self.invalidator = Invalidator(database, follower, link, Bookmark(cache, log), SYSTEM_CLOCK)
         self.duty = Duty(notes, self.invalidator, database, SYSTEM_CLOCK)

@@ -101,11 +101,15 @@ async def test_a_difference_counts_only_if_it_outlasts_a_second(sql, upkeep, red
     assert upkeep.sample("shopql_mended_total", found_by="audit") == 1
 
 
+@pytest.fixture
+def with_phone(sql):
+    sql("ALTER TABLE tb_shop ADD phone text")
+
+
 @sqlite_only
 async def test_the_walk_reaches_every_entry_and_spares_the_services_own_ways(
-    sql, upkeep, redis_server
+    sql, with_phone, upkeep, redis_server
 ):
-    sql("ALTER TABLE tb_shop ADD phone text")
     sql.add_shops(range(1, 1501))
     sql("UPDATE tb_shop SET phone = '123', area = 'here'")
     await upkeep.let_pass(1)
@@ -117,3 +121,17 @@ async def test_the_walk_reaches_every_entry_and_spares_the_services_own_ways(
         await upkeep.audit.step()
         await upkeep.let_pass(1)
     assert set(redis.keys("cache:shop:*")) == {b"cache:shop:%d" % i for i in spared}
+
+
+@sqlite_only
+async def test_cold_keys_are_not_made_to_look_used_when_redis_is_short_of_memory(
+    sql, upkeep, redis_server
+):
+    redis = redis_server.client
+    redis.set("cache:shop:1", "")
+    redis.restore("cache:shop:1", 0, redis.dump("cache:shop:1"), replace=True, idletime=500)
+    redis.config_set("maxmemory-policy", "volatile-lru")
+    for share, is_touched in ((0.9, False), (0.1, True)):
+        redis.config_set("maxmemory", int(redis.info("memory")["used_memory"] / share))
+        await upkeep.audit.step()
+        assert (redis.object("idletime", "cache:shop:1") < 400) == is_touched

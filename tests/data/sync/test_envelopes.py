@@ -51,7 +51,9 @@ def test_an_envelope_is_read_and_kept_and_one_that_ran_out_is_refreshed(java, re
     assert is_fresh_envelope(redis, 3, "old")
 
 
-def test_a_change_refreshes_the_envelope_and_a_delete_removes_it(java, sql, redis, worker):
+def test_a_change_refreshes_the_envelope_and_a_delete_removes_it_until_the_row_returns(
+    java, sql, redis, worker
+):
     big = 2**53 + 1
     sql.add_shops([big])
     java.warm_up([1, 2, 3, big])
@@ -66,6 +68,10 @@ def test_a_change_refreshes_the_envelope_and_a_delete_removes_it(java, sql, redi
     eventually(lambda: is_fresh_envelope(redis, 2, "new") and is_fresh_envelope(redis, big, "new"))
     assert cached(redis, big)["data"]["id"] == big
     eventually(lambda: not redis.exists("cache:shop:3"))
+
+    assert server.name_of(3) is None
+    sql.add_shops([3], "reloaded")
+    eventually(lambda: is_fresh_envelope(redis, 3, "reloaded"), ignoring=(TypeError, ValueError))
 
 
 @sqlite_only
@@ -144,8 +150,8 @@ def test_an_envelope_seen_later_by_one_worker_changes_what_all_write(java, redis
     eventually(lambda: not redis.exists("cache:shop:2"))  # the service would throw on it
     redis.delete("cache:shop:1")
     for server, shop_id in ((other, 2), (worker(), 3)):
-        server.name_of(shop_id)
-        assert java.read_logical(shop_id)["name"] == "old"
+        shop = eventually(lambda s=server, i=shop_id: s.name_of(i) and java.read_logical(i))
+        assert shop["name"] == "old"
 
 
 @pytest.mark.parametrize("dialect", ["postgresql"])

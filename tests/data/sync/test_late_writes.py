@@ -1,10 +1,7 @@
 """The other service reads a row before a change, and caches it after."""
 
-import asyncio
-
 import pytest
 
-from shopql.data.sync import late_writes
 from support import faults
 from support.java_service import JavaService
 from support.processes import eventually
@@ -92,8 +89,20 @@ async def test_a_column_that_was_null_before_the_change_is_mended_too(java, upke
 
 
 @sqlite_only
+async def test_many_changes_to_few_shops_are_no_bulk_change(java, upkeep):
+    old = java.select(1)
+    many = ["UPDATE tb_shop SET sold = sold + 1"] * 150
+    await upkeep.change("BEGIN", *many, "COMMIT")
+    java.cache_plain(1, old)
+    await upkeep.late_writes.watch()
+    assert not java.redis.exists("cache:shop:1")
+
+
+@sqlite_only
 async def test_a_bulk_change_is_not_watched_but_looked_at_when_the_time_is_up(java, sql, upkeep):
-    await asyncio.to_thread(sql.add_shops, range(11, late_writes.MAX_WATCHED))
+    await upkeep.late_writes.watch()
+    values = ", ".join(f"({i}, 'old')" for i in range(11, 3000))
+    await upkeep.change(f"INSERT INTO tb_shop (id, name) VALUES {values}")
     old = java.select(2500)
     await upkeep.change("UPDATE tb_shop SET name = 'new'")
     java.cache_plain(2500, old)

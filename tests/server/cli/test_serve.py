@@ -17,6 +17,10 @@ def children(server):
     return psutil.Process(server.pid).children(recursive=True)
 
 
+def is_serving(process):
+    return "python" in process.name() and any(".db" in file.path for file in process.open_files())
+
+
 def is_gone(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -28,6 +32,8 @@ def is_gone(process):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_child_and_no_socket_is_left_behind(serve, workers, number, tmp_path):
     server = serve("--demo", "--workers", workers)
+    # A worker that Ctrl-C catches while it is still importing its code prints a traceback.
+    eventually(lambda: workers == 1 or sum(map(is_serving, children(server))) == workers)
     started = children(server)
     [link] = (tmp_path / ".shopql").glob("*.sock")
     path = link.resolve()

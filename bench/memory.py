@@ -1,0 +1,159 @@
+"""Copies in memory, against release 0.1.0, which read every shop from Redis."""
+
+import argparse
+import shutil
+import sqlite3
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import harness
+import workloads
+
+from support.redis_server import RedisServer
+from support.shopql_server import SHOPQL, ShopqlServer
+
+RELEASE = "ad17cb9"
+MILLION = range(1, 1_000_001)
+COLD = range(MILLION.stop, MILLION.stop + 100_000)
+WRITES_PER_SECOND = 100
+
+
+@dataclass
+class Setup:
+    """A server with a database and a Redis of its own."""
+
+    server: ShopqlServer
+    redis: RedisServer
+    file: Path
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--release", type=Path, help="its shopql command, if already installed")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=4)
+    args = parser.parse_args()
+
+    with harness.scratch() as directory, ExitStack() as stack:
+        release = args.release or install_release(directory)
+        shops = harness.write_shops(directory / "shops.csv", range(1, COLD.stop))
+        files = [directory / "now.db", directory / "release.db"]
+        subprocess.run(
+            [release, "import", shops, f"--database-url=sqlite:///{files[1]}"], check=True
+        )
+        shutil.copy(files[1], files[0])
+
+        harness.use_load_core()
+        setups = []
+        for program, file in zip((SHOPQL, release), files, strict=True):
+            redis = stack.enter_context(RedisServer(directory / file.stem))
+            server = harness.pinned_shopql(directory, f"sqlite:///{file}", redis.url, program)
+            setups.append(Setup(stack.enter_context(server), redis, file))
+        with ThreadPoolExecutor() as pool:
+            ids = [*workloads.SENTINELS, *MILLION]
+            list(pool.map(lambda each: harness.warm_up(each.server, each.redis, ids), setups))
+
+        def row(title, body, count, **options):
+            bodies = harness.write_bodies(directory / "bodies", (body() for _ in range(count)))
+            return [title, *compare(setups, bodies, args, **options)]
+
+        cold_ids = iter(COLD)
+        rows = [
+            row("A cold cache", lambda: workloads.one(next(cold_ids)), len(COLD), cold=True),
+            row("100 ids among a million", lambda: hundred_among(MILLION), 10_000),
+            row("One shop", workloads.one, 50_000),
+            row("One shop, with writes", workloads.one, 50_000, writes=True),
+            row("100 ids", lambda: hundred_among(workloads.WARM), 5000),
+            row("100 ids, with writes", lambda: hundred_among(workloads.WARM), 5000, writes=True),
+        ]
+        header = ["workload", "requests/s", "0.1.0's", "ratio", "Redis commands/s", "0.1.0's"]
+        harness.print_table(header, rows)
+        scan(setups[0].server)
+
+
+def install_release(directory):
+    source, venv = directory / "release", directory / "venv"
+    subprocess.run(["git", "clone", "-q", harness.BENCH.parent, source], check=True)
+    subprocess.run(["git", "-C", source, "checkout", "-q", RELEASE], check=True)
+    subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+    install = [venv / "bin/pip", "install", "-q", "-c", source / "requirements.lock", source]
+    subprocess.run(install, check=True, capture_output=True)
+    return venv / "bin/shopql"
+
+
+def hundred_among(ids):
+    return workloads.many(workloads.pick(100, ids))
+
+
+def compare(setups, bodies, args, cold=False, writes=False):
+    runs = [[], []]
+    for _ in range(1 + args.rounds):
+        for setup, results in zip(setups, runs, strict=True):
+            if cold:
+                setup.redis.client.delete(*(f"cache:shop:{i}" for i in COLD))
+            before = commands(setup.redis)
+            with writing(setup.file) if writes else nullcontext():
+                run = harness.finish_wrk(harness.start_wrk(setup.server, bodies, args.seconds))
+            assert not cold or run["requests"] < len(COLD)
+            results.append((run["rate"], (commands(setup.redis) - before) / run["seconds"]))
+            harness.post(setup.server, workloads.one())  # lets it finish what wrk left behind
+    # The first round is the warm-up.
+    (rate, used), (old_rate, old_used) = (map(median, zip(*r[1:], strict=True)) for r in runs)
+    figures = (f"{each:,.0f}" for each in (rate, old_rate, used, old_used))
+    return next(figures), next(figures), f"{rate / old_rate:.2f}", *figures
+
+
+def commands(redis):
+    """As Redis counts them, which includes the calls within scripts."""
+    return redis.client.info("stats")["total_commands_processed"]
+
+
+@contextmanager
+def writing(file):
+    """Another program changes hot shops in SQL."""
+    done = threading.Event()
+
+    def write():
+        with closing(sqlite3.connect(file, isolation_level=None)) as database:
+            database.execute("PRAGMA synchronous = OFF")
+            due = time.monotonic()
+            while not done.wait(max(0, (due := due + 1 / WRITES_PER_SECOND) - time.monotonic())):
+                shop_id = workloads.pick(1, workloads.WARM)[0]
+                database.execute("UPDATE tb_shop SET sold = sold + 1 WHERE id = ?", [shop_id])
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        yield
+    finally:
+        done.set()
+        writer.join()
+
+
+def scan(server):
+    """Whether a hot set is still in memory after each of a million other shops is read once."""
+
+    def read(ids):
+        before = server.metric("shopql_memory_hits_total")
+        for start in range(0, len(ids), 1000):
+            harness.post(server, workloads.many(list(map(str, ids[start : start + 1000]))))
+        return (server.metric("shopql_memory_hits_total") - before) / len(ids)
+
+    for _ in range(3):
+        read(workloads.WARM)
+    begun = time.monotonic()
+    read(MILLION[len(workloads.WARM) :])
+    seconds = time.monotonic() - begun
+    row = [f"{seconds:.0f}", f"{read(workloads.WARM):.0%}", f"{harness.peak_megabytes(server):.0f}"]
+    harness.print_table(["scan, seconds", "hot set still in memory", "peak memory, MB"], [row])
+
+
+if __name__ == "__main__":
+    main()
