@@ -15,13 +15,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from shopql.data.errors import StatementRefused, Unavailable
 from shopql.data.metrics import Metrics
 from shopql.data.sql.engines import parse_database_url, reading_engine, writing_engine
-from shopql.data.sql.failures import cause_of, error_code, is_outdated_statement, is_temporary
+from shopql.data.sql.failures import cause_of, is_outdated_statement, is_temporary
 from shopql.data.sql.lanes import Lane
 from shopql.data.sql.sqlite_file import SqliteFile
 from shopql.data.sql.sqlite_watch import FileUnusable
 from shopql.data.util.outage import Outage, SparseLog, one_line
 
-__all__ = ["DATABASE_ERRORS", "Database", "error_code"]
+__all__ = ["DATABASE_ERRORS", "Database"]
 
 T = TypeVar("T")
 

@@ -5,12 +5,15 @@ their names alone: the write-ahead log (`-wal`, the WAL), which holds commits un
 copies them into the database file, and the WAL's index (`-shm`), which also holds the database's
 size. We call these two the sidecars. Left beside a new database file, they spoil it.
 
-So the WAL is kept empty, and a file is given up in one of two ways.
+So the WAL is kept empty, and a file is given up in one of three ways.
 
 - Another file has its name, or none has (`rm`, `mv`). Our sidecars belong to the old file, so we
   delete them. Other processes that still use them see the same thing for themselves.
-- It is the same file with other contents (`cp`). Deleting the sidecars of a file that may only
-  have been touched could split its users into two groups that corrupt it. Instead we leave a
+- It is the same file, modified, with the same size and schema. It may only have been touched, and
+  either way the index still fits it. We open it again and begin a new epoch. That commit also makes
+  every other program drop the pages that it remembers.
+- It is the same file with another size or schema (`cp`). Deleting the sidecars of a file that is in
+  use could split its users into two groups that corrupt it. Instead we leave a
   marker file, which makes every shopql process close the database. The first to find that nobody
   has it open removes the marker, and SQLite then builds the index afresh.
 
@@ -22,6 +25,7 @@ import fcntl
 import os
 import secrets
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -31,6 +35,10 @@ from shopql.data.sql.engines import existing_file_uri
 
 _SIDECARS = ("-wal", "-shm")
 _MARKER = "-replaced"
+
+# Emptying the WAL keeps writers out for a moment, which fails one that has no busy timeout. So
+# after another program's write we wait until the WAL has stood still for about one poll.
+QUIET_SECONDS = 0.08
 
 
 class FileUnusable(OSError):
@@ -66,6 +74,8 @@ class Watch:
         self._checkpointing = False
         # The data version and the file's stamp, from a moment at which the WAL was empty.
         self._at_rest: tuple[int, _Stamp] | None = None
+        self._schema: list[object] = []  # as it was at that moment
+        self._wal_still_since = (_Stamp(None, 0, 0), 0.0)
 
         file = _stamp(path)
         if not file.size:
@@ -108,13 +118,18 @@ class Watch:
         if look.file.identity != self._identity:
             self.lost = "was replaced" if look.file.identity else "was deleted"
             self._delete_sidecars()
-        elif look.marked or self._was_overwritten(look.file):
+        elif look.marked:
             self._have_all_close("was overwritten")
         elif look.sidecars != self._sidecars:
             self._have_all_close("lost its -wal or -shm file")
+        elif self._was_modified(look.file):
+            if self._has_same_shape(look.file):
+                self.lost = "was overwritten or touched"
+            else:
+                self._have_all_close("was overwritten")
         else:
             if look.wal.size and checkpoint_wait is not None:
-                self._empty_wal(checkpoint_wait)
+                self._empty_wal(checkpoint_wait, look.wal)
             self._note_rest()
             self._seen = look
 
@@ -130,7 +145,7 @@ class Watch:
             self._connection.execute("UPDATE shopql_log SET epoch = ?", [secrets.token_hex(8)])
         self._note_rest()
 
-    def _was_overwritten(self, file: _Stamp) -> bool:
+    def _was_modified(self, file: _Stamp) -> bool:
         """SQLite changes the file only to copy commits into it, so any other change is foreign.
 
         After a commit, the two cannot be told apart until the WAL has been seen empty again.
@@ -139,6 +154,13 @@ class Watch:
             return False
         return self._data_version() == self._at_rest[0]  # nothing was committed since
 
+    def _has_same_shape(self, file: _Stamp) -> bool:
+        if self._at_rest is None or file.size != self._at_rest[1].size:
+            return False
+        # Our own connection would answer from the pages that it remembers.
+        with closing(_connect(self._real, lock_wait=0)) as fresh:
+            return _schema_of(fresh) == self._schema
+
     def _note_rest(self) -> None:
         # The order matters. A commit before the version is read has reached the file by the time
         # that the WAL is seen empty, and a commit after it changes the version.
@@ -146,13 +168,18 @@ class Watch:
         if self._at_rest is None or version != self._at_rest[0]:
             wal = _stamp(f"{self._real}-wal")
             self._at_rest = None if wal.size else (version, _stamp(self._path))
+            if self._at_rest is not None:
+                self._schema = _schema_of(self._connection)
 
     def _data_version(self) -> int:
         """A number that changes whenever any other connection commits."""
         return int(self._connection.execute("PRAGMA data_version").fetchall()[0][0])
 
-    def _empty_wal(self, wait: float) -> None:
+    def _empty_wal(self, wait: float, wal: _Stamp) -> None:
         """Does what it can. A reader or a writer may be in the way, and then the next call will."""
+        if wal != self._wal_still_since[0]:
+            self._wal_still_since = wal, time.monotonic()
+        is_quiet = time.monotonic() - self._wal_still_since[1] >= QUIET_SECONDS
         run = self._connection.execute
         [(usual_wait,)] = run("PRAGMA busy_timeout")
         self._checkpointing = True
@@ -161,7 +188,7 @@ class Watch:
             with suppress(sqlite3.OperationalError):  # such as a full disk, which writes report
                 # Only the second step keeps writers out, so the first does the copying.
                 [(_, frames, copied)] = run("PRAGMA wal_checkpoint(PASSIVE)")
-                if wait or frames == copied:
+                if wait or (is_quiet and frames == copied):
                     run("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         finally:
             self._checkpointing = False
@@ -221,6 +248,10 @@ def create_if_missing(path: Path, lock_wait: float) -> None:
 def _connect(path: Path, lock_wait: float) -> sqlite3.Connection:
     uri = existing_file_uri(path)
     return sqlite3.connect(uri, uri=True, timeout=lock_wait, isolation_level=None)
+
+
+def _schema_of(connection: sqlite3.Connection) -> list[object]:
+    return connection.execute("SELECT rootpage, sql FROM sqlite_master").fetchall()
 
 
 def _stamp(path: Path | str) -> _Stamp:

@@ -18,6 +18,7 @@ from shopql.data.sql.default_zone import default_zone
 from shopql.data.sql.failures import error_code
 from shopql.data.sql.lanes import Lane
 from shopql.data.sql.layout import Layout
+from shopql.data.sql.sequences import skip_taken_ids
 from shopql.data.sql.shop_rows import ShopRows
 from shopql.data.sql.tables import shop_types, shops
 from shopql.data.sql.write_rules import Rules, as_input_error
@@ -185,14 +186,7 @@ class Store:
 async def follow_ids(connection: AsyncConnection, table: Table) -> None:
     """Moves PostgreSQL's sequence past the ids in `table`, as the other databases do unasked."""
     if connection.dialect.name == "postgresql":
-        await connection.execute(
-            text(
-                "SELECT setval(sequence, highest) FROM "
-                f"(SELECT pg_get_serial_sequence('{table.name}', 'id')::regclass AS sequence, "
-                f"max(id) AS highest FROM {table.name}) AS ids "
-                "WHERE highest > coalesce(pg_sequence_last_value(sequence), 0)"
-            )
-        )
+        await connection.execute(text(skip_taken_ids(table.name)))
 
 
 async def _insert_with_new_id(connection: AsyncConnection, row: dict[str, Any]) -> int:

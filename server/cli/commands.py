@@ -28,9 +28,11 @@ LOCK_WAIT = 60
 logging.getLogger().addHandler(logging.NullHandler())
 
 
-async def migrate(settings: Settings) -> int:
+async def migrate(settings: Settings, *, allow_rollbacks: bool) -> int:
     async with Database(settings.database, lock_wait=LOCK_WAIT) as database:
-        if not await migrations.migrate(database, lambda line: print(line, flush=True)):
+        if not await migrations.migrate(
+            database, lambda line: print(line, flush=True), allow_rollbacks=allow_rollbacks
+        ):
             print("The database is up to date.")
     return 0
 

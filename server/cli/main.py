@@ -46,7 +46,7 @@ def _run(args: argparse.Namespace) -> int:
     from shopql.server.cli import commands
 
     if args.command == "migrate":
-        return asyncio.run(commands.migrate(settings))
+        return asyncio.run(commands.migrate(settings, allow_rollbacks=args.allow_rollbacks))
     if args.command == "check":
         return asyncio.run(commands.check(settings, args.ids, repair=args.repair))
     return asyncio.run(commands.import_file(settings, args))
@@ -86,7 +86,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , for numbers such as 1,234")
     add("--skip-bad", action="store_true", help="load the good rows, and list the others")
 
-    command("migrate", "Create or upgrade the tables, the change log and its triggers.")
+    add = command("migrate", "Create or upgrade the tables, the change log and its triggers.")
+    add(
+        "--allow-rollbacks",
+        action="store_true",
+        help="on MariaDB, queue for a table that is never idle, which may roll back others' work",
+    )
 
     add = command("check", "Compare the cache with the database. Exits with 1 if they differ.")
     add("ids", nargs="*", type=_shop_id, metavar="ID", help="show just these entries")

@@ -9,7 +9,8 @@ from sqlalchemy import Connection
 from shopql.data.errors import ShopqlError, Unavailable
 from shopql.data.sql import tables, triggers
 from shopql.data.sql.changelog import new_epoch
-from shopql.data.sql.database import DATABASE_ERRORS, Database, error_code
+from shopql.data.sql.database import DATABASE_ERRORS, Database
+from shopql.data.sql.failures import error_code
 from shopql.data.sql.migrations import (
     indexes,
     locks,
@@ -46,11 +47,16 @@ _STARTING_OR_GONE = {"57P03", "53300", 1040, 2002, 2003, 2006, 2013}
 
 
 async def migrate(
-    database: Database, report: Callable[[str], None] = logger.debug, clock: Clock = SYSTEM_CLOCK
+    database: Database,
+    report: Callable[[str], None] = logger.debug,
+    clock: Clock = SYSTEM_CLOCK,
+    *,
+    allow_rollbacks: bool = False,
 ) -> list[str]:
     """Adds what the database lacks, and returns a line for each thing done.
 
-    `report` is given those lines as they come about, and one for each long wait.
+    `report` is given those lines as they come about, and one for each long wait. `locks`
+    explains `allow_rollbacks`.
     """
     try:
         if database.dialect == "sqlite":
@@ -59,7 +65,7 @@ async def migrate(
             # Looking first needs no write lock, which an import may be holding.
             if await connection.run_sync(_is_complete):
                 return []
-        async with locks.runner_for(database, report, clock) as runner:
+        async with locks.runner_for(database, report, clock, allow_rollbacks) as runner:
             if database.dialect == "postgresql":
                 await runner.run(postgresql_triggers.prefer_the_tables_schema, "tb_shop")
             return await _upgrade(runner, report)
@@ -92,7 +98,9 @@ def _trigger_steps(connection: Connection) -> list[Step]:
     # A transaction that wrote while the log was missing may still be open. If it committed after
     # the new epoch had begun, nothing would remove its shops from the cache.
     if dialect in _OUTLAST_WRITERS:
-        steps += [_OUTLAST_WRITERS[dialect](table) for table in triggers.TABLES]
+        # On MySQL, installing a trigger has already waited for its table's transactions.
+        outlasted = {step.needs for step in steps if dialect == "mysql"}
+        steps += [_OUTLAST_WRITERS[dialect](t) for t in triggers.TABLES if t not in outlasted]
     # Changes may have gone unlogged, so a new epoch begins once the triggers are in. One begins
     # before that too, since a run that is interrupted after the last trigger leaves no other trace.
     begin_epoch = Step(lambda connection: connection.execute(new_epoch()), "shopql_log")

@@ -11,6 +11,7 @@ are set as well, in case this process freezes.
 """
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 from typing import TypeVar
@@ -20,7 +21,8 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from shopql.data.errors import ShopqlError
-from shopql.data.sql.database import Database, error_code
+from shopql.data.sql.database import Database
+from shopql.data.sql.failures import error_code
 from shopql.data.sql.sqlite_file import SqliteFile
 from shopql.data.util.clock import Clock
 
@@ -33,9 +35,14 @@ MENTION_SECONDS = 1
 GIVE_UP_SECONDS = 60
 
 # MySQL ends a transaction as a deadlock if it has read a table, and goes on to write it while a
-# change of schema is queued. MariaDB can ask for a lock without queueing, so each step does
-# only that for this long. A table that is never idle cannot be had that way, so then it queues too.
-NO_QUEUE_SECONDS = 10
+# change of schema is queued. MariaDB can ask for a lock without queueing, so there a step does only
+# that. A table that is never idle cannot be had that way, so if the user allows rollbacks, a step
+# queues once it has tried for this long.
+NO_QUEUE_SECONDS = 2
+_IF_NEVER_IDLE = (
+    "If the table is never idle, pause its users for a moment, or run shopql migrate "
+    "--allow-rollbacks, which may roll back a few of their transactions as deadlocks."
+)
 
 _TIMED_OUT_CANCELLED_OR_DEADLOCKED = {
     *("55P03", "57014", "40P01"),
@@ -65,7 +72,10 @@ class _Taken(Exception):
 class Wait:
     """The wait for one lock: tells the user about it, and ends it if it goes on too long."""
 
-    def __init__(self, needs: str, report: Callable[[str], None], clock: Clock) -> None:
+    def __init__(
+        self, needs: str, report: Callable[[str], None], clock: Clock, advice: str = ""
+    ) -> None:
+        self._advice = advice
         self._needs = needs
         self._report = report
         self._clock = clock
@@ -85,7 +95,7 @@ class Wait:
                 raise ShopqlError(
                     f"Gave up after waiting {GIVE_UP_SECONDS} s for another session to release "
                     f"{self._needs}. End its transaction or let it finish, then try again. "
-                    "What was done so far is kept."
+                    f"What was done so far is kept. {self._advice}".rstrip()
                 )
             await self._clock.sleep(pause())
 
@@ -99,6 +109,8 @@ class Wait:
             self._report(
                 f"Waiting up to {GIVE_UP_SECONDS} s for another session to release {self._needs}"
             )
+            if self._advice:
+                self._report(self._advice)
         return waited >= GIVE_UP_SECONDS
 
 
@@ -112,6 +124,7 @@ class Runner:
         file: SqliteFile | None,
         report: Callable[[str], None],
         clock: Clock,
+        allow_rollbacks: bool,
     ) -> None:
         self._worker = worker
         self._watcher = watcher
@@ -120,7 +133,10 @@ class Runner:
         self._clock = clock
         self._dialect = worker.dialect.name
         self._session: dict[str, int] = {}
-        self._is_mariadb = getattr(worker.dialect, "is_mariadb", False)
+        self._advice = ""
+        self._no_queue_seconds = 0.0
+        if getattr(worker.dialect, "is_mariadb", False):
+            self._no_queue_seconds = NO_QUEUE_SECONDS if allow_rollbacks else math.inf
 
     async def start(self) -> None:
         """Waits for any other `migrate`, which might drop a trigger that this one relies on."""
@@ -135,12 +151,14 @@ class Runner:
                 raise _Taken
 
         await self.run(take_turn, "the lock that lets one shopql migrate run at a time")
+        if self._no_queue_seconds == math.inf:
+            self._advice = _IF_NEVER_IDLE
 
     async def run(
         self, work: Callable[[Connection], T], needs: str, *, concurrent: bool = False
     ) -> T:
-        wait = Wait(needs, self._report, self._clock)
-        queues_from = self._clock.monotonic() + (NO_QUEUE_SECONDS if self._is_mariadb else 0)
+        wait = Wait(needs, self._report, self._clock, self._advice)
+        queues_from = self._clock.monotonic() + self._no_queue_seconds
 
         def queues() -> bool:
             return self._clock.monotonic() >= queues_from
@@ -185,14 +203,14 @@ class Runner:
 
 @asynccontextmanager
 async def runner_for(
-    database: Database, report: Callable[[str], None], clock: Clock
+    database: Database, report: Callable[[str], None], clock: Clock, allow_rollbacks: bool
 ) -> AsyncIterator[Runner]:
     async with (
         database.file.in_use(thorough=True, writing=True) if database.file else nullcontext(),
         private_connection(database.write_engine) as worker,
         database.read_engine.connect() as watcher,
     ):
-        runner = Runner(worker, watcher, database.file, report, clock)
+        runner = Runner(worker, watcher, database.file, report, clock, allow_rollbacks)
         await runner.start()
         yield runner
 

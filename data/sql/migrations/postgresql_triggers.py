@@ -16,6 +16,7 @@ from sqlalchemy import Connection, text
 from shopql.data.sql import triggers
 from shopql.data.sql.migrations.revisions import VERSION_TABLE
 from shopql.data.sql.migrations.step import Step, statements
+from shopql.data.sql.sequences import skip_taken_ids
 
 _LOG = text(
     "SELECT relnamespace::regnamespace::text, relowner::regrole::text "
@@ -31,12 +32,7 @@ _PUBLICATIONS = text(
     "SELECT pubname::text FROM pg_publication_tables WHERE tablename = 'shopql_change'"
 )
 # Rows that were replicated earlier may have taken ids that the log's sequence has yet to give.
-_SKIP_TAKEN_IDS = (
-    "SELECT setval(sequence, highest) FROM "
-    "(SELECT pg_get_serial_sequence('shopql_change', 'id')::regclass AS sequence, "
-    "max(id) AS highest FROM shopql_change) AS ids "
-    "WHERE highest > coalesce(pg_sequence_last_value(sequence), 0)"
-)
+_SKIP_TAKEN_IDS = skip_taken_ids("shopql_change")
 # New objects go to the first schema on the path, which by default is one named after the user.
 _PREFER_THE_TABLES_SCHEMA = text(
     "SELECT set_config('search_path', "

@@ -47,13 +47,13 @@ class HastyClock(Clock):
 
 
 @contextlib.contextmanager
-def migrating_behind(sql, *statements):
+def migrating_behind(sql, *statements, **options):
     """Keeps a transaction open in `migrate`'s way, and afterwards lets `migrate` finish."""
     lines = []
     with ThreadPoolExecutor() as pool, sql.session() as blocker:
         for statement in ("BEGIN", *statements):
             blocker(statement)
-        migration = pool.submit(run_migrate, sql.url, report=lines.append)
+        migration = pool.submit(run_migrate, sql.url, report=lines.append, **options)
         yield lines, blocker
         assert not migration.done()
         blocker("COMMIT")
@@ -87,7 +87,7 @@ def sql(empty_sql):
 
 @pytest.fixture
 def queue_at_once(monkeypatch):
-    """MariaDB then behaves as MySQL does, and as it does itself on a table that is never idle."""
+    """MariaDB then behaves as MySQL does, and as it does itself when rollbacks are allowed."""
     monkeypatch.setattr(locks, "NO_QUEUE_SECONDS", 0)
 
 
@@ -105,7 +105,8 @@ def test_others_read_and_write_while_migrate_waits(empty_sql, queue_at_once, lac
         # It gets the lock on the first table, and must not keep it while it waits for the second.
         drop_trigger(sql, "tb_shop")
         drop_trigger(sql, table := "tb_shop_type")
-    with migrating_behind(sql, f"UPDATE {table} SET name = 'open' WHERE id = 1") as (lines, _):
+    write = f"UPDATE {table} SET name = 'open' WHERE id = 1"
+    with migrating_behind(sql, write, allow_rollbacks=True) as (lines, _):
         eventually(lambda: sql(WAITERS[sql.dialect]))
         message = work_until_migrate_says_it_waits(sql, lines)
         logs_first = (sql.dialect, lacking) == ("postgresql", "upgrade")
@@ -121,12 +122,13 @@ def test_others_read_while_migrate_waits_to_turn_on_wal(sql):
 
 
 @mysql_only
-def test_a_transaction_that_has_read_can_go_on_to_write(sql):
+def test_a_transaction_that_has_read_can_go_on_to_write(sql, queue_at_once):
     drop_trigger(sql, "tb_shop")
     with migrating_behind(sql, "SELECT * FROM tb_shop") as (lines, transaction):
         eventually(lambda: lines or sql(WAITERS["mysql"]))
         assert not sql(WAITERS["mysql"])
         transaction("UPDATE tb_shop SET name = 'not a deadlock' WHERE id = 1")
+        eventually(lambda: "--allow-rollbacks" in lines[-1])
 
 
 @pytest.mark.parametrize("lacking", ["trigger", "index"])

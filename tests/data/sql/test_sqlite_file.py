@@ -13,7 +13,7 @@ from sqlalchemy.exc import OperationalError
 from shopql.data.errors import Unavailable
 from shopql.data.sql.database import Database
 from shopql.data.sql.migrations import migrate
-from shopql.data.sql.sqlite_watch import FileUnusable
+from shopql.data.sql.sqlite_watch import QUIET_SECONDS, FileUnusable
 from shopql.data.sql.store import Store
 from support.databases import sqlite_database
 from support.processes import eventually
@@ -195,11 +195,15 @@ def test_the_cache_is_cleared_for_a_copy_whose_change_log_is_the_same(file, work
     wait_for([server], "new")
 
 
-async def test_the_wal_is_emptied_of_what_others_commit(sql, file, database):
+async def test_the_wal_is_emptied_once_others_stop_committing(sql, file, database):
     backup(file, "new.db", *shops_named("new", 10))
     await database.read(database.upkeep, text("SELECT 1"))
     sql("UPDATE tb_shop SET name = 'only in the old file'")
     await database.read(database.upkeep, text("SELECT 1"))
+    assert Path(f"{file}-wal").stat().st_size  # or a writer with no busy timeout might have failed
+    await asyncio.sleep(QUIET_SECONDS)
+    await database.read(database.upkeep, text("SELECT 1"))
+    assert not Path(f"{file}-wal").stat().st_size
     shell(file, "cp new.db shops.db")
     assert (await Store(database).read([1]))[1].name == "new"
     assert_holds(sql, new=10)
@@ -227,20 +231,45 @@ async def test_a_file_that_cannot_be_served_is_left_alone_and_the_log_says_why(
     assert (await store.read([3000]))[3000].name == "new"
 
 
-async def test_a_touched_file_loses_nothing_that_another_program_writes(
-    sql, file, database, caplog
-):
+async def test_a_touched_file_is_served_while_another_program_has_it_open(sql, file, database):
     store = Store(database)
     await store.read([1])
     with sql.session() as run:
         run("SELECT count(*) FROM tb_shop")
-        shell(file, "touch -t 202001010000 shops.db")
+        for name, command in enumerate(["touch -t 202001010000 shops.db", "touch shops.db*"]):
+            shell(file, command)
+            await store.update(2, {"name": "new"})
+            run(f"UPDATE tb_shop SET name = 'round{name}' WHERE id = 1")
+            assert (await store.read([1]))[1].name == f"round{name}"
+            await store.update(2, {"name": "new"})  # which leaves the WAL empty
+    assert_holds(sql, old=998, new=1, round1=1)
+
+
+async def test_a_copy_of_the_same_shape_reaches_another_program_too(sql, file, database):
+    store = Store(database)
+    await store.update(1, {"name": "old"})
+    backup(file, "new.db")
+    await store.update(1, {"name": "odd"})
+    with sql.session() as run:
+        assert run("SELECT name FROM tb_shop WHERE id = 1") == [("odd",)]
+        shell(file, "cp new.db shops.db")
+        assert (await store.read([1]))[1].name == "old"
+        run("UPDATE tb_shop SET name = 'new' WHERE id = 2")
+    assert_holds(sql, old=999, new=1)
+
+
+async def test_a_copy_of_another_shape_waits_for_other_programs(sql, file, database, caplog):
+    store = Store(database)
+    await store.update(1, {"name": "old"})
+    backup(file, "new.db", *shops_named("new", 3000))
+    with sql.session() as run:
+        run("SELECT count(*) FROM tb_shop")
+        shell(file, "cp new.db shops.db")
         with pytest.raises(Unavailable):
             await store.read([1])
         assert "must be closed by every program" in caplog.text
-        run("UPDATE tb_shop SET name = 'new'")
     assert (await store.read([1]))[1].name == "new"
-    assert_holds(sql, new=1000)
+    assert_holds(sql, new=3000)
 
 
 async def test_checkpoints_and_a_vacuum_are_not_taken_for_a_new_file(sql, file, database, caplog):

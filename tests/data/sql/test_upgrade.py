@@ -6,6 +6,7 @@ import json
 import pytest
 from sqlalchemy import Engine, event
 
+from shopql.data.sql.migrations import mysql_triggers
 from support.migrating import load_0_1_0, logged_by, run_migrate
 from support.processes import eventually
 from support.shopql_server import run_shopql
@@ -66,8 +67,9 @@ def test_a_database_of_0_1_0_opens_whole(empty_sql, redis_server, serve, tmp_pat
 
 
 @pytest.mark.parametrize("dialect", ["mysql"])
-def test_no_change_goes_unlogged_wherever_the_upgrade_is_interrupted(empty_sql):
+def test_no_change_goes_unlogged_wherever_the_upgrade_is_interrupted(empty_sql, monkeypatch):
     """Each run is cut off after one more trigger has been created or dropped."""
+    monkeypatch.setattr(mysql_triggers, "_can_replace", lambda _: False)  # as on MySQL
     sql = empty_sql
     load_0_1_0(sql)
     count_triggers = (
