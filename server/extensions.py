@@ -152,7 +152,7 @@ class StrawberryExecution:
                 raise outcome
 
     async def run_mutation(self, mutation: Prepared) -> None:
-        await self._run(mutation)
+        await self.run_queries([mutation])
 
     async def _run(self, prepared: Prepared) -> None:
         operation = _Operation(prepared, self._budget)
