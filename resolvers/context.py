@@ -12,7 +12,7 @@ from shopql.resolvers.errors import RequestOverLimit, Unauthenticated
 from shopql.resolvers.loader import ShopLoader, new_loader
 
 MAX_SHOPS = 10_000
-MAX_SEARCHES = 20
+MAX_SEARCHES = 100
 
 
 @dataclass(slots=True)

@@ -3,6 +3,7 @@
 import strawberry
 from strawberry import field
 
+from shopql.data.util.field_marks import LEAVE_OUT_FAILED_ITEMS
 from shopql.schema.shop import Shop
 
 
@@ -33,6 +34,6 @@ class ShopConnection:
     edges: list[ShopEdge] = field(
         description="The shops, in order. One that cannot be read is left out, with an error.",
         # An edge cannot be null, so by GraphQL's own rule one bad shop would null the whole reply.
-        metadata={"leave_out_failed_items": True},
+        metadata={LEAVE_OUT_FAILED_ITEMS: True},
     )
     page_info: PageInfo = field(description="How to get the next page.")

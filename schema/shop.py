@@ -7,6 +7,7 @@ from strawberry import Info
 
 from shopql.data import records
 from shopql.data.columns import columns_of
+from shopql.data.util.field_marks import SAME_FOR_EVERY_REQUEST
 from shopql.resolvers import reads
 from shopql.resolvers.context import Context
 from shopql.schema.columns import output_fields
@@ -25,7 +26,7 @@ class Shop:
         graphql_type=ShopType | None,
         description="Its category; null if it has no `typeId`, or no type has that id.",
         # This lets plans keep the result with the shop's JSON, which is dropped if a type changes.
-        metadata={"same_for_every_request": True},
+        metadata={SAME_FOR_EVERY_REQUEST: True},
     )
     @staticmethod
     def type(

@@ -6,11 +6,12 @@ in `internals/graphql_core.py`, which reports its work to an `_Operation`.
 """
 
 import asyncio
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Coroutine, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 from graphql import (
     DocumentNode,
     ExecutionResult,
@@ -23,7 +24,6 @@ from graphql import (
     print_ast,
     specified_rules,
 )
-from graphql.pyutils import Path
 from strawberry.extensions import (
     DisableIntrospection,
     ParserCache,
@@ -34,14 +34,22 @@ from strawberry.types import ExecutionContext
 
 from shopql.schema import ShopSchema
 from shopql.server.errors import OVER_LIMIT, Reply, describe
-from shopql.server.internals.graphql_core import SupervisedExecutor, checkpoint_rule, supervisor
+from shopql.server.internals.graphql_core import (
+    Path,
+    SupervisedExecutor,
+    checkpoint_rule,
+    supervisor,
+)
 from shopql.server.internals.strawberry import OPERATION_CHOICE_ERRORS, report_errors
 from shopql.server.plans import failed_items
 from shopql.server.plans.budget import Budget, OverBudget
 from shopql.server.plans.document import Document, InvalidOperation
-from shopql.server.plans.execution import BYTES_PER_ERROR, identity_of
+from shopql.server.plans.execution import BYTES_PER_ERROR, ROOT_FIELDS_SECONDS, identity_of
 from shopql.server.plans.nodes import Run
 from shopql.server.plans.planner import Planner
+
+SECONDS_TO_BEGIN = 0.0005
+"""About what Strawberry needs to get an operation as far as its first resolver."""
 
 
 class ServedSchema(ShopSchema):
@@ -144,15 +152,20 @@ class StrawberryExecution:
         self._context = context
         self._budget = budget
 
-    async def run_queries(self, queries: Iterable[Prepared]) -> None:
+    async def run_queries(self, queries: Sequence[Prepared]) -> None:
+        self._budget.be_patient(ROOT_FIELDS_SECONDS + SECONDS_TO_BEGIN * len(queries))
         # They run side by side, so that the DataLoader sees the ids of all of them at once.
-        outcomes = await asyncio.gather(*map(self._run, queries), return_exceptions=True)
+        outcomes = await asyncio.gather(*map(self._run_paced, queries), return_exceptions=True)
         for outcome in outcomes:
             if outcome is not None:
                 raise outcome
 
     async def run_mutation(self, mutation: Prepared) -> None:
         await self.run_queries([mutation])
+
+    async def _run_paced(self, prepared: Prepared) -> None:
+        await self._budget.wait_for_slice()
+        await self._budget.paced(self._run(prepared))
 
     async def _run(self, prepared: Prepared) -> None:
         operation = _Operation(prepared, self._budget)
@@ -201,21 +214,26 @@ class _Operation:
         self.exceeded: BaseException | None = None
         self.has_begun = False
 
+    async def pace(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
+        return await self.budget.paced(coroutine, may_stop=not self.prepared.is_mutation)
+
     def count_step(self) -> None:
-        self.budget.look_at_clock()
+        self.budget.checkpoint()
 
     def count_object(self, keys: Collection[str]) -> None:
         self.budget.spend_reply(len(keys), sum(map(len, keys)) + 8 * len(keys))
 
     def count_value(self, value: Any) -> None:
-        if type(value) is str:
-            self.budget.spend_reply(0, len(value))
-        elif type(value) is list:
+        if type(value) is list:
             self.budget.spend_reply(0, 5 * len(value))
+        self.budget.checkpoint()
+
+    def count_leaf(self, leaf: Any) -> None:
+        self.budget.spend_reply(0, len(msgspec.json.encode(leaf)))
 
     def count_error(self, error: Exception) -> None:
         self.budget.spend_reply(0, BYTES_PER_ERROR + len(str(error)))
-        self.budget.look_at_clock()
+        self.budget.checkpoint()
 
     def leaves_out_failed_items(self, definition: GraphQLField) -> bool:
         return failed_items.is_declared_for(definition)

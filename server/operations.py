@@ -14,6 +14,7 @@ from shopql.server.plans.budget import Budget, OverBudget
 from shopql.server.plans.document import InvalidOperation
 from shopql.server.plans.execution import Execution
 from shopql.server.plans.nodes import Run
+from shopql.server.plans.pacing import NeedsPacing
 from shopql.server.plans.planner import Planner
 
 MAX_OPERATIONS = 100
@@ -30,6 +31,9 @@ class Params(msgspec.Struct, rename="camel", gc=False):
 
 Batch = Sequence[Params | msgspec.Raw]
 """An entry that is still raw JSON may be no operation at all, and then fails by itself."""
+
+Entry = Run | Prepared | HttpError | InvalidOperation
+"""An entry of a batch that is ready to run, or the reason why it cannot."""
 
 _is_mutation = attrgetter("is_mutation")
 _decode_params = msgspec.json.Decoder(Params).decode
@@ -57,11 +61,16 @@ class Operations:
         self._planner = Planner(schema, rules or ())
         self._persisted = PersistedQueries()
 
-    async def answer(self, params: Params, context: Any, *, may_mutate: bool) -> Reply:
+    async def answer(
+        self, params: Params, context: Any, budget: Budget, *, may_mutate: bool
+    ) -> Reply:
         """A reply with no `data` means that the operation did not run. May raise HttpError."""
-        budget = Budget()
         try:
-            run = self._prepare(params, budget)
+            try:
+                run = self._prepare(params, budget)
+            except NeedsPacing:
+                run = None
+            run = run or await budget.run(self._prepare, params, budget)
             if not run.is_mutation:
                 await self._execution(context, budget).run_queries((run,))
             elif may_mutate:
@@ -75,13 +84,14 @@ class Operations:
         reply: Reply = run.reply
         return reply
 
-    async def answer_batch(self, entries: Batch, context: Any) -> list[Reply]:
+    async def answer_batch(self, entries: Batch, context: Any, budget: Budget) -> list[Reply]:
         """A reply for each entry, in order. Raises HttpError only if nothing was written."""
         if len(entries) > MAX_OPERATIONS:
             raise _over_limit(f"A batch may hold at most {MAX_OPERATIONS} operations.")
-        budget = Budget()
+        prepared: list[Entry] = []
         try:
-            prepared = [self._prepare_entry(entry, budget) for entry in entries]
+            if not self._prepare_entries(entries, prepared, budget):
+                await budget.run(self._prepare_entries, entries[len(prepared) :], prepared, budget)
         except OverBudget as limit:
             raise _over_limit(limit) from None
 
@@ -108,16 +118,22 @@ class Operations:
                 run.reply = _over_limit(limit).reply
         return [each.reply for each in prepared]
 
-    def _prepare_entry(
-        self, entry: Params | msgspec.Raw, budget: Budget
-    ) -> Run | Prepared | HttpError | InvalidOperation:
-        try:
-            params = entry if isinstance(entry, Params) else _decode_params(entry)
-            return self._prepare(params, budget)
-        except (ValueError, RecursionError) as error:
-            return HttpError(400, f"This entry is not a GraphQL request: {error}")
-        except (HttpError, InvalidOperation) as failure:
-            return failure
+    def _prepare_entries(self, entries: Batch, prepared: list[Entry], budget: Budget) -> bool:
+        """Adds to `prepared`. Returns False if it stopped at an entry that needs to be paced."""
+        for entry in entries:
+            try:
+                params = entry if isinstance(entry, Params) else _decode_params(entry)
+                prepared.append(self._prepare(params, budget))
+            except NeedsPacing:
+                return False
+            except (ValueError, RecursionError) as error:
+                prepared.append(HttpError(400, f"This entry is not a GraphQL request: {error}"))
+            except (HttpError, InvalidOperation) as failure:
+                # Errors quote the document, and a batch can name one long document many times.
+                budget.spend_reply(0, len(msgspec.json.encode(failure.reply)))
+                budget.checkpoint()
+                prepared.append(failure.with_traceback(None))
+        return True
 
     def _prepare(self, params: Params, budget: Budget) -> Run | Prepared:
         text = params.query

@@ -60,7 +60,7 @@ class Database:
         # Upkeep is the background work, such as following the change log.
         writers = 1 if self.dialect == "sqlite" else 4
         self.reads = Lane("reads", metrics, width=8, queue=256, seconds=3)
-        self.searches = Lane("searches", metrics, width=2, queue=128, seconds=5)
+        self.searches = Lane("searches", metrics, width=2, queue=256, seconds=5)
         self.writes = Lane("writes", metrics, width=writers, queue=256, seconds=5)
         self.upkeep = Lane("upkeep", metrics, width=5, queue=8, seconds=10)
         self.mending = Lane("mending", metrics, width=3, queue=0, seconds=10)

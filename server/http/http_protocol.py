@@ -116,8 +116,12 @@ class ApiProtocol(HttpToolsProtocol):
                 for name, value in (*self.server_state.default_headers, *headers):
                     parts += name, b": ", value, b"\r\n"
                 closing = b"" if cycle.keep_alive else b"connection: close\r\n"
-                parts += b"%scontent-length: %d\r\n\r\n" % (closing, len(body)), body
-                transport.write(b"".join(parts))
+                length = sum(map(len, body)) if isinstance(body, list) else len(body)
+                parts.append(b"%scontent-length: %d\r\n\r\n" % (closing, length))
+                if isinstance(body, list):
+                    transport.writelines([*parts, *body])
+                else:
+                    transport.write(b"".join([*parts, body]))
             cycle.response_complete = True
         finally:
             if not (cycle.response_complete and cycle.keep_alive):

@@ -3,7 +3,6 @@
 import asyncio
 import gzip
 from collections.abc import Callable, Sequence
-from time import perf_counter
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -12,19 +11,23 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from shopql.server.errors import HttpError, describe
+from shopql.server.http.encoding import encode_in_chunks
 from shopql.server.http.negotiation import GRAPHQL_JSON, JSON, accepts, is_json, media_type_for
 from shopql.server.operations import Batch, Operations, Params, decode_request
+from shopql.server.plans.budget import Budget
+from shopql.server.plans.pacing import Pacer
 
 TRANSPORT = "shopql.transport"
 """Its key in the state of ASGI's lifespan, where `http_protocol` finds it."""
 
 MAX_BODY_BYTES = 2**20
+LONG_BODY_BYTES = 2**15
 GZIP_FROM_BYTES = 1024
 GZIP_IN_THREAD_FROM_BYTES = 2**17
 
 Headers = dict[bytes, bytes]
-Response = tuple[int, list[tuple[bytes, bytes]], bytes]
-"""The status, the headers other than Content-Length, and the body."""
+Response = tuple[int, list[tuple[bytes, bytes]], bytes | list[bytes]]
+"""The status, the headers other than Content-Length, and the body, which is in chunks if large."""
 
 _encode = msgspec.json.Encoder().encode
 
@@ -39,6 +42,7 @@ class GraphQLTransport:
         observe_seconds: Callable[[float], None],
         pages: ASGIApp,
         cors_origins: Sequence[str],
+        pacer: Pacer | None = None,
     ) -> None:
         self.has_cors = bool(cors_origins)
         self._app: ASGIApp = self._serve
@@ -47,6 +51,7 @@ class GraphQLTransport:
                 self._serve, cors_origins, allow_methods=("GET", "POST"), allow_headers=("*",)
             )
         self._operations = operations
+        self._pacer = pacer or Pacer()
         self._new_context = new_context
         self._observe_seconds = observe_seconds
         self._pages = pages
@@ -59,45 +64,66 @@ class GraphQLTransport:
             return await self._pages(scope, receive, send)
         headers: Headers = dict(scope["headers"])
         body = await _receive_body(headers, receive) if scope["method"] == "POST" else b""
-        status, sent, body = await self.respond(scope, headers, body)
-        sent = [*sent, (b"content-length", b"%d" % len(body))]
+        status, sent, reply = await self.respond(scope, headers, body)
+        chunks = reply if isinstance(reply, list) else [reply]
+        sent = [*sent, (b"content-length", b"%d" % sum(map(len, chunks)))]
         await send({"type": "http.response.start", "status": status, "headers": sent})
-        return await send({"type": "http.response.body", "body": body})
+        chunks.reverse()
+        while len(chunks) > 1:
+            await send({"type": "http.response.body", "body": chunks.pop(), "more_body": True})
+        return await send({"type": "http.response.body", "body": chunks.pop()})
 
     async def respond(self, scope: Scope, headers: Headers, body: bytes | None) -> Response:
         """Answers a request that has arrived whole. A `body` of None was too long to be read."""
-        begun = perf_counter()
         # Only a single operation can get the newer media type, GRAPHQL_JSON. Apollo Client
         # misreads a refused batch that has it.
         status, media_type = 200, JSON
         context = self._new_context(headers.get(b"authorization", b""), scope)
         is_post = scope["method"] == "POST"
+        budget = Budget(self._pacer)
+        request: Params | Batch
+        reply: Any
+        encoded: bytes | list[bytes]
         try:
-            request = _read_body(headers, body) if is_post else _read_url(scope)
+            if not is_post:
+                request = _read_url(scope)
+            elif body and len(body) > LONG_BODY_BYTES:
+                request = await budget.run(_read_long_body, headers, body, budget)
+            else:
+                request = _read_body(headers, body)
             if isinstance(request, Params):
                 if b"accept" in headers:
                     media_type = media_type_for(headers[b"accept"])
-                reply = await self._operations.answer(request, context, may_mutate=is_post)
+                reply = await self._operations.answer(request, context, budget, may_mutate=is_post)
                 if media_type is GRAPHQL_JSON and "data" not in reply:
                     status = 400
-                body = _encode(reply)
             else:
-                body = _encode(await self._operations.answer_batch(request, context))
+                reply = await self._operations.answer_batch(request, context, budget)
+            if budget.is_large:
+                holder, reply = [reply], None
+                as_gzip = _accepts_gzip(headers)
+                encoded = await budget.run(encode_in_chunks, holder, budget.pause_if_due, as_gzip)
+            else:
+                encoded = _encode(reply)
         except HttpError as error:
-            status, body = error.status, _encode(error.reply)
+            status, encoded = error.status, _encode(error.reply)
         except Exception as error:
-            status, body = 500, _encode({"errors": [describe(error)]})
+            status, encoded = 500, _encode({"errors": [describe(error)]})
+        finally:
+            if budget.is_large:
+                budget.leave_room()
 
         sent = [(b"content-type", media_type)]
         if not is_post:
             sent.append((b"cache-control", b"no-store"))
         if status == 405:
             sent.append((b"allow", b"POST" if scope["method"] == "GET" else b"GET, POST"))
-        if len(body) >= GZIP_FROM_BYTES and accepts(headers.get(b"accept-encoding", b""), b"gzip"):
-            body = await _gzip(body)
+        if (type(encoded) is list or len(encoded) >= GZIP_FROM_BYTES) and _accepts_gzip(headers):
+            if isinstance(encoded, bytes):  # chunks are compressed as they are made
+                encoded = await _gzip(encoded)
             sent += [(b"content-encoding", b"gzip"), (b"vary", b"accept-encoding")]
-        self._observe_seconds(perf_counter() - begun)
-        return status, sent, body
+        self._observe_seconds(budget.now() - budget.begun)
+        return status, sent, encoded
 
 
 def _is_for_the_api(scope: Scope) -> bool:
@@ -142,6 +168,14 @@ def _read_body(headers: Headers, body: bytes | None) -> Params | Batch:
         raise HttpError(400, f"The body is not a GraphQL request: {error}") from None
 
 
+def _read_long_body(headers: Headers, body: bytes, budget: Budget) -> Params | Batch:
+    # Decoding cannot pause, and its result can take 25 times the memory of the body. So the values
+    # are counted first, roughly, and a request with very many waits for its turn.
+    budget.hold(sum(map(body.count, (b",", b"[", b"{"))), 0)
+    budget.pause_if_due()
+    return _read_body(headers, body)
+
+
 def _read_url(scope: Scope) -> Params:
     if scope["method"] != "GET":
         raise HttpError(405, "GraphQL is sent by GET or POST.")
@@ -152,6 +186,10 @@ def _read_url(scope: Scope) -> Params:
         return msgspec.convert(fields, Params)
     except (ValueError, RecursionError) as error:
         raise HttpError(400, f"The URL is not a GraphQL request: {error}") from None
+
+
+def _accepts_gzip(headers: Headers) -> bool:
+    return accepts(headers.get(b"accept-encoding", b""), b"gzip")
 
 
 async def _gzip(body: bytes) -> bytes:

@@ -13,7 +13,7 @@ tests/server/plans/test_equal_to_strawberry.py checks that their replies are oth
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any, Protocol
 
@@ -21,15 +21,21 @@ from graphql import (
     DocumentNode,
     GraphQLError,
     GraphQLField,
+    GraphQLInputObjectType,
     GraphQLList,
     GraphQLNonNull,
     GraphQLObjectType,
+    GraphQLSchema,
     Source,
     SourceLocation,
     Undefined,
     ValidationContext,
     ValidationRule,
+    VariableDefinitionNode,
     get_nullable_type,
+    get_operation_ast,
+    is_leaf_type,
+    type_from_ast,
 )
 from graphql.execution.collect_fields import (
     CollectedFields,
@@ -44,7 +50,7 @@ from graphql.execution.get_variable_signature import (
 )
 from graphql.execution.values import VariableValues, VariableValueSource
 from graphql.language.parser import Parser
-from graphql.pyutils import Path
+from graphql.pyutils import Path, inspect, is_iterable
 from graphql.utilities.coerce_input_value import coerce_default_value
 
 from shopql.server.internals.strawberry import StrawberryExecutor
@@ -55,6 +61,7 @@ __all__ = [
     "FieldDetails",
     "FragmentDetails",
     "GraphQLVariableSignature",
+    "Path",
     "SupervisedExecutor",
     "Supervisor",
     "VariableValueSource",
@@ -64,26 +71,53 @@ __all__ = [
     "collect_fields",
     "collect_subfields",
     "get_variable_signature",
+    "inspect",
+    "is_iterable",
     "is_too_many_tokens",
     "is_validation_too_costly",
     "supervisor",
+    "with_checkpoints",
 ]
 
 
 class CountingParser:
     """Parses a document, and knows afterwards how many tokens it read, even if it failed."""
 
-    def __init__(self, text: str, max_tokens: int) -> None:
-        self._parser = Parser(
-            _Source(text), max_tokens=max_tokens, allow_empty_selection_sets=False
-        )
+    def __init__(self, text: str, max_tokens: int, checkpoint: Callable[[], None]) -> None:
+        self._text = text
+        self._source = _Source(_text_with_checkpoints(text, checkpoint))
+        self._parser = Parser(self._source, max_tokens=max_tokens, allow_empty_selection_sets=False)
 
     def parse(self) -> DocumentNode:
-        return self._parser.parse_document()
+        try:
+            return self._parser.parse_document()
+        finally:
+            self._source.body = self._text  # the document outlives this request
 
     @property
     def tokens(self) -> int:
         return self._parser.token_count
+
+
+class _WatchedText(str):
+    """The lexer reads a character at a time, and one token can be a megabyte long."""
+
+    __slots__ = ("checkpoint", "reads")
+
+    checkpoint: Callable[[], None]
+    reads: int
+
+    def __getitem__(self, index: Any) -> str:
+        self.reads = reads = self.reads + 1
+        if not reads & 127:
+            self.checkpoint()
+        return str.__getitem__(self, index)
+
+
+def _text_with_checkpoints(text: str, checkpoint: Callable[[], None]) -> str:
+    watched = _WatchedText(text)
+    watched.checkpoint, watched.reads = checkpoint, 0
+    return watched
 
 
 class _Source(Source):
@@ -132,6 +166,50 @@ def checkpoint_rule(checkpoint: Callable[[], None]) -> type[ValidationRule]:
     return Checkpoint
 
 
+_SHORT_LIST = 16
+_DEEPEST_WATCHED = 20
+
+
+def with_checkpoints(
+    schema: GraphQLSchema,
+    definitions: Iterable[VariableDefinitionNode],
+    sent: dict[str, Any],
+    checkpoint: Callable[[], None],
+) -> dict[str, Any]:
+    """The same variables, but coercing them calls `checkpoint` for each item of a long list."""
+
+    def watch(value: Any, type_: Any, depth: int) -> Any:
+        checkpoint()
+        type_ = get_nullable_type(type_)
+        if depth > _DEEPEST_WATCHED:
+            return value
+        if isinstance(type_, GraphQLList) and type(value) is list:
+            items = _WatchedList(value, lambda item: watch(item, type_.of_type, depth + 1))
+            return items if len(value) > _SHORT_LIST else list(items)
+        if isinstance(type_, GraphQLList):  # a single value stands for a list of one
+            return watch(value, type_.of_type, depth + 1)
+        if isinstance(type_, GraphQLInputObjectType) and type(value) is dict:
+            known = type_.fields.keys() & value.keys()
+            return value | {
+                key: watch(value[key], type_.fields[key].type, depth + 1) for key in known
+            }
+        return value
+
+    types = {each.variable.name.value: type_from_ast(schema, each.type) for each in definitions}
+    return sent | {name: watch(sent[name], types[name], 0) for name in types.keys() & sent.keys()}
+
+
+class _WatchedList:
+    """It is no `list`, as graphql-core first goes through those in a loop that cannot pause."""
+
+    def __init__(self, items: list[Any], watch: Callable[[Any], Any]) -> None:
+        self._items = items
+        self._watch = watch
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._watch, self._items)
+
+
 class Supervisor(Protocol):
     """What a SupervisedExecutor reports to."""
 
@@ -140,9 +218,11 @@ class Supervisor(Protocol):
     exceeded: BaseException | None
     """The first of them that was raised."""
 
+    async def pace(self, coroutine: Coroutine[Any, Any, Any]) -> Any: ...
     def count_step(self) -> None: ...
     def count_object(self, keys: Any) -> None: ...
     def count_value(self, value: Any) -> None: ...
+    def count_leaf(self, leaf: Any) -> None: ...
     def count_error(self, error: Exception) -> None: ...
     def leaves_out_failed_items(self, definition: GraphQLField) -> bool: ...
     def leave_out(self, items: list[Any], path: Path, errors: list[GraphQLError]) -> None: ...
@@ -168,6 +248,18 @@ class SupervisedExecutor(StrawberryExecutor):
         super().__init__(*args, **kwargs)
         self._supervisor = supervisor.get()
 
+    @classmethod
+    def build(cls, schema: Any, document: Any, *args: Any, **kwargs: Any) -> Any:
+        """Coerces the variables once more, since an extension may have changed them."""
+        root_value, context_value, sent, name, *others = args
+        watcher = supervisor.get(None)
+        if watcher and sent and (operation := get_operation_ast(document, name)):
+            definitions = operation.variable_definitions or ()
+            sent = with_checkpoints(schema, definitions, sent, watcher.count_step)
+        return super().build(
+            schema, document, root_value, context_value, sent, name, *others, **kwargs
+        )
+
     def execute_field(self, *args: Any) -> Any:
         if not self._may_go_on(self._supervisor.count_step):
             return Undefined
@@ -178,15 +270,22 @@ class SupervisedExecutor(StrawberryExecutor):
             return Undefined
 
     async def complete_awaitable_value(self, *args: Any) -> Any:
-        if not self._may_go_on(self._supervisor.count_step):
-            *_, awaitable, _context = args
-            _abandon(awaitable)
-            return None
+        *_, awaitable, _context = args
         try:
-            return await super().complete_awaitable_value(*args)
+            return await self._supervisor.pace(self._complete_unless_stopped(*args))
         except self._supervisor.limits as limit:
             self._stop(limit)
             return None
+        finally:
+            if asyncio.iscoroutine(awaitable):
+                awaitable.close()  # it may never have begun, which Python would warn of
+
+    async def _complete_unless_stopped(self, *args: Any) -> Any:
+        if self._may_go_on(self._supervisor.count_step):
+            return await super().complete_awaitable_value(*args)
+        *_, awaitable, _context = args
+        _abandon(awaitable)
+        return None
 
     def complete_value(
         self, type_: Any, details: Any, info: Any, path: Path, value: Any, context: Any
@@ -198,7 +297,10 @@ class SupervisedExecutor(StrawberryExecutor):
         is_last_call = not isinstance(type_, GraphQLNonNull)
         if is_last_call and not self._may_go_on(self._supervisor.count_value, value):
             return None
-        return super().complete_value(type_, details, info, path, value, context)
+        completed = super().complete_value(type_, details, info, path, value, context)
+        if is_leaf_type(type_):
+            self._may_go_on(self._supervisor.count_leaf, completed)
+        return completed
 
     def execute_collected_subfields(self, *args: Any) -> Any:
         _type, _source, _path, keys, *_ = args

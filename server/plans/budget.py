@@ -1,16 +1,20 @@
 """What one HTTP request may cost."""
 
-import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from time import thread_time
+from shopql.server.plans.pacing import CROWD, Work
 
 MAX_TOKENS = 20_000
 MAX_DEPTH = 15
-MAX_MUTATIONS = 20
+MAX_MUTATIONS = 100
 MAX_FIELDS = 500_000
 MAX_REPLY_BYTES = 64 * 2**20
 MAX_SECONDS = 1.6
+
+# Past either of these a request is large, and a worker goes on with only one such at a time.
+LARGE_VALUES = 30_000
+LARGE_BYTES = 2**20
+# While a crowd of large requests waits, each holding that much, these count as large already.
+SMALL_VALUES = 2000
+SMALL_BYTES = 2**16
 
 
 class OverBudget(BaseException):
@@ -20,32 +24,20 @@ class OverBudget(BaseException):
     """
 
 
-class Budget:
+class Budget(Work):
     """What is left for one request to spend. Each method raises OverBudget past its limit."""
 
-    __slots__ = (
-        "_last_look",
-        "_processor_time",
-        "bytes",
-        "documents",
-        "fields",
-        "mutations",
-        "seconds",
-        "tokens",
-    )
-
-    def __init__(self, processor_time: Callable[[], float] = thread_time) -> None:
-        self._processor_time = processor_time
-        self.tokens = MAX_TOKENS
-        self.mutations = MAX_MUTATIONS
-        self.fields = MAX_FIELDS
-        self.bytes = MAX_REPLY_BYTES
-        self.seconds = MAX_SECONDS
-        self.documents: set[str] = set()
-        self._last_look: float | None = None
+    tokens = MAX_TOKENS
+    mutations = MAX_MUTATIONS
+    fields = MAX_FIELDS
+    bytes = MAX_REPLY_BYTES
+    documents: tuple[str, ...] = ()
+    # The reply's size needs no closer look until what is left falls below one of these.
+    _fields_mark = MAX_FIELDS - SMALL_VALUES
+    _bytes_mark = MAX_REPLY_BYTES - SMALL_BYTES
 
     def spend_document(self, text: str, tokens: int) -> None:
-        self.documents.add(text)
+        self.documents += (text,)
         self.tokens -= tokens
         if self.tokens < 0:
             raise too_many_tokens()
@@ -58,46 +50,32 @@ class Budget:
     def spend_reply(self, fields: int, size: int) -> None:
         self.fields -= fields
         self.bytes -= size
-        if self.fields < 0:
-            raise OverBudget(f"A reply may hold at most {MAX_FIELDS:,} fields.")
-        if self.bytes < 0:
-            self.check_room(0)
+        if self.fields < self._fields_mark or self.bytes < self._bytes_mark:
+            self._check_reply()
+
+    def hold(self, values: int, size: int) -> None:
+        """Notes that the request holds so many values and bytes, which may make it large."""
+        is_crowded = self.pacer.large_requests >= CROWD
+        if values > (SMALL_VALUES if is_crowded else LARGE_VALUES) or size > (
+            SMALL_BYTES if is_crowded else LARGE_BYTES
+        ):
+            self.become_large()
 
     def check_room(self, size: int) -> None:
         if size > self.bytes:
             raise OverBudget(f"A reply may be at most {MAX_REPLY_BYTES >> 20} MiB.")
 
-    def look_at_clock(self) -> None:
-        """Spends the processor time since the last look, and raises if none is left.
-
-        Nothing can interrupt Python safely in every thread, so all long work calls this often.
-        """
-        now = self._processor_time()
-        if self._last_look is None:
-            # Once this request gives way, the time that passes is that of other requests.
-            asyncio.get_running_loop().call_soon(self._forget_look)
-        else:
-            self.seconds -= now - self._last_look
-        self._last_look = now
-        if self.seconds <= 0:
+    def check_time(self) -> None:
+        if self.seconds >= MAX_SECONDS:
             raise OverBudget(f"A request may take at most {MAX_SECONDS} s of processor time.")
 
-    @contextmanager
-    def timed(self) -> Iterator[None]:
-        """Spends all the time that the block takes, which must not await anything."""
-        was_looking = self._last_look is not None
-        if not was_looking:
-            self._last_look = self._processor_time()
-        try:
-            self.look_at_clock()
-            yield
-        finally:
-            now = self._processor_time()
-            self.seconds -= now - (self._last_look or 0)
-            self._last_look = now if was_looking else None
-
-    def _forget_look(self) -> None:
-        self._last_look = None
+    def _check_reply(self) -> None:
+        if self.fields < 0:
+            raise OverBudget(f"A reply may hold at most {MAX_FIELDS:,} fields.")
+        self.check_room(0)
+        self.hold(MAX_FIELDS - self.fields, MAX_REPLY_BYTES - self.bytes)
+        self._fields_mark = max(0, self.fields - SMALL_VALUES)
+        self._bytes_mark = max(0, self.bytes - SMALL_BYTES)
 
 
 def too_many_tokens() -> OverBudget:

@@ -12,8 +12,8 @@ from graphql import (
     VariableNode,
     get_argument_values,
 )
-from graphql.pyutils import Path
 
+from shopql.server.internals.graphql_core import Path
 from shopql.server.internals.strawberry import (
     DeferredInfo,
     PlainResolver,

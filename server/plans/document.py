@@ -1,6 +1,6 @@
 """Parsing and validating a document, within the limits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from graphql import (
@@ -21,6 +21,7 @@ from graphql import (
 
 from shopql.server.internals.graphql_core import (
     CountingParser,
+    checkpoint_rule,
     is_too_many_tokens,
     is_validation_too_costly,
 )
@@ -53,16 +54,18 @@ class InvalidOperation(Exception):
 class Document:
     """A parsed and validated document. If it can never run, `errors` says why."""
 
-    def __init__(self, schema: GraphQLSchema, text: str, more_rules: Rules = ()) -> None:
+    def __init__(
+        self, schema: GraphQLSchema, text: str, more_rules: Rules, checkpoint: Callable[[], None]
+    ) -> None:
         self.text = text
         self.tree: DocumentNode | None = None
         self.errors: list[dict[str, Any]] = []
         self.fragments: dict[str, FragmentDefinitionNode] = {}
         self._operations: list[OperationDefinitionNode] = []
-        parser = CountingParser(text, MAX_TOKENS)
+        parser = CountingParser(text, MAX_TOKENS, checkpoint)
         try:
             self.tree = parser.parse()
-            self._check(schema, self.tree, more_rules)
+            self._check(schema, self.tree, [*more_rules, checkpoint_rule(checkpoint)])
         except GraphQLError as error:
             if is_too_many_tokens(error):
                 raise too_many_tokens() from None

@@ -3,18 +3,20 @@
 Every resolver that can be called is called before any result is awaited, which is what lets a
 DataLoader see all the ids of a request at once. Each value is written into the reply as it
 arrives; a failure nulls the nearest place above it that may be null.
+
+Root fields whose JSON is at hand are answered directly. All other work is paced (see `pacing.py`).
 """
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from types import CoroutineType
 from typing import Any
 
 import msgspec
 from graphql import GraphQLError, Node, Undefined, default_type_resolver
-from graphql.pyutils import inspect, is_iterable
 
-from shopql.data.util.keeps_json import KeepsJson
+from shopql.data.util.keeps_json import MAX_JSON_BYTES, KeepsJson
+from shopql.server.internals.graphql_core import inspect, is_iterable
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.calls import path_to, resolve_info
 from shopql.server.plans.failed_items import leave_out_failed_items
@@ -25,6 +27,11 @@ Describe = Callable[[Exception], dict[str, Any]]
 
 # An error is charged more bytes than it takes in the reply, because errors are slow to make.
 BYTES_PER_ERROR = 1000
+# A pause lets a DataLoader send off the ids that it has so far. So that an ordinary request still
+# makes one batch, its root fields may take this long before they give way.
+ROOT_FIELDS_SECONDS = 0.01
+
+_encode = msgspec.json.Encoder().encode
 
 
 class Execution:
@@ -33,7 +40,6 @@ class Execution:
         "_context",
         "_describe",
         "_described",
-        "_steps",
         "_to_thin_out",
         "_waiting",
     )
@@ -45,9 +51,9 @@ class Execution:
         self._described: dict[tuple[type, str], dict[str, Any]] = {}
         self._waiting: list[tuple[Run, Any, Place]] = []
         self._to_thin_out: list[tuple[Run, list[Any], Place]] = []
-        self._steps = 0
 
     async def run_queries(self, runs: Iterable[Run]) -> None:
+        budget, now = self._budget, self._budget.now
         started: list[tuple[Run, Any, Field]] = []
         try:
             for run in runs:
@@ -55,36 +61,46 @@ class Execution:
                 for field, place in run.plan.fields:
                     value = self._call(run, field, None, place)
                     # Most values come from memory with their JSON, and so need nothing more.
-                    if (json := field.output.recall(value, self._budget)) is not None:
+                    if (json := field.output.recall(value, budget)) is not None:
                         run.data[field.key] = json
-                    elif hasattr(value, "__await__"):
-                        started.append((run, value, field))
                     else:
-                        self._complete_root(run, value, field)
-            for run, awaitable, field in started:
+                        started.append((run, value, field))
+                    if now() > budget.next_look:
+                        budget.be_patient(ROOT_FIELDS_SECONDS)
+                        await budget.give_way()
+            if started:
+                await budget.paced(self._finish_queries(started))
+        except BaseException:
+            _cancel([*started, *self._waiting])
+            raise
+
+    async def _finish_queries(self, started: list[tuple[Run, Any, Field]]) -> None:
+        for run, value, field in started:
+            if not hasattr(value, "__await__"):
+                self._complete_root(run, value, field)
+        for run, awaitable, field in started:
+            if hasattr(awaitable, "__await__"):
                 try:
                     value = await awaitable
                 except Exception as error:
                     value = error
                 self._complete_root(run, value, field)
-            if self._waiting or self._to_thin_out:
-                await self._settle()
-        except BaseException:
-            _cancel([*started, *self._waiting])
-            raise
+        await self._settle()
 
     async def run_mutation(self, run: Run) -> None:
-        """Runs one root field after another, and stops if one of them nulls the whole reply."""
-        self._begin_reply(run)
         try:
-            for field, place in run.plan.fields:
-                if run.reply["data"] is not None:
-                    value = self._call(run, field, None, place)
-                    self._complete_root(run, value, field)
-                    await self._settle()
+            await self._budget.paced(self._mutate(run))
         except BaseException:
             _cancel(self._waiting)
             raise
+
+    async def _mutate(self, run: Run) -> None:
+        """Runs one root field after another, and stops if one of them nulls the whole reply."""
+        self._begin_reply(run)
+        for field, place in run.plan.fields:
+            if run.reply["data"] is not None:
+                self._complete_root(run, self._call(run, field, None, place), field)
+                await self._settle()
 
     async def _settle(self) -> None:
         # Completing a value may add more to the end of the list.
@@ -129,35 +145,47 @@ class Execution:
             return None
         self._budget.spend_reply(len(selection.fields), projected.size)
         place.put(row := projected.copy())
-        waiting_before = len(self._waiting)
+        waiting_before, bytes_before = len(self._waiting), self._budget.bytes
         for field in left:
             child = place.child(row, field)
             if "errors" not in run.reply or not child.is_nulled():
                 self._complete(run, self._call(run, field, source, child), child)
         is_finished = len(self._waiting) == waiting_before and "errors" not in run.reply
-        if is_finished and selection.shape and isinstance(source, KeepsJson):
-            source.keep_json(selection.shape.name, msgspec.json.encode(row))
+        is_short = bytes_before - self._budget.bytes <= MAX_JSON_BYTES
+        if is_finished and is_short and selection.shape and isinstance(source, KeepsJson):
+            source.keep_json(selection.shape.name, _encode(row))
         return None
 
     def _call(self, run: Run, field: Field, source: Any, place: Place) -> Any:
         """The field's value, an awaitable of it, or its error."""
-        self._steps += 1
-        if not self._steps & 63:
-            self._budget.look_at_clock()
         try:
             value = field.call(run, source, place)
         except Exception as error:
             return error
-        return _start(value) if type(value) is CoroutineType else value
+        return self._start(run, value) if type(value) is CoroutineType else value
+
+    def _start(self, run: Run, coroutine: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """A coroutine does nothing until it is run, so it needs a task to join a batch."""
+        task = asyncio.create_task(self._resolve(coroutine, may_stop=not run.is_mutation))
+        # If the task ends before the coroutine has begun, Python would warn of that.
+        task.add_done_callback(lambda _: coroutine.close())
+        return task
+
+    async def _resolve(self, coroutine: Coroutine[Any, Any, Any], *, may_stop: bool) -> Any:
+        await self._budget.wait_for_slice(may_stop=may_stop)
+        return await self._budget.paced(coroutine, may_stop=may_stop)
 
     def _complete(self, run: Run, value: Any, place: Place) -> None:
         """Puts `value` at `place`, which holds None until then."""
-        output = place.output
-        if hasattr(value, "__await__"):
-            self._waiting.append((run, _start(value), place))
-        elif "errors" in run.reply and place.is_nulled():
+        output, budget = place.output, self._budget
+        if is_awaitable := hasattr(value, "__await__"):
+            started = self._start(run, value) if type(value) is CoroutineType else value
+            self._waiting.append((run, started, place))
+        if budget.now() > budget.next_look:
+            budget.checkpoint()
+        if is_awaitable or ("errors" in run.reply and place.is_nulled()):
             return
-        elif isinstance(value, Exception):
+        if isinstance(value, Exception):
             self._fail(run, value, place)
         elif value is None or value is Undefined:
             if output.selection:
@@ -201,9 +229,9 @@ class Execution:
                 f"Expected `{inspect(place.output.type)}.coerce_output_value({inspect(value)})` "
                 f"to return non-nullable value, returned: {inspect(leaf)}"
             )
-        if type(leaf) is str:
-            self._budget.spend_reply(0, len(leaf))
-        place.put(leaf)
+        json = _encode(leaf)
+        self._budget.spend_reply(0, len(json))
+        place.put(msgspec.Raw(json))
 
     def _fail(self, run: Run, error: Exception, place: Place) -> None:
         if place.is_nulled():
@@ -218,7 +246,6 @@ class Execution:
         if path:
             entry["path"] = path.as_list()
         self._budget.spend_reply(0, BYTES_PER_ERROR + len(str(entry)))
-        self._budget.look_at_clock()
         run.reply.setdefault("errors", []).append(entry)
 
         while not place.output.nullable:
@@ -231,13 +258,11 @@ def identity_of(error: Exception) -> tuple[type, str]:
     return type(error), str((error.args, getattr(error, "extensions", None)))
 
 
-def _start(awaitable: Any) -> Any:
-    # A coroutine does nothing until it is run, so it needs a task to join a batch.
-    return asyncio.create_task(awaitable) if type(awaitable) is CoroutineType else awaitable
-
-
 def _cancel(waiting: Iterable[tuple[Run, Any, Any]]) -> None:
     for _, future, _ in waiting:
+        # A root field's value that was at hand is here too, and its own `cancel` is not for us.
+        if not hasattr(future, "__await__"):
+            continue
         was_cancelled = hasattr(future, "cancel") and future.cancel()
         if isinstance(future, asyncio.Future) and not was_cancelled and not future.cancelled():
             future.exception()  # asyncio logs an exception that nobody has looked at

@@ -1,7 +1,7 @@
 """Lists that leave out an item that fails, which is the one place where we depart from GraphQL.
 
 By the specification, an item that fails and cannot be null nulls its whole list, and so on upwards.
-A list field that is declared with `metadata={"leave_out_failed_items": True}` is instead executed
+A list field that is declared with `metadata={LEAVE_OUT_FAILED_ITEMS: True}` is instead executed
 as if its items could be null. Those that came out null are then removed, and their errors stay.
 """
 
@@ -10,13 +10,14 @@ from itertools import accumulate
 from typing import Any
 
 from graphql import GraphQLField
-from graphql.pyutils import Path
 
+from shopql.data.util.field_marks import LEAVE_OUT_FAILED_ITEMS
+from shopql.server.internals.graphql_core import Path
 from shopql.server.internals.strawberry import metadata_of
 
 
 def is_declared_for(definition: GraphQLField) -> bool:
-    return bool(metadata_of(definition).get("leave_out_failed_items"))
+    return bool(metadata_of(definition).get(LEAVE_OUT_FAILED_ITEMS))
 
 
 def leave_out_failed_items(

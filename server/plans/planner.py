@@ -6,7 +6,6 @@ import strawberry
 from graphql import OperationType
 
 from shopql.data.util.memo import Memo
-from shopql.server.internals.graphql_core import checkpoint_rule
 from shopql.server.internals.strawberry import core_schema
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.compiler import Compiler, condition_variables
@@ -27,7 +26,11 @@ class Planner:
         self._documents: Memo[str, tuple[Document, OperationsByName]] = Memo(PLAN_BYTES)
 
     def prepare(self, text: str, name: str | None, sent: dict[str, Any], budget: Budget) -> Run:
-        """Raises InvalidOperation if this operation cannot run, or OverBudget if none can."""
+        """Raises InvalidOperation if this operation cannot run, or OverBudget if none can.
+
+        Outside `budget.paced` it raises NeedsPacing, unless all is known from earlier requests.
+        Whatever it makes is stored only when whole, so it may be stopped at any checkpoint.
+        """
         entry = self._documents.get(text) or self._read(text, budget)
         document, operations = entry
         if document.text not in budget.documents:
@@ -35,23 +38,24 @@ class Planner:
 
         operation = operations.get(name)
         if operation is None:
-            with budget.timed():
-                operation = operations[name] = self._operation(document, name)
+            budget.require_pacing()
+            operation = operations[name] = self._operation(document, name)
 
-        variables, core_variables = operation.variables.coerce_quickly(sent), None
+        core_variables = None
+        variables = None if budget.is_large else operation.variables.coerce_quickly(sent)
         if variables is None:
-            with budget.timed():
-                core_variables = operation.variables.coerce(sent)
+            budget.require_pacing()
+            core_variables = operation.variables.coerce(sent, budget.checkpoint)
             variables = core_variables.coerced
 
         choice = tuple(map(variables.get, operation.conditions)) if operation.conditions else ()
         plan = operation.plans.get(choice)
         if plan is None:
-            with budget.timed():
-                core_variables = core_variables or operation.variables.for_core(variables)
-                compiler = Compiler(self._schema, operation, core_variables, budget.look_at_clock)
-                plan = operation.plans[choice] = compiler.plan()
-            self._keep(entry, compiler.size + 8 * len(choice))
+            budget.require_pacing()
+            core_variables = core_variables or operation.variables.for_core(variables)
+            compiler = Compiler(self._schema, operation, core_variables, budget.checkpoint)
+            plan = operation.plans[choice] = compiler.plan()
+            self._grow(entry, compiler.size + 8 * len(choice))
 
         if operation.is_mutation:
             budget.spend_mutations(len(plan.selection.resolved))
@@ -61,11 +65,10 @@ class Planner:
         return (self._documents.get(text) or self._read(text, budget))[0]
 
     def _read(self, text: str, budget: Budget) -> tuple[Document, OperationsByName]:
-        rules = [*self._more_rules, checkpoint_rule(budget.look_at_clock)]
-        with budget.timed():
-            document = Document(core_schema(self._schema), text, rules)
+        budget.require_pacing()
+        document = Document(core_schema(self._schema), text, self._more_rules, budget.checkpoint)
         entry: tuple[Document, OperationsByName] = document, {}
-        self._keep(entry, 0)
+        self._documents.keep(text, entry, document.size)
         return entry
 
     def _operation(self, document: Document, name: str | None) -> Operation:
@@ -79,7 +82,11 @@ class Planner:
             conditions=condition_variables(node, document.fragments),
         )
 
-    def _keep(self, entry: tuple[Document, OperationsByName], growth: int) -> None:
+    def _grow(self, entry: tuple[Document, OperationsByName], growth: int) -> None:
         document = entry[0]
         document.size += growth
-        self._documents.keep(document.text, entry, document.size)
+        if self._documents.get(document.text) is entry:
+            self._documents.make_room(growth)
+        # The memo may have emptied itself, just now or while this request was paused.
+        if document.text not in self._documents:
+            self._documents.keep(document.text, entry, document.size)

@@ -12,6 +12,9 @@ import msgspec
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.getters import Getter
 
+MAX_ROW_BYTES = 2**18
+"""A longer row is made field by field, which can pause."""
+
 _encode = msgspec.json.Encoder().encode
 
 
@@ -38,7 +41,10 @@ class Projection:
             if self._has_repeats:
                 values = {get: get(source) for get in self._uses}
                 # Aliases can multiply one long text past any limit, so measure before encoding.
-                budget.check_room(sum(len(_encode(values[g])) * n for g, n in self._uses.items()))
+                size = sum(len(_encode(values[get])) * uses for get, uses in self._uses.items())
+                budget.check_room(size)
+                if size > MAX_ROW_BYTES:
+                    return None
                 row = {key: values.get(get) for key, get in self._getters}
             else:
                 row = {key: get(source) for key, get in self._getters}

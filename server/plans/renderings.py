@@ -2,7 +2,7 @@
 
 It is kept under a name for the shape of the selection, so documents that select alike share their
 JSON. A selection has a shape only if its result depends on nothing but the object: each of its
-fields is plain, or is declared with `metadata={"same_for_every_request": True}` and has a shape
+fields is plain, or is declared with `metadata={SAME_FOR_EVERY_REQUEST: True}` and has a shape
 itself. Whoever keeps such objects must let go of them when what those fields read has changed.
 """
 
@@ -13,6 +13,7 @@ from typing import Any
 
 from msgspec import Raw
 
+from shopql.data.util.field_marks import SAME_FOR_EVERY_REQUEST
 from shopql.server.internals.strawberry import metadata_of
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.nodes import Field, Output, Selection, Shape, recall_nothing
@@ -65,6 +66,8 @@ def recaller(output: Output) -> Callable[[Any, Budget], Any]:
             size = sum(map(len, rows))
             nulls = 0 if fields == null_fields else rows.count(null)
             budget.spend_reply(len(rows) * fields - nulls * (fields - null_fields), size)
+            if budget.is_large:
+                return list(map(Raw, rows))  # these refer to the kept JSON, which a join would copy
             return Raw(b"[%s]" % b",".join(rows))
         except (AttributeError, KeyError, TypeError):
             return None
@@ -73,7 +76,7 @@ def recaller(output: Output) -> Callable[[Any, Budget], Any]:
 
 
 def _inner_shape(field: Field) -> Shape | None:
-    is_declared = metadata_of(field.definition).get("same_for_every_request")
+    is_declared = metadata_of(field.definition).get(SAME_FOR_EVERY_REQUEST)
     if not is_declared or field.definition.args or field.output.selection is None:
         return None
     return field.output.selection.shape

@@ -24,6 +24,7 @@ from shopql.server.internals.graphql_core import (
     VariableValueSource,
     coerce_default_value,
     get_variable_signature,
+    with_checkpoints,
 )
 from shopql.server.plans.document import InvalidOperation
 
@@ -55,7 +56,8 @@ class Variables:
             return None
         return coerced
 
-    def coerce(self, sent: dict[str, Any]) -> VariableValues:
+    def coerce(self, sent: dict[str, Any], checkpoint: Callable[[], None]) -> VariableValues:
+        sent = with_checkpoints(self._schema, self._definitions, sent, checkpoint)
         values = get_variable_values(self._schema, self._definitions, sent, max_errors=50)
         if isinstance(values, list):
             raise InvalidOperation.of(*values)

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from support.shopql_server import TOKEN
+
 CLIENTS = Path(__file__).parents[1] / "clients"
 NAMES = "The Imaginary Teahouse null\n"
 
@@ -33,10 +35,10 @@ def node(need, demo):
 def documented(node, demo):
     """Runs the code under a heading. Returns what it printed, and the requests that it sent."""
 
-    def run(heading):
+    def run(heading, then=""):
         page = (CLIENTS.parents[1] / "docs" / "clients.md").read_text()
         code = re.search(rf"## {heading}\n.*?```js\n(.*?)```", page, re.S)[1]
-        code = code.replace("http://127.0.0.1:8000", demo.url)
+        code = code.replace("http://127.0.0.1:8000", demo.url) + then
         result = node("--import", "./record.js", "--input-type=module", "--eval", code)
         return result.stdout, json.loads(result.stderr)
 
@@ -58,6 +60,25 @@ def test_apollo_client_batches_persisted_queries(documented):
     printed, [request] = documented("Apollo Client")
     assert printed == NAMES
     assert '"query"' not in request["body"]
+
+
+def test_apollo_clients_largest_batch_may_be_all_searches_or_all_mutations(documented):
+    printed, requests = documented(
+        "Apollo Client",
+        then=f"""
+        const ids = [...Array(100).keys()].map((n) => `${{1000 + n}}`);
+        const search = gql`query($id: String) {{ findShops(name: $id) {{ edges {{ cursor }} }} }}`;
+        const found = await Promise.all(
+          ids.map((id) => client.query({{ query: search, variables: {{ id }} }})));
+        const mutation = gql`mutation($id: ID!) {{ deleteShop(id: $id) }}`;
+        const context = {{ headers: {{ authorization: "Bearer {TOKEN}" }} }};
+        const deleted = await Promise.all(
+          ids.map((id) => client.mutate({{ mutation, variables: {{ id }}, context }})));
+        console.log(found.filter((each) => each.data.findShops).length,
+          deleted.filter((each) => each.data.deleteShop === false).length);""",
+    )
+    assert printed == NAMES + "100 100\n"
+    assert [len(json.loads(request["body"])) for request in requests[-4:]] == [100] * 4
 
 
 def test_urql_registers_a_hash_by_get(documented):

@@ -155,7 +155,7 @@ def test_opentelemetry_gets_its_spans_and_a_batch_still_shares_one_read():
         ask(client, "query Invalid { nothing }")
         assert "GraphQL Query: Invalid" in spans()
 
-        searches = " ".join(f"a{n}: findShops {{ __typename }}" for n in range(21))
+        searches = " ".join(f"a{n}: findShops {{ __typename }}" for n in range(101))
         assert codes(ask(client, f"query TooMuch {{ {searches} }}")) == ["LIMIT_EXCEEDED"]
         assert "GraphQL Query: TooMuch" in spans()
 
@@ -236,12 +236,12 @@ def test_what_an_extension_puts_in_is_held_to_the_limits(hook):
         by_get = client.get("/graphql", params={"query": query}).json()
         for reply in (by_get, ask(client, query)):
             assert "only in the place of another mutation" in reply["errors"][0]["message"]
-        for stored in (deletions(21), "{" + "a " * 20_000 + "}", "{a" * 16 + "}" * 16):
+        for stored in (deletions(101), "{" + "a " * 20_000 + "}", "{a" * 16 + "}" * 16):
             assert codes(ask(client, deletions(1))) == ["LIMIT_EXCEEDED"], stored[:20]
         stored = "query($id: ID!) { shop(id: $id) { name } }"
         assert ask(client, query) == {"data": {"shop": {"name": "kept"}}}
-        stored = deletions(20)
-        assert len(ask(client, deletions(19))["data"]) == 20
+        stored = deletions(100)
+        assert len(ask(client, deletions(99))["data"]) == 100
         stored = None
         reply = ask(client, "mutation($id: ID!) { deleteShop(id: $id) }")
         assert reply == {"data": {"deleteShop": False}}

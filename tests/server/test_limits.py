@@ -1,6 +1,7 @@
 """Each limit, at it and one past it, with plans and with Strawberry's executor."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -71,22 +72,31 @@ def test_shops_in_a_request(demo):
 
 def test_searches_in_a_request(demo):
     searches = 'shopql_sql_queries_total{lane="searches"}'
-    within, past = (f"{{ {aliases(count, 'findShops { __typename }')} }}" for count in (20, 21))
+    within, past = (f"{{ {aliases(count, 'findShops { __typename }')} }}" for count in (100, 101))
     before = demo.metric(searches)
-    assert_limit(send(demo, within), send(demo, past), "20 searches")
-    assert demo.metric(searches) == before + 20
+    assert_limit(send(demo, within), send(demo, past), "100 searches")
+    assert demo.metric(searches) == before + 100
+
+
+def test_two_requests_full_of_searches_are_answered_at_once(demo):
+    queries = ['{ findShops(name: "a", first: 100) { edges { node { id } } } }'] * 100
+    with ThreadPoolExecutor() as threads:
+        responses = list(threads.map(lambda _: send(demo, *queries), range(2)))
+    for response in responses:
+        assert [codes(reply) for reply in response.json()] == [[]] * 100
+        assert all(reply["data"]["findShops"]["edges"] for reply in response.json())
 
 
 def test_mutations_in_a_request(serve, program):
     server = serve("--demo", program=program)
     create = 'createShop(input: {name: "new"}) { id }'
-    past = send(server, f"mutation {{ {aliases(20, create)} }}", f"mutation {{ {create} }}")
+    past = send(server, f"mutation {{ {aliases(100, create)} }}", f"mutation {{ {create} }}")
     assert server.name_of(37) is None
-    assert_limit(send(server, f"mutation {{ {aliases(20, create)} }}"), past, "20 mutations")
+    assert_limit(send(server, f"mutation {{ {aliases(100, create)} }}"), past, "100 mutations")
 
 
 def test_a_limit_met_after_a_mutation_does_not_hide_its_result(serve, program):
-    too_many = f"{{ {aliases(21, 'findShops { __typename }')} }}"
+    too_many = f"{{ {aliases(101, 'findShops { __typename }')} }}"
     deleted, refused = send(
         serve("--demo", program=program), "mutation { deleteShop(id: 1) }", too_many
     ).json()

@@ -1,4 +1,3 @@
-import asyncio
 from itertools import count
 
 import pytest
@@ -6,49 +5,33 @@ from graphql import Source
 
 from shopql.schema import schema
 from shopql.server.extensions import Prepared, ServedSchema, StrawberryExecution
-from shopql.server.plans.budget import MAX_SECONDS, Budget, OverBudget
+from shopql.server.plans.budget import MAX_SECONDS, OverBudget
 from shopql.server.plans.execution import Execution
+from shopql.server.plans.pacing import Pacer
 from shopql.server.plans.planner import Planner
+from support.budgets import UnpacedBudget
 
 WIDE = "{ " + " ".join(f'a{n}: __type(name: "Shop") {{ name }}' for n in range(500)) + " }"
 
 
 def budget_of(looks):
     """A budget whose clock moves on at each look, so that its time lasts for so many."""
-    return Budget(count(step=MAX_SECONDS / looks).__next__)
+    return UnpacedBudget(
+        Pacer(count(step=MAX_SECONDS / looks).__next__, count(step=0.001).__next__)
+    )
 
 
-class Processor:
-    seconds = 0
-
-    def __call__(self):
-        return self.seconds
-
-
-async def test_time_is_charged_but_not_while_other_requests_run():
-    budget = Budget(processor := Processor())
-    with budget.timed():
-        processor.seconds += 1
-    budget.look_at_clock()
-    await asyncio.sleep(0)
-    processor.seconds += 100
-    budget.look_at_clock()
-    processor.seconds += 0.5
-    budget.look_at_clock()
-    processor.seconds += 0.2
-    with pytest.raises(OverBudget, match="processor time"):
-        budget.look_at_clock()
-
-
-@pytest.mark.parametrize("step", ["Document", "Compiler"])
-def test_validating_and_compiling_stop_when_the_time_is_spent(step):
+@pytest.mark.parametrize(
+    ("step", "looks"), [("Document", 10), ("Document", 2000), ("Compiler", 100)]
+)
+def test_parsing_validating_and_compiling_stop_when_the_time_is_spent(step, looks):
     planner = Planner(schema)
     if step == "Compiler":
-        planner.document(WIDE, Budget())
+        planner.document(WIDE, UnpacedBudget())
     with pytest.raises(OverBudget, match="processor time") as stopped:
-        planner.prepare(WIDE, None, {}, budget_of(100))
+        planner.prepare(WIDE, None, {}, budget_of(looks))
     assert step in {type(entry.locals.get("self")).__name__ for entry in stopped.traceback}
-    assert planner.prepare(WIDE, None, {}, Budget()).plan  # the document is not held against
+    assert planner.prepare(WIDE, None, {}, UnpacedBudget()).plan  # the document is not held against
 
 
 def test_validating_stops_among_the_errors_of_a_single_node():
@@ -60,13 +43,13 @@ def test_validating_stops_among_the_errors_of_a_single_node():
 
 def test_errors_are_located_as_graphql_core_would():
     text = "\n\r\r\n{ a\r b\n\n  c }"
-    errors = Planner(schema).document(text, Budget()).errors
+    errors = Planner(schema).document(text, UnpacedBudget()).errors
     expected = [[Source(text).get_location(text.index(name)).formatted] for name in "abc"]
     assert [error["locations"] for error in errors] == expected
 
 
 async def test_a_plan_stops_when_the_time_is_spent():
-    run = Planner(schema).prepare(WIDE, None, {}, Budget())
+    run = Planner(schema).prepare(WIDE, None, {}, UnpacedBudget())
     with pytest.raises(OverBudget, match="processor time"):
         await Execution(None, budget_of(5), str).run_queries([run])
 
@@ -74,7 +57,7 @@ async def test_a_plan_stops_when_the_time_is_spent():
 async def test_strawberrys_executor_stops_when_the_time_is_spent():
     served = ServedSchema()
     planner = Planner(served)
-    run = planner.prepare(WIDE, None, {}, Budget())
-    prepared = Prepared(planner.document(WIDE, Budget()), None, None, None, run)
+    run = planner.prepare(WIDE, None, {}, UnpacedBudget())
+    prepared = Prepared(planner, planner.document(WIDE, UnpacedBudget()), None, None, None, run)
     with pytest.raises(OverBudget, match="processor time"):
         await StrawberryExecution(served, None, budget_of(5)).run_queries([prepared])

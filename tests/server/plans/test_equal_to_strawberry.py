@@ -25,11 +25,11 @@ from shopql.data.util.clock import SYSTEM_CLOCK
 from shopql.data.util.keeps_json import KeepsJson
 from shopql.resolvers.context import Context
 from shopql.schema import schema as shop_schema
-from shopql.server.plans.budget import Budget
 from shopql.server.plans.document import InvalidOperation
 from shopql.server.plans.execution import Execution
 from shopql.server.plans.planner import Planner
 from support import library
+from support.budgets import UnpacedBudget
 from support.documents import documents
 
 seeded = settings(
@@ -56,7 +56,7 @@ WITHOUT_BUBBLING = {
 
 
 async def by_plan(schema, text, variables, context):
-    budget = Budget()
+    budget = UnpacedBudget()
     try:
         run = PLANNERS[schema].prepare(text, None, variables, budget)
     except InvalidOperation as invalid:

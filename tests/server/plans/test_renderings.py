@@ -6,9 +6,9 @@ from shopql.data.cache.copies import Copies, Fetch
 from shopql.data.util.clock import SYSTEM_CLOCK
 from shopql.schema.shop import Shop
 from shopql.server.errors import describe
-from shopql.server.plans.budget import Budget
 from shopql.server.plans.execution import Execution
 from shopql.server.plans.planner import Planner
+from support.budgets import UnpacedBudget
 
 
 async def test_a_changed_copy_of_a_shop_is_not_given_the_originals_json():
@@ -23,7 +23,7 @@ async def test_a_changed_copy_of_a_shop_is_not_given_the_originals_json():
 
     planner = Planner(strawberry.Schema(Query))
     for _ in range(2):  # the second time, the original has its JSON
-        budget = Budget()
+        budget = UnpacedBudget()
         run = planner.prepare("{ shops { name } }", None, {}, budget)
         await Execution(None, budget, describe).run_queries([run])
         shops = msgspec.json.decode(msgspec.json.encode(run.reply))["data"]["shops"]

@@ -1,0 +1,283 @@
+"""Making long work give way to other requests.
+
+A worker has one thread, so a request that computes holds up all the others. Long work therefore
+calls `Work.checkpoint` often, which pauses it once the current slice is spent. A slice is a few
+milliseconds of one turn of the event loop, and all long work shares it.
+
+A checkpoint can lie deep in code that cannot `await`, such as graphql-core's validator. So that
+code runs in a greenlet, which is a call stack that can be set aside and taken up again. Most
+requests are too short to need any of this, and never get a greenlet.
+"""
+
+import asyncio
+import types
+from collections import deque
+from collections.abc import Callable, Coroutine, Generator
+from time import perf_counter, thread_time
+from typing import Any, TypeVar
+
+from greenlet import getcurrent, greenlet  # type: ignore[import-untyped]
+
+T = TypeVar("T")
+
+SLICE_SECONDS = 0.004
+# Reading the processor's clock takes a system call, so checkpoints do it only this often.
+LOOK_EVERY_SECONDS = 0.0005
+
+# A request's rank depends on the processor time that it has had so far.
+FREE_SECONDS = 0.002  # until then it never waits for a slice
+QUICK_SECONDS = 0.006  # until then it goes before all others
+HEAVY_SECONDS = 0.030  # until then it goes before heavy ones, unless they are a crowd
+
+CROWD = 32
+"""With so many requests set aside half done, no more are let grow, as each holds memory."""
+TASKS_PER_SLICE = 32
+
+
+class NeedsPacing(BaseException):
+    """Long work lies ahead, where it could not pause. Call it again through `Work.run`."""
+
+
+class Pacer:
+    """Shares out the slices of one worker, and its room for one large request."""
+
+    def __init__(
+        self,
+        processor_time: Callable[[], float] = thread_time,
+        wall_time: Callable[[], float] = perf_counter,
+    ) -> None:
+        self.processor_time = processor_time
+        self.wall_time = wall_time
+        self.room = asyncio.Lock()
+        self.large_requests = 0
+        self._waiting: dict[Work, deque[asyncio.Future[None]]] = {}
+        self._chosen: Work | None = None
+        self._slice_ends: float | None = None
+        self._is_turning = False
+        self._is_for_the_oldest = False
+
+    def may_go_on(self, work: "Work") -> bool:
+        """Whether `work` may use the slice of this turn, and some of that is left."""
+        if self._chosen not in (None, work):
+            return False
+        if self._slice_ends is None:
+            self._slice_ends = self.wall_time() + SLICE_SECONDS
+            self._keep_turning()
+        return self.wall_time() < self._slice_ends
+
+    def next_slice(self, work: "Work") -> asyncio.Future[None]:
+        future = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(work, deque()).append(future)
+        self._keep_turning()
+        return future
+
+    def _keep_turning(self) -> None:
+        if not self._is_turning:
+            self._is_turning = True
+            asyncio.get_running_loop().call_soon(self._turn)
+
+    def _turn(self) -> None:
+        """Ends this turn's slice, and wakes the request that gets the next."""
+        self._is_turning = False
+        self._slice_ends = self._chosen = None
+        if not self._waiting:
+            return
+        self._chosen = self._choose()
+        futures, woken = self._waiting[self._chosen], 0
+        while futures and woken < TASKS_PER_SLICE:
+            if not (future := futures.popleft()).cancelled():
+                future.set_result(None)
+                woken += 1
+        if not futures:
+            del self._waiting[self._chosen]
+        self._keep_turning()
+
+    def _choose(self) -> "Work":
+        """Every other slice goes to the oldest request, and the rest to those of the best rank.
+
+        Heavy requests thus finish one after another, rather than all hold their memory at once.
+        """
+        self._is_for_the_oldest = not self._is_for_the_oldest
+        if self._is_for_the_oldest:
+            return min(self._waiting, key=lambda work: work.begun)
+        is_crowded = sum(work.seconds > HEAVY_SECONDS for work in self._waiting) >= CROWD
+        heavy = QUICK_SECONDS if is_crowded else HEAVY_SECONDS
+        return min(
+            self._waiting,
+            key=lambda work: (work.seconds > QUICK_SECONDS, work.seconds > heavy, work.begun),
+        )
+
+
+class _Runner(greenlet):  # type: ignore[misc]
+    """A greenlet in which a checkpoint may pause."""
+
+
+class Work:
+    """The work of one request: how much processor time it has had, and when it must give way."""
+
+    # These defaults are on the class, so that a short request does not pay for setting them.
+    seconds = 0.0
+    is_large = False
+    """Whether it holds so much memory that it may go on only in the pacer's room."""
+    _free_seconds = FREE_SECONDS
+    _has_been_patient = False
+    _charged_until: float | None = None  # None while the thread is busy with other requests
+    _runners = 0
+    _admission: asyncio.Task[Any] | None = None
+
+    def __init__(self, pacer: Pacer) -> None:
+        self.pacer = pacer
+        self.now = now = pacer.wall_time
+        self.begun = begun = now()
+        self.next_look = begun + LOOK_EVERY_SECONDS
+        """A checkpoint does nothing until `now()` is past this. Hot loops test that themselves."""
+
+    def check_time(self) -> None:
+        """Raises if the request has had too much processor time."""
+        raise NotImplementedError
+
+    def checkpoint(self) -> None:
+        """Charges the time used, and raises if that is too much. Within `paced`, it may pause.
+
+        A pause raises CancelledError if the request is given up meanwhile.
+        """
+        if self.now() > self.next_look:
+            self.pause_if_due()
+            self.check_time()
+
+    def pause_if_due(self) -> None:
+        """A checkpoint for work that has to be finished, however long it takes."""
+        if self.now() > self.next_look:
+            self._charge()
+            runner = getcurrent()
+            if type(runner) is _Runner and runner.parent is not None and self._must_wait():
+                runner.parent.switch()
+
+    async def give_way(self) -> None:
+        """A checkpoint for code outside `paced`, which must await nothing else but `paced`."""
+        self._charge()
+        self.check_time()
+        if self._must_wait():
+            self._charged_until = None
+            await self._wait()
+            self._charge()
+
+    def be_patient(self, seconds: float) -> None:
+        """Lets the request go on for so long without waiting for a slice. It works only once."""
+        if not self._has_been_patient:
+            self._has_been_patient = True
+            self._free_seconds = self.seconds + seconds
+
+    def require_pacing(self) -> None:
+        """Raises NeedsPacing unless a checkpoint could pause here."""
+        if not self._runners:
+            raise NeedsPacing
+
+    def become_large(self) -> None:
+        """The next checkpoint will wait for the room. Call `leave_room` in the end."""
+        if not self.is_large:
+            self.is_large = True
+            self.next_look = -1.0
+            self.pacer.large_requests += 1
+            # It is a task because several tasks of this request may have to wait for it.
+            self._admission = asyncio.create_task(self.pacer.room.acquire())
+
+    def leave_room(self) -> None:
+        if admission := self._admission:
+            self._admission = None
+            self.pacer.large_requests -= 1
+            if not admission.cancel() and not admission.cancelled():
+                self.pacer.room.release()
+
+    async def run(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Calls a plain function in such a way that its checkpoints can pause."""
+
+        async def call() -> T:
+            return function(*arguments)
+
+        return await self.paced(call())
+
+    @types.coroutine
+    def paced(
+        self, coroutine: Coroutine[Any, Any, T], *, may_stop: bool = False
+    ) -> Generator[Any, Any, T]:
+        """Awaits a coroutine, charging for each of its steps and letting its checkpoints pause.
+
+        A step is what it does from one wait to the next. With `may_stop`, it is stopped between two
+        steps once the time is spent, even if it has no checkpoints.
+        """
+        advance: Callable[[Any], Any] = coroutine.send
+        value = None
+        while True:
+            try:
+                waiting_for = yield from self._step(advance, value)
+            except _Finished as finished:
+                result: T = finished.args[0]
+                return result
+            try:
+                advance, value = coroutine.send, (yield waiting_for)
+                yield from self.wait_for_slice(may_stop=may_stop)
+            except BaseException as error:
+                advance, value = coroutine.throw, error
+
+    @types.coroutine
+    def wait_for_slice(self, *, may_stop: bool = False) -> Generator[Any, Any, None]:
+        """It does not wait for the room: a resolver may hold a lock that the occupant needs."""
+        while True:
+            if may_stop:
+                self.check_time()
+            if self._has_slice():
+                return
+            yield from self.pacer.next_slice(self)
+
+    def _step(self, advance: Callable[[Any], Any], value: Any) -> Generator[Any, Any, Any]:
+        runner = _Runner(advance)
+        outcome = self._enter(runner, runner.switch, value)
+        while not runner.dead:  # it has paused at a checkpoint
+            try:
+                yield from self._wait().__await__()
+            except BaseException as error:
+                outcome = self._enter(runner, runner.throw, error)
+            else:
+                outcome = self._enter(runner, runner.switch, None)
+        return outcome
+
+    def _enter(self, runner: _Runner, switch: Callable[[Any], Any], value: Any) -> Any:
+        runner.parent = caller = getcurrent()
+        runner.gr_context = caller.gr_context  # so that it shares the task's context variables
+        self._charge()
+        self._runners += 1
+        try:
+            return switch(value)
+        except StopIteration as stop:
+            raise _Finished(stop.value) from None  # StopIteration cannot leave a generator
+        finally:
+            self._runners -= 1
+            self._charge()
+            if not self._runners:
+                self._charged_until = None
+
+    def _charge(self) -> None:
+        now = self.pacer.processor_time()
+        if self._charged_until is not None:
+            self.seconds += now - self._charged_until
+        self._charged_until = now
+        self.next_look = -1.0 if self._lacks_room() else self.now() + LOOK_EVERY_SECONDS
+
+    def _lacks_room(self) -> bool:
+        return self._admission is not None and not self._admission.done()
+
+    def _has_slice(self) -> bool:
+        return self.seconds < self._free_seconds or self.pacer.may_go_on(self)
+
+    def _must_wait(self) -> bool:
+        return self._lacks_room() or not self._has_slice()
+
+    async def _wait(self) -> None:
+        if self._admission is not None:
+            await asyncio.shield(self._admission)
+        await self.wait_for_slice()
+
+
+class _Finished(BaseException):
+    """Carries the result of a coroutine."""
