@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from shopql.data.cache.link import CacheUnavailable, RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
@@ -29,6 +29,8 @@ from shopql.data.sync.retention import keep_pruning
 from shopql.data.sync.shop_types import ShopTypes
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
+T = TypeVar("T")
+
 FIRST_LOOK_SECONDS = 2
 
 logger = logging.getLogger("shopql")
@@ -47,6 +49,7 @@ class Catalog:
         self.link = link
         self.metrics = metrics
         self._clock = clock
+        self._writes: set[asyncio.Task[Any]] = set()
         self._store = store = Store(database)
         self._cache = cache = ShopCache(link, settings, store.zone, metrics, clock)
         self._ids = ids = IdSet(store, clock)
@@ -88,31 +91,55 @@ class Catalog:
                     await asyncio.wait_for(self._guardian.has_looked.wait(), FIRST_LOOK_SECONDS)
             yield self
         finally:
+            if self._writes:  # they need the background work to publish them
+                await asyncio.wait(self._writes)
             self._ids.forget()
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
 
     async def create(self, values: Mapping[str, Any]) -> Shop:
-        shop = await self._store.create(values)
-        await self._publish(shop.id)
-        return shop
+        async def write() -> Shop:
+            shop = await self._store.create(values)
+            await self._publish(shop.id)
+            return shop
+
+        return await self._see_through(write())
 
     async def update(self, shop_id: int, values: Mapping[str, Any]) -> Shop | None:
-        shop = await self._store.update(shop_id, values)
-        await self._publish(shop_id)
-        return shop
+        async def write() -> Shop | None:
+            shop = await self._store.update(shop_id, values)
+            await self._publish(shop_id)
+            return shop
+
+        return await self._see_through(write())
 
     async def delete(self, shop_id: int) -> bool:
-        existed = await self._store.delete(shop_id)
-        await self._publish(shop_id)
-        return existed
+        async def write() -> bool:
+            existed = await self._store.delete(shop_id)
+            await self._publish(shop_id)
+            return existed
+
+        return await self._see_through(write())
 
     def update_gauges(self) -> None:
         self.memory.update_metrics()
         self.metrics.relay_lag.set(self.invalidator.lag)
         self.metrics.breaker_open.set(self.link.breaker.active)
         self.metrics.database_down.set(self.database.outage.active)
+
+    async def _see_through(self, write: Coroutine[Any, Any, T]) -> T:
+        """Runs a write to its end even if the caller is cancelled, as when its client leaves."""
+        task = asyncio.create_task(write)
+        self._writes.add(task)
+        task.add_done_callback(self._forget_write)
+        return await asyncio.shield(task)
+
+    def _forget_write(self, task: asyncio.Task[Any]) -> None:
+        self._writes.remove(task)
+        if not task.cancelled():
+            # asyncio logs an error that nobody has looked at, and the caller may have left.
+            task.exception()
 
     async def _publish(self, shop_id: int) -> None:
         """Returns once no worker can serve this shop as it was before now."""

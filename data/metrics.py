@@ -54,6 +54,16 @@ class Metrics:
             registry=registry,
         )
 
+        dropped = Counter(
+            "shopql_connections_dropped",
+            "Connections that a worker cut off, by the limit that they met.",
+            ["reason"],
+            registry=registry,
+        )
+        self.connections_dropped = {
+            reason: dropped.labels(reason) for reason in ("stalled", "connections", "memory")
+        }
+
         self.relay_lag = self._worst_of_workers(
             "shopql_relay_lag_seconds", "Age of the last poll that left nothing pending."
         )

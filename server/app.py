@@ -56,7 +56,9 @@ class App:
         self._settings = settings
         self._cors_origins = cors_origins
         self._is_provisioned = is_provisioned
-        self._metrics = Metrics()
+        self.metrics = Metrics()
+        self.state: dict[str, object] = {}
+        """What the lifespan hands to the server, besides the transport."""
         self._workers: dict[asyncio.AbstractEventLoop, _WorkerTask] = {}
         self._serve: ASGIApp = self._pass_to_worker
         if schema.rules_for_plans is None:
@@ -88,7 +90,7 @@ class App:
     @asynccontextmanager
     async def _lifespan_with_state(self, _host: object) -> AsyncIterator[dict[str, object]]:
         async with self.lifespan():
-            yield {TRANSPORT: self._workers[asyncio.get_running_loop()].app}
+            yield self.state | {TRANSPORT: self._workers[asyncio.get_running_loop()].app}
 
     def _start(self) -> "_WorkerTask":
         loop = asyncio.get_running_loop()
@@ -103,7 +105,7 @@ class App:
             settings = self._settings
             if not self._is_provisioned:
                 settings = await stack.enter_async_context(provisioned(settings))
-            worker = running_worker(settings, self.schema, self._metrics, self._cors_origins)
+            worker = running_worker(settings, self.schema, self.metrics, self._cors_origins)
             yield await stack.enter_async_context(worker)
 
 

@@ -55,6 +55,7 @@ class Settings(BaseSettings):
     memory_mb: Annotated[int, Field(ge=0, le=10**6)] = Field(
         CacheSettings.memory_bytes // 10**6, description="a worker may fill with hot shops (160)"
     )
+    keep_alive: Seconds = Field(75, description="seconds an idle connection stays open (75)")
     service_timezone: str | None = Field(
         None, description="of a Java service's JVM, if it shares the keys (the database's)"
     )

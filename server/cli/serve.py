@@ -14,16 +14,18 @@ from functools import partial
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.supervisors import Multiprocess
 
 from shopql.data.errors import ShopqlError
 from shopql.server import monitoring, private_redis
 from shopql.server.app import App
 from shopql.server.cli import demo
 from shopql.server.extensions import ServedSchema
-from shopql.server.http.http_protocol import ApiProtocol
+from shopql.server.http.connections import Connections, connections_allowed
+from shopql.server.http.http_protocol import CONNECTIONS, ApiProtocol, run_workers
 from shopql.server.settings import Settings
 from shopql.server.worker import prepare_database
+
+UNSENT_BYTES_IN_KERNEL = 2**17
 
 _LOGGING = {
     "version": 1,
@@ -82,21 +84,22 @@ def serve(
         )
         address = f"[{host}]" if ":" in host else host
         print(f"shopql is at http://{address}:{listener.getsockname()[1]}/graphql", flush=True)
-        if workers > 1:
-            Multiprocess(config, [listener]).run()
-        else:
-            uvicorn.Server(config).run([listener])
+        run_workers(config, listener)
 
 
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         reason = str(error.strerror).partition(" (while")[0]
         raise ShopqlError(
             f"Cannot listen on {host} port {port}: {reason}. Choose another --host or --port."
         ) from None
+    # Connections inherit this. Without it the kernel takes megabytes of a reply at a time, and a
+    # client that reads slowly would seem for minutes to read nothing.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES_IN_KERNEL)
+    return listener
 
 
 def _start_worker(settings: Settings, cors_origins: list[str]) -> ASGIApp:
@@ -110,6 +113,7 @@ def _start_worker(settings: Settings, cors_origins: list[str]) -> ASGIApp:
         loop.add_reader(parent.sentinel, leave_with_parent)
 
     app = App(settings, ServedSchema(), cors_origins, is_provisioned=True)
+    app.state[CONNECTIONS] = Connections(app.metrics, settings.keep_alive, connections_allowed())
     # Requests make many short-lived objects and few cycles, so the garbage collector can run
     # seldom. Freezing spares it from ever looking at the objects that exist by now.
     gc.collect()

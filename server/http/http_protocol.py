@@ -1,162 +1,158 @@
-"""uvicorn's HTTP protocol, with a shorter way through for the usual API request.
+"""The HTTP protocol that `shopql serve` gives to uvicorn, with a short way for the usual request.
 
-A small POST to /graphql is handed to the transport as soon as its body is in, without ASGI's
-messages, and without a task unless it has to wait. Its response goes out in one write. That halves
-the time of a request that is answered from memory. Other requests go uvicorn's way.
-The short way ignores `limit_concurrency` and `limit_max_requests`, which shopql does not set.
+A POST to /graphql is handed to the transport without ASGI's messages, and without a task unless it
+has to wait. That halves the time of a request that is answered from memory. Other requests go the
+long way, through ASGI. Both begin with a whole request and end in the same writes, so the guards
+in `request_reader`, `connection` and `connections` hold for both.
 
 This is the one file that depends on the insides of uvicorn, which `pyproject.toml` therefore pins
-to a minor version. Only `shopql serve` uses it; an embedded application has its host's server.
+to a minor version. Of uvicorn's options for connections, such as `limit_concurrency`, none applies.
+An embedded application has its host's server instead.
 """
 
 import asyncio
-from typing import Any, ClassVar
+import socket
+from contextlib import nullcontext
+from typing import Any
+from urllib.parse import unquote
 
 import httptools
-import msgspec
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+import uvicorn
+from starlette.types import Message, Scope
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE
+from uvicorn.protocols.utils import get_local_addr, get_remote_addr
+from uvicorn.server import ServerState
+from uvicorn.supervisors import Multiprocess
 
 from shopql.data.util.eager import start_eagerly
-from shopql.server.http.transport import TRANSPORT, GraphQLTransport, Headers
+from shopql.server.http.connection import Connection
+from shopql.server.http.request_reader import Request
+from shopql.server.http.transport import TRANSPORT, GraphQLTransport
 
-SMALL_BODY_BYTES = 2**16
-MAX_HEAD_BYTES = 2**17
-FIRST_REQUEST_SECONDS = 60
+CONNECTIONS = "shopql.connections"
+"""The key of the worker's `Connections` in the state of ASGI's lifespan."""
+
+SMALL_REPLY_BYTES = 2**16
 
 
-class ApiProtocol(HttpToolsProtocol):
-    _close_at: float | None = None
-    _idle_check: asyncio.TimerHandle | None = None
-    _head_bytes: int | None = 0  # None while a body is read
+def run_workers(config: uvicorn.Config, listener: socket.socket) -> None:
+    if config.workers > 1:
+        Multiprocess(config, [listener]).run()
+    else:
+        uvicorn.Server(config).run([listener])
+
+
+class ApiProtocol(Connection):
+    def __init__(
+        self,
+        config: uvicorn.Config,
+        server_state: ServerState,
+        app_state: dict[str, Any],
+        _loop: object = None,
+    ) -> None:
+        super().__init__(app_state[CONNECTIONS])
+        self._app = config.loaded_app
+        self._api: GraphQLTransport = app_state[TRANSPORT]
+        self._app_state = app_state
+        # When it shuts down, uvicorn calls `shutdown` on the connections here, and then waits for
+        # them and for the tasks.
+        self._server: Any = server_state
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._api: GraphQLTransport = self.app_state[TRANSPORT]
-        self._close_unless_used(FIRST_REQUEST_SECONDS)
-
-    def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
-        if self._head_bytes is not None:
-            self._head_bytes += len(data)
-        try:
-            self.parser.feed_data(data)
-        except httptools.HttpParserError:
-            self.send_400_response("Invalid HTTP request.")
-        except httptools.HttpParserUpgrade as upgrade:
-            self._decline_upgrade(data[upgrade.args[0] :])
-        if (self._head_bytes or 0) > MAX_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response("A request's headers may be at most 128 KiB.")
-
-    def _decline_upgrade(self, rest: bytes) -> None:
-        """Parses the request again without its Upgrade header.
-
-        Java's HttpClient offers HTTP/2 in each request, and httptools would then skip the body.
-        """
-        headers = [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
-        if len(headers) == len(self.headers):
-            return self.send_400_response("CONNECT is not supported.")
-        start = b"%s %s HTTP/1.1" % (self.parser.get_method(), self.url)
-        self.parser = httptools.HttpRequestParser(self)
-        return self.data_received(b"\r\n".join([start, *headers, b"", rest]))
-
-    def on_headers_complete(self) -> None:
-        parser = self.parser
-        self._close_at = self._head_bytes = None
-        if parser.should_upgrade():
-            return
-        headers = dict(self.headers)
-        if (
-            self.url == b"/graphql"
-            and parser.get_method() == b"POST"
-            and parser.get_http_version() == "1.1"
-            and not self.expect_100_continue
-            and (self.cycle is None or self.cycle.response_complete)
-            and 0 < int(headers.get(b"content-length", 0)) <= SMALL_BODY_BYTES
-            and not (b"origin" in headers and self._api.has_cors)
-        ):
-            scope = self.scope
-            scope["method"], scope["path"], scope["query_string"] = "POST", "/graphql", b""
-            self.cycle = _ShortCycle(headers, parser.should_keep_alive())  # type: ignore[assignment]
-        else:
-            super().on_headers_complete()
-
-    def on_body(self, body: bytes) -> None:
-        cycle: Any = self.cycle
-        if type(cycle) is _ShortCycle:
-            cycle.body += body
-        else:
-            super().on_body(body)
-
-    def on_message_complete(self) -> None:
-        self._head_bytes = 0
-        if self.parser.should_upgrade():
-            return
-        cycle: Any = self.cycle
-        if type(cycle) is _ShortCycle:
-            if task := start_eagerly(self._answer(cycle)):
-                self.tasks.add(task)
-                task.add_done_callback(self.tasks.discard)
-        else:
-            super().on_message_complete()
+        self._server.connections.add(self)
+        self._usual_scope: dict[str, Any] = {
+            "type": "http",
+            "asgi": {"version": "3.0", "spec_version": "2.3"},
+            "server": get_local_addr(transport),
+            "client": get_remote_addr(transport),
+            "scheme": "http",
+            "method": "POST",
+            "root_path": "",
+            "path": "/graphql",
+            "raw_path": b"/graphql",
+            "query_string": b"",
+            "http_version": "1.1",
+            "headers": None,
+            "state": None,
+        }
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if self._idle_check:
-            self._idle_check.cancel()
+        self._server.connections.discard(self)
         super().connection_lost(exc)
 
-    async def _answer(self, cycle: "_ShortCycle") -> None:
-        transport = self.transport
-        scope: Any = self.scope
-        try:
-            status, headers, body = await self._api.respond(scope, cycle.headers, cycle.body)
-            if self.flow.write_paused and not cycle.disconnected:
-                await self.flow.drain()
-            if not transport.is_closing():
-                parts = [STATUS_LINE[status]]
-                for name, value in (*self.server_state.default_headers, *headers):
-                    parts += name, b": ", value, b"\r\n"
-                closing = b"" if cycle.keep_alive else b"connection: close\r\n"
-                length = sum(map(len, body)) if isinstance(body, list) else len(body)
-                parts.append(b"%scontent-length: %d\r\n\r\n" % (closing, length))
-                if isinstance(body, list):
-                    transport.writelines([*parts, *body])
-                else:
-                    transport.write(b"".join([*parts, body]))
-            cycle.response_complete = True
-        finally:
-            if not (cycle.response_complete and cycle.keep_alive):
-                transport.close()
-        if self.pipeline:
-            self.on_response_complete()
+    def answer(self, request: Request) -> asyncio.Task[None] | None:
+        scope = self._usual_scope.copy()
+        scope["http_version"] = request.http_version
+        scope["headers"] = request.header_list
+        scope["state"] = self._app_state.copy()
+        if (
+            request.url == b"/graphql"
+            and request.method == b"POST"
+            and request.is_whole
+            and not (self._api.has_cors and b"origin" in request.headers)
+        ):
+            task = start_eagerly(self._answer_the_short_way(request, scope))
         else:
-            self._close_unless_used(self.timeout_keep_alive)
+            task = asyncio.create_task(self._answer_the_long_way(request, scope))
+        if task:
+            self._server.tasks.add(task)
+            task.add_done_callback(self._server.tasks.discard)
+        return task
 
-    def _close_unless_used(self, seconds: float) -> None:
-        # uvicorn sets and cancels a timer for each request. It is cheaper to keep one timer, which
-        # looks at `_close_at` when it fires and sets itself again if that has moved.
-        self._close_at = self.loop.time() + seconds
-        if self._idle_check is None:
-            self._check_idle()
+    async def _answer_the_short_way(self, request: Request, scope: Scope) -> None:
+        status, headers, body = await self._api.respond(scope, request.headers, request.body)
+        parts = self._head(status, headers)
+        if isinstance(body, bytes) and len(body) <= SMALL_REPLY_BYTES:
+            # Copying a small body costs less than a second write.
+            parts += b"content-length: %d\r\n\r\n" % len(body), body
+            self.begin_reply(b"".join(parts))
+        else:
+            chunks = body if isinstance(body, list) else [body]
+            parts.append(b"content-length: %d\r\n\r\n" % sum(map(len, chunks)))
+            self.begin_reply(b"".join(parts))
+            for chunk in chunks:
+                self.write(chunk)
 
-    def _check_idle(self) -> None:
-        self._idle_check = None
-        if self._close_at is not None and not self.transport.is_closing():
-            left = self._close_at - self.loop.time()
-            if left > 0:
-                self._idle_check = self.loop.call_later(
-                    min(left, self.timeout_keep_alive), self._check_idle
-                )
-            else:
-                self.transport.close()
+    async def _answer_the_long_way(self, request: Request, scope: Scope) -> None:
+        if request.refusal:
+            return self._refuse(request.refusal)
+        try:
+            url = httptools.parse_url(request.url)
+            raw_path = url.path or b"/"
+            path = unquote(raw_path.decode("ascii"))
+        except (httptools.HttpParserInvalidURLError, UnicodeDecodeError):
+            return self._refuse("Invalid URL.")
+        scope.update(path=path, raw_path=raw_path, query_string=url.query or b"")
+        scope["method"] = request.method.decode()
+        messages = [{"type": "http.request", "body": request.body}]
 
+        async def receive() -> Message:
+            # No message tells that the client has left. This task is cancelled instead.
+            return messages.pop() if messages else await asyncio.Future()
 
-class _ShortCycle(msgspec.Struct, gc=False):
-    """Stands in for uvicorn's RequestResponseCycle, with the attributes that uvicorn looks at."""
+        async def send(message: Message) -> None:
+            # Every page states its length, so a body needs no framing.
+            if message["type"] == "http.response.start":
+                head = self._head(message["status"], message["headers"])
+                self.begin_reply(b"".join([*head, b"\r\n"]))
+            elif request.method != b"HEAD":
+                self.write(message.get("body", b""))
 
-    headers: Headers
-    keep_alive: bool
-    body: bytes = b""
-    disconnected: bool = False
-    response_started: bool = False
-    response_complete: bool = False
-    message_event: ClassVar = asyncio.Event()  # set on a disconnect; nothing here waits for it
+        opens_file = path.startswith("/graphiql/")
+        async with self._connections.file_slots if opens_file else nullcontext():
+            await self._app(scope, receive, send)
+        return None
+
+    def _refuse(self, reason: str) -> None:
+        head = self._head(400, [(b"content-type", b"text/plain; charset=utf-8")])
+        head.append(b"content-length: %d\r\n\r\n" % len(reason))
+        self.begin_reply(b"".join(head) + reason.encode("ascii"))
+
+    def _head(self, status: int, headers: list[tuple[bytes, bytes]]) -> list[bytes]:
+        parts = [STATUS_LINE[status]]
+        for name, value in self._server.default_headers + headers:
+            parts += name, b": ", value, b"\r\n"
+        if self.is_ending:
+            parts.append(b"connection: close\r\n")
+        return parts

@@ -1,7 +1,5 @@
 import hashlib
 import json
-import re
-import socket
 
 import pytest
 
@@ -185,44 +183,3 @@ def test_an_unexpected_error_is_logged_in_full_and_masked(sql, worker):
     )
     assert "Traceback" in server.log
     assert str(2**40) in server.log
-
-
-def post(shop_id, *headers):
-    body = json.dumps({"query": f"{{ shop(id: {shop_id}) {{ id }} }}"})
-    lines = ["POST /graphql HTTP/1.1", "content-type: application/json", *headers]
-    return "\r\n".join([*lines, f"content-length: {len(body)}", "", body]).encode()
-
-
-def read_until_closed(connection):
-    with connection, connection.makefile("rb") as file:
-        return file.read()
-
-
-def test_pipelined_and_split_requests_are_answered_in_order(demo):
-    connection = socket.create_connection(("127.0.0.1", demo.port), timeout=4)
-    requests = post(1) + b"GET /healthz HTTP/1.1\r\n\r\n" + post(2) + post(3, "connection: close")
-    for part in (requests[:-9], requests[-9:]):
-        connection.sendall(part)
-    replies = read_until_closed(connection).split(b"HTTP/1.1 200 OK")[1:]
-    for reply, part in zip(replies, [b'"1"', b'"status"', b'"2"', b'"3"'], strict=True):
-        assert part in reply
-
-
-@pytest.mark.parametrize("headers", [["connection: close"], []], ids=["asked to", "when idle"])
-def test_a_connection_is_closed(demo, headers):
-    connection = socket.create_connection(("127.0.0.1", demo.port), timeout=20)
-    connection.sendall(post(1, *headers))
-    assert read_until_closed(connection).endswith(b'{"data":{"shop":{"id":"1"}}}')
-
-
-def test_an_offer_of_http_2_is_declined_and_the_request_answered(demo):
-    connection = socket.create_connection(("127.0.0.1", demo.port), timeout=4)
-    offer = ["connection: Upgrade, HTTP2-Settings", "upgrade: h2c", "http2-settings: AAEAAEAA"]
-    connection.sendall(post(1, *offer) + post(2, *offer) + post(3, "connection: close"))
-    assert re.findall(rb'"id":"(.)"', read_until_closed(connection)) == [b"1", b"2", b"3"]
-
-
-def test_endless_headers_are_refused(demo):
-    connection = socket.create_connection(("127.0.0.1", demo.port), timeout=4)
-    connection.sendall(b"POST /graphql HTTP/1.1\r\nlong: ".ljust(2**17 + 1, b"a"))
-    assert read_until_closed(connection).endswith(b"at most 128 KiB.")

@@ -1,0 +1,144 @@
+"""The HTTP protocol on a real socket in this process, with a manual clock and no GraphQL."""
+
+import asyncio
+import functools
+import socket
+from contextlib import asynccontextmanager, suppress
+from types import SimpleNamespace
+
+import uvloop
+from uvicorn.server import ServerState
+
+from shopql.data.metrics import Metrics
+from shopql.server.http.connections import Connections
+from shopql.server.http.http_protocol import CONNECTIONS, ApiProtocol
+from shopql.server.http.transport import TRANSPORT, GraphQLTransport
+from support.clock import ManualClock
+
+SHORT_WAY, LONG_WAY = b"/graphql", b"/graphql/"
+KEEP_ALIVE = 75
+
+
+def on_uvloop(test):
+    """Runs an async test on the event loop that `shopql serve` uses."""
+
+    @functools.wraps(test)
+    def run(*arguments, **named):
+        uvloop.run(asyncio.wait_for(test(*arguments, **named), 20))
+
+    return run
+
+
+def post(url, body, *headers):
+    lines = [b"POST %s HTTP/1.1" % url, *headers, b"content-length: %d" % len(body), b"", body]
+    return b"\r\n".join(lines)
+
+
+async def until(condition):
+    async with asyncio.timeout(5):
+        while not condition():
+            await asyncio.sleep(0.002)
+
+
+class Echo(GraphQLTransport):
+    """Replies with the body. `size N` gets N bytes instead, and `wait` waits for `go_on`."""
+
+    def __init__(self):
+        super().__init__(None, None, None, self._page, ())
+        self.begun, self.cancelled = [], []
+        self.go_on = asyncio.Event()
+
+    async def respond(self, scope, headers, body):
+        self.begun.append(body)
+        if body is None:
+            return 413, [], b""
+        if body == b"wait":
+            try:
+                await self.go_on.wait()
+            except asyncio.CancelledError:
+                self.cancelled.append(body)
+                raise
+        return 200, [], bytes(int(body[5:])) if body.startswith(b"size ") else body
+
+    async def _page(self, scope, receive, send):
+        headers = [(b"content-length", b"0")]
+        await send({"type": "http.response.start", "status": 404, "headers": headers})
+        await send({"type": "http.response.body"})
+
+
+class Client:
+    def __init__(self, reader, writer):
+        self.reader, self.writer = reader, writer
+        self.send = writer.write
+
+    async def reply(self):
+        """The status and the body."""
+        head = await self.reader.readuntil(b"\r\n\r\n")
+        assert head.startswith(b"HTTP/1.1 "), head
+        length = head.partition(b"content-length: ")[2].partition(b"\r")[0]
+        return int(head[9:12]), await self.reader.readexactly(int(length or 0))
+
+    async def is_cut_off(self):
+        """Whether the connection ends before one more whole reply."""
+        with suppress(asyncio.IncompleteReadError, ConnectionError):
+            await self.reply()
+            return False
+        return True
+
+
+class Worker:
+    def __init__(self, max_connections=100, **limits):
+        self.api, self.clock, self.metrics = Echo(), ManualClock(), Metrics()
+        self.state = ServerState()
+        self.connections = Connections(
+            self.metrics, KEEP_ALIVE, max_connections, clock=self.clock, **limits
+        )
+        self.clients = []
+
+    def new_protocol(self):
+        state = {TRANSPORT: self.api, CONNECTIONS: self.connections}
+        return ApiProtocol(SimpleNamespace(loaded_app=self.api), self.state, state)
+
+    async def connect(self, data=b""):
+        """Returns once the worker has had time to read `data`."""
+        plain = socket.socket()
+        plain.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)
+        plain.connect(self.address)
+        client = Client(*await asyncio.open_connection(sock=plain))
+        self.clients.append(client)
+        client.send(data)
+        await self.settle()
+        return client
+
+    async def settle(self):
+        for _ in range(200):
+            await asyncio.sleep(0)
+        await asyncio.sleep(0.002)
+
+    async def pass_time(self, seconds):
+        await self.settle()
+        self.clock.advance(seconds)
+        await self.settle()
+
+    def dropped(self, reason):
+        name = "shopql_connections_dropped_total"
+        return self.metrics.registry.get_sample_value(name, {"reason": reason})
+
+
+@asynccontextmanager
+async def running_worker(**limits):
+    """At the end, the clients leave, and the worker must be left with nothing."""
+    worker, loop, faults = Worker(**limits), asyncio.get_running_loop(), []
+    loop.set_exception_handler(lambda _, fault: faults.append(fault))
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**16)
+    worker.address = listener.getsockname()
+    server = await loop.create_server(worker.new_protocol, sock=listener)
+    try:
+        yield worker
+    finally:
+        server.close()
+        for client in worker.clients:
+            client.writer.transport.abort()
+    await until(lambda: not (worker.state.connections or worker.state.tasks))
+    assert (len(worker.connections), worker.connections.held_bytes, faults) == (0, 0, [])
