@@ -140,11 +140,11 @@ class RequestReader:
         Java's HttpClient offers HTTP/2 in each request, and httptools would then skip the body.
         """
         parser = self._parser
-        if parser.get_method() == b"CONNECT":
+        headers = [b"%s:%s" % header for header in self._header_list if header[0] != b"upgrade"]
+        if len(headers) == len(self._header_list):
             return self._refuse("CONNECT is not supported.")
         version = parser.get_http_version().encode()
         start = b"%s %s HTTP/%s" % (parser.get_method(), self._url, version)
-        headers = [b"%s:%s" % header for header in self._header_list if header[0] != b"upgrade"]
         self.unparsed = b"\r\n".join([start, *headers, b"", rest + self.unparsed])
         self._parser = httptools.HttpRequestParser(self)
         self._url, self._header_list, self._head_bytes = b"", [], 0
