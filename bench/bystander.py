@@ -120,6 +120,7 @@ ROWS = {
     "asks for 20 replies of 59 MB and reads none": leave_replies_unread,
     "opens 1,050 connections and stalls in a head or a body": stall,
     "asks for the `id` of 300 shops of 1 MB": read_large_shops,
+    "one does as in the first row, and three as in the sixth": (repeat_introspection, *[stall] * 3),
 }
 
 
@@ -161,9 +162,10 @@ def watch(server, seconds):
 
 def measure(server, behaviour, seconds):
     assert server.name_of(1)
+    behaviours = behaviour if isinstance(behaviour, tuple) else [behaviour] * CLIENTS
     clients = [
-        multiprocessing.Process(target=keep_doing, args=(behaviour, server.port), daemon=True)
-        for _ in range(CLIENTS)
+        multiprocessing.Process(target=keep_doing, args=(each, server.port), daemon=True)
+        for each in behaviours
     ]
     for client in clients:
         client.start()

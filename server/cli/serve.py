@@ -20,8 +20,9 @@ from shopql.server import monitoring, private_redis
 from shopql.server.app import App
 from shopql.server.cli import demo
 from shopql.server.extensions import ServedSchema
+from shopql.server.http.backlog import Backlog
 from shopql.server.http.connections import Connections, connections_allowed
-from shopql.server.http.http_protocol import CONNECTIONS, ApiProtocol, run_workers
+from shopql.server.http.http_protocol import BACKLOG, CONNECTIONS, ApiProtocol, run_workers
 from shopql.server.settings import Settings
 from shopql.server.worker import prepare_database
 
@@ -69,7 +70,7 @@ def serve(
             os.environ[monitoring.WORKERS_DIRECTORY] = directory
 
         config = uvicorn.Config(
-            partial(_start_worker, settings, cors_origins),
+            partial(_start_worker, settings, cors_origins, listener),
             factory=True,
             workers=workers,
             log_config=_LOGGING,
@@ -102,7 +103,7 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def _start_worker(settings: Settings, cors_origins: list[str]) -> ASGIApp:
+def _start_worker(settings: Settings, cors_origins: list[str], listener: socket.socket) -> ASGIApp:
     if parent := multiprocessing.parent_process():
         loop = asyncio.get_running_loop()
 
@@ -113,7 +114,9 @@ def _start_worker(settings: Settings, cors_origins: list[str]) -> ASGIApp:
         loop.add_reader(parent.sentinel, leave_with_parent)
 
     app = App(settings, ServedSchema(), cors_origins, is_provisioned=True)
-    app.state[CONNECTIONS] = Connections(app.metrics, settings.keep_alive, connections_allowed())
+    allowed = connections_allowed()
+    app.state[BACKLOG] = Backlog(listener, allowed)
+    app.state[CONNECTIONS] = Connections(app.metrics, settings.keep_alive, allowed)
     # Requests make many short-lived objects and few cycles, so the garbage collector can run
     # seldom. Freezing spares it from ever looking at the objects that exist by now.
     gc.collect()

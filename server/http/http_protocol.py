@@ -13,6 +13,7 @@ An embedded application has its host's server instead.
 import asyncio
 import socket
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -29,8 +30,9 @@ from shopql.server.http.connection import Connection
 from shopql.server.http.request_reader import Request
 from shopql.server.http.transport import TRANSPORT, GraphQLTransport
 
+# The keys of the worker's `Backlog` and `Connections` in the state of ASGI's lifespan.
+BACKLOG = "shopql.backlog"
 CONNECTIONS = "shopql.connections"
-"""The key of the worker's `Connections` in the state of ASGI's lifespan."""
 
 SMALL_REPLY_BYTES = 2**16
 
@@ -51,7 +53,7 @@ class ApiProtocol(Connection):
         _loop: object = None,
     ) -> None:
         super().__init__(app_state[CONNECTIONS])
-        self._app = config.loaded_app
+        self._config = config
         self._api: GraphQLTransport = app_state[TRANSPORT]
         self._app_state = app_state
         # When it shuts down, uvicorn calls `shutdown` on the connections here, and then waits for
@@ -61,6 +63,8 @@ class ApiProtocol(Connection):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._server.connections.add(self)
+        new_protocol = partial(ApiProtocol, self._config, self._server, self._app_state)
+        self._app_state[BACKLOG].note_arrival(new_protocol)
         self._usual_scope: dict[str, Any] = {
             "type": "http",
             "asgi": {"version": "3.0", "spec_version": "2.3"},
@@ -141,7 +145,7 @@ class ApiProtocol(Connection):
 
         opens_file = path.startswith("/graphiql/")
         async with self._connections.file_slots if opens_file else nullcontext():
-            await self._app(scope, receive, send)
+            await self._config.loaded_app(scope, receive, send)
         return None
 
     def _refuse(self, reason: str) -> None:

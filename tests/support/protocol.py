@@ -10,8 +10,9 @@ import uvloop
 from uvicorn.server import ServerState
 
 from shopql.data.metrics import Metrics
+from shopql.server.http.backlog import Backlog
 from shopql.server.http.connections import Connections
-from shopql.server.http.http_protocol import CONNECTIONS, ApiProtocol
+from shopql.server.http.http_protocol import BACKLOG, CONNECTIONS, ApiProtocol
 from shopql.server.http.transport import TRANSPORT, GraphQLTransport
 from support.clock import ManualClock
 
@@ -94,9 +95,13 @@ class Worker:
             self.metrics, KEEP_ALIVE, max_connections, clock=self.clock, **limits
         )
         self.clients = []
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**16)
+        self.address = self.listener.getsockname()
+        self.backlog = Backlog(self.listener, max_connections)
 
     def new_protocol(self):
-        state = {TRANSPORT: self.api, CONNECTIONS: self.connections}
+        state = {TRANSPORT: self.api, CONNECTIONS: self.connections, BACKLOG: self.backlog}
         return ApiProtocol(SimpleNamespace(loaded_app=self.api), self.state, state)
 
     async def connect(self, data=b""):
@@ -130,10 +135,7 @@ async def running_worker(**limits):
     """At the end, the clients leave, and the worker must be left with nothing."""
     worker, loop, faults = Worker(**limits), asyncio.get_running_loop(), []
     loop.set_exception_handler(lambda _, fault: faults.append(fault))
-    listener = socket.create_server(("127.0.0.1", 0))
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**16)
-    worker.address = listener.getsockname()
-    server = await loop.create_server(worker.new_protocol, sock=listener)
+    server = await loop.create_server(worker.new_protocol, sock=worker.listener)
     try:
         yield worker
     finally:
