@@ -1,10 +1,10 @@
-"""How long the most expensive requests that we know of hold a worker."""
+"""How long the most expensive requests that we know of take, and hold up a cached read."""
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import harness
-import httpx
 from graphql import get_introspection_query
 
 from support.databases import sqlite_database
@@ -49,6 +49,9 @@ REQUESTS = {
     ],
     "one field 19,000 times": operation(f"{{ shop(id: 1) {{ {'id ' * 19_000} }} }}"),
     "one field with subfields 2,000 times": operation(f"{{ {'shop(id: 1) { id } ' * 2000} }}"),
+    "400 fields that must be compared in pairs": operation(
+        f"{{ x: __typename shop(id: 1) {{ x: id }} {'shop(id: 1) { id } ' * 400} }}"
+    ),
     "800 operations × 1,000 variable uses": operation(
         each(800, "query Q#($v: ID!) { ...F }")
         + f" fragment F on Query {{ shops(ids: [{'$v ' * 1000}]) {{ id }} }}"
@@ -86,24 +89,37 @@ def outcome(reply):
     return errors[0]["message"][:60].replace("|", " ") if errors else "answered"
 
 
+def timed(function, *arguments, **options):
+    begun = time.perf_counter()
+    result = function(*arguments, **options)
+    return time.perf_counter() - begun, result
+
+
+def measure(server, body):
+    content = json.dumps(body, separators=(",", ":"))
+    headers = {"content-type": "application/json", "accept-encoding": "identity"}
+    with ThreadPoolExecutor() as threads:
+        request = threads.submit(
+            timed, server.http.post, "/graphql", content=content, headers=headers
+        )
+        waits = [timed(server.name_of, 1)[0]]
+        while not request.done():
+            time.sleep(0.005)
+            waits.append(timed(server.name_of, 1)[0])
+    seconds, response = request.result()
+    return [f"{seconds:.2f}", f"{max(waits) * 1000:.0f}", outcome(response.json())]
+
+
 def main():
     harness.use_load_core()
     with harness.scratch() as directory, RedisServer(directory / "redis") as redis:
         database = sqlite_database(directory).url
         harness.load_shops(directory, database, range(1, 12_001))
-        rows = []
         with harness.pinned_shopql(directory, database, redis.url) as server:
-            for title, body in REQUESTS.items():
-                content = json.dumps(body, separators=(",", ":"))
-                headers = {"content-type": "application/json", "accept-encoding": "identity"}
-                begun = time.perf_counter()
-                response = httpx.post(
-                    f"{server.url}/graphql", content=content, headers=headers, timeout=60
-                )
-                seconds = time.perf_counter() - begun
-                rows.append([title, f"{seconds:.2f}", outcome(response.json())])
+            assert server.name_of(1)
+            rows = [[title, *measure(server, body)] for title, body in REQUESTS.items()]
             assert "unavailable" not in server.log, server.log
-        harness.print_table(["request", "seconds", "outcome"], rows)
+        harness.print_table(["request", "seconds", "slowest cached read, ms", "outcome"], rows)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,7 @@ from graphql import (
     GraphQLNonNull,
     GraphQLObjectType,
     GraphQLSchema,
+    OverlappingFieldsCanBeMergedRule,
     Source,
     SourceLocation,
     Undefined,
@@ -52,6 +53,7 @@ from graphql.execution.values import VariableValues, VariableValueSource
 from graphql.language.parser import Parser
 from graphql.pyutils import Path, inspect, is_iterable
 from graphql.utilities.coerce_input_value import coerce_default_value
+from graphql.validation.rules.overlapping_fields_can_be_merged import RuleContext
 
 from shopql.server.internals.strawberry import StrawberryExecutor
 
@@ -75,6 +77,7 @@ __all__ = [
     "is_iterable",
     "is_too_many_tokens",
     "is_validation_too_costly",
+    "overlap_rule",
     "supervisor",
     "with_checkpoints",
 ]
@@ -143,27 +146,43 @@ def is_validation_too_costly(errors: list[GraphQLError]) -> bool:
 def checkpoint_rule(checkpoint: Callable[[], None]) -> type[ValidationRule]:
     """A validation rule that only calls `checkpoint`, which may raise to stop the validation.
 
-    It is called at each node of the document and for each error. graphql-core itself bounds what
-    its rules do between two such calls.
+    It is called for each error, and at each node of the document in every walk over it.
     """
 
     class Checkpoint(ValidationRule):
-        def __init__(self, context: ValidationContext) -> None:
+        def __init__(self, context: Any) -> None:
             super().__init__(context)
-            report = context.on_error
-
-            def check_and_report(error: GraphQLError) -> None:
-                checkpoint()
-                report(error)
-
-            context.on_error = check_and_report  # type: ignore[method-assign]
-
-        def enter(self, *_: Any) -> None:
-            checkpoint()
-
-        leave = enter
+            context.on_error = _after(checkpoint, context.on_error)
+            context._type_info.enter = _after(checkpoint, context._type_info.enter)
+            context._type_info.leave = _after(checkpoint, context._type_info.leave)
 
     return Checkpoint
+
+
+def overlap_rule(checkpoint: Callable[[], None]) -> type[ValidationRule]:
+    """OverlappingFieldsCanBeMergedRule, calling `checkpoint` whenever it counts a comparison."""
+
+    class WatchedContext(RuleContext):
+        __slots__ = ()
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            checkpoint()
+            object.__setattr__(self, name, value)
+
+    class Overlap(OverlappingFieldsCanBeMergedRule):
+        def __init__(self, context: ValidationContext) -> None:
+            super().__init__(context)
+            self.rule_context.__class__ = WatchedContext
+
+    return Overlap
+
+
+def _after(checkpoint: Callable[[], None], function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def call(argument: Any) -> Any:
+        checkpoint()
+        return function(argument)
+
+    return call
 
 
 _SHORT_LIST = 16
@@ -180,9 +199,9 @@ def with_checkpoints(
 
     def watch(value: Any, type_: Any, depth: int) -> Any:
         checkpoint()
-        type_ = get_nullable_type(type_)
-        if depth > _DEEPEST_WATCHED:
+        if type(value) not in (list, dict) or depth > _DEEPEST_WATCHED:
             return value
+        type_ = get_nullable_type(type_)
         if isinstance(type_, GraphQLList) and type(value) is list:
             items = _WatchedList(value, lambda item: watch(item, type_.of_type, depth + 1))
             return items if len(value) > _SHORT_LIST else list(items)

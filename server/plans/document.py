@@ -24,6 +24,7 @@ from shopql.server.internals.graphql_core import (
     checkpoint_rule,
     is_too_many_tokens,
     is_validation_too_costly,
+    overlap_rule,
 )
 from shopql.server.internals.strawberry import validate_document
 from shopql.server.plans.budget import MAX_DEPTH, MAX_TOKENS, too_many_tokens
@@ -31,8 +32,6 @@ from shopql.server.plans.budget import MAX_DEPTH, MAX_TOKENS, too_many_tokens
 BYTES_PER_TOKEN = 650  # the memory that a token takes in the parsed document
 
 Rules = Sequence[type[ValidationRule]]
-
-_RULES_BUT_OVERLAP = tuple(r for r in specified_rules if r is not OverlappingFieldsCanBeMergedRule)
 
 
 class InvalidOperation(Exception):
@@ -65,7 +64,7 @@ class Document:
         parser = CountingParser(text, MAX_TOKENS, checkpoint)
         try:
             self.tree = parser.parse()
-            self._check(schema, self.tree, [*more_rules, checkpoint_rule(checkpoint)])
+            self._check(schema, self.tree, more_rules, checkpoint)
         except GraphQLError as error:
             if is_too_many_tokens(error):
                 raise too_many_tokens() from None
@@ -93,7 +92,13 @@ class Document:
                 return operation
         raise InvalidOperation.of(GraphQLError(f'Unknown operation named "{name}".'))
 
-    def _check(self, schema: GraphQLSchema, tree: DocumentNode, more_rules: Rules) -> None:
+    def _check(
+        self,
+        schema: GraphQLSchema,
+        tree: DocumentNode,
+        more_rules: Rules,
+        checkpoint: Callable[[], None],
+    ) -> None:
         for definition in tree.definitions:
             if isinstance(definition, FragmentDefinitionNode):
                 self.fragments[definition.name.value] = definition
@@ -102,8 +107,13 @@ class Document:
         depths: dict[str, int] = {}
         if any(self._depth(each.selection_set, depths) > MAX_DEPTH for each in self._operations):
             raise _too_deep()
-        rules = specified_rules if _may_conflict(schema, tree) else _RULES_BUT_OVERLAP
-        errors = validate_document(schema, tree, (*rules, *more_rules))
+        rules = [*specified_rules, *more_rules, checkpoint_rule(checkpoint)]
+        overlap = rules.index(OverlappingFieldsCanBeMergedRule)
+        if _may_conflict(schema, tree):
+            rules[overlap] = overlap_rule(checkpoint)
+        else:
+            del rules[overlap]
+        errors = validate_document(schema, tree, tuple(rules))
         if is_validation_too_costly(errors):
             raise _past_limit(
                 "The document's fields and fragments overlap too much to be validated."

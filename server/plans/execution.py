@@ -21,6 +21,7 @@ from shopql.server.plans.budget import Budget
 from shopql.server.plans.calls import path_to, resolve_info
 from shopql.server.plans.failed_items import leave_out_failed_items
 from shopql.server.plans.nodes import Field, Output, Place, Run, Selection
+from shopql.server.plans.projection import encode_to_keep
 
 Describe = Callable[[Exception], dict[str, Any]]
 """Gives an error's `message`, and its `extensions` if it has any."""
@@ -30,8 +31,6 @@ BYTES_PER_ERROR = 1000
 # A pause lets a DataLoader send off the ids that it has so far. So that an ordinary request still
 # makes one batch, its root fields may take this long before they give way.
 ROOT_FIELDS_SECONDS = 0.01
-
-_encode = msgspec.json.Encoder().encode
 
 
 class Execution:
@@ -153,7 +152,7 @@ class Execution:
         is_finished = len(self._waiting) == waiting_before and "errors" not in run.reply
         is_short = bytes_before - self._budget.bytes <= MAX_JSON_BYTES
         if is_finished and is_short and selection.shape and isinstance(source, KeepsJson):
-            source.keep_json(selection.shape.name, _encode(row))
+            source.keep_json(selection.shape.name, encode_to_keep(row))
         return None
 
     def _call(self, run: Run, field: Field, source: Any, place: Place) -> Any:
@@ -229,7 +228,7 @@ class Execution:
                 f"Expected `{inspect(place.output.type)}.coerce_output_value({inspect(value)})` "
                 f"to return non-nullable value, returned: {inspect(leaf)}"
             )
-        json = _encode(leaf)
+        json = encode_to_keep(leaf)
         self._budget.spend_reply(0, len(json))
         place.put(msgspec.Raw(json))
 

@@ -50,6 +50,7 @@ class Pacer:
         self.wall_time = wall_time
         self.room = asyncio.Lock()
         self.large_requests = 0
+        self.spare_runner: _Runner | None = None
         self._waiting: dict[Work, deque[asyncio.Future[None]]] = {}
         self._chosen: Work | None = None
         self._slice_ends: float | None = None
@@ -109,7 +110,27 @@ class Pacer:
 
 
 class _Runner(greenlet):  # type: ignore[misc]
-    """A greenlet in which a checkpoint may pause."""
+    """A greenlet in which a checkpoint may pause. It is used again, as making one is slow."""
+
+    step: tuple[Callable[[Any], Any], Any] | None = None
+    """The function that it is calling, and the argument. None once that call has ended."""
+    outcome: Any = None
+    """What the call returned or raised. A coroutine's end is a StopIteration."""
+
+    @staticmethod
+    def run(_: None) -> None:
+        # No variable here refers to the runner, which could then never be freed.
+        while True:
+            getcurrent().take_step()
+            getcurrent().parent.switch()
+
+    def take_step(self) -> None:
+        assert self.step is not None
+        try:
+            self.outcome = self.step[0](self.step[1])
+        except BaseException as error:
+            self.outcome = error
+        self.step = None
 
 
 class Work:
@@ -209,13 +230,17 @@ class Work:
         advance: Callable[[Any], Any] = coroutine.send
         value = None
         while True:
-            try:
-                waiting_for = yield from self._step(advance, value)
-            except _Finished as finished:
-                result: T = finished.args[0]
+            outcome = yield from self._step(advance, value)
+            if isinstance(outcome, StopIteration):
+                result: T = outcome.value
                 return result
+            if isinstance(outcome, BaseException):
+                try:
+                    raise outcome
+                finally:
+                    outcome = value = None  # a cycle through the traceback would keep the reply
             try:
-                advance, value = coroutine.send, (yield waiting_for)
+                advance, value = coroutine.send, (yield outcome)
                 yield from self.wait_for_slice(may_stop=may_stop)
             except BaseException as error:
                 advance, value = coroutine.throw, error
@@ -231,26 +256,29 @@ class Work:
             yield from self.pacer.next_slice(self)
 
     def _step(self, advance: Callable[[Any], Any], value: Any) -> Generator[Any, Any, Any]:
-        runner = _Runner(advance)
-        outcome = self._enter(runner, runner.switch, value)
-        while not runner.dead:  # it has paused at a checkpoint
+        runner, self.pacer.spare_runner = self.pacer.spare_runner, None
+        if runner is None:
+            runner = _Runner()
+        runner.step = advance, value
+        self._enter(runner, runner.switch, None)
+        while runner.step:  # it has paused at a checkpoint
             try:
                 yield from self._wait().__await__()
             except BaseException as error:
-                outcome = self._enter(runner, runner.throw, error)
+                self._enter(runner, runner.throw, error)
             else:
-                outcome = self._enter(runner, runner.switch, None)
+                self._enter(runner, runner.switch, None)
+        outcome, runner.outcome, runner.gr_context = runner.outcome, None, None
+        self.pacer.spare_runner = runner
         return outcome
 
-    def _enter(self, runner: _Runner, switch: Callable[[Any], Any], value: Any) -> Any:
+    def _enter(self, runner: _Runner, switch: Callable[[Any], Any], value: Any) -> None:
         runner.parent = caller = getcurrent()
         runner.gr_context = caller.gr_context  # so that it shares the task's context variables
         self._charge()
         self._runners += 1
         try:
-            return switch(value)
-        except StopIteration as stop:
-            raise _Finished(stop.value) from None  # StopIteration cannot leave a generator
+            switch(value)
         finally:
             self._runners -= 1
             self._charge()
@@ -277,7 +305,3 @@ class Work:
         if self._admission is not None:
             await asyncio.shield(self._admission)
         await self.wait_for_slice()
-
-
-class _Finished(BaseException):
-    """Carries the result of a coroutine."""

@@ -18,6 +18,11 @@ MAX_ROW_BYTES = 2**18
 _encode = msgspec.json.Encoder().encode
 
 
+def encode_to_keep(value: Any) -> bytes:
+    """msgspec's own result takes up to half as much memory again as its length, so it is copied."""
+    return bytes(memoryview(_encode(value)))
+
+
 class PartialRow(dict[str, Any]):
     """A projection with a None for each field that a resolver has yet to fill."""
 
@@ -48,7 +53,7 @@ class Projection:
                 row = {key: values.get(get) for key, get in self._getters}
             else:
                 row = {key: get(source) for key, get in self._getters}
-            json = _encode(row)
+            json = encode_to_keep(row)
         except Exception:
             return None
         if self._is_whole:

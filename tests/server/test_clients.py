@@ -15,16 +15,20 @@ NAMES = "The Imaginary Teahouse null\n"
 
 
 @pytest.fixture
-def node(need, demo):
+def node(need, demo, tmp_path):
     def run(*arguments):
-        result = subprocess.run(
-            [need("node"), "--no-warnings", *arguments],
-            cwd=CLIENTS,
-            env=os.environ | {"SHOPQL_URL": f"{demo.url}/graphql"},
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
+        # It is a file because Node, as it exits, drops what does not fit into a pipe.
+        with (tmp_path / "stderr").open("w") as stderr:
+            result = subprocess.run(
+                [need("node"), "--no-warnings", *arguments],
+                cwd=CLIENTS,
+                env=os.environ | {"SHOPQL_URL": f"{demo.url}/graphql"},
+                stdout=subprocess.PIPE,
+                stderr=stderr,
+                text=True,
+                timeout=120,
+            )
+        result.stderr = (tmp_path / "stderr").read_text()
         assert result.returncode == 0, result.stderr
         return result
 

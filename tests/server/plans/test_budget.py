@@ -1,3 +1,4 @@
+import sys
 from itertools import count
 
 import pytest
@@ -5,7 +6,9 @@ from graphql import Source
 
 from shopql.schema import schema
 from shopql.server.extensions import Prepared, ServedSchema, StrawberryExecution
+from shopql.server.internals.strawberry import core_schema
 from shopql.server.plans.budget import MAX_SECONDS, OverBudget
+from shopql.server.plans.document import Document
 from shopql.server.plans.execution import Execution
 from shopql.server.plans.pacing import Pacer
 from shopql.server.plans.planner import Planner
@@ -36,9 +39,13 @@ def test_parsing_validating_and_compiling_stop_when_the_time_is_spent(step, look
 
 def test_validating_stops_among_the_errors_of_a_single_node():
     text = "query(" + " ".join(f"$v{n}: ID" for n in range(90)) + ") { __typename }"
-    with pytest.raises(OverBudget) as stopped:
-        Planner(schema).prepare(text, None, {}, budget_of(45))
-    assert "report_error" in [entry.name for entry in stopped.traceback]
+
+    def stop_at_an_error():
+        if sys._getframe(2).f_code.co_name == "report_error":
+            raise OverBudget
+
+    with pytest.raises(OverBudget):
+        Document(core_schema(schema), text, (), stop_at_an_error)
 
 
 def test_errors_are_located_as_graphql_core_would():

@@ -1,0 +1,254 @@
+"""Long work gives way, and stays within its memory. No test here depends on a real clock."""
+
+import asyncio
+import gzip
+import json
+import sys
+import tracemalloc
+from contextlib import contextmanager
+from itertools import pairwise
+
+import pytest
+import strawberry
+from strawberry.extensions import SchemaExtension
+from strawberry.scalars import JSON
+
+from shopql.server.extensions import ServedSchema
+from shopql.server.http.transport import GraphQLTransport
+from shopql.server.internals.graphql_core import SupervisedExecutor
+from shopql.server.operations import Operations
+from shopql.server.plans import budget
+from shopql.server.plans.pacing import SLICE_SECONDS, Pacer
+from support.shopql_server import codes
+
+SECONDS_PER_CALL = 1e-6
+LONG_TEXT = "x" * 59_000
+
+
+class Processor:
+    """A clock that resolvers move on, and within `counting_calls` every call of a function."""
+
+    seconds = 0.0
+
+    def __call__(self):
+        return self.seconds
+
+    @contextmanager
+    def counting_calls(self):
+        def count(_frame, event, _argument):
+            if event in ("call", "c_call"):
+                self.seconds += SECONDS_PER_CALL
+
+        sys.setprofile(count)
+        try:
+            yield
+        finally:
+            sys.setprofile(None)
+
+
+@strawberry.type
+class Item:
+    text: str = LONG_TEXT
+
+    @strawberry.field
+    async def slow(self, info: strawberry.Info) -> int:
+        await asyncio.sleep(0)
+        info.context.seconds += 0.004
+        return 1
+
+    @strawberry.field
+    def blob(self) -> JSON:
+        return {"nested": [LONG_TEXT * 10], 7: {}}
+
+
+@strawberry.type
+class Query:
+    @strawberry.field
+    def items(self, count: int) -> list[Item]:
+        return [Item()] * count
+
+    @strawberry.field
+    def length(self, ids: list[strawberry.ID]) -> int:
+        return len(ids)
+
+    @strawberry.field
+    def slow(self, info: strawberry.Info) -> int:
+        info.context.seconds += 0.05
+        return 1
+
+
+class OwnSchema(ServedSchema):
+    get_fields = strawberry.Schema.get_fields
+
+    def __init__(self, extensions):
+        strawberry.Schema.__init__(
+            self, Query, extensions=extensions, execution_context_class=SupervisedExecutor
+        )
+
+
+class Worker:
+    def __init__(self, extensions):
+        self.clock = clock = Processor()
+        self.pacer = Pacer(clock, clock)
+        operations = Operations(OwnSchema(extensions))
+        self._transport = GraphQLTransport(
+            operations, lambda *_: clock, lambda _: None, None, (), self.pacer
+        )
+
+    async def send(self, query, encoding=b"identity", **variables):
+        """The chunks of the reply."""
+        headers = {b"content-type": b"application/json", b"accept-encoding": encoding}
+        body = json.dumps({"query": query, "variables": variables}).encode()
+        _, _, reply = await self._transport.respond({"method": "POST"}, headers, body)
+        return reply if isinstance(reply, list) else [reply]
+
+    async def ask(self, query, **variables):
+        return json.loads(b"".join(await self.send(query, **variables)))
+
+    async def longest_turn(self, *requests):
+        """The longest that the event loop was held while these ran, and their replies."""
+        replies, times = asyncio.gather(*requests), [self.clock()]
+        while not replies.done():
+            await asyncio.sleep(0)
+            times.append(self.clock())
+        assert times[-1] - times[0] > 20 * SLICE_SECONDS, "The work is too short to tell."
+        return max(later - earlier for earlier, later in pairwise(times)), replies.result()
+
+
+@pytest.fixture(params=[[], [SchemaExtension]], ids=["plans", "Strawberry"])
+def worker(request):
+    return Worker(request.param)
+
+
+def aliases(count, field, prefix="a"):
+    return " ".join(f"{prefix}{n}: {field}" for n in range(count))
+
+
+INTROSPECTION = f"{{ {aliases(30, '__schema { types { name fields { name } } }')} }}"
+LENGTH = "query($ids: [ID!]!) { length(ids: $ids) }"
+LONG_WORK = {
+    "introspection": (INTROSPECTION, {}),
+    "a large document": (f"{{ items(count: 0) {{ {aliases(500, 'text')} }} }}", {}),
+    "overlapping fields": (f"{{ text: __typename {'items(count: 0) { text } ' * 90} }}", {}),
+    "one long token": (f'{{ length(ids: ["{"x" * 60_000}"]) }}', {}),
+    "variables": (LENGTH, {"ids": [1] * 31_000}),
+}
+
+
+@pytest.mark.parametrize("kind", LONG_WORK)
+async def test_long_work_gives_way(worker, kind, monkeypatch):
+    monkeypatch.setattr(budget, "MAX_SECONDS", 10)  # this clock runs faster than a real one
+    query, variables = LONG_WORK[kind]
+    with worker.clock.counting_calls():
+        longest, [reply] = await worker.longest_turn(worker.ask(query, **variables))
+    assert "errors" not in reply
+    assert longest < 0.03
+
+
+async def test_a_body_of_very_many_values_waits_for_the_room_before_it_is_decoded(worker):
+    async with worker.pacer.room:
+        request = asyncio.create_task(worker.ask("not even a document", unused=[{}] * 20_000))
+        assert await worker.ask("{ length(ids: []) }") == {"data": {"length": 0}}
+        for _ in range(20):
+            await asyncio.sleep(0)
+        assert not request.done()
+    assert codes(await request) == ["BAD_USER_INPUT"]
+
+
+async def test_documents_that_never_repeat_share_one_slice_and_let_a_small_one_pass():
+    worker, finished = Worker([]), []
+
+    async def ask(name, count, after_turns=0):
+        for _ in range(after_turns):
+            await asyncio.sleep(0)
+        reply = await worker.ask(f"{{ items(count: 0) {{ {aliases(count, 'text', name)} }} }}")
+        assert reply == {"data": {"items": []}}
+        finished.append(name)
+
+    # They arrive in different turns, as each has a moment of its own before it first waits.
+    heavy = [ask(f"heavy{n}_", 150, after_turns=n) for n in range(8)]
+    with worker.clock.counting_calls():
+        longest, _ = await worker.longest_turn(*heavy, ask("small", 2, after_turns=10))
+    assert longest < 4 * SLICE_SECONDS
+    assert "small" in finished[:2]
+    assert [name for name in finished if name != "small"] == [f"heavy{n}_" for n in range(8)]
+
+
+async def test_a_request_stops_wherever_it_is_cancelled_and_spoils_nothing(worker):
+    query = f"{{ {aliases(8, '__schema { types { name fields { name } } }')} }}"
+    cancelled = 0
+    with worker.clock.counting_calls():
+        for turns in range(1, 100, 2):
+            request = asyncio.create_task(worker.ask(query))
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            if not request.cancel():
+                break
+            cancelled, when = cancelled + 1, worker.clock()
+            await asyncio.wait([request])
+            assert request.cancelled()
+            assert worker.clock() - when < 3 * SLICE_SECONDS
+    assert cancelled >= 3
+    assert request.result() == await Worker([]).ask(query)
+
+
+async def test_async_resolvers_give_way_and_are_held_to_the_limit(worker):
+    longest, [reply] = await worker.longest_turn(worker.ask("{ items(count: 900) { slow } }"))
+    assert codes(reply) == ["LIMIT_EXCEEDED"]
+    assert 1.6 <= worker.clock() < 1.61
+    assert longest < 0.02
+
+
+async def test_a_few_slow_resolvers_are_held_to_the_limit(worker):
+    assert codes(await worker.ask(f"{{ {aliases(45, 'slow')} }}")) == ["LIMIT_EXCEEDED"]
+    assert worker.clock() < 1.71
+
+
+async def test_a_request_is_not_charged_for_the_time_of_others(worker):
+    replies = await asyncio.gather(*(worker.ask(f"{{ {aliases(30, 'slow')} }}") for _ in range(3)))
+    assert list(map(codes, replies)) == [[]] * 3
+
+
+async def test_the_limit_on_a_replys_size_counts_every_scalar(worker):
+    reply = await worker.ask("{ items(count: 114) { blob } }")
+    assert reply["errors"][0]["message"] == "A reply may be at most 64 MiB."
+
+
+async def test_a_large_reply_is_the_same_in_chunks_and_gzipped(worker):
+    query = "{ items(count: 3) { blob text } none: items(count: 0) { text } }"
+    item = {"blob": {"nested": [LONG_TEXT * 10], "7": {}}, "text": LONG_TEXT}
+    chunks = await worker.send(query)
+    assert len(chunks) > 1
+    assert json.loads(b"".join(chunks)) == {"data": {"items": [item] * 3, "none": []}}
+    assert gzip.decompress(b"".join(await worker.send(query, b"gzip"))) == b"".join(chunks)
+
+
+async def test_twenty_replies_of_59_mb_are_built_one_at_a_time_and_held_once():
+    worker = Worker([])
+
+    async def size():
+        return sum(map(len, await worker.send("{ items(count: 1000) { text } }")))
+
+    tracemalloc.start()
+    try:
+        with worker.clock.counting_calls():
+            sizes = await asyncio.gather(*(size() for _ in range(20)))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert min(sizes) > 59e6
+    assert peak < 90e6
+
+
+async def test_large_requests_that_are_given_up_leave_the_room(worker):
+    query = "{ items(count: 100) { text } }"
+    with worker.clock.counting_calls():
+        for turns in range(1, 12):
+            requests = [asyncio.create_task(worker.send(query)) for _ in range(3)]
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            for request in requests:
+                request.cancel()
+            await asyncio.wait(requests)
+    assert (worker.pacer.large_requests, worker.pacer.room.locked()) == (0, False)
+    assert len((await worker.ask(query))["data"]["items"]) == 100
