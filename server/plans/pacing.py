@@ -25,10 +25,13 @@ SLICE_SECONDS = 0.004
 LOOK_EVERY_SECONDS = 0.0005
 
 # A request's rank depends on the processor time that it has had so far.
-FREE_SECONDS = 0.002  # until then it never waits for a slice
+TINY_SECONDS = 0.0005  # until then it never waits for a slice
+FREE_SECONDS = 0.002  # nor until then, while the turn has leeway
 QUICK_SECONDS = 0.006  # until then it goes before all others
 HEAVY_SECONDS = 0.030  # until then it goes before heavy ones, unless they are a crowd
 
+LEEWAY_SECONDS = 0.020
+"""How long a turn may grow through requests that go on without a slice."""
 CROWD = 32
 """With so many requests set aside half done, no more are let grow, as each holds memory."""
 TASKS_PER_SLICE = 32
@@ -54,6 +57,7 @@ class Pacer:
         self._waiting: dict[Work, deque[asyncio.Future[None]]] = {}
         self._chosen: Work | None = None
         self._slice_ends: float | None = None
+        self._leeway_began: float | None = None
         self._is_turning = False
         self._is_for_the_oldest = False
 
@@ -65,6 +69,14 @@ class Pacer:
             self._slice_ends = self.wall_time() + SLICE_SECONDS
             self._keep_turning()
         return self.wall_time() < self._slice_ends
+
+    def has_leeway(self, seconds: float) -> bool:
+        """Whether this turn is short enough yet for a request that may take so long unpaced."""
+        now = self.processor_time()
+        if self._leeway_began is None:
+            self._leeway_began = now
+            self._keep_turning()
+        return now - self._leeway_began < max(LEEWAY_SECONDS, seconds)
 
     def next_slice(self, work: "Work") -> asyncio.Future[None]:
         future = asyncio.get_running_loop().create_future()
@@ -80,7 +92,7 @@ class Pacer:
     def _turn(self) -> None:
         """Ends this turn's slice, and wakes the request that gets the next."""
         self._is_turning = False
-        self._slice_ends = self._chosen = None
+        self._slice_ends = self._leeway_began = self._chosen = None
         if not self._waiting:
             return
         self._chosen = self._choose()
@@ -296,7 +308,11 @@ class Work:
         return self._admission is not None and not self._admission.done()
 
     def _has_slice(self) -> bool:
-        return self.seconds < self._free_seconds or self.pacer.may_go_on(self)
+        return (
+            self.seconds < TINY_SECONDS
+            or (self.seconds < self._free_seconds and self.pacer.has_leeway(self._free_seconds))
+            or self.pacer.may_go_on(self)
+        )
 
     def _must_wait(self) -> bool:
         return self._lacks_room() or not self._has_slice()

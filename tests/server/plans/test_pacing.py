@@ -76,6 +76,11 @@ class Query:
         info.context.seconds += 0.05
         return 1
 
+    @strawberry.field
+    def brief(self, info: strawberry.Info) -> int:
+        info.context.seconds += 0.0005
+        return 1
+
 
 class OwnSchema(ServedSchema):
     get_fields = strawberry.Schema.get_fields
@@ -172,6 +177,13 @@ async def test_documents_that_never_repeat_share_one_slice_and_let_a_small_one_p
     assert longest < 4 * SLICE_SECONDS
     assert "small" in finished[:2]
     assert [name for name in finished if name != "small"] == [f"heavy{n}_" for n in range(8)]
+
+
+async def test_many_requests_that_are_each_short_do_not_add_up_to_a_long_turn(worker):
+    query = f"{{ {aliases(18, 'brief')} }}"
+    await worker.ask(query)
+    longest, _ = await worker.longest_turn(*(worker.ask(query) for _ in range(40)))
+    assert longest < 0.15  # together they take 0.36
 
 
 async def test_a_request_stops_wherever_it_is_cancelled_and_spoils_nothing(worker):
