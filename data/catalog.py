@@ -74,7 +74,7 @@ class Catalog:
             self.follower.run,
             self.invalidator.run,
             tracker.run,
-            cache.copies.keep_ageing,
+            cache.keep_checking_copies,
             self.types.keep_auditing,
             partial(keep_pruning, log, settings, clock),
             self._report,

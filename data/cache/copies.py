@@ -17,9 +17,6 @@ from shopql.data.columns import Kind
 from shopql.data.records import SHOP_COLUMNS, Shop
 from shopql.data.util.clock import Clock
 
-LIFE_SECONDS = 60
-MAX_NOTES = 50_000  # in each of the two side tables of `Copies`
-
 # What Python spends besides a copy's texts. A test compares these with the real bytes.
 BYTES_PER_SENTINEL = 130
 BYTES_PER_SHOP = 560
@@ -66,8 +63,6 @@ class Copies:
         self._cooling: dict[int | None, Shop | None] = {}
         self._new: dict[int | None, Shop | None] = {}
         self._fetches: set[Fetch] = set()
-        # The ids of hot shops that were dropped. When they are read again, they are hot at once.
-        self._were_hot: set[int | None] = set()
         self._running_out: list[tuple[float, int]] = []  # a heap of envelopes' ends, with their ids
 
     def get(self, shop_id: int | None) -> Shop | NotHeld | None:
@@ -112,12 +107,12 @@ class Copies:
         if fetch.is_void:
             return
         unfit = fetch.changed
-        soon = self._clock.time() + 2 * LIFE_SECONDS
+        if len(self._running_out) + len(ends) > self.max_bytes // BYTES_PER_SHOP:
+            # Most of these belong to copies that have gone, or are there twice.
+            earliest = {i: end for end, i in sorted(self._running_out, reverse=True)}
+            self._running_out = sorted((end, i) for i, end in earliest.items() if self._holds(i))
         for shop_id, end in ends.items():
-            if end < soon and len(self._running_out) >= MAX_NOTES:
-                unfit.add(shop_id)
-            elif end < soon:
-                heapq.heappush(self._running_out, (end, shop_id))
+            heapq.heappush(self._running_out, (end, shop_id))
 
         hot, cooling, new, largest = self._hot, self._cooling, self._new, self.max_bytes // 16
         for shop_id, shop in shops.items():
@@ -129,7 +124,7 @@ class Copies:
                 if size > largest:
                     continue
                 shop.start_keeping(self, size)
-            (hot if shop_id in self._were_hot else new)[shop_id] = shop
+            new[shop_id] = shop
             self.used_bytes += size
         if self.used_bytes > self.max_bytes:
             self._make_room()
@@ -142,9 +137,6 @@ class Copies:
     def drop(self, ids: Sequence[Any]) -> None:
         for fetch in self._fetches:
             fetch.changed.update(ids)
-        if len(self._were_hot) >= MAX_NOTES:
-            self._were_hot.clear()
-        self._were_hot.update(self._hot.keys() & ids)
         for room in (self._hot, self._cooling, self._new):
             self._remove(room, room.keys() & ids)
 
@@ -160,17 +152,11 @@ class Copies:
         while self._running_out and self._running_out[0][0] <= self._clock.time() + within:
             self.drop([heapq.heappop(self._running_out)[1]])
 
-    async def keep_ageing(self) -> None:
-        """Drops every copy once in LIFE_SECONDS, a few at a time, so that none lives twice that.
+    def ids(self) -> list[Any]:
+        return [*self._new, *self._cooling, *self._hot]
 
-        Redis may notice late that a key has expired, and only then tells of it.
-        """
-        steps = 10 * LIFE_SECONDS
-        while True:
-            ids = [*self._new, *self._cooling, *self._hot]
-            for step in range(steps):
-                await self._clock.sleep(LIFE_SECONDS / steps)
-                self.drop(ids[step::steps])
+    def _holds(self, shop_id: int) -> bool:
+        return shop_id in self._hot or shop_id in self._cooling or shop_id in self._new
 
     def _get_colder(self, shop_id: int | None) -> Shop | NotHeld | None:
         shop = self._new.pop(shop_id, NOT_HELD)

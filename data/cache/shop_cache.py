@@ -28,6 +28,7 @@ from shopql.data.records import Answer, LargeShop, Shop
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
 LEASE_MILLISECONDS = 3000
+CHECK_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,21 @@ class ShopCache:
         """
         replies = await self._run_script(scripts.INSPECT, ids, lambda _: [b"gently"] * gently)
         return {i: (value, ttl) for i, (value, ttl) in replies.items()}
+
+    async def keep_checking_copies(self) -> None:
+        """Asks once in CHECK_SECONDS whether each copy's key still exists, a few at a time.
+
+        Redis tells of an expired key only when it notices, and that can be late unless it is asked.
+        """
+        steps = 4 * CHECK_SECONDS
+        while True:
+            ids = self.copies.ids()
+            for step in range(steps):
+                await self._clock.sleep(CHECK_SECONDS / steps)
+                if (some := ids[step::steps]) and self.copies.is_tracked:
+                    with suppress(CacheUnavailable):
+                        exists = await self._run_script(scripts.EXISTS, some, lambda _: ())
+                        self.copies.drop([i for i in some if not exists[i]])
 
     async def scan_ids(self) -> AsyncIterator[list[int]]:
         """The cached ids, a page at a time. A page may be empty."""

@@ -1,14 +1,11 @@
-import asyncio
 import copy
 import gc
-import itertools
 import random
 import tracemalloc
 
 import msgspec
 import pytest
 
-from shopql.data.cache import copies as module
 from shopql.data.cache.copies import NOT_HELD, Copies
 from shopql.data.records import Shop
 from support.clock import ManualClock
@@ -84,17 +81,16 @@ def test_a_changed_copy_of_a_shop_has_none_of_its_json():
         assert (hasattr(other, "kept_json"), copies.used_bytes) == (False, used)
 
 
-async def test_no_copy_outlives_twice_its_life():
+def test_envelopes_run_out_on_time_however_many_have_come_and_gone():
     clock = ManualClock()
     copies = new_copies(clock=clock)
-    ageing = asyncio.create_task(copies.keep_ageing())
-    await clock.until_asleep()
-    read(copies, range(700))
-    held = []
-    for _ in range(20 * module.LIFE_SECONDS):
-        clock.advance(0.1001)
-        await clock.until_asleep()
-        held.append(len(copies.held_among(range(700))))
-    ageing.cancel()
-    assert (held[0], held[-1]) == (700, 0)
-    assert max(earlier - later for earlier, later in itertools.pairwise(held)) < 10
+    for shop_id in range(20_000):
+        with copies.fetching() as fetch:
+            ends = {shop_id: clock.time() + (10 if shop_id == 0 else 20)}
+            copies.keep(fetch, {shop_id: shop(shop_id)}, ends)
+        copies.get(0)
+    assert len(copies._running_out) < 3000
+    for seconds, held in ((9, {0, 19_999}), (2, {19_999}), (10, set())):
+        clock.advance(seconds)
+        copies.drop_run_out(within=0)
+        assert set(copies.held_among([0, 19_999])) == held

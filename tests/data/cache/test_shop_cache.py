@@ -1,3 +1,4 @@
+import asyncio
 import json
 from datetime import UTC
 
@@ -8,6 +9,7 @@ from shopql.data.cache.shop_cache import CacheSettings, ShopCache
 from shopql.data.cache.values import STALE_MARK, as_envelope
 from shopql.data.metrics import Metrics
 from shopql.data.records import Shop
+from support.clock import ManualClock
 
 OLD = {1: Shop(1, "old")}
 
@@ -84,3 +86,22 @@ async def test_a_fill_spares_an_envelope_that_arrived_after_its_lease(cache, red
     redis_server.client.set("cache:shop:1", envelope)
     await cache.fill(lease, OLD)
     assert await cache.values([1]) == {1: envelope}
+
+
+async def test_a_copy_goes_within_two_minutes_of_an_expiry_that_redis_has_not_told_of(redis_server):
+    clock = ManualClock()
+    async with RedisLink(redis_server.url) as link:
+        await link.identify()
+        cache = ShopCache(link, CacheSettings(), lambda: UTC, Metrics(), clock)
+        cache.copies.is_tracked = True  # although nothing is listening
+        checking = asyncio.create_task(cache.keep_checking_copies())
+        await clock.until_asleep()
+        redis_server.client.mset({"cache:shop:1": "", "cache:shop:2": ""})
+        await cache.get([1, 2])
+        redis_server.client.pexpire("cache:shop:1", 1)
+        await asyncio.sleep(0.002)
+        for _ in range(4 * 120):
+            clock.advance(0.25)
+            await clock.until_asleep()
+        checking.cancel()
+        assert cache.copies.ids() == [2]
