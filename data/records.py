@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Generator
 from datetime import UTC, datetime, timedelta
+from operator import attrgetter
 from typing import Annotated, Any
 
 import msgspec
@@ -67,9 +68,9 @@ class Shop(KeepsJson, msgspec.Struct, frozen=True, rename="camel", omit_defaults
     def __post_init__(self) -> None:
         # A count that is missing reads as 0. The fields default to None all the same, so that a
         # count of 0 is written into the JSON and Java does not read it as null.
-        for count in COUNTS:
-            if getattr(self, count) is None:
-                msgspec.structs.force_setattr(self, count, 0)
+        if None in _counts_of(self):
+            for count in COUNTS:
+                msgspec.structs.force_setattr(self, count, getattr(self, count) or 0)
 
     @property
     def image_list(self) -> list[str]:
@@ -107,6 +108,7 @@ class ShopType(msgspec.Struct, frozen=True):
 SHOP_COLUMNS = columns_of(Shop)
 TIME_COLUMNS = {name: each for name, each in SHOP_COLUMNS.items() if each.kind is Kind.TIME}
 COUNTS = tuple(name for name, column in SHOP_COLUMNS.items() if column.empty == 0)
+_counts_of = attrgetter(*COUNTS)
 # The table of types also has these two times, although nothing reads them.
 SHOP_TYPE_COLUMNS = columns_of(ShopType) | {
     name: SHOP_COLUMNS[name] for name in ("create_time", "update_time")

@@ -4,7 +4,7 @@ This is only the storage. `tracking` keeps it equal to Redis, and says when it m
 """
 
 import heapq
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
@@ -49,6 +49,9 @@ class Copies:
     made in `_new` as long as that holds a tenth of all, so a scan that reads each shop once
     cannot push hot ones out. Otherwise room is made in `_cooling`. When that is empty, all of
     `_hot` becomes `_cooling`, and each shop that is still in use moves back.
+
+    Once memory is full, a shop enters only when it is fetched for the second time. Most shops of
+    a scan then cost no keeping and no evicting at all.
     """
 
     def __init__(self, max_bytes: int, clock: Clock) -> None:
@@ -62,6 +65,7 @@ class Copies:
         self._hot: dict[int | None, Shop | None] = {}
         self._cooling: dict[int | None, Shop | None] = {}
         self._new: dict[int | None, Shop | None] = {}
+        self._seen: set[int] = set()
         self._fetches: set[Fetch] = set()
         self._running_out: list[tuple[float, int]] = []  # a heap of envelopes' ends, with their ids
 
@@ -107,18 +111,20 @@ class Copies:
         if fetch.is_void:
             return
         unfit = fetch.changed
+        if self.used_bytes > 0.98 * self.max_bytes:
+            unfit |= self._first_seen(shops.keys())
         if len(self._running_out) + len(ends) > self.max_bytes // BYTES_PER_SHOP:
             # Most of these belong to copies that have gone, or are there twice.
             earliest = {i: end for end, i in sorted(self._running_out, reverse=True)}
             self._running_out = sorted((end, i) for i, end in earliest.items() if self._holds(i))
-        for shop_id, end in ends.items():
-            heapq.heappush(self._running_out, (end, shop_id))
+        for shop_id in ends.keys() - unfit:
+            heapq.heappush(self._running_out, (ends[shop_id], shop_id))
 
         hot, cooling, new, largest = self._hot, self._cooling, self._new, self.max_bytes // 16
-        for shop_id, shop in shops.items():
-            if shop_id in unfit or shop_id in hot or shop_id in cooling or shop_id in new:
+        for shop_id in shops.keys() - unfit:
+            if shop_id in hot or shop_id in cooling or shop_id in new:
                 continue
-            size = BYTES_PER_SENTINEL
+            shop, size = shops[shop_id], BYTES_PER_SENTINEL
             if shop is not None:
                 size = BYTES_PER_SHOP + sum(map(getsizeof, _texts_of(shop)))
                 if size > largest:
@@ -154,6 +160,14 @@ class Copies:
 
     def ids(self) -> list[Any]:
         return [*self._new, *self._cooling, *self._hot]
+
+    def _first_seen(self, ids: Set[int]) -> Set[int]:
+        """Those that have not been fetched lately. They are remembered for the next time."""
+        if len(self._seen) > self.max_bytes // (8 * BYTES_PER_SHOP):
+            self._seen.clear()
+        first = set(ids).difference(self._seen)
+        self._seen |= first
+        return first
 
     def _holds(self, shop_id: int) -> bool:
         return shop_id in self._hot or shop_id in self._cooling or shop_id in self._new
