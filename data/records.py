@@ -66,6 +66,7 @@ class Shop(KeepsJson, msgspec.Struct, frozen=True, rename="camel", omit_defaults
     ] = None
 
     def __post_init__(self) -> None:
+        self.keep_nothing()
         # A count that is missing reads as 0. The fields default to None all the same, so that a
         # count of 0 is written into the JSON and Java does not read it as null.
         if None in _counts_of(self):

@@ -44,7 +44,7 @@ _decode_shop = msgspec.json.Decoder(Shop | None).decode
 
 def as_envelope(value: bytes) -> Envelope | None:
     """The value as an envelope, if it is one. `scripts.IS_ENVELOPE` must decide likewise."""
-    if b'"expireTime"' not in value:
+    if value.startswith(b'{"id":') or b'"expireTime"' not in value:
         return None
     try:
         envelope = _decode_envelope(value)

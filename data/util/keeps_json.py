@@ -37,6 +37,11 @@ class KeepsJson:
     kept_older: dict[str, bytes]
     """The JSON for other shapes."""
 
+    def keep_nothing(self) -> None:
+        """For a new object. It only saves time, as looking at a slot that was never set is slow."""
+        _set(self, "keeper", None)
+        _set(self, "kept_shape", None)
+
     def start_keeping(self, keeper: Keeper, size: int) -> None:
         _set(self, "keeper", keeper)
         _set(self, "kept_bytes", size)
@@ -46,6 +51,12 @@ class KeepsJson:
         """Returns what the keeper was paying."""
         _set(self, "keeper", None)
         return self.kept_bytes
+
+    def json_for(self, shape: str) -> bytes | None:
+        newest = getattr(self, "kept_shape", None)
+        if newest is None:
+            return None
+        return self.kept_json if newest is shape else getattr(self, "kept_older", {}).get(shape)
 
     def keep_json(self, shape: str, json: bytes) -> None:
         keeper = getattr(self, "keeper", None)

@@ -215,10 +215,22 @@ class Execution:
             value = list(value)
 
         self._budget.spend_reply(0, 5 * len(value))
-        place.put(slots := [None] * len(value))
+        slots: list[Any] = [None] * len(value)
+        place.put(slots)
         if place.output.leaves_out_failed_items:
             self._to_thin_out.append((run, slots, place))
+        selection, budget = items.selection, self._budget
+        shape = selection.shape if selection and not selection.resolved else None
         for index, item in enumerate(value):
+            # An object with only plain fields cannot fail later, and so needs no Place.
+            if selection and shape and isinstance(item, KeepsJson):
+                if budget.now() > budget.next_look:
+                    budget.checkpoint()
+                if json := item.json_for(shape.name) or selection.projection.of(item, budget):
+                    budget.spend_reply(shape.fields, len(json))
+                    slots[index] = msgspec.Raw(json)
+                    item.keep_json(shape.name, json)
+                    continue
             self._complete(run, item, Place(place, slots, index, place.field, items))
 
     def _complete_leaf(self, serialize: Callable[[Any], Any], value: Any, place: Place) -> None:

@@ -5,11 +5,13 @@ goes through that object field by field, and words the error as graphql-core wou
 """
 
 from collections.abc import Callable
+from math import isfinite
 from typing import Any
 
 from graphql import (
     GRAPHQL_MAX_INT,
     GRAPHQL_MIN_INT,
+    GraphQLFloat,
     GraphQLID,
     GraphQLInt,
     GraphQLList,
@@ -35,11 +37,25 @@ def attribute_getter(name: str, type_: Any) -> Getter:
         fits = type(value) is int and GRAPHQL_MIN_INT <= value <= GRAPHQL_MAX_INT
         return value if fits else serialize(value)
 
+    def get_id(source: Any) -> Any:
+        value = getattr(source, name)
+        return str(value) if type(value) is int else serialize(value)
+
+    def get_float(source: Any) -> Any:
+        value = getattr(source, name)
+        return value if type(value) is float and isfinite(value) else serialize(value)
+
     def get_other(source: Any) -> Any:
         return serialize(getattr(source, name))
 
     inner = type_.of_type if isinstance(type_, GraphQLNonNull) else type_
-    return {GraphQLString: get_text, GraphQLID: get_text, GraphQLInt: get_int}.get(inner, get_other)
+    quick = {
+        GraphQLString: get_text,
+        GraphQLID: get_id,
+        GraphQLInt: get_int,
+        GraphQLFloat: get_float,
+    }
+    return quick.get(inner, get_other)
 
 
 def _serializer(type_: Any) -> Getter:
