@@ -67,6 +67,14 @@ class Execution:
                     if now() > budget.next_look:
                         budget.be_patient(ROOT_FIELDS_SECONDS)
                         await budget.give_way()
+            if len(started) == 1 and hasattr(started[0][1], "__await__"):
+                # With nothing else to do meanwhile, the wait is spared the cost of being paced.
+                run, awaitable, field = started[0]
+                budget.stop_charging()
+                try:
+                    started[0] = run, await awaitable, field
+                except Exception as error:
+                    started[0] = run, error, field
             if started:
                 await budget.paced(self._finish_queries(started))
         except BaseException:

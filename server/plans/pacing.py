@@ -187,13 +187,16 @@ class Work:
                 runner.parent.switch()
 
     async def give_way(self) -> None:
-        """A checkpoint for code outside `paced`, which must await nothing else but `paced`."""
+        """A checkpoint for code outside `paced`. Call `stop_charging` before any other wait."""
         self._charge()
         self.check_time()
         if self._must_wait():
-            self._charged_until = None
+            self.stop_charging()
             await self._wait()
             self._charge()
+
+    def stop_charging(self) -> None:
+        self._charged_until = None
 
     def be_patient(self, seconds: float) -> None:
         """Lets the request go on for so long without waiting for a slice. It works only once."""
