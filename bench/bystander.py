@@ -1,6 +1,7 @@
 """What four greedy clients cost a bystander who reads one cached shop, and the worker's memory.
 
-Each row has a new worker, which may open 1,024 files. Name rows by number to run only those.
+Each row has a new worker, which may open 1,024 files, and whose memory is first filled with copies
+of shops. Name rows by number to run only those.
 """
 
 import argparse
@@ -12,10 +13,11 @@ import sqlite3
 import time
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection, HTTPException
-from pathlib import Path
 
 import harness
+import workloads
 
+from shopql.data.cache.shop_cache import CacheSettings
 from support.databases import sqlite_database
 from support.redis_server import RedisServer
 from support.shopql_server import SHOPQL, ShopqlServer
@@ -25,7 +27,8 @@ OPEN_FILES = 1024
 GIVE_UP_AT_MB = 1500  # so that a worker without guards does not take the machine down with it
 PATIENCE_SECONDS = 10
 PAUSE_SECONDS = 0.005
-LARGE_SHOPS = range(2001, 2301)
+SHOPS = range(1, 130_001)
+LARGE_SHOPS = range(200_001, 200_301)
 JSON = {"content-type": "application/json"}
 CACHED_READ = json.dumps({"query": "{ shop(id: 1) { id name } }"})
 HEAD = b"POST /graphql HTTP/1.1\r\nhost: shopql\r\ncontent-type: application/json\r\n"
@@ -140,17 +143,12 @@ def read_as_bystander(connection):
         return False
 
 
-def peak_megabytes(server):
-    status = Path(f"/proc/{server.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-
-
 def watch(server, seconds):
     """The bystander's waits and its failures. Every other read is on a new connection."""
     waits, failures = [], 0
     end = time.monotonic() + seconds
     with closing(HTTPConnection("127.0.0.1", server.port, timeout=PATIENCE_SECONDS)) as connection:
-        while time.monotonic() < end and peak_megabytes(server) < GIVE_UP_AT_MB:
+        while time.monotonic() < end and harness.peak_megabytes(server) < GIVE_UP_AT_MB:
             begun = time.perf_counter()
             failures += not read_as_bystander(connection)
             waits.append(time.perf_counter() - begun)
@@ -160,8 +158,15 @@ def watch(server, seconds):
     return sorted(waits), failures
 
 
-def measure(server, behaviour, seconds):
+def fill_memory(server):
+    while server.metric("shopql_memory_bytes") < 0.97 * CacheSettings.memory_bytes:
+        for start in range(0, len(SHOPS), 1000):
+            harness.post(server, workloads.many(list(SHOPS[start : start + 1000])))
     assert server.name_of(1)
+
+
+def measure(server, behaviour, seconds):
+    fill_memory(server)
     behaviours = behaviour if isinstance(behaviour, tuple) else [behaviour] * CLIENTS
     clients = [
         multiprocessing.Process(target=keep_doing, args=(each, server.port), daemon=True)
@@ -170,7 +175,7 @@ def measure(server, behaviour, seconds):
     for client in clients:
         client.start()
     waits, failures = watch(server, seconds)
-    peak = peak_megabytes(server)
+    peak = harness.peak_megabytes(server)
     for client in clients:
         client.kill()
         client.join()
@@ -190,17 +195,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", type=int, default=range(1, len(ROWS) + 1))
     parser.add_argument("--seconds", type=float, default=6)
-    parser.add_argument("--shopql", default=SHOPQL, help="the program to measure")
     parser.add_argument("--log", action="store_true", help="print each worker's log")
     args = parser.parse_args()
     chosen = [list(ROWS.items())[number - 1] for number in args.rows]
     limit = ("prlimit", f"--nofile={OPEN_FILES}")
-    program = (*limit, "taskset", "-c", harness.SERVER_CORE, args.shopql)
+    program = (*limit, "taskset", "-c", harness.SERVER_CORE, SHOPQL)
 
     harness.use_load_core()
     with harness.scratch() as directory, RedisServer(directory / "redis") as redis:
         database = sqlite_database(directory).url
-        harness.load_shops(directory, database, range(1, 1001))
+        harness.load_shops(directory, database, SHOPS)
         rows = []
         for title, behaviour in chosen:
             if behaviour is read_large_shops:

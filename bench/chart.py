@@ -1,6 +1,6 @@
 """A bar chart of request rates, as SVG."""
 
-ROW, LEFT, WIDTH = 20, 110, 480
+ROW, LEFT, WIDTH = 20, 130, 480
 
 
 def rate_chart(rates):
