@@ -5,10 +5,13 @@ import json
 import math
 import os
 import random
+import sqlite3
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+import threading
+import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import httpx
@@ -21,6 +24,7 @@ BENCH = Path(__file__).parent
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 TYPES = [{"id": n, "name": f"类型{n}"} for n in range(1, 11)]
 SHOPS_PER_KM2 = 100
+WRITES_PER_SECOND = 100
 
 
 @contextmanager
@@ -139,7 +143,45 @@ def warm_up(shopql, redis, ids):
         with redis.client.pipeline(transaction=False) as pipeline:
             for i in page:
                 pipeline.persist(f"cache:shop:{i}")
-            assert all(pipeline.execute())
+            for i in page:
+                pipeline.exists(f"cache:shop:{i}")
+            assert all(pipeline.execute()[len(page) :])
+
+
+@contextmanager
+def writing(file, ids):
+    """Another program changes these shops in a SQLite file."""
+    done = threading.Event()
+
+    def write():
+        with closing(sqlite3.connect(file, isolation_level=None)) as database:
+            database.execute("PRAGMA synchronous = OFF")
+            due = time.monotonic()
+            while not done.wait(max(0, (due := due + 1 / WRITES_PER_SECOND) - time.monotonic())):
+                shop_id = random.choice(ids)
+                database.execute("UPDATE tb_shop SET sold = sold + 1 WHERE id = ?", [shop_id])
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        yield
+    finally:
+        done.set()
+        writer.join()
+
+
+@contextmanager
+def alone(server, among):
+    """Stops the other servers meanwhile, as even an idle one takes a share of their one core."""
+    others = [each for each in among if each is not server]
+    for each in others:
+        each.pause()
+    time.sleep(0.3)  # in which this one catches up with what it missed while it was stopped
+    try:
+        yield
+    finally:
+        for each in others:
+            each.resume()
 
 
 def megabytes(server):

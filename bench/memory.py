@@ -2,13 +2,11 @@
 
 import argparse
 import shutil
-import sqlite3
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -22,7 +20,6 @@ from support.shopql_server import SHOPQL, ShopqlServer
 RELEASE = "ad17cb9"
 MILLION = range(1, 1_000_001)
 COLD = range(MILLION.stop, MILLION.stop + 100_000)
-WRITES_PER_SECOND = 100
 
 
 @dataclass
@@ -98,8 +95,9 @@ def compare(setups, bodies, args, cold=False, writes=False):
         for setup, results in zip(setups, runs, strict=True):
             if cold:
                 setup.redis.client.delete(*(f"cache:shop:{i}" for i in COLD))
-            before = commands(setup.redis)
-            with writing(setup.file) if writes else nullcontext():
+            writer = harness.writing(setup.file, workloads.WARM) if writes else nullcontext()
+            with harness.alone(setup.server, [each.server for each in setups]), writer:
+                before = commands(setup.redis)
                 run = harness.finish_wrk(harness.start_wrk(setup.server, bodies, args.seconds))
             assert not cold or run["requests"] < len(COLD)
             results.append((run["rate"], (commands(setup.redis) - before) / run["seconds"]))
@@ -113,28 +111,6 @@ def compare(setups, bodies, args, cold=False, writes=False):
 def commands(redis):
     """As Redis counts them, which includes the calls within scripts."""
     return redis.client.info("stats")["total_commands_processed"]
-
-
-@contextmanager
-def writing(file):
-    """Another program changes hot shops in SQL."""
-    done = threading.Event()
-
-    def write():
-        with closing(sqlite3.connect(file, isolation_level=None)) as database:
-            database.execute("PRAGMA synchronous = OFF")
-            due = time.monotonic()
-            while not done.wait(max(0, (due := due + 1 / WRITES_PER_SECOND) - time.monotonic())):
-                shop_id = workloads.pick(1, workloads.WARM)[0]
-                database.execute("UPDATE tb_shop SET sold = sold + 1 WHERE id = ?", [shop_id])
-
-    writer = threading.Thread(target=write)
-    writer.start()
-    try:
-        yield
-    finally:
-        done.set()
-        writer.join()
 
 
 def scan(server):

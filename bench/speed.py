@@ -1,7 +1,8 @@
 """shopql against Bun, Mercurius, GraphQL Yoga, Apollo Server and plain Strawberry."""
 
 import argparse
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from statistics import median
 
@@ -20,7 +21,7 @@ PEERS = {
     "Apollo Server": "apollo.js",
     "Strawberry": "plain_strawberry.py",
 }
-CHARTED = ("one", "many", "batch", "screen")
+CHARTED = ("one", "many", "batch", "screen", "large")
 
 
 def main():
@@ -39,7 +40,8 @@ def main():
         harness.load_shops(directory, database, range(1, workloads.COLD.stop))
         redis = stack.enter_context(RedisServer(directory / "redis"))
         servers = {"shopql": harness.pinned_shopql(directory, database, redis.url)}
-        servers |= {n: harness.Peer(PEERS[n], directory, database, redis.url) for n in args.peers}
+        peers = dict.fromkeys(["Bun", *args.peers])
+        servers |= {n: harness.Peer(PEERS[n], directory, database, redis.url) for n in peers}
         for server in servers.values():
             stack.enter_context(server)
         harness.warm_up(servers["shopql"], redis, [*workloads.SENTINELS, *workloads.LARGE])
@@ -56,8 +58,11 @@ def main():
 
 def compare(name, servers, redis, directory, args):
     workload = workloads.WORKLOADS[name]
+    everyone = servers.values()
     if workload.against == "Strawberry":
         servers = {each: servers[each] for each in ("shopql", "Strawberry")}
+    elif name not in CHARTED:
+        servers = {n: each for n, each in servers.items() if n.startswith(("shopql", "Bun"))}
     for _ in range(20):
         body = workload.body()
         first, *others = (harness.post(server, body) for server in servers.values())
@@ -71,7 +76,16 @@ def compare(name, servers, redis, directory, args):
         for each, server in servers.items():
             if name == "cold":
                 redis.client.delete(*(f"cache:shop:{i}" for i in workloads.COLD))
-            run = harness.finish_wrk(harness.start_wrk(server, file, args.seconds))
+            # The peers have no SQL, so they are spared the writes and find every shop cached.
+            writes = workload.with_writes and each == "shopql"
+            writer = (
+                harness.writing(directory / "shops.db", workloads.WARM) if writes else nullcontext()
+            )
+            with harness.alone(server, everyone), writer:
+                run = harness.finish_wrk(harness.start_wrk(server, file, args.seconds))
+            if writes:
+                time.sleep(0.5)  # for the last of them to be invalidated
+                harness.warm_up(server, redis, workloads.WARM)
             assert workload.against == "Bun" or run["requests"] < workload.bodies
             harness.post(server, workloads.one())  # lets it finish what wrk left behind
             runs[each].append(run | {"megabytes": harness.megabytes(server)})

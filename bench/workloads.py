@@ -75,6 +75,7 @@ class Workload:
     body: Callable[[], object]
     bodies: int = 5000
     against: str = "Bun"
+    with_writes: bool = False
 
 
 WORKLOADS = {
@@ -84,6 +85,8 @@ WORKLOADS = {
     "screen": Workload("an Apollo Client screen", screen, 20_000),
     "rich": Workload("that screen with types, images and times", lambda: screen(MORE), 20_000),
     "large": Workload("100 ids among 100,000 shops", lambda: many(pick(100, LARGE)), 10_000),
+    "one_writes": Workload("one shop(id), with writes", one, 50_000, with_writes=True),
+    "many_writes": Workload("100 ids, with writes", lambda: many(pick(100)), with_writes=True),
     "cold": Workload("a cold cache", lambda: one(next(_cold_ids)), len(COLD), "Strawberry"),
     "literals": Workload("documents that never repeat", never_repeated, 20_000, "Strawberry"),
 }
