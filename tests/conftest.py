@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import os
+import signal
 
 import pytest
 
@@ -11,6 +12,9 @@ from support.faults import with_faults
 from support.processes import eventually, find_program
 from support.redis_server import RedisServer
 from support.shopql_server import ShopqlServer
+
+# A shell ignores Ctrl-C in a job that it starts with `&`, and the programs under test would too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

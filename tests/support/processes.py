@@ -1,5 +1,7 @@
 import contextlib
+import itertools
 import os
+import random
 import shutil
 import signal
 import socket
@@ -9,11 +11,18 @@ from pathlib import Path
 
 import psutil
 
+# Tests run in several processes. Each has its own ports, below those that the system hands out, so
+# that no other takes a port between its being chosen and a server's listening on it.
+_FIRST_PORT = 10_000 + 5000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 4)
+_ports = itertools.count(random.SystemRandom().randrange(5000))
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    while True:
+        port = _FIRST_PORT + next(_ports) % 5000
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
 
 
 def find_program(name):
