@@ -58,6 +58,8 @@ class Catalog:
         # The JSON that is kept on a copy may hold its type's name, so a change to a type drops it.
         self.types = ShopTypes(database, store, cache.copies.drop_all, clock)
         self.follower = Follower(database, log, store, self.types, ids, clock)
+        # Redis's messages are quicker, but SWAPDB sends none, and neither do the writes after it.
+        self.follower.listeners.append(cache.copies.drop)
         self.invalidator = Invalidator(database, self.follower, link, Bookmark(cache, log), clock)
         flood_guard = FloodGuard(ids, self.invalidator, metrics, clock)
         tracker = Tracker(link, cache.keys, cache.copies, self.invalidator, clock)
@@ -74,7 +76,7 @@ class Catalog:
             self.follower.run,
             self.invalidator.run,
             tracker.run,
-            cache.keep_checking_copies,
+            cache.keep_touching,
             self.types.keep_auditing,
             partial(keep_pruning, log, settings, clock),
             self._report,

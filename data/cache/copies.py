@@ -3,8 +3,7 @@
 This is only the storage. `tracking` keeps it equal to Redis, and says when it may be used.
 """
 
-import heapq
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
@@ -16,10 +15,18 @@ from typing import Any, Final
 from shopql.data.columns import Kind
 from shopql.data.records import SHOP_COLUMNS, Shop
 from shopql.data.util.clock import Clock
+from shopql.data.util.timetable import Timetable
 
 # What Python spends besides a copy's texts. A test compares these with the real bytes.
 BYTES_PER_SENTINEL = 130
 BYTES_PER_SHOP = 560
+BYTES_PER_END = 150
+
+# Shares of the limit.
+FULL = 0.98
+FREED_AT_ONCE = 0.01
+LARGEST_SHARE = 1 / 16
+TURNED_AWAY_PER_BYTE = 1 / 4000  # which remembers about a third as many ids as memory holds shops
 
 _texts_of = attrgetter(
     *(n for n, c in SHOP_COLUMNS.items() if c.kind in (Kind.TEXT, Kind.TEXT_LIST))
@@ -45,10 +52,10 @@ class Fetch:
 class Copies:
     """Evicts the coldest first, yet a hit on a hot shop costs only a look in a dictionary.
 
-    There are three. A shop enters `_new`, and moves to `_hot` when it is used from there. Room is
-    made in `_new` as long as that holds a tenth of all, so a scan that reads each shop once
-    cannot push hot ones out. Otherwise room is made in `_cooling`. When that is empty, all of
-    `_hot` becomes `_cooling`, and each shop that is still in use moves back.
+    The copies lie in three dictionaries. A shop enters `_new`, and moves to `_hot` when it is used
+    from there. Now and then all of `_hot` moves to `_cooling`, and each shop that is still in use
+    moves back. Room is made in `_new` as long as that holds a tenth of all, so a scan that reads
+    each shop once cannot push hot ones out. Otherwise room is made in `_cooling`.
 
     Once memory is full, a shop enters only when it is fetched for the second time. Most shops of
     a scan then cost no keeping and no evicting at all.
@@ -61,13 +68,12 @@ class Copies:
         """Whether Redis is telling this worker of every change. If not, nothing is kept."""
         self.removals = 0
         """Goes up whenever a copy goes, so that a caller can tell that none has."""
-        self._clock = clock
         self._hot: dict[int | None, Shop | None] = {}
         self._cooling: dict[int | None, Shop | None] = {}
         self._new: dict[int | None, Shop | None] = {}
-        self._seen: set[int] = set()
+        self._turned_away: set[int] = set()
         self._fetches: set[Fetch] = set()
-        self._running_out: list[tuple[float, int]] = []  # a heap of envelopes' ends, with their ids
+        self._ends = Timetable(clock)
 
     def get(self, shop_id: int | None) -> Shop | NotHeld | None:
         shop = self._hot.get(shop_id, NOT_HELD)
@@ -110,27 +116,21 @@ class Copies:
         """`ends` has the time since 1970 at which each of them that is in an envelope runs out."""
         if fetch.is_void:
             return
-        unfit = fetch.changed
-        if self.used_bytes > 0.98 * self.max_bytes:
-            unfit |= self._first_seen(shops.keys())
-        if len(self._running_out) + len(ends) > self.max_bytes // BYTES_PER_SHOP:
-            # Most of these belong to copies that have gone, or are there twice.
-            earliest = {i: end for end, i in sorted(self._running_out, reverse=True)}
-            self._running_out = sorted((end, i) for i, end in earliest.items() if self._holds(i))
-        for shop_id in ends.keys() - unfit:
-            heapq.heappush(self._running_out, (ends[shop_id], shop_id))
-
-        hot, cooling, new, largest = self._hot, self._cooling, self._new, self.max_bytes // 16
-        for shop_id in shops.keys() - unfit:
-            if shop_id in hot or shop_id in cooling or shop_id in new:
-                continue
-            shop, size = shops[shop_id], BYTES_PER_SENTINEL
+        ids = shops.keys() - fetch.changed
+        if self.used_bytes > FULL * self.max_bytes:
+            ids = self._admit(ids)
+        for shop_id in ids.difference(self.held_among(ids)):
+            shop = shops[shop_id]
+            size = BYTES_PER_SENTINEL
             if shop is not None:
                 size = BYTES_PER_SHOP + sum(map(getsizeof, _texts_of(shop)))
-                if size > largest:
+                if size > LARGEST_SHARE * self.max_bytes:
                     continue
                 shop.start_keeping(self, size)
-            new[shop_id] = shop
+            if shop_id in ends:
+                self._ends.add(shop_id, ends[shop_id])
+                size += BYTES_PER_END
+            self._new[shop_id] = shop
             self.used_bytes += size
         if self.used_bytes > self.max_bytes:
             self._make_room()
@@ -151,26 +151,29 @@ class Copies:
             fetch.is_void = True
         for room in (self._hot, self._cooling, self._new):
             self._remove(room, list(room))
-        self._running_out.clear()
 
     def drop_run_out(self, within: float) -> None:
         """Drops the copies of envelopes that run out within so many seconds from now."""
-        while self._running_out and self._running_out[0][0] <= self._clock.time() + within:
-            self.drop([heapq.heappop(self._running_out)[1]])
+        if ids := self._ends.due(within):
+            self.drop(ids)
 
-    def ids(self) -> list[Any]:
-        return [*self._new, *self._cooling, *self._hot]
+    def in_use_among(self, ids: Collection[int]) -> set[Any]:
+        """Those that have been used since the last call of `cool_down`."""
+        return self._hot.keys() & ids
 
-    def _first_seen(self, ids: Set[int]) -> Set[int]:
-        """Those that have not been fetched lately. They are remembered for the next time."""
-        if len(self._seen) > self.max_bytes // (8 * BYTES_PER_SHOP):
-            self._seen.clear()
-        first = set(ids).difference(self._seen)
-        self._seen |= first
-        return first
+    def cool_down(self) -> list[Any]:
+        """Returns the ids that have been used since the last call."""
+        used = list(self._hot)
+        self._hot, self._cooling = {}, self._hot | self._cooling  # the coldest lie at the end
+        return used
 
-    def _holds(self, shop_id: int) -> bool:
-        return shop_id in self._hot or shop_id in self._cooling or shop_id in self._new
+    def _admit(self, ids: set[int]) -> set[int]:
+        """Those that were turned away lately. The others are remembered for their next time."""
+        if len(self._turned_away) > self.max_bytes * TURNED_AWAY_PER_BYTE:
+            self._turned_away.clear()
+        admitted = ids & self._turned_away
+        self._turned_away |= ids
+        return admitted
 
     def _get_colder(self, shop_id: int | None) -> Shop | NotHeld | None:
         shop = self._new.pop(shop_id, NOT_HELD)
@@ -181,9 +184,9 @@ class Copies:
         return shop
 
     def _make_room(self) -> None:
-        # Finding the oldest keys of a dictionary is slow after many deletions. So this frees a
-        # hundredth of the limit at a time, rather than just enough for the newest shop.
-        while self.used_bytes > 0.99 * self.max_bytes:
+        # Finding the oldest keys of a dictionary is slow after many deletions. So this frees more
+        # at a time than the newest shop needs.
+        while self.used_bytes > (1 - FREED_AT_ONCE) * self.max_bytes:
             count = len(self._new) + len(self._cooling) + len(self._hot)
             victims = 1 + count // 200
             if 10 * len(self._new) >= count:
@@ -191,10 +194,12 @@ class Copies:
             elif self._cooling:
                 self._remove(self._cooling, list(islice(reversed(self._cooling), victims)))
             else:
-                self._hot, self._cooling = {}, self._hot
+                self.cool_down()
 
     def _remove(self, room: dict[int | None, Shop | None], ids: Iterable[int | None]) -> None:
         for shop_id in ids:
             shop = room.pop(shop_id)
             self.removals += 1
+            if self._ends.remove(shop_id):
+                self.used_bytes -= BYTES_PER_END
             self.used_bytes -= BYTES_PER_SENTINEL if shop is None else shop.stop_keeping()

@@ -231,5 +231,6 @@ class RedisLink:
             **options,
         )
         redis_internals.limit_redirections(cluster, 4)  # the default would outlast the deadline
+        redis_internals.fail_plainly_on_unknown_nodes(cluster)
         redis_internals.greet_each_connection(cluster, self._greet)
         return cluster

@@ -8,12 +8,28 @@ from typing import Any
 import hiredis
 from redis.asyncio import Redis, RedisCluster
 from redis.asyncio.connection import AbstractConnection
+from redis.exceptions import RedisClusterException
 
 Greeting = Callable[[AbstractConnection], Awaitable[None]]
 
 
 def limit_redirections(cluster: RedisCluster, count: int) -> None:
     cluster.RedisClusterRequestTTL = count
+
+
+def fail_plainly_on_unknown_nodes(cluster: RedisCluster) -> None:
+    """A new master is in no map until it has a slot, but is named while its first one is moving.
+
+    redis-py then calls a method of None, which no caller would take for a failure of Redis.
+    """
+    get_node = cluster.get_node
+
+    def get_known_node(*address: Any, **options: Any) -> Any:
+        if node := get_node(*address, **options):
+            return node
+        raise RedisClusterException("a slot is moving to a node that is not known yet")
+
+    cluster.get_node = get_known_node  # type: ignore[method-assign]
 
 
 def greet_each_connection(cluster: RedisCluster, greet: Greeting) -> None:

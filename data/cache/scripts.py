@@ -85,13 +85,6 @@ end
 return replies
 """
 
-# KEYS: shops' keys. Replies with 1 or 0 for each. Asking does not make a key look recently used.
-EXISTS = """
-local replies = {}
-for i, key in ipairs(KEYS) do replies[i] = redis.call('EXISTS', key) end
-return replies
-"""
-
 # KEYS: shops' keys. Replies with each key's value, if it is a string, and its TTL in seconds.
 # Reading a key makes it look recently used, so a Redis that is short of memory would evict other
 # programs' keys in its place. Given an ARGV, such a Redis gives only values that are in use anyway.

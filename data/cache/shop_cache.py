@@ -6,6 +6,7 @@
 import asyncio
 import random
 import secrets
+from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -28,7 +29,8 @@ from shopql.data.records import Answer, LargeShop, Shop
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
 LEASE_MILLISECONDS = 3000
-CHECK_SECONDS = 60
+TOUCH_SECONDS = 60
+MAX_DELETED_ENVELOPES = 200_000
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class ShopCache:
         """Whether a service keeps envelopes here. If so, cold keys are filled in both forms."""
         self.marked_stale: asyncio.Queue[list[int]] = asyncio.Queue()
         """The ids of envelopes that were invalidated, and now wait to be filled again."""
+        self.deleted_envelopes: OrderedDict[int, None] = OrderedDict()
+        """The latest ids whose envelopes this process deleted, because their rows were gone."""
         self._metrics = metrics
         self._clock = clock
 
@@ -106,20 +110,21 @@ class ShopCache:
         replies = await self._run_script(scripts.INSPECT, ids, lambda _: [b"gently"] * gently)
         return {i: (value, ttl) for i, (value, ttl) in replies.items()}
 
-    async def keep_checking_copies(self) -> None:
-        """Asks once in CHECK_SECONDS whether each copy's key still exists, a few at a time.
+    async def keep_touching(self) -> None:
+        """Touches the key of each copy that is in use, once in TOUCH_SECONDS and a few at a time.
 
-        Redis tells of an expired key only when it notices, and that can be late unless it is asked.
+        Redis does not see those uses, and would evict the hottest shops first. It also tells of an
+        expired key only when it notices, which may be long after unless the key is touched.
         """
-        steps = 4 * CHECK_SECONDS
+        steps, key = 4 * TOUCH_SECONDS, self.keys.shop
         while True:
-            ids = self.copies.ids()
+            ids = self.copies.cool_down()
             for step in range(steps):
-                await self._clock.sleep(CHECK_SECONDS / steps)
-                if (some := ids[step::steps]) and self.copies.is_tracked:
+                await self._clock.sleep(TOUCH_SECONDS / steps)
+                if self.copies.is_tracked:
                     with suppress(CacheUnavailable):
-                        exists = await self._run_script(scripts.EXISTS, some, lambda _: ())
-                        self.copies.drop([i for i in some if not exists[i]])
+                        some = ids[step::steps]
+                        await self.link.run_by_slot(some, key, lambda g: ("TOUCH", *map(key, g)))
 
     async def scan_ids(self) -> AsyncIterator[list[int]]:
         """The cached ids, a page at a time. A page may be empty."""
@@ -153,6 +158,7 @@ class ShopCache:
 
         with suppress(CacheUnavailable):  # the answers are right all the same
             await self.link.run_by_slot(lease.ids, self.keys.shop, command)
+        self._note_deleted([i for i, (_, action) in fillings.items() if action == "delete"])
 
     async def invalidate(self, ids: Sequence[int]) -> None:
         """Deletes these shops' keys, except for envelopes, which are marked stale instead."""
@@ -197,6 +203,14 @@ class ShopCache:
         self._metrics.hit.inc(len(found.answers) - sentinels)
         self._metrics.sentinel.inc(sentinels)
         return found
+
+    def _note_deleted(self, ids: list[int]) -> None:
+        if new := [i for i in ids if i not in self.deleted_envelopes]:
+            self.deleted_envelopes.update(dict.fromkeys(new))
+            while len(self.deleted_envelopes) > MAX_DELETED_ENVELOPES:
+                self.deleted_envelopes.popitem(last=False)
+            # They get one more look, as a row may have come back since it was found missing.
+            self.marked_stale.put_nowait(new)
 
     def _filling(self, answer: Shop | None, is_envelope: bool) -> tuple[bytes, str | int]:
         """The value to write for an answer, and how. See `scripts.FILL`."""

@@ -14,10 +14,8 @@ the next few milliseconds, and the next is sent early enough that none of them w
 """
 
 import asyncio
-import logging
 import math
 from collections.abc import Generator
-from contextlib import suppress
 from typing import Any, Protocol
 
 from shopql.data.cache.copies import Copies
@@ -27,13 +25,13 @@ from shopql.data.cache.tracking_connection import TrackingConnection, TrackingRe
 from shopql.data.util.clock import Clock
 from shopql.data.util.deadline import Deadline
 from shopql.data.util.notifier import Notifier
+from shopql.data.util.outage import Outage
 
 LEEWAY = 0.01
 PING_SECONDS = 0.003  # between two pings, while copies are being used
 WATCH_SECONDS = 0.05
 RETRY_SECONDS = 0.1
-
-logger = logging.getLogger("shopql")
+REFUSED_SECONDS = 30
 
 
 class Trust(Protocol):
@@ -67,7 +65,7 @@ class Tracker:
         self._answered_until = self._usable_until = -math.inf
         self._waiters: list[asyncio.Future[None]] = []
         self._answered = Notifier()
-        self._told_of_refusal = False
+        self._absence = Outage("Copies in memory are off, so each read asks Redis", "Copies are on")
 
     def allows(self, asked: float) -> bool:
         """Whether a request that came at the time `asked` may use the copies as they are now."""
@@ -91,24 +89,29 @@ class Tracker:
     async def run(self) -> None:
         while self._copies.max_bytes:
             if self._trust.trusted_for(0):
-                view = self._view()
                 try:
-                    with suppress(*REDIS_ERRORS):  # the next try may go better
-                        await self._track(view)
+                    await self._track()
                 except TrackingRefused as refusal:
-                    await self._do_without(refusal, view)
+                    self._absence.begin(f"Redis refuses client-side caching: {refusal}")
+                    await self._clock.sleep(REFUSED_SECONDS)
+                except REDIS_ERRORS as error:
+                    # If Redis is gone altogether, the breaker says so within this time.
+                    await self._clock.sleep(CONNECT_DEADLINE)
+                    if self._trust.trusted_for(0) and isinstance(error, TimeoutError):
+                        self._absence.begin("the connection for it takes too long to open")
             await self._clock.sleep(RETRY_SECONDS)
 
-    async def _track(self, view: object) -> None:
+    async def _track(self) -> None:
         """Tracks every master, until a connection is lost or the masters may be other ones."""
+        view = self._view()
         connections = [
             TrackingConnection(each, self._on_change, self._on_answer)
             for each in self._link.spare_connections()
         ]
         try:
             async with Deadline(CONNECT_DEADLINE):
-                for each in connections:
-                    await each.open(self._keys.prefix, in_cluster=self._link.is_cluster)
+                await self._open(connections)
+            self._absence.end()
             self._connections, self._tracked_view = connections, view
             self._ping_due = -math.inf
             self._copies.is_tracked = True
@@ -116,10 +119,18 @@ class Tracker:
                 await self._clock.sleep(WATCH_SECONDS)
                 await self._insist_on_answers()
                 self._stop_if_broken()
+                self._copies.drop_run_out(within=LEEWAY)  # so that they never pile up
         finally:
             self._stop()
             for each in connections:
                 await each.close()
+
+    async def _open(self, connections: list[TrackingConnection]) -> None:
+        prefix, in_cluster = self._keys.prefix, self._link.is_cluster
+        opening = (each.open(prefix, in_cluster=in_cluster) for each in connections)
+        for outcome in await asyncio.gather(*opening, return_exceptions=True):
+            if outcome is not None:
+                raise outcome
 
     async def _insist_on_answers(self) -> None:
         sent = [each.unanswered[0] for each in self._connections if each.unanswered]
@@ -133,13 +144,6 @@ class Tracker:
                 # With the breaker open, the waiting requests go straight to SQL. Otherwise each
                 # would first try an MGET on the same silent server, and wait as long again.
                 self._link.trip(error)
-
-    async def _do_without(self, refusal: TrackingRefused, view: object) -> None:
-        if not self._told_of_refusal:
-            self._told_of_refusal = True
-            logger.warning("Redis refuses client-side caching, so each read asks it (%s)", refusal)
-        while self._view() == view:
-            await self._clock.sleep(1)
 
     def _ping(self) -> None:
         now = self.now()

@@ -40,8 +40,11 @@ class Audit:
         """Looks at the next entries, and again at those that differed a second ago: one query."""
         overdue = self._clock.monotonic() - FRESH_SECONDS
         due = {i: each for i, each in self._suspects.items() if each.since <= overdue}
-        entries = await self._cache.inspect(await self._next_ids(), gently=True)
-        entries |= await self._cache.inspect(list(due))
+        ids = await self._next_ids()
+        # A shop that is served from memory looks unused to Redis, but must not be passed over.
+        urgent = self._cache.copies.in_use_among(ids) | due.keys()
+        entries = await self._cache.inspect([i for i in ids if i not in urgent], gently=True)
+        entries |= await self._cache.inspect(list(urgent))
         values = {i: value for i, (value, _) in entries.items() if value is not None}
         comparisons = await self._mender.compare(values)
 

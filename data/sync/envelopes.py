@@ -19,7 +19,6 @@ RETRY_SECONDS = 0.5
 LEASE_PAUSE = 0.02
 LEASE_TRIES = 10
 SAMPLE = 10_000
-MAX_DELETED = 200_000
 
 _NOTE = "envelopes"
 """It is "seen" at first, and "done" once no plain value of shopql's is left."""
@@ -33,16 +32,17 @@ class Envelopes:
         self._store = store
         self._notes = notes
         self._clock = clock
-        self._deleted: set[int] = set()  # the ids whose envelopes went with their rows
 
     async def refresh(self, ids: Collection[int]) -> None:
         """Fills those of these keys that should hold a new envelope, much as a read would."""
         for _ in range(LEASE_TRIES):
             values = await self._cache.values(ids)
             envelopes = {i: each for i, value in values.items() if (each := as_envelope(value))}
-            self._deleted -= envelopes.keys()
-            returned = self._deleted.intersection(ids)
-            wanted = returned | {i for i, e in envelopes.items() if e.expire_time == STALE_MARK}
+            marked = {i for i, each in envelopes.items() if each.expire_time == STALE_MARK}
+            for shop_id in envelopes.keys() - marked:
+                self._cache.deleted_envelopes.pop(shop_id, None)
+            returned = (self._cache.deleted_envelopes.keys() & ids) - marked
+            wanted = marked | returned
             if not wanted:
                 return
             await self._cache.discard({i: values[i] for i in returned & values.keys()})
@@ -57,7 +57,7 @@ class Envelopes:
 
         A reload of the table does that to every row, and the service would never rebuild them.
         """
-        if returned := self._deleted.intersection(ids):
+        if returned := self._cache.deleted_envelopes.keys() & ids:
             self._cache.marked_stale.put_nowait(list(returned))
 
     async def refresh_marked(self) -> None:
@@ -105,8 +105,6 @@ class Envelopes:
 
     async def _fill(self, lease: Lease) -> set[int]:
         """Returns the ids that have no shop to write."""
-        # They are noted before the query, so that an insert which follows it cannot be missed.
-        self._deleted.update(lease.ids[: max(0, MAX_DELETED - len(self._deleted))])
         unfilled = set(lease.ids)
         shopless: set[int] = set()
         try:

@@ -72,7 +72,7 @@ class KeepsJson:
             if len(self.kept_older) + 1 < MAX_SHAPES:
                 self.kept_older[self.kept_shape] = self.kept_json
             else:
-                # The newest makes way, so a client with endless shapes pushes out only its own.
+                # The newest makes way, so a client with endless shapes cannot push out older ones.
                 growth -= len(self.kept_json) + BYTES_PER_JSON
         _set(self, "kept_shape", shape)
         _set(self, "kept_json", json)

@@ -44,6 +44,8 @@ def recaller(output: Output) -> Callable[[Any, Budget], Any]:
     null_fields = len(each.selection.fields)
     null: Any = b"null" if each.nullable else None
 
+    # Both spell out what `KeepsJson.json_for` does, as a call for each object would cost as much.
+
     def recall_one(source: Any, budget: Budget) -> Any:
         if source is None and null:
             budget.spend_reply(null_fields, 0)

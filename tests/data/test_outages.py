@@ -204,6 +204,8 @@ def test_a_worker_that_never_reached_the_database_is_unavailable(
 def test_clients_that_hang_up_harm_no_one_in_their_batch(sql, worker, assert_recovers, tmp_path):
     sql(*(f"INSERT INTO tb_shop (id, name) VALUES ({i}, 'shop {i}')" for i in range(1, 41)))
     server = worker(faults.hold_after_select)
+    query = "query($id: ID!) { shop(id: $id) { name } }"
+    server.data(query, id="404")  # so that none of the clients waits for it to be compiled
     (tmp_path / "hold").touch()
     clients = {i: socket.create_connection(("127.0.0.1", server.port)) for i in range(1, 41)}
     with socket.create_connection(("127.0.0.1", server.port)) as last:
@@ -211,7 +213,7 @@ def test_clients_that_hang_up_harm_no_one_in_their_batch(sql, worker, assert_rec
         last.recv(1)  # so the others have been accepted
     server.pause()  # so that they all arrive at once
     for i, client in clients.items():
-        body = json.dumps({"query": f"{{ shop(id: {i}) {{ name }} }}"})
+        body = json.dumps({"query": query, "variables": {"id": i}})
         head = f"content-type: application/json\r\ncontent-length: {len(body)}"
         client.sendall(f"POST /graphql HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
     server.resume()

@@ -129,6 +129,23 @@ def test_no_copy_in_memory_is_stale_while_slots_move_to_and_fro(sql, worker, clu
     assert sum(server.metric("shopql_memory_hits_total") for server in servers) > 500
 
 
+def test_a_slot_can_move_to_a_master_that_has_just_been_added(sql, worker, cluster):
+    sql.add_shops([1, 2])
+    source, target = cluster.holder, cluster.replica
+    run(target, "RESET", "HARD")
+    run(target, "MEET", "127.0.0.1", source.port, source.bus_port)
+    eventually(
+        lambda: run(target, "MYID") in run(source, "NODES") and b"_state:ok" in run(target, "INFO")
+    )
+    server = worker(redis_url=cluster.url)
+    run(target, "SETSLOT", SLOT, "IMPORTING", run(source, "MYID"))
+    run(source, "SETSLOT", SLOT, "MIGRATING", run(target, "MYID"))
+    assert server.names_of([1, 2]) == ["old", "old"]
+    server.rename(1, "new")
+    assert server.names_of([1, 2]) == ["new", "old"]
+    assert "Traceback" not in server.log
+
+
 def test_copies_are_dropped_when_their_master_becomes_a_replica(sql, worker, cluster):
     sql.add_shops([1])
     server = worker(redis_url=cluster.url)

@@ -70,6 +70,14 @@ def test_the_limit_holds_in_real_bytes_with_kept_json_too(text):
     assert copies.used_bytes == 0
 
 
+def test_full_memory_admits_a_shop_at_its_second_fetch_and_a_huge_one_never():
+    copies = new_copies()
+    for start in range(0, 5000, 10):
+        read(copies, range(start, start + 10))
+    assert [read(copies, [9999]) for _ in range(3)] == [1, 1, 0]
+    assert [read(copies, [-1], lambda i: shop(i, "a" * 70_000)) for _ in range(3)] == [1, 1, 1]
+
+
 def test_a_changed_copy_of_a_shop_has_none_of_its_json():
     copies = new_copies()
     read(copies, [1])
@@ -89,7 +97,7 @@ def test_envelopes_run_out_on_time_however_many_have_come_and_gone():
             ends = {shop_id: clock.time() + (10 if shop_id == 0 else 20)}
             copies.keep(fetch, {shop_id: shop(shop_id)}, ends)
         copies.get(0)
-    assert len(copies._running_out) < 3000
+    assert len(copies._ends._slot_of) < 3000
     for seconds, held in ((9, {0, 19_999}), (2, {19_999}), (10, set())):
         clock.advance(seconds)
         copies.drop_run_out(within=0)

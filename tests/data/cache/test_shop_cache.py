@@ -88,20 +88,20 @@ async def test_a_fill_spares_an_envelope_that_arrived_after_its_lease(cache, red
     assert await cache.values([1]) == {1: envelope}
 
 
-async def test_a_copy_goes_within_two_minutes_of_an_expiry_that_redis_has_not_told_of(redis_server):
-    clock = ManualClock()
+async def test_the_keys_of_copies_in_use_are_touched_and_no_others(redis_server):
+    clock, redis = ManualClock(), redis_server.client
     async with RedisLink(redis_server.url) as link:
         await link.identify()
         cache = ShopCache(link, CacheSettings(), lambda: UTC, Metrics(), clock)
-        cache.copies.is_tracked = True  # although nothing is listening
-        checking = asyncio.create_task(cache.keep_checking_copies())
-        await clock.until_asleep()
-        redis_server.client.mset({"cache:shop:1": "", "cache:shop:2": ""})
+        cache.copies.is_tracked = True
+        redis.mset({"cache:shop:1": "", "cache:shop:2": ""})
         await cache.get([1, 2])
-        redis_server.client.pexpire("cache:shop:1", 1)
-        await asyncio.sleep(0.002)
-        for _ in range(4 * 120):
-            clock.advance(0.25)
+        for key in ("cache:shop:1", "cache:shop:2"):
+            redis.restore(key, 0, redis.dump(key), replace=True, idletime=500)
+        cache.copies.get(1)
+        touching = asyncio.create_task(cache.keep_touching())
+        for _ in range(4 * 60):
             await clock.until_asleep()
-        checking.cancel()
-        assert cache.copies.ids() == [2]
+            clock.advance(0.25)
+        touching.cancel()
+    assert [redis.object("idletime", f"cache:shop:{i}") < 400 for i in (1, 2)] == [True, False]

@@ -9,15 +9,20 @@ import time
 import pytest
 
 from shopql.data import catalog as catalog_module
+from shopql.data import check
 from shopql.data.batcher import Batcher
 from shopql.data.cache import tracking
 from shopql.data.cache.copies import Copies
 from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
+from shopql.data.cache.tracking_connection import TrackingConnection
 from shopql.data.catalog import Catalog
 from shopql.data.metrics import Metrics
 from shopql.resolvers import reads
 from shopql.resolvers.context import Context
+from support import faults
+from support.clock import ManualClock
+from support.outages import make_read_only
 from support.processes import eventually
 
 pytestmark = pytest.mark.parametrize("dialect", ["sqlite"])
@@ -78,6 +83,8 @@ async def start(sql, database, redis_server):
         async def start():
             link = await stack.enter_async_context(RedisLink(redis_server.url))
             catalog = Catalog(database, link, CacheSettings(), Metrics())
+            # The change log drops copies too, a little later, which would hide a missing guard.
+            catalog.follower.listeners.remove(catalog.memory.copies.drop)
             return Worker(await stack.enter_async_context(catalog.running()))
 
         yield start
@@ -154,11 +161,32 @@ async def test_everything_is_dropped_when_messages_may_be_missing(
     assert await worker.name() == ("new" if guarded else "old")
 
 
-async def test_a_new_generation_drops_everything(start):
+@pytest.mark.parametrize("change", ["generation", "masters"])
+async def test_everything_is_dropped_when_reads_may_reach_another_server(
+    start, monkeypatch, change
+):
     worker = await start()
     await worker.hold_a_copy()
-    worker.catalog.link.generation += 1
+    if change == "generation":
+        worker.catalog.link.generation += 1
+    else:
+        monkeypatch.setattr(worker.catalog.link, "master_addresses", lambda: {"a new one"})
     await until(lambda: worker.copies.used_bytes == 0)
+
+
+@pytest.mark.parametrize("in_cluster", [True, False])
+async def test_only_the_command_role_shows_that_a_master_has_become_a_replica(
+    redis_server, dialect, in_cluster
+):
+    async with RedisLink(redis_server.url) as link:
+        [spare] = link.spare_connections()
+        connection = TrackingConnection(spare, on_change=print, on_answer=lambda: None)
+        await connection.open(b"cache:shop:", in_cluster=in_cluster)
+        make_read_only(redis_server)
+        connection.ping(7)
+        await until(lambda: connection.is_lost or connection.heard_up_to == 7)
+        assert connection.is_lost == in_cluster
+        await connection.close()
 
 
 async def test_only_what_redis_returned_is_kept(start):
@@ -194,6 +222,27 @@ async def test_copies_are_not_used_while_redis_is_not_trusted(start, sql, monkey
     assert await worker.name() == ("new" if guarded else "old")
 
 
+def test_a_change_is_seen_although_redis_tells_of_nothing(sql, worker, redis):
+    sql.add_shops([1])
+    server = worker(faults.no_mending)
+    eventually(lambda: server.name_of(1) and server.metric("shopql_memory_hits_total"))
+    redis.swapdb(0, 1)
+    server.rename(1, "new")
+    assert server.name_of(1) == "new"
+
+
+async def test_the_commands_wait_out_the_leeway_too(database, redis_server, monkeypatch):
+    monkeypatch.setattr(check, "SYSTEM_CLOCK", clock := ManualClock())
+    async with RedisLink(redis_server.url) as link:
+        checker = await check.Checker.connect(database, link, CacheSettings())
+        for command in (checker.catch_up(), checker.repair([])):
+            running = asyncio.create_task(command)
+            await asyncio.wait_for(clock.until_asleep(), 10)
+            assert not running.done()
+            clock.advance(2 * tracking.LEEWAY)
+            await running
+
+
 def test_hot_shops_and_sentinels_come_from_memory_and_are_counted(sql, worker, redis_server):
     sql("INSERT INTO tb_shop_type (id, name) VALUES (1, 'old')")
     sql("INSERT INTO tb_shop (id, name, type_id) VALUES (1, 'a', 1)")
@@ -224,5 +273,5 @@ def test_without_tracking_every_read_goes_to_redis(sql, worker, redis_server, wh
         assert server.name_of(1) == server.name_of(1) == str(number)
         time.sleep(0.02)
     assert redis_server.calls("mget") == 40
-    assert server.log.count("refuses client-side caching") == (why == "refused")
+    assert server.log.count("Redis refuses client-side caching") == (why == "refused")
     assert server.health()["status"] == "ok"

@@ -31,6 +31,7 @@ class Upkeep:
         self._registry = metrics.registry
         store, log = Store(database), ChangeLog(database)
         cache = ShopCache(link, CacheSettings(), store.zone, metrics)
+        self.copies = cache.copies
         types, notes = ShopTypes(database, store, cache.copies.drop_all), Notes(link, cache.keys)
         follower = Follower(database, log, store, types, IdSet(store), SYSTEM_CLOCK)
         self.invalidator = Invalidator(database, follower, link, Bookmark(cache, log), SYSTEM_CLOCK)

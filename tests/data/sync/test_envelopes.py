@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from functools import partial
 
 import pytest
 
@@ -72,6 +73,19 @@ def test_a_change_refreshes_the_envelope_and_a_delete_removes_it_until_the_row_r
     assert server.name_of(3) is None
     sql.add_shops([3], "reloaded")
     eventually(lambda: is_fresh_envelope(redis, 3, "reloaded"), ignoring=(TypeError, ValueError))
+
+
+@sqlite_only
+def test_an_envelope_comes_back_whoever_deleted_it_and_however_soon(java, redis, worker):
+    java.warm_up(range(1, 11))
+    servers = [worker(), worker()]
+    for shop_id in range(1, 11):
+        servers[0].delete(shop_id)
+        servers[shop_id % 2].name_of(shop_id)
+        servers[1].create(shop_id, "again")
+    for shop_id in range(1, 11):
+        came_back = partial(is_fresh_envelope, redis, shop_id, "again")
+        eventually(came_back, ignoring=(TypeError, ValueError, AssertionError))
 
 
 @sqlite_only
