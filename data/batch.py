@@ -25,10 +25,7 @@ class Batch:
         self._waiters: list[asyncio.Future[None]] = []
 
     def has_room_for(self, ids: Collection[int]) -> bool:
-        return (
-            len(self.missing) + len(ids) <= MAX_BATCH_IDS
-            or len(self.missing.union(ids)) <= MAX_BATCH_IDS
-        )
+        return len(self.missing) + len(ids) <= MAX_BATCH_IDS
 
     def answer(self, answers: Mapping[int, Answer]) -> None:
         if not answers:

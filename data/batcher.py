@@ -7,6 +7,11 @@ from shopql.data.batch import MAX_BATCH_IDS, Batch
 from shopql.data.reader import ShopReader
 from shopql.data.records import Answer
 
+MAX_SHARED_IDS = 200
+LONG_READS_AT_ONCE = 3
+"""A caller with more ids gets batches of its own. Only so many of those are read at once, which
+bounds the memory and the time that they take from everyone else."""
+
 
 class Batcher:
     """Puts the ids that are asked for in one turn of the event loop into one batch.
@@ -18,6 +23,7 @@ class Batcher:
     def __init__(self, reader: ShopReader) -> None:
         self._reader = reader
         self._open: Batch | None = None
+        self._long_reads = asyncio.Semaphore(LONG_READS_AT_ONCE)
         self._reads: set[asyncio.Task[None]] = set()  # asyncio itself holds tasks only weakly
 
     async def read(self, ids: Collection[int]) -> dict[int, Answer]:
@@ -25,26 +31,32 @@ class Batcher:
 
         It returns as soon as these are answered, even if the rest of their batch waits for SQL.
         """
-        if len(ids) <= MAX_BATCH_IDS:
+        if len(ids) <= MAX_SHARED_IDS:
             return await self._join(ids).wait_for(ids)
         ordered = list(ids)
-        parts = [ordered[i : i + MAX_BATCH_IDS] for i in range(0, len(ordered), MAX_BATCH_IDS)]
-        batches = [self._join(part) for part in parts]  # all begin before any is awaited
         answers: dict[int, Answer] = {}
-        for batch, part in zip(batches, parts, strict=True):
-            answers |= await batch.wait_for(part)
+        for start in range(0, len(ordered), MAX_BATCH_IDS):
+            async with self._long_reads:
+                batch = Batch()
+                batch.missing.update(ordered[start : start + MAX_BATCH_IDS])
+                await asyncio.shield(self._start(batch))
+            answers |= batch.answers
         return answers
 
     def _join(self, ids: Collection[int]) -> Batch:
         batch = self._open
         if batch is None or not batch.has_room_for(ids):
             batch = self._open = Batch()
-            # The read is a task of its own, so a caller that is cancelled harms no other.
-            read = asyncio.create_task(self._read(batch))
-            self._reads.add(read)
-            read.add_done_callback(self._reads.discard)
+            self._start(batch)
         batch.missing.update(ids)
         return batch
+
+    def _start(self, batch: Batch) -> asyncio.Task[None]:
+        # The read is a task of its own, so a caller that is cancelled harms no other.
+        read = asyncio.create_task(self._read(batch))
+        self._reads.add(read)
+        read.add_done_callback(self._reads.discard)
+        return read
 
     async def _read(self, batch: Batch) -> None:
         if self._open is batch:

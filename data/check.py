@@ -63,9 +63,9 @@ class Checker:
         for start in range(0, len(ids), MAX_BATCH_IDS):
             page = ids[start : start + MAX_BATCH_IDS]
             keys = await self._cache.inspect(page)
-            async for rows in self._store.read_in_parts(page):
+            async for rows in self._store.read_in_parts(keys):
                 entries |= {i: self._entry(i, *keys[i], row) for i, row in rows.items()}
-        return [entries[i] for i in ids]
+        return [entries.get(i) or Entry(i, None, "too large to be served from Redis") for i in ids]
 
     async def scan(self, progress: Callable[[int], None]) -> tuple[int, list[Entry]]:
         """How many entries the cache has, and those that differ at first sight."""

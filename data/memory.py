@@ -1,8 +1,6 @@
 """Reading shops from the worker's own memory, which is tried before anything else."""
 
-import asyncio
 from collections.abc import Awaitable, Collection, Generator, Sequence
-from itertools import repeat
 from typing import Any, Protocol
 
 import msgspec
@@ -11,17 +9,26 @@ from shopql.data.cache.copies import NOT_HELD, Copies
 from shopql.data.cache.tracking import Tracker
 from shopql.data.metrics import Metrics
 from shopql.data.records import Answer, LargeShop, Shop
+from shopql.data.util.futures import give_up
+
+# These two keys tell the loader that it may answer with a LargeShop, which is read later.
 
 
-class DeferrableId(int):
-    """An id for which the loader may give a LargeShop, to be read later, instead of the shop."""
+class OneId(int):
+    """The loader's key for a field that wants one shop."""
+
+    __slots__ = ()
+
+
+class ManyIds(tuple[int | None, ...]):
+    """Its key for a field that wants a list. A future for each id would cost more than its shop."""
 
     __slots__ = ()
 
 
 class Loader(Protocol):
-    def load(self, key: int | None, /) -> Awaitable[Any]:
-        """Begins at once to read a shop the long way, through Redis."""
+    def load(self, key: OneId | ManyIds | None, /) -> Awaitable[Any]:
+        """Begins at once to read the long way, through Redis."""
 
 
 class Request(Protocol):
@@ -46,11 +53,11 @@ class Memory:
     def shop(self, shop_id: int | None, request: Request) -> Shop | Awaitable[Shop | None] | None:
         shop = self.copies.get(shop_id)
         if shop is NOT_HELD:
-            return _One(_load(request.loader, shop_id))
+            return _load_one(request, shop_id)
         asked = self.tracker.now()
         if not self.tracker.allows(asked):
             if not self.tracker.is_worth_waiting_for():
-                return _One(_load(request.loader, shop_id))
+                return _load_one(request, shop_id)
             return _OneAfterPing(self, shop_id, request, asked)
         self._hits += 1
         self._sentinels += shop is None
@@ -63,21 +70,14 @@ class Memory:
         shops, lacking = self.copies.get_many(ids)
         asked = self.tracker.now()
         holds_any = len(lacking) < len(ids)
-        if is_allowed := holds_any and self.tracker.allows(asked):
+        if holds_any and self.tracker.allows(asked):
             self.count(shops, len(lacking))
-            if not lacking:
-                return shops
-        elif not (holds_any and self.tracker.is_worth_waiting_for()):
-            return _Many(list(map(_load, repeat(request.loader), ids)), range(len(ids)))
-        # These go to Redis now, while the ping may still be on its way.
-        if lacking:
-            loader = request.loader
-            for index in lacking:
-                shops[index] = _load(loader, ids[index])
-        pending = _Many(shops, lacking)
-        if is_allowed:
-            return pending
-        return _ManyAfterPing(self, ids, pending, request, asked, self.copies.removals)
+            return _load_some(request, ids, shops, lacking) if lacking else shops
+        if not (holds_any and self.tracker.is_worth_waiting_for()):
+            return _load_some(request, ids, shops, range(len(ids)))
+        # What is lacking goes to Redis now, while the ping is still on its way.
+        rest = _load_some(request, ids, shops, lacking)
+        return _ManyAfterPing(self, ids, rest, request, asked, self.copies.removals)
 
     def at_hand(self, ids: Collection[int]) -> dict[int, Shop | None]:
         """Those of these ids that can be answered with no wait at all."""
@@ -100,14 +100,15 @@ class Memory:
         self._metrics.memory_bytes.set(self.copies.used_bytes)
 
 
-def _load(loader: Loader, shop_id: int | None) -> Awaitable[Any]:
-    return loader.load(None if shop_id is None else DeferrableId(shop_id))
+def _load_one(request: Request, shop_id: int | None) -> "_One":
+    return _One(request.loader.load(None if shop_id is None else OneId(shop_id)))
 
 
-def _give_up(load: object) -> None:
-    """For a request that has ended early, so that asyncio logs no failed load as overlooked."""
-    if isinstance(load, asyncio.Future) and not load.cancel() and not load.cancelled():
-        load.exception()
+def _load_some(
+    request: Request, ids: Sequence[int | None], shops: list[Any], indexes: Sequence[int]
+) -> "_Many":
+    load = request.loader.load(ManyIds(map(ids.__getitem__, indexes))) if indexes else None
+    return _Many(shops, indexes, load)
 
 
 class _One(msgspec.Struct):
@@ -118,31 +119,28 @@ class _One(msgspec.Struct):
         return (yield from shop.__await__()) if isinstance(shop, LargeShop) else shop
 
     def cancel(self) -> None:
-        _give_up(self.load)
+        give_up(self.load)
 
 
 class _Many(msgspec.Struct):
-    """A list of answers, in which those at `loading` have yet to be awaited."""
+    """A list of answers, of which those at `indexes` have yet to come from `load`."""
 
     shops: list[Any]
-    loading: Sequence[int]
+    indexes: Sequence[int]
+    load: Awaitable[list[Answer]] | None
 
     def __await__(self) -> Generator[Any, None, list[Answer]]:
-        shops = self.shops
-        for index in self.loading:
-            try:
-                shops[index] = yield from shops[index].__await__()
-            except Exception as error:
-                shops[index] = error
-        return shops
+        if self.load is not None:
+            for index, answer in zip(self.indexes, (yield from self.load.__await__()), strict=True):
+                self.shops[index] = answer
+        return self.shops
 
     def cancel(self) -> None:
-        for index in self.loading:
-            _give_up(self.shops[index])
+        give_up(self.load)
 
 
 # A copy that was found before the ping was answered may have been dropped since. So these two
-# look again once it has been, unless no copy at all has gone.
+# look again once it has been.
 
 
 class _OneAfterPing(msgspec.Struct):
@@ -157,32 +155,30 @@ class _OneAfterPing(msgspec.Struct):
             if shop is not NOT_HELD:
                 self.memory.count([shop])
                 return shop
-        return (yield from _One(_load(self.request.loader, self.id)).__await__())
+        return (yield from _load_one(self.request, self.id).__await__())
 
 
 class _ManyAfterPing(msgspec.Struct):
     memory: Memory
     ids: Sequence[int | None]
-    pending: _Many
+    rest: _Many
     request: Request
     asked: float
     removals: int
 
     def __await__(self) -> Generator[Any, None, list[Answer]]:
-        is_allowed = yield from self.memory.tracker.wait_until_allowed(self.asked)
-        if not is_allowed or self.memory.copies.removals != self.removals:
-            self._look_again(is_allowed)
-        self.memory.count(self.pending.shops, len(self.pending.loading))
-        return (yield from self.pending.__await__())
-
-    def _look_again(self, is_allowed: bool) -> None:
-        shops, loading = self.pending.shops, set(self.pending.loading)
-        held = self.memory.copies.get_many(self.ids)[0] if is_allowed else [NOT_HELD] * len(shops)
-        for index, shop in enumerate(held):
-            if shop is not shops[index] and index not in loading:
-                shops[index] = _load(self.request.loader, self.ids[index])
-                loading.add(index)
-        self.pending.loading = list(loading)
+        memory, shops = self.memory, self.rest.shops
+        is_allowed = yield from memory.tracker.wait_until_allowed(self.asked)
+        gone: list[int] = []
+        if not is_allowed or memory.copies.removals != self.removals:
+            held = memory.copies.get_many(self.ids)[0] if is_allowed else [NOT_HELD] * len(shops)
+            gone = [
+                i for i, shop in enumerate(shops) if shop is not NOT_HELD and shop is not held[i]
+            ]
+        again = _load_some(self.request, self.ids, shops, gone)
+        memory.count(shops, len(self.rest.indexes) + len(gone))
+        yield from self.rest.__await__()
+        return (yield from again.__await__())
 
     def cancel(self) -> None:
-        self.pending.cancel()
+        self.rest.cancel()

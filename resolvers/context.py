@@ -1,5 +1,6 @@
 """What the resolvers of one HTTP request share."""
 
+import asyncio
 import hmac
 from dataclasses import dataclass, field
 
@@ -27,6 +28,7 @@ class Context:
     shops_asked: int = 0
     searches_asked: int = 0
     _loader: ShopLoader | None = None
+    _long_list_turn: asyncio.Lock | None = None
 
     @property
     def loader(self) -> ShopLoader:
@@ -34,6 +36,12 @@ class Context:
         if self._loader is None:
             self._loader = new_loader(self.batcher)
         return self._loader
+
+    @property
+    def long_list_turn(self) -> asyncio.Lock:
+        """Held while one of the later lists of a request for very many shops is read."""
+        self._long_list_turn = self._long_list_turn or asyncio.Lock()
+        return self._long_list_turn
 
     @property
     def request(self) -> HTTPConnection:

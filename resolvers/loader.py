@@ -7,11 +7,14 @@ from strawberry.dataloader import DataLoader
 
 from shopql.data.batcher import Batcher
 from shopql.data.ids import MAX_ID, MIN_ID, parse_id
-from shopql.data.memory import DeferrableId
+from shopql.data.memory import ManyIds, OneId
 from shopql.data.records import Answer, LargeShop, Shop
 
-ShopKey = int | str | None
-"""A shop's id, as a number or as text. None, or text that spells no id, is no shop."""
+ShopKey = int | str | ManyIds | None
+"""A shop's id, as a number or as text. None, or text that spells no id, is no shop.
+
+shopql's own lists come as ManyIds, whose answer is a list.
+"""
 
 ShopLoader = DataLoader[ShopKey, Shop | None]
 
@@ -22,22 +25,24 @@ def new_loader(batcher: Batcher) -> ShopLoader:
     return DataLoader(partial(_load_shops, batcher), cache=False)
 
 
-async def _load_shops(batcher: Batcher, keys: list[ShopKey]) -> list[Any]:
-    ids = list(map(_id_of, keys))
-    found = await batcher.read({each for each in ids if each is not None})
-    answers = [None if each is None else found[each] for each in ids]
-    if LargeShop in map(type, answers):
-        for index, (key, answer) in enumerate(zip(keys, answers, strict=True)):
-            if isinstance(answer, LargeShop) and not isinstance(key, DeferrableId):
-                answers[index] = await _read_now(answer)
+async def _load_shops(batcher: Batcher, keys: list[Any]) -> list[Any]:
+    groups: list[Any] = [key if type(key) is ManyIds else (_id_of(key),) for key in keys]
+    found = await batcher.read(set().union(*groups) - {None})
+
+    answers: list[Any] = []
+    for key, group in zip(keys, groups, strict=True):
+        answer = list(map(found.get, group)) if type(key) is ManyIds else found.get(group[0])
+        if isinstance(answer, LargeShop) and type(key) is not OneId:
+            answers.append(await _read_now(answer))  # for a user's resolver, which expects a shop
+        else:
+            answers.append(answer)
     return answers
 
 
-def _id_of(key: object) -> int | None:
+def _id_of(key: Any) -> int | None:
     """Only true ids may enter a batch, since it is shared with other requests."""
-    if type(key) is DeferrableId:
-        return int(key)
-    return key if type(key) is int and MIN_ID <= key <= MAX_ID else parse_id(str(key))
+    is_id = type(key) in (int, OneId) and MIN_ID <= key <= MAX_ID
+    return int(key) if is_id else parse_id(str(key))
 
 
 async def _read_now(shop: LargeShop) -> Answer:

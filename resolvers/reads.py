@@ -4,7 +4,10 @@ These are plain functions that return a value if it is at hand, and otherwise so
 An `async` resolver would cost a task for each field, even when it has nothing to wait for.
 """
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Generator, Sequence
+from typing import Any
+
+import msgspec
 
 from shopql.data.ids import parse_id, parse_ids
 from shopql.data.records import Answer, Shop, ShopType
@@ -12,6 +15,7 @@ from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
 
 MAX_IDS = 1000
+IDS_AT_ONCE = 2000
 
 
 def shop(context: Context, shop_id: str) -> Shop | Awaitable[Shop | None] | None:
@@ -23,7 +27,28 @@ def shops(context: Context, ids: Sequence[str]) -> list[Answer] | Awaitable[list
     context.count_shops(min(len(ids), MAX_IDS))
     if len(ids) > MAX_IDS:
         raise FieldOverLimit(f"shops takes at most {MAX_IDS:,} ids, but got {len(ids):,}.")
+    if context.shops_asked > IDS_AT_ONCE:
+        return _ShopsInTurn(context, ids)
     return context.catalog.memory.shops(parse_ids(ids), context)
+
+
+class _ShopsInTurn(msgspec.Struct):
+    """A list that is read only when it is awaited, and when no other such list is being read.
+
+    The executor renders each before it awaits the next. So a request for many thousands of shops
+    holds only a part of them at any time.
+    """
+
+    context: Context
+    ids: Sequence[str]
+
+    def __await__(self) -> Generator[Any, None, list[Answer]]:
+        return self._read().__await__()
+
+    async def _read(self) -> list[Answer]:
+        async with self.context.long_list_turn:
+            shops = self.context.catalog.memory.shops(parse_ids(self.ids), self.context)
+            return shops if isinstance(shops, list) else await shops
 
 
 def shop_type(

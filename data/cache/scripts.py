@@ -6,6 +6,9 @@ fill the key. A change deletes the lease, so a row that was read before the chan
 
 from shopql.data.cache.values import STALE_MARK
 
+MAX_VALUE_BYTES = 2**16
+"""A larger value counts as a miss, as many of them together would be too much to fetch."""
+
 # Gives the expireTime of a value that is an envelope, and otherwise false. GET fails on a key of
 # another type, so the scripts use pcall and a value may be an error instead of a string.
 IS_ENVELOPE = """
@@ -25,11 +28,18 @@ LEASE_REFUSED, LEASE_TAKEN, LEASE_TAKEN_ON_ENVELOPE = 0, 1, 2
 
 # KEYS: each shop's key, then its lease's. ARGV: the token, the lease's life, and the time in ms.
 # Replies, for each shop, with its value if that can be used by now, or else with a number above.
+# A value that is too large is not parsed, and only its start tells whether it is an envelope.
 LEASE = f"""{IS_ENVELOPE}
 local replies = {{}}
 for i = 1, #KEYS, 2 do
-  local reply = redis.pcall('GET', KEYS[i])
-  local ends = expire_time(reply)
+  local length, reply, ends = redis.pcall('STRLEN', KEYS[i]), false, false
+  if type(length) == 'number' and length > {MAX_VALUE_BYTES} then
+    local start = redis.call('GETRANGE', KEYS[i], 0, 20)
+    ends = (start:find('^{{%s*"data"') or start:find('^{{%s*"expireTime"')) and 0
+  else
+    reply = redis.pcall('GET', KEYS[i])
+    ends = expire_time(reply)
+  end
   if type(reply) ~= 'string' or (ends and ends <= tonumber(ARGV[3])) then
     if not redis.call('SET', KEYS[i + 1], ARGV[1], 'NX', 'PX', ARGV[2]) then
       reply = {LEASE_REFUSED}
@@ -85,10 +95,28 @@ end
 return replies
 """
 
-# KEYS: shops' keys. Replies with each key's value, if it is a string, and its TTL in seconds.
+TOO_LARGE = 0
+
+# Gives a key's value, TOO_LARGE, or false if it holds no string.
+_SMALL_VALUE = f"""
+local function small_value(key)
+  local length = redis.pcall('STRLEN', key)
+  if type(length) ~= 'number' then return false end
+  return length > {MAX_VALUE_BYTES} and {TOO_LARGE} or redis.call('GET', key)
+end
+"""
+
+# KEYS: shops' keys. It is MGET, but with a bound on the size of its reply.
+GET_SMALL = f"""{_SMALL_VALUE}
+local replies = {{}}
+for i, key in ipairs(KEYS) do replies[i] = small_value(key) end
+return replies
+"""
+
+# KEYS: shops' keys. Replies with each key's value, as above, and its TTL in seconds.
 # Reading a key makes it look recently used, so a Redis that is short of memory would evict other
 # programs' keys in its place. Given an ARGV, such a Redis gives only values that are in use anyway.
-INSPECT = """
+INSPECT = f"""{_SMALL_VALUE}
 local is_short_of_memory = false
 if ARGV[1] then
   local info = redis.call('INFO', 'memory')
@@ -96,11 +124,10 @@ if ARGV[1] then
   is_short_of_memory = info:find('maxmemory_policy:%a+%-lru') and limit ~= '0'
     and tonumber(used) > 0.8 * tonumber(limit)
 end
-local replies = {}
+local replies = {{}}
 for i, key in ipairs(KEYS) do
   local is_cold = is_short_of_memory and (redis.call('OBJECT', 'IDLETIME', key) or 0) > 2
-  local value = not is_cold and redis.pcall('GET', key)
-  replies[i] = {type(value) == 'string' and value, redis.call('TTL', key)}
+  replies[i] = {{not is_cold and small_value(key), redis.call('TTL', key)}}
 end
 return replies
 """

@@ -84,6 +84,7 @@ class ShopCache:
         """The ids of envelopes that were invalidated, and now wait to be filled again."""
         self.deleted_envelopes: OrderedDict[int, None] = OrderedDict()
         """The latest ids whose envelopes this process deleted, because their rows were gone."""
+        self._has_large_values = False
         self._metrics = metrics
         self._clock = clock
 
@@ -95,20 +96,33 @@ class ShopCache:
         return found
 
     async def values(self, ids: Iterable[int]) -> dict[int, bytes]:
-        """The value of each of these ids that has one."""
-        key = self.keys.shop
-        replies = await self.link.run_by_slot(list(ids), key, lambda ids: ("MGET", *map(key, ids)))
-        return {i: value for i, value in _pairs(replies) if value is not None}
+        """The value of each of these ids that has one, unless it is very large.
+
+        An MGET of many large values could time out, and open the breaker for everyone. So once one
+        has been met, by a read or by the audit, a slower script takes the place of MGET.
+        """
+        ids, key = list(ids), self.keys.shop
+        if self._has_large_values:
+            replies = (await self._run_script(scripts.GET_SMALL, ids, lambda _: ())).items()
+            return {i: value for i, value in replies if isinstance(value, bytes)}
+        groups = await self.link.run_by_slot(ids, key, lambda group: ("MGET", *map(key, group)))
+        values = {i: value for i, value in _pairs(groups) if value is not None}
+        if max(map(len, values.values()), default=0) > scripts.MAX_VALUE_BYTES:
+            self._has_large_values = True
+            return await self.values(ids)
+        return values
 
     async def inspect(
         self, ids: Sequence[int], *, gently: bool = False
     ) -> dict[int, tuple[bytes | None, int]]:
         """Each id's value and TTL. The TTL is -1 if the key never expires, and -2 with no key.
 
+        An id whose value is very large is left out, as shopql never serves such a value.
         `gently` gives no value for a key that Redis may be about to evict. See `scripts.INSPECT`.
         """
         replies = await self._run_script(scripts.INSPECT, ids, lambda _: [b"gently"] * gently)
-        return {i: (value, ttl) for i, (value, ttl) in replies.items()}
+        self._has_large_values |= any(v == scripts.TOO_LARGE for v, _ in replies.values())
+        return {i: (v, ttl) for i, (v, ttl) in replies.items() if v != scripts.TOO_LARGE}
 
     async def keep_touching(self) -> None:
         """Touches the key of each copy that is in use, once in TOUCH_SECONDS and a few at a time.

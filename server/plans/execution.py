@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 from graphql import GraphQLError, Node, Undefined, default_type_resolver
 
+from shopql.data.util.futures import give_up
 from shopql.data.util.keeps_json import MAX_JSON_BYTES, KeepsJson
 from shopql.server.internals.graphql_core import inspect, is_iterable
 from shopql.server.plans.budget import Budget
@@ -280,11 +281,8 @@ def identity_of(error: Exception) -> tuple[type, str]:
 def _cancel(waiting: Iterable[tuple[Run, Any, Any]]) -> None:
     for _, future, _ in waiting:
         # A root field's value that was at hand is here too, and its own `cancel` is not for us.
-        if not hasattr(future, "__await__"):
-            continue
-        was_cancelled = hasattr(future, "cancel") and future.cancel()
-        if isinstance(future, asyncio.Future) and not was_cancelled and not future.cancelled():
-            future.exception()  # asyncio logs an exception that nobody has looked at
+        if hasattr(future, "__await__"):
+            give_up(future)
 
 
 def _checked_selection(run: Run, value: Any, place: Place) -> Selection:

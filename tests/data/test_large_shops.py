@@ -1,5 +1,6 @@
 """Shops that are too large to batch are read one at a time, and harm nobody else."""
 
+import json
 import tracemalloc
 
 import pytest
@@ -42,6 +43,39 @@ def test_the_bound_counts_the_bytes_of_all_texts_and_other_columns(sql, worker, 
     java.warm_up([2])
     server.rename(2, "new")
     eventually(lambda: java.read_logical(2, rebuild=False)["name"] == "new")
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+def test_large_values_that_another_program_cached_are_not_fetched(sql, worker, redis_server):
+    ids, redis = range(1, 51), redis_server.client
+    sql.add_shops(ids)
+    server = worker()
+    server.stop()
+    for i in ids:
+        shop = {"id": i, "name": "old", "story": "a" * MEGABYTE}
+        value = {"data": shop, "expireTime": 2 * 10**12} if i % 2 else shop
+        redis.set(f"cache:shop:{i}", json.dumps(value))
+    sent = redis.info("stats")["total_net_output_bytes"]
+    assert server.start().names_of([*ids, 404]) == ["old"] * 50 + [None]
+    assert redis.info("stats")["total_net_output_bytes"] - sent < MEGABYTE
+    assert json.loads(redis.get("cache:shop:1")).keys() == {"data", "expireTime"}
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+def test_a_request_for_thousands_of_shops_holds_only_a_part_at_once(sql, redis_server):
+    sql.add_shops(range(10_000))
+    sql("UPDATE tb_shop SET address = hex(zeroblob(4000))")  # 80 MB in all
+    settings = Settings(database_url=sql.url, redis_url=redis_server.url, memory_mb=0)
+    lists = {f"v{n}": list(range(1000 * n, 1000 * n + 1000)) for n in range(10)}
+    fields = " ".join(f"{name}: shops(ids: ${name}) {{ id }}" for name in lists)
+    query = f"query({' '.join(f'${name}: [ID!]!' for name in lists)}) {{ {fields} }}"
+    with TestClient(create_app(settings)) as client:
+        tracemalloc.start()
+        data = client.post("/graphql", json={"query": query, "variables": lists}).json()["data"]
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert {name: [int(shop["id"]) for shop in data[name]] for name in lists} == lists
+    assert peak < 75 * MEGABYTE
 
 
 @pytest.mark.parametrize("dialect", ["sqlite"])
