@@ -14,6 +14,7 @@ from shopql.resolvers.loader import ShopLoader, new_loader
 
 MAX_SHOPS = 10_000
 MAX_SEARCHES = 100
+SEARCHES_AT_ONCE = 4
 
 
 @dataclass(slots=True)
@@ -29,6 +30,7 @@ class Context:
     searches_asked: int = 0
     _loader: ShopLoader | None = None
     _long_list_turn: asyncio.Lock | None = None
+    _search_slots: asyncio.Semaphore | None = None
 
     @property
     def loader(self) -> ShopLoader:
@@ -42,6 +44,13 @@ class Context:
         """Held while one of the later lists of a request for very many shops is read."""
         self._long_list_turn = self._long_list_turn or asyncio.Lock()
         return self._long_list_turn
+
+    @property
+    def search_slots(self) -> asyncio.Semaphore:
+        """Held during a search, so that one request cannot fill the queue that all share."""
+        if self._search_slots is None:
+            self._search_slots = asyncio.Semaphore(SEARCHES_AT_ONCE)
+        return self._search_slots
 
     @property
     def request(self) -> HTTPConnection:

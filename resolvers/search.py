@@ -70,7 +70,10 @@ def find_shops(
 async def _page(
     context: Context, criteria: Criteria, first: int, after: Hit | None, *, matches_nothing: bool
 ) -> Connection:
-    found = [] if matches_nothing else await context.catalog.search.find(criteria, first + 1, after)
+    found: list[Hit] = []
+    if not matches_nothing:
+        async with context.search_slots:
+            found = await context.catalog.search.find(criteria, first + 1, after)
     hits = found[:first]
     cursors = [_encode_cursor(hit, criteria) for hit in hits]
     shops = context.catalog.memory.shops([hit.id for hit in hits], context)

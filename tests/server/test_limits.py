@@ -78,10 +78,10 @@ def test_searches_in_a_request(demo):
     assert demo.metric(searches) == before + 100
 
 
-def test_two_requests_full_of_searches_are_answered_at_once(demo):
+def test_four_requests_full_of_searches_are_answered_at_once(demo):
     queries = ['{ findShops(name: "a", first: 100) { edges { node { id } } } }'] * 100
     with ThreadPoolExecutor() as threads:
-        responses = list(threads.map(lambda _: send(demo, *queries), range(2)))
+        responses = list(threads.map(lambda _: send(demo, *queries), range(4)))
     for response in responses:
         assert [codes(reply) for reply in response.json()] == [[]] * 100
         assert all(reply["data"]["findShops"]["edges"] for reply in response.json())
