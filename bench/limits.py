@@ -79,7 +79,7 @@ REQUESTS = {
     "400,000 ids": of_1000_shops("id") | {"variables": {"i": [1] * 400_000}},
     "400,000 ids, the last invalid": of_1000_shops("id")
     | {"variables": {"i": [1] * 400_000 + [{}]}},
-    "500,000 blank lines, 100 errors": operation("\n" * 500_000 + f"{{ {each(100, 'x#')} }}"),
+    "29,000 blank lines, 100 errors": operation("\n" * 29_000 + f"{{ {each(100, 'x#')} }}"),
     "a 900 kB unknown field": operation(f"{{ {'x' * 900_000} }}"),
 }
 

@@ -153,7 +153,7 @@ class StrawberryExecution:
         self._budget = budget
 
     async def run_queries(self, queries: Sequence[Prepared]) -> None:
-        self._budget.be_patient(ROOT_FIELDS_SECONDS + SECONDS_TO_BEGIN * len(queries))
+        self._budget.extend_head_start(ROOT_FIELDS_SECONDS + SECONDS_TO_BEGIN * len(queries))
         # They run side by side, so that the DataLoader sees the ids of all of them at once.
         outcomes = await asyncio.gather(*map(self._run_paced, queries), return_exceptions=True)
         for outcome in outcomes:

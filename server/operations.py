@@ -105,6 +105,8 @@ class Operations:
                 if are_mutations:
                     mutated = True
                     for run in group:
+                        if budget.is_evicted:
+                            budget.check_time()  # raises, so that no further write begins
                         await _mutate(execution, run)
                         finished += 1
                 else:

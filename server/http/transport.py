@@ -21,6 +21,7 @@ TRANSPORT = "shopql.transport"
 """Its key in the state of ASGI's lifespan, where `http_protocol` finds it."""
 
 MAX_BODY_BYTES = 2**20
+SHORT_BODY_BYTES = 2**10
 LONG_BODY_BYTES = 2**15
 GZIP_FROM_BYTES = 1024
 GZIP_IN_THREAD_FROM_BYTES = 2**17
@@ -51,7 +52,7 @@ class GraphQLTransport:
                 self._serve, cors_origins, allow_methods=("GET", "POST"), allow_headers=("*",)
             )
         self._operations = operations
-        self._pacer = pacer or Pacer()
+        self.pacer = pacer or Pacer()
         self._new_context = new_context
         self._observe_seconds = observe_seconds
         self._pages = pages
@@ -80,15 +81,19 @@ class GraphQLTransport:
         status, media_type = 200, JSON
         context = self._new_context(headers.get(b"authorization", b""), scope)
         is_post = scope["method"] == "POST"
-        budget = Budget(self._pacer)
+        budget = Budget(self.pacer)
         request: Params | Batch
         reply: Any
         encoded: bytes | list[bytes]
         try:
             if not is_post:
                 request = _read_url(scope)
-            elif body and len(body) > LONG_BODY_BYTES:
-                request = await budget.run(_read_long_body, headers, body, budget)
+            elif body and len(body) > SHORT_BODY_BYTES:
+                budget.body_bytes = len(body)
+                if len(body) > LONG_BODY_BYTES:
+                    request = await budget.run(_read_long_body, headers, body, budget)
+                else:
+                    request = _read_body(headers, body)
             else:
                 request = _read_body(headers, body)
             if isinstance(request, Params):

@@ -1,8 +1,9 @@
 """What one HTTP request may cost."""
 
-from shopql.server.plans.pacing import CROWD, Work
+from shopql.server.plans.pacing import MAX_IDLE_IN_ROOM_SECONDS, Work
 
 MAX_TOKENS = 20_000
+MAX_LINES = 30_000
 MAX_DEPTH = 15
 MAX_MUTATIONS = 100
 MAX_FIELDS = 500_000
@@ -12,7 +13,8 @@ MAX_SECONDS = 1.6
 # Past either of these a request is large, and a worker goes on with only one such at a time.
 LARGE_VALUES = 30_000
 LARGE_BYTES = 2**20
-# While a crowd of large requests waits, each holding that much, these count as large already.
+# While this many large requests wait, each holding that much, the next two count as large already.
+MANY_LARGE_REQUESTS = 32
 SMALL_VALUES = 2000
 SMALL_BYTES = 2**16
 
@@ -55,24 +57,29 @@ class Budget(Work):
 
     def hold(self, values: int, size: int) -> None:
         """Notes that the request holds so many values and bytes, which may make it large."""
-        is_crowded = self.pacer.large_requests >= CROWD
+        is_crowded = self.pacer.large_requests >= MANY_LARGE_REQUESTS
         if values > (SMALL_VALUES if is_crowded else LARGE_VALUES) or size > (
             SMALL_BYTES if is_crowded else LARGE_BYTES
         ):
             self.become_large()
 
-    def check_room(self, size: int) -> None:
+    def check_bytes_left(self, size: int) -> None:
         if size > self.bytes:
             raise OverBudget(f"A reply may be at most {MAX_REPLY_BYTES >> 20} MiB.")
 
     def check_time(self) -> None:
         if self.seconds >= MAX_SECONDS:
             raise OverBudget(f"A request may take at most {MAX_SECONDS} s of processor time.")
+        if self.is_evicted:
+            raise OverBudget(
+                f"A large request may wait for data for at most {MAX_IDLE_IN_ROOM_SECONDS} s "
+                "while other large requests wait for it."
+            )
 
     def _check_reply(self) -> None:
         if self.fields < 0:
             raise OverBudget(f"A reply may hold at most {MAX_FIELDS:,} fields.")
-        self.check_room(0)
+        self.check_bytes_left(0)
         self.hold(MAX_FIELDS - self.fields, MAX_REPLY_BYTES - self.bytes)
         self._fields_mark = max(0, self.fields - SMALL_VALUES)
         self._bytes_mark = max(0, self.bytes - SMALL_BYTES)

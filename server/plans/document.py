@@ -27,7 +27,7 @@ from shopql.server.internals.graphql_core import (
     overlap_rule,
 )
 from shopql.server.internals.strawberry import validate_document
-from shopql.server.plans.budget import MAX_DEPTH, MAX_TOKENS, too_many_tokens
+from shopql.server.plans.budget import MAX_DEPTH, MAX_LINES, MAX_TOKENS, too_many_tokens
 
 BYTES_PER_TOKEN = 650  # the memory that a token takes in the parsed document
 
@@ -63,6 +63,9 @@ class Document:
         self._operations: list[OperationDefinitionNode] = []
         parser = CountingParser(text, MAX_TOKENS, checkpoint)
         try:
+            # graphql-core goes through all the lines of a block string without a checkpoint.
+            if text.count("\n") + text.count("\r") - text.count("\r\n") >= MAX_LINES:
+                raise _past_limit(f"A document may have at most {MAX_LINES:,} lines.")
             self.tree = parser.parse()
             self._check(schema, self.tree, more_rules, checkpoint)
         except GraphQLError as error:

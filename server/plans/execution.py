@@ -66,9 +66,9 @@ class Execution:
                     else:
                         started.append((run, value, field))
                     if now() > budget.next_look:
-                        budget.be_patient(ROOT_FIELDS_SECONDS)
+                        budget.extend_head_start(ROOT_FIELDS_SECONDS)
                         await budget.give_way()
-            if len(started) == 1 and hasattr(started[0][1], "__await__"):
+            if len(started) == 1 and hasattr(started[0][1], "__await__") and not budget.is_large:
                 # With nothing else to do meanwhile, the wait is spared the cost of being paced.
                 run, awaitable, field = started[0]
                 budget.stop_charging()

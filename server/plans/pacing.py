@@ -7,12 +7,15 @@ milliseconds of one turn of the event loop, and all long work shares it.
 A checkpoint can lie deep in code that cannot `await`, such as graphql-core's validator. So that
 code runs in a greenlet, which is a call stack that can be set aside and taken up again. Most
 requests are too short to need any of this, and never get a greenlet.
+
+Memory is shared out too. A request that holds much of it is called large, and may go on only in
+"the room": a lock that one request holds at a time. Other large requests wait for it in order.
 """
 
 import asyncio
 import types
 from collections import deque
-from collections.abc import Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from time import perf_counter, thread_time
 from typing import Any, TypeVar
 
@@ -24,16 +27,23 @@ SLICE_SECONDS = 0.004
 # Reading the processor's clock takes a system call, so checkpoints do it only this often.
 LOOK_EVERY_SECONDS = 0.0005
 
-# A request's rank depends on the processor time that it has had so far.
-TINY_SECONDS = 0.0005  # until then it never waits for a slice
-FREE_SECONDS = 0.002  # nor until then, while the turn has leeway
-QUICK_SECONDS = 0.006  # until then it goes before all others
-HEAVY_SECONDS = 0.030  # until then it goes before heavy ones, unless they are a crowd
+# The less processor time a request has had, the better it is treated. It passes these in order:
+# 1. At first it never waits for a slice.
+NEVER_WAITS_SECONDS = 0.0005
+# 2. Then it has a head start: it needs no slice, unless this turn of the event loop is long.
+HEAD_START_SECONDS = 0.002
+# 3. Then it needs slices, but counts as quick, and gets them before all others.
+QUICK_SECONDS = 0.006
+# 4. Then it still goes before heavy requests, which are those that have had more than this.
+HEAVY_SECONDS = 0.030
 
-LEEWAY_SECONDS = 0.020
-"""How long a turn may grow through requests that go on without a slice."""
-CROWD = 32
-"""With so many requests set aside half done, no more are let grow, as each holds memory."""
+LONG_TURN_SECONDS = 0.020
+"""Once head starts have made a turn this long, no more are given in it."""
+MAX_HEAVY_REQUESTS = 32
+"""With so many set aside half done, step 4 is skipped, so that no more grow and hold memory."""
+MAX_IDLE_IN_ROOM_SECONDS = 3
+"""How long a request may wait for data in the room, in all, while others wait for the room."""
+WATCH_ROOM_SECONDS = 0.05
 TASKS_PER_SLICE = 32
 
 
@@ -53,11 +63,14 @@ class Pacer:
         self.wall_time = wall_time
         self.room = asyncio.Lock()
         self.large_requests = 0
+        self.wait_for_space: Callable[[], Awaitable[None]] | None = None
+        """Set by a server that knows when its unsent replies leave space for a large one."""
+        self._room_watch: asyncio.TimerHandle | None = None
         self.spare_runner: _Runner | None = None
         self._waiting: dict[Work, deque[asyncio.Future[None]]] = {}
         self._chosen: Work | None = None
         self._slice_ends: float | None = None
-        self._leeway_began: float | None = None
+        self._head_starts_began: float | None = None
         self._is_turning = False
         self._is_for_the_oldest = False
 
@@ -70,19 +83,47 @@ class Pacer:
             self._keep_turning()
         return self.wall_time() < self._slice_ends
 
-    def has_leeway(self, seconds: float) -> bool:
+    def is_turn_short(self, seconds: float) -> bool:
         """Whether this turn is short enough yet for a request that may take so long unpaced."""
         now = self.processor_time()
-        if self._leeway_began is None:
-            self._leeway_began = now
+        if self._head_starts_began is None:
+            self._head_starts_began = now
             self._keep_turning()
-        return now - self._leeway_began < max(LEEWAY_SECONDS, seconds)
+        return now - self._head_starts_began < max(LONG_TURN_SECONDS, seconds)
 
     def next_slice(self, work: "Work") -> asyncio.Future[None]:
         future = asyncio.get_running_loop().create_future()
         self._waiting.setdefault(work, deque()).append(future)
         self._keep_turning()
         return future
+
+    async def admit(self, work: "Work") -> None:
+        """Waits for the room, and then for space to hold the reply. `vacate` undoes it."""
+        await self.room.acquire()
+        try:
+            if self.wait_for_space:
+                await self.wait_for_space()
+        except BaseException:
+            self.room.release()
+            raise
+        self._watch_room(work, 0)
+
+    def vacate(self) -> None:
+        if self._room_watch:
+            self._room_watch.cancel()
+            self._room_watch = None
+        self.room.release()
+
+    def _watch_room(self, occupant: "Work", idle_seconds: float) -> None:
+        """Looks often at whether the occupant keeps others waiting while it computes nothing."""
+        if idle_seconds >= MAX_IDLE_IN_ROOM_SECONDS:
+            occupant.evict()
+        is_computing = occupant is self._chosen or occupant in self._waiting
+        if self.large_requests > 1 and not is_computing:
+            idle_seconds += WATCH_ROOM_SECONDS
+        self._room_watch = asyncio.get_running_loop().call_later(
+            WATCH_ROOM_SECONDS, self._watch_room, occupant, idle_seconds
+        )
 
     def _keep_turning(self) -> None:
         if not self._is_turning:
@@ -92,7 +133,7 @@ class Pacer:
     def _turn(self) -> None:
         """Ends this turn's slice, and wakes the request that gets the next."""
         self._is_turning = False
-        self._slice_ends = self._leeway_began = self._chosen = None
+        self._slice_ends = self._head_starts_began = self._chosen = None
         if not self._waiting:
             return
         self._chosen = self._choose()
@@ -106,19 +147,18 @@ class Pacer:
         self._keep_turning()
 
     def _choose(self) -> "Work":
-        """Every other slice goes to the oldest request, and the rest to those of the best rank.
+        """Every other slice goes to the oldest request, and the rest to those that have had little.
 
         Heavy requests thus finish one after another, rather than all hold their memory at once.
         """
         self._is_for_the_oldest = not self._is_for_the_oldest
         if self._is_for_the_oldest:
             return min(self._waiting, key=lambda work: work.begun)
-        is_crowded = sum(work.seconds > HEAVY_SECONDS for work in self._waiting) >= CROWD
-        heavy = QUICK_SECONDS if is_crowded else HEAVY_SECONDS
-        return min(
-            self._waiting,
-            key=lambda work: (work.seconds > QUICK_SECONDS, work.seconds > heavy, work.begun),
-        )
+        if quick := [work for work in self._waiting if work.seconds <= QUICK_SECONDS]:
+            return min(quick, key=lambda work: (work.body_bytes, work.seconds))
+        if sum(work.seconds > HEAVY_SECONDS for work in self._waiting) >= MAX_HEAVY_REQUESTS:
+            return min(self._waiting, key=lambda work: work.begun)
+        return min(self._waiting, key=lambda work: (work.seconds > HEAVY_SECONDS, work.begun))
 
 
 class _Runner(greenlet):  # type: ignore[misc]
@@ -150,10 +190,15 @@ class Work:
 
     # These defaults are on the class, so that a short request does not pay for setting them.
     seconds = 0.0
+    body_bytes = 0
+    """Set unless the body is short. Among quick requests, a shorter one will likely end sooner."""
     is_large = False
     """Whether it holds so much memory that it may go on only in the pacer's room."""
-    _free_seconds = FREE_SECONDS
-    _has_been_patient = False
+    is_evicted = False
+    """Whether it has kept others out of the room for too long, and must stop."""
+    _awaited: dict[object, Any] | None = None  # the futures that its paced coroutines wait for
+    _head_start = HEAD_START_SECONDS
+    _has_extended_head_start = False
     _charged_until: float | None = None  # None while the thread is busy with other requests
     _runners = 0
     _admission: asyncio.Task[Any] | None = None
@@ -166,7 +211,7 @@ class Work:
         """A checkpoint does nothing until `now()` is past this. Hot loops test that themselves."""
 
     def check_time(self) -> None:
-        """Raises if the request has had too much processor time."""
+        """Raises if the request has had too much processor time, or is evicted."""
         raise NotImplementedError
 
     def checkpoint(self) -> None:
@@ -198,11 +243,11 @@ class Work:
     def stop_charging(self) -> None:
         self._charged_until = None
 
-    def be_patient(self, seconds: float) -> None:
+    def extend_head_start(self, seconds: float) -> None:
         """Lets the request go on for so long without waiting for a slice. It works only once."""
-        if not self._has_been_patient:
-            self._has_been_patient = True
-            self._free_seconds = self.seconds + seconds
+        if not self._has_extended_head_start:
+            self._has_extended_head_start = True
+            self._head_start = self.seconds + seconds
 
     def require_pacing(self) -> None:
         """Raises NeedsPacing unless a checkpoint could pause here."""
@@ -216,14 +261,21 @@ class Work:
             self.next_look = -1.0
             self.pacer.large_requests += 1
             # It is a task because several tasks of this request may have to wait for it.
-            self._admission = asyncio.create_task(self.pacer.room.acquire())
+            self._admission = asyncio.create_task(self.pacer.admit(self))
 
     def leave_room(self) -> None:
         if admission := self._admission:
             self._admission = None
             self.pacer.large_requests -= 1
             if not admission.cancel() and not admission.cancelled():
-                self.pacer.room.release()
+                self.pacer.vacate()
+
+    def evict(self) -> None:
+        """Ends the request's waits, each of which then raises what `check_time` does."""
+        self.is_evicted = True
+        for future in list((self._awaited or {}).values()):
+            if asyncio.isfuture(future):
+                future.cancel()
 
     async def run(self, function: Callable[..., T], *arguments: Any) -> T:
         """Calls a plain function in such a way that its checkpoints can pause."""
@@ -255,7 +307,7 @@ class Work:
                 finally:
                     outcome = value = None  # a cycle through the traceback would keep the reply
             try:
-                advance, value = coroutine.send, (yield outcome)
+                advance, value = coroutine.send, (yield from self._wait_for(outcome))
                 yield from self.wait_for_slice(may_stop=may_stop)
             except BaseException as error:
                 advance, value = coroutine.throw, error
@@ -269,6 +321,22 @@ class Work:
             if self._has_slice():
                 return
             yield from self.pacer.next_slice(self)
+
+    def _wait_for(self, future: Any) -> Generator[Any, Any, Any]:
+        """Passes on a coroutine's wait to its task, in such a way that `evict` can end it."""
+        if self._awaited is None:
+            self._awaited = {}
+        key = object()  # several coroutines may wait for one future
+        self._awaited[key] = future
+        try:
+            return (yield future)
+        except asyncio.CancelledError:
+            task = asyncio.current_task()
+            if self.is_evicted and task and not task.cancelling():
+                self.check_time()
+            raise
+        finally:
+            del self._awaited[key]
 
     def _step(self, advance: Callable[[Any], Any], value: Any) -> Generator[Any, Any, Any]:
         runner, self.pacer.spare_runner = self.pacer.spare_runner, None
@@ -312,8 +380,8 @@ class Work:
 
     def _has_slice(self) -> bool:
         return (
-            self.seconds < TINY_SECONDS
-            or (self.seconds < self._free_seconds and self.pacer.has_leeway(self._free_seconds))
+            self.seconds < NEVER_WAITS_SECONDS
+            or (self.seconds < self._head_start and self.pacer.is_turn_short(self._head_start))
             or self.pacer.may_go_on(self)
         )
 

@@ -47,7 +47,7 @@ class Projection:
                 values = {get: get(source) for get in self._uses}
                 # Aliases can multiply one long text past any limit, so measure before encoding.
                 size = sum(len(_encode(values[get])) * uses for get, uses in self._uses.items())
-                budget.check_room(size)
+                budget.check_bytes_left(size)
                 if size > MAX_ROW_BYTES:
                     return None
                 row = {key: values.get(get) for key, get in self._getters}

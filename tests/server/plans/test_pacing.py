@@ -17,7 +17,7 @@ from shopql.server.extensions import ServedSchema
 from shopql.server.http.transport import GraphQLTransport
 from shopql.server.internals.graphql_core import SupervisedExecutor
 from shopql.server.operations import Operations
-from shopql.server.plans import budget
+from shopql.server.plans import budget, pacing
 from shopql.server.plans.pacing import SLICE_SECONDS, Pacer
 from support.shopql_server import codes
 
@@ -29,6 +29,7 @@ class Processor:
     """A clock that resolvers move on, and within `counting_calls` every call of a function."""
 
     seconds = 0.0
+    writes = 0
 
     def __call__(self):
         return self.seconds
@@ -77,9 +78,21 @@ class Query:
         return 1
 
     @strawberry.field
+    async def hang(self) -> int:
+        return await asyncio.Future()
+
+    @strawberry.field
     def brief(self, info: strawberry.Info) -> int:
         info.context.seconds += 0.0005
         return 1
+
+
+@strawberry.type
+class Mutation:
+    @strawberry.field
+    async def write(self, info: strawberry.Info, hangs: bool) -> int:
+        info.context.writes += 1
+        return await asyncio.Future() if hangs else 1
 
 
 class OwnSchema(ServedSchema):
@@ -87,7 +100,7 @@ class OwnSchema(ServedSchema):
 
     def __init__(self, extensions):
         strawberry.Schema.__init__(
-            self, Query, extensions=extensions, execution_context_class=SupervisedExecutor
+            self, Query, Mutation, extensions=extensions, execution_context_class=SupervisedExecutor
         )
 
 
@@ -106,6 +119,12 @@ class Worker:
         body = json.dumps({"query": query, "variables": variables}).encode()
         _, _, reply = await self._transport.respond({"method": "POST"}, headers, body)
         return reply if isinstance(reply, list) else [reply]
+
+    async def ask_batch(self, *queries):
+        headers = {b"content-type": b"application/json"}
+        body = json.dumps([{"query": query} for query in queries]).encode()
+        _, _, chunks = await self._transport.respond({"method": "POST"}, headers, body)
+        return json.loads(b"".join(chunks))
 
     async def ask(self, query, **variables):
         return json.loads(b"".join(await self.send(query, **variables)))
@@ -264,3 +283,64 @@ async def test_large_requests_that_are_given_up_leave_the_room(worker):
             await asyncio.wait(requests)
     assert (worker.pacer.large_requests, worker.pacer.room.locked()) == (0, False)
     assert len((await worker.ask(query))["data"]["items"]) == 100
+
+
+LARGE = "{ items(count: 30) { text } }"
+
+
+@pytest.fixture
+def short_stay(monkeypatch):
+    monkeypatch.setattr(pacing, "WATCH_ROOM_SECONDS", 0.001)
+    monkeypatch.setattr(pacing, "MAX_IDLE_IN_ROOM_SECONDS", 0.01)
+
+
+@pytest.mark.parametrize(
+    ("query", "variables"),
+    [("{ items(count: 30) { text } a: hang b: hang }", {}), ("{ hang }", {"x": [0] * 31_000})],
+    ids=["a large reply", "a large body"],
+)
+async def test_a_request_may_idle_in_the_room_only_while_nobody_waits(
+    worker, short_stay, query, variables
+):
+    idler = asyncio.create_task(worker.ask(query, **variables))
+    await asyncio.sleep(0.05)
+    assert not idler.done()
+    assert codes(await asyncio.wait_for(worker.ask(LARGE), 10)) == []
+    assert codes(await idler) == ["LIMIT_EXCEEDED"]
+    assert (worker.pacer.large_requests, worker.pacer.room.locked()) == (0, False)
+
+
+async def test_an_evicted_batch_tells_what_became_of_each_mutation(worker, short_stay):
+    quick, hanging = "mutation { write(hangs: false) }", "mutation { write(hangs: true) }"
+    batch = asyncio.create_task(worker.ask_batch(LARGE, quick, hanging, quick))
+    while worker.clock.writes < 2 and not batch.done():
+        await asyncio.sleep(0)
+    assert codes(await asyncio.wait_for(worker.ask(LARGE), 10)) == []
+    _, made, begun, refused = await batch
+    assert made == {"data": {"write": 1}}
+    assert "may have been made" in begun["errors"][0]["message"]
+    assert (codes(refused), "data" in refused) == (["LIMIT_EXCEEDED"], False)
+    assert worker.clock.writes == 2
+
+
+@pytest.mark.parametrize("line_break", ["\n", "\r", "\r\n"])
+async def test_a_documents_lines_are_limited(worker, line_break):
+    def document(lines):
+        return f'{{ length(ids: ["""{line_break * (lines - 1)}"""]) }}'
+
+    assert codes(await worker.ask(document(30_000))) == []
+    assert codes(await worker.ask(document(30_001))) == ["LIMIT_EXCEEDED"]
+
+
+@pytest.mark.parametrize("earlier", [(0.003, 0), (0.0006, 10_000)], ids=["had more", "longer"])
+async def test_a_short_request_that_has_had_little_passes_earlier_ones(earlier):
+    pacer, served = Pacer(), []
+
+    async def wait(seconds, body_bytes):
+        work = budget.Budget(pacer)
+        work.seconds, work.body_bytes = seconds, body_bytes
+        await pacer.next_slice(work)
+        served.append(seconds)
+
+    await asyncio.gather(*(wait(*earlier) for _ in range(10)), wait(0.001, 0))
+    assert 0.001 in served[:2]
