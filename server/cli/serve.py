@@ -22,7 +22,14 @@ from shopql.server.cli import demo
 from shopql.server.extensions import ServedSchema
 from shopql.server.http.backlog import Backlog
 from shopql.server.http.connections import Connections, connections_allowed
-from shopql.server.http.http_protocol import BACKLOG, CONNECTIONS, ApiProtocol, run_workers
+from shopql.server.http.http_protocol import (
+    BACKLOG,
+    CONNECTIONS,
+    FILE_SLOTS,
+    MAX_FILES_SERVED,
+    ApiProtocol,
+    run_workers,
+)
 from shopql.server.settings import Settings
 from shopql.server.worker import prepare_database
 
@@ -116,6 +123,7 @@ def _start_worker(settings: Settings, cors_origins: list[str], listener: socket.
     app = App(settings, ServedSchema(), cors_origins, is_provisioned=True)
     allowed = connections_allowed()
     app.state[BACKLOG] = Backlog(listener, allowed)
+    app.state[FILE_SLOTS] = asyncio.Semaphore(MAX_FILES_SERVED)
     app.state[CONNECTIONS] = Connections(app.metrics, settings.keep_alive, allowed)
     # Requests make many short-lived objects and few cycles, so the garbage collector can run
     # seldom. Freezing spares it from ever looking at the objects that exist by now.

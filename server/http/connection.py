@@ -6,6 +6,7 @@ reply, so a client that reads nothing is owed one reply at most.
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections import deque
 
 from shopql.server.http.connections import Connections
 from shopql.server.http.request_reader import Request, RequestReader
@@ -34,13 +35,18 @@ class Connection(asyncio.Protocol, ABC):
         self._held_bytes = 0
         self._awaits_turn = False
         self._is_reading = True
-        self._is_shutting_down = False
+        self.is_shutting_down = False
         self._may_still_send = False  # the rest of a request that was refused
         self._is_lingering = False
 
         self._is_blocked = False  # the kernel has not taken all that was written
-        self._blocked_bytes = 0  # written since then
+        self._blocked_bytes = 0  # the size of the write that it has not taken all of
         self._credited_bytes = 0  # of those, how many are known to have gone
+        # The event loop frees nothing until it has sent all that it was given. So later writes
+        # wait here, and each is freed as it leaves.
+        self._queue: deque[bytes] = deque()
+        self.unsent_bytes = 0
+        """The size of the blocked write and of those in the queue."""
 
         self._has_half_closed = False
         self._reply_has_begun = False
@@ -62,18 +68,24 @@ class Connection(asyncio.Protocol, ABC):
     def write(self, data: bytes) -> None:
         """Never waits, so that every byte of a reply is counted from the moment that it exists."""
         if not self.transport.is_closing():
-            self.transport.write(data)
             if self._is_blocked:
-                self._blocked_bytes += len(data)
+                self._queue.append(data)
+            else:
+                self.transport.write(data)
+            if self._is_blocked:
+                self._blocked_bytes = self._blocked_bytes or len(data)
+                self.unsent_bytes += len(data)
                 self._report_held_bytes()
 
     def shutdown(self) -> None:
-        """Closes, but first finishes a request that is under way."""
-        self._is_shutting_down = True
+        """Closes, but first finishes a request whose head has arrived."""
+        self.is_shutting_down = True
         if self.is_idle or self._is_lingering:
             self.transport.close()
         elif self._task or self._is_blocked:
             self.is_ending = True
+        else:
+            self._decide_what_is_next()
 
     # `Connections` uses the next three.
 
@@ -100,7 +112,7 @@ class Connection(asyncio.Protocol, ABC):
                 request = reader.requests.popleft()
                 self.stalled_since = self._now()
                 self._reply_has_begun = False
-                if not request.keep_alive or self._is_shutting_down:
+                if not request.keep_alive or self.is_shutting_down:
                     self.is_ending, self._may_still_send = True, not request.is_whole
                 if task := self.answer(request):
                     self._task, self._request_bytes = task, request.size()
@@ -137,7 +149,15 @@ class Connection(asyncio.Protocol, ABC):
 
     def resume_writing(self) -> None:
         self._is_blocked = False
+        self.unsent_bytes -= self._blocked_bytes
         self._blocked_bytes = self._credited_bytes = 0
+        while self._queue and not self._is_blocked and not self.transport.is_closing():
+            data = self._queue.popleft()
+            self.transport.write(data)
+            if self._is_blocked:
+                self._blocked_bytes = len(data)
+            else:
+                self.unsent_bytes -= len(data)
         self.stalled_since = self._now()
         self._decide_what_is_next()
 
@@ -145,6 +165,7 @@ class Connection(asyncio.Protocol, ABC):
         self._connections.remove(self)
         self._reader.stop()
         self._reader.requests.clear()
+        self._queue.clear()
         if self._probe:
             self._probe.cancel()
         if self._task:
@@ -176,7 +197,9 @@ class Connection(asyncio.Protocol, ABC):
         elif self._has_half_closed:
             self.transport.close()
         elif reader.is_midway:
-            if reader.take_expectation():
+            if self.is_shutting_down and not reader.is_in_body:
+                self.transport.close()
+            elif reader.take_expectation():
                 self.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         else:
             self.is_idle = True
@@ -198,7 +221,7 @@ class Connection(asyncio.Protocol, ABC):
         """
         reader = self._reader
         is_sending = self._may_still_send or reader.is_midway or reader.unparsed or reader.requests
-        if self._has_half_closed or self._is_shutting_down:
+        if self._has_half_closed or self.is_shutting_down:
             self.transport.close()
         elif self._is_lingering or is_sending:
             if not self._is_lingering:
@@ -238,7 +261,7 @@ class Connection(asyncio.Protocol, ABC):
                 self.transport.pause_reading()
 
     def _report_held_bytes(self) -> None:
-        self._held_bytes = self._reader.held_bytes() + self._request_bytes + self._blocked_bytes
+        self._held_bytes = self._reader.held_bytes() + self._request_bytes + self.unsent_bytes
         self._connections.set_held_bytes(self, self._held_bytes)
 
     def _credit(self, moved_bytes: int) -> None:

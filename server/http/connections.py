@@ -6,6 +6,7 @@ import heapq
 import logging
 import resource
 from collections import deque
+from collections.abc import Callable, Collection
 from time import perf_counter
 from typing import TYPE_CHECKING
 
@@ -18,9 +19,12 @@ if TYPE_CHECKING:
 
 MAX_CONNECTIONS = 10_000
 RESERVED_FILES = 256  # for SQL, Redis and the process itself
-MAX_FILES_SERVED = 8  # at once, out of those
-MAX_HELD_BYTES = 80 * 10**6  # the largest reply must fit
+MAX_HELD_BYTES = 160 * 10**6
+"""Past half of this, memory is short. The largest reply must fit in the other half."""
 STALL_SECONDS = 60
+SHORT_STALL_SECONDS = 2  # what is allowed while memory is short, or the worker is shutting down
+NEW_SECONDS = 1
+SPACE_POLL_SECONDS = 0.05
 SWEEP_SECONDS = 0.5
 TURNS_SECONDS = 0.001
 
@@ -45,11 +49,11 @@ class Connections:
     ) -> None:
         self.clock = clock
         self.held_bytes = 0
-        self.file_slots = asyncio.Semaphore(MAX_FILES_SERVED)
         self._metrics = metrics
         self._keep_alive = keep_alive
         self._max_connections = max_connections
         self._max_held_bytes = max_held_bytes
+        self._ample_bytes = max_held_bytes // 2
         self._held: dict[Connection, int] = {}  # every open connection, with the bytes it holds
         self._in_line: deque[Connection] = deque()
         self._turns: asyncio.Handle | None = None
@@ -61,7 +65,7 @@ class Connections:
 
     def add(self, newcomer: "Connection") -> None:
         if len(self._held) >= self._max_connections:
-            self._make_room_for_connections()
+            self._free_connections()
         self._held[newcomer] = 0
         if self._sweeper is None:
             self._sweeper = asyncio.create_task(self._keep_sweeping())
@@ -74,7 +78,15 @@ class Connections:
             self.held_bytes += count - self._held[connection]
             self._held[connection] = count
             if self.held_bytes > self._max_held_bytes:
-                self._make_room_for_bytes()
+                self._free_bytes(self._max_held_bytes * 0.95, self._held)
+
+    async def wait_for_space(self) -> None:
+        """Returns when so little is unsent that the largest reply would fit."""
+        # Requests' own bytes do not count, or those that wait here could keep each other waiting.
+        while self.held_bytes > self._ample_bytes and (
+            sum(connection.unsent_bytes for connection in self._held) > self._ample_bytes
+        ):
+            await self.clock.sleep(SPACE_POLL_SECONDS)
 
     def give_turn_later(self, connection: "Connection") -> None:
         """For one that has sent more than a turn deals with. All such share a little of each round
@@ -110,6 +122,7 @@ class Connections:
         while self._held:
             await self.clock.sleep(SWEEP_SECONDS)
             now = self.clock.monotonic()
+            stalled = []
             for connection in list(self._held):
                 if connection.is_idle:
                     if now - connection.stalled_since > self._keep_alive:
@@ -119,35 +132,56 @@ class Connections:
                     if now - connection.stalled_since > STALL_SECONDS:
                         why = f"it stalled for {STALL_SECONDS} s in a request or a reply"
                         self._drop(connection, "stalled", why)
+                    elif now - connection.stalled_since > SHORT_STALL_SECONDS:
+                        stalled.append(connection)
+                        if connection.is_shutting_down:
+                            connection.transport.abort()
+            if self.held_bytes > self._ample_bytes:
+                self._free_bytes(self._ample_bytes * 0.95, stalled)
         self._sweeper = None
 
-    # Finding whom to drop means looking at every connection. So the next two make more room than
+    # Finding whom to drop means looking at every connection. So the next two free more than
     # is needed just now, and a flood does not have them look again for each of its connections.
 
-    def _make_room_for_connections(self) -> None:
+    def _free_connections(self) -> None:
         why = f"a worker keeps at most {self._max_connections} open"
         count = 1 + self._max_connections // 100
-        for connection in heapq.nsmallest(count, self._held, key=_longest_stalled_first):
+        for connection in heapq.nsmallest(count, self._held, key=self._drop_order(self._held)):
             self._drop(connection, "connections", why)
 
-    def _make_room_for_bytes(self) -> None:
-        why = f"requests and unread replies took up over {self._max_held_bytes // 10**6} MB"
-        enough = self._max_held_bytes * 0.95
+    def _free_bytes(self, enough: float, candidates: Collection["Connection"]) -> None:
+        why = f"requests and unread replies took up over {self._ample_bytes // 10**6} MB"
         # Dropping those that hold little would free nothing, however long they have stalled.
         half_of_average = self.held_bytes / sum(map(bool, self._held.values())) / 2
-        holders = [each for each, held in self._held.items() if held >= half_of_average]
-        for connection in sorted(holders, key=_longest_stalled_first):
+        holders = [each for each in candidates if self._held[each] >= half_of_average]
+        for connection in sorted(holders, key=self._drop_order(holders)):
             self._drop(connection, "memory", why)
             if self.held_bytes <= enough:
                 break
+
+    def _drop_order(
+        self, candidates: Collection["Connection"]
+    ) -> Callable[["Connection"], tuple[int, float]]:
+        """A sort key that puts first those that have been stalled or idle the longest.
+
+        The rest are either being answered, or are new or moving. The more numerous kind goes next,
+        as that is where a flood is. Of those being answered, the last in line go first, but a
+        request that has only just come is spared, since it may be about to get its reply.
+        """
+        new_since = self.clock.monotonic() - NEW_SECONDS
+        most_are_answered = 2 * sum(each.is_being_answered for each in candidates) > len(candidates)
+
+        def key(connection: "Connection") -> tuple[int, float]:
+            connection.note_progress()
+            since = connection.stalled_since
+            if not connection.is_being_answered:
+                return 3 if since > new_since and most_are_answered else 0, since
+            return (2, since) if since > new_since else (1, -since)
+
+        return key
 
     def _drop(self, connection: "Connection", reason: str, why: str) -> None:
         self.remove(connection)
         connection.transport.abort()
         self._metrics.connections_dropped[reason].inc()
         self._log.error(f"Dropped a connection, because {why}")
-
-
-def _longest_stalled_first(connection: "Connection") -> tuple[bool, float]:
-    connection.note_progress()
-    return connection.is_being_answered, connection.stalled_since

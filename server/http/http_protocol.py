@@ -30,10 +30,12 @@ from shopql.server.http.connection import Connection
 from shopql.server.http.request_reader import Request
 from shopql.server.http.transport import TRANSPORT, GraphQLTransport
 
-# The keys of the worker's `Backlog` and `Connections` in the state of ASGI's lifespan.
+# The keys of the worker's `Backlog`, `Connections` and file slots in the state of ASGI's lifespan.
 BACKLOG = "shopql.backlog"
 CONNECTIONS = "shopql.connections"
+FILE_SLOTS = "shopql.file_slots"
 
+MAX_FILES_SERVED = 8  # at once, out of `connections.RESERVED_FILES`
 SMALL_REPLY_BYTES = 2**16
 
 
@@ -55,6 +57,7 @@ class ApiProtocol(Connection):
         super().__init__(app_state[CONNECTIONS])
         self._config = config
         self._api: GraphQLTransport = app_state[TRANSPORT]
+        self._api.pacer.wait_for_space = self._connections.wait_for_space
         self._app_state = app_state
         # When it shuts down, uvicorn calls `shutdown` on the connections here, and then waits for
         # them and for the tasks.
@@ -144,7 +147,7 @@ class ApiProtocol(Connection):
                 self.write(message.get("body", b""))
 
         opens_file = path.startswith("/graphiql/")
-        async with self._connections.file_slots if opens_file else nullcontext():
+        async with self._app_state[FILE_SLOTS] if opens_file else nullcontext():
             await self._config.loaded_app(scope, receive, send)
         return None
 

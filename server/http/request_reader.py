@@ -63,6 +63,10 @@ class RequestReader:
         self._head_bytes = 0  # parsed since the end of the last head, or the last byte of a body
         self._queued_bytes = 0
 
+    @property
+    def is_in_body(self) -> bool:
+        return self._request is not None
+
     def parse_some(self) -> None:
         data = self.unparsed
         if self._has_stopped:

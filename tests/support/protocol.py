@@ -42,7 +42,10 @@ async def until(condition):
 
 
 class Echo(GraphQLTransport):
-    """Replies with the body. `size N` gets N bytes instead, and `wait` waits for `go_on`."""
+    """Replies with the body. `size N` gets N bytes instead, and `chunks N` N times 100,000.
+
+    `wait` waits for `go_on`.
+    """
 
     def __init__(self):
         super().__init__(None, None, None, self._page, ())
@@ -53,6 +56,8 @@ class Echo(GraphQLTransport):
         self.begun.append(body)
         if body is None:
             return 413, [], b""
+        if body.startswith(b"chunks "):
+            return 200, [], [bytes([n]) * 100_000 for n in range(int(body[7:]))]
         if body == b"wait":
             try:
                 await self.go_on.wait()

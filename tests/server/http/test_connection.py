@@ -170,3 +170,19 @@ async def test_shutting_down_lets_a_request_finish(url):
         reply = await busy.reader.read()
         assert b"connection: close\r\n" in reply
         assert reply.endswith(b"wait")
+
+
+@on_uvloop
+async def test_shutting_down_waits_for_no_half_sent_head_and_no_stalled_body(url, caplog):
+    request = post(url, b"hello")
+    async with running_worker() as worker:
+        in_head = await worker.connect(request[:20])
+        moving, stalled = await worker.connect(request[:-1]), await worker.connect(request[:-1])
+        for connection in list(worker.state.connections):
+            connection.shutdown()
+        assert await in_head.is_cut_off()
+        moving.send(request[-1:])
+        assert await moving.reply() == (200, b"hello")
+        await worker.pass_time(3)
+        assert await stalled.is_cut_off()
+    assert not caplog.text

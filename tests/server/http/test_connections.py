@@ -1,7 +1,10 @@
 """The limits on all of a worker's connections together."""
 
+import asyncio
+
 import pytest
 
+from shopql.server.plans.budget import Budget
 from support.protocol import LONG_WAY, SHORT_WAY, on_uvloop, post, running_worker
 
 pytestmark = pytest.mark.parametrize("url", [SHORT_WAY, LONG_WAY], ids=["short way", "long way"])
@@ -47,3 +50,41 @@ async def test_what_connections_hold_is_bounded_in_total(url, held, caplog):
         modest.send(b"o")
         assert await modest.reply() == (200, b"hello")
     assert caplog.text.count("Dropped a connection") == 1
+
+
+@on_uvloop
+async def test_at_the_cap_the_last_in_line_is_dropped_rather_than_a_newcomer(url):
+    request = post(url, b"hello")
+    async with running_worker(max_connections=4) as worker:
+        waiters = []
+        for _ in range(3):
+            waiters.append(await worker.connect(post(url, b"wait")))
+            await worker.pass_time(2)
+        newcomers = [await worker.connect(), await worker.connect()]
+        worker.api.go_on.set()
+        assert [await each.is_cut_off() for each in waiters] == [False, False, True]
+        for newcomer in newcomers:
+            newcomer.send(request)
+            assert await newcomer.reply() == (200, b"hello")
+
+
+@on_uvloop
+async def test_a_large_request_waits_for_space_and_only_a_stalled_reader_is_dropped(url):
+    async with running_worker(max_held_bytes=20 * 10**6) as worker:
+        steady = await worker.connect(post(url, b"chunks 90"))
+        stalled = await worker.connect(post(url, b"chunks 90"))
+        admission = asyncio.create_task(worker.api.pacer.admit(Budget(worker.api.pacer)))
+        await worker.pass_time(1)
+        assert (admission.done(), worker.dropped("memory")) == (False, 0)
+
+        before = worker.connections.held_bytes
+        await steady.reader.readuntil(b"\r\n\r\n")
+        received = await steady.reader.readexactly(1_000_000)
+        assert worker.connections.held_bytes < before - 500_000
+        # The kernel takes a little more for the stalled one now and then, which delays its drop.
+        while not admission.done():
+            received += await steady.reader.readexactly(400_000)
+            await worker.pass_time(1)
+        assert await stalled.is_cut_off()
+        received += await steady.reader.readexactly(9_000_000 - len(received))
+        assert received == b"".join(bytes([n]) * 100_000 for n in range(90))
