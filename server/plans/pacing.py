@@ -283,6 +283,9 @@ class Work:
         async def call() -> T:
             return function(*arguments)
 
+        # Even the first moments of many long requests would add up to a long turn.
+        if self.body_bytes and not self.pacer.may_go_on(self):
+            await self.pacer.next_slice(self)
         return await self.paced(call())
 
     @types.coroutine

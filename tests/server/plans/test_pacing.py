@@ -344,3 +344,12 @@ async def test_a_short_request_that_has_had_little_passes_earlier_ones(earlier):
 
     await asyncio.gather(*(wait(*earlier) for _ in range(10)), wait(0.001, 0))
     assert 0.001 in served[:2]
+
+
+async def test_long_documents_that_arrive_together_do_not_each_begin_at_once():
+    worker = Worker([])
+    queries = [f"{{ items(count: 0) {{ {aliases(99, 'text', f'a{n}_')} }} }}" for n in range(30)]
+    with worker.clock.counting_calls():
+        longest, replies = await worker.longest_turn(*map(worker.ask, queries))
+    assert list(map(codes, replies)) == [[]] * 30
+    assert longest < 3 * SLICE_SECONDS
