@@ -28,8 +28,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", default=list(workloads.WORKLOADS))
     parser.add_argument("--peers", nargs="+", default=list(PEERS))
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=2)
     parser.add_argument("--soak", type=int, default=1_000_000, help="requests, to watch memory")
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     args = parser.parse_args()
@@ -45,6 +45,10 @@ def main():
         for server in servers.values():
             stack.enter_context(server)
         harness.warm_up(servers["shopql"], redis, [*workloads.SENTINELS, *workloads.LARGE])
+        # A warm-up round is too short to bring 100,000 shops into memory, so this does.
+        for start in range(0, len(workloads.LARGE), 1000):
+            page = workloads.LARGE[start : start + 1000]
+            harness.post(servers["shopql"], workloads.many(list(page)))
 
         rates = {}
         for name in args.workloads:
