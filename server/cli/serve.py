@@ -35,6 +35,9 @@ from shopql.server.worker import prepare_database
 
 UNSENT_BYTES_IN_KERNEL = 2**17
 
+# Some builds of Python lack this name in their socket module.
+_TCP_NOTSENT_LOWAT = 0x201 if sys.platform == "darwin" else 25
+
 _LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -106,7 +109,7 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from None
     # Connections inherit this. Without it the kernel takes megabytes of a reply at a time, and a
     # client that reads slowly would seem for minutes to read nothing.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES_IN_KERNEL)
+    listener.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, UNSENT_BYTES_IN_KERNEL)
     return listener
 
 
