@@ -48,6 +48,7 @@ class Connection(asyncio.Protocol, ABC):
         self.unsent_bytes = 0
         """The size of the blocked write and of those in the queue."""
 
+        self._short_reply: bytes | None = None  # which waits to be sent with other connections'
         self._has_half_closed = False
         self._reply_has_begun = False
         self._probe: asyncio.TimerHandle | None = None
@@ -64,6 +65,13 @@ class Connection(asyncio.Protocol, ABC):
             data = data[self._probed_bytes :]
             self._probe, self._probed_bytes = None, 0
         self.write(data)
+
+    def reply_shortly(self, data: bytes) -> None:
+        """For a whole, small reply. See `Connections.send_later`."""
+        if self._connections.send_later(self):
+            self._short_reply = data
+        else:
+            self.begin_reply(data)
 
     def write(self, data: bytes) -> None:
         """Never waits, so that every byte of a reply is counted from the moment that it exists."""
@@ -82,17 +90,17 @@ class Connection(asyncio.Protocol, ABC):
         self.is_shutting_down = True
         if self.is_idle or self._is_lingering:
             self.transport.close()
-        elif self._task or self._is_blocked:
+        elif self._task or self._is_blocked or self._short_reply:
             self.is_ending = True
         else:
             self._decide_what_is_next()
 
-    # `Connections` uses the next three.
+    # `Connections` uses the next four.
 
     @property
     def is_being_answered(self) -> bool:
         """Whether it is the client that waits for the worker, and not the other way round."""
-        return self._task is not None and not self._is_blocked
+        return bool(self._task or self._short_reply) and not self._is_blocked
 
     def note_progress(self) -> None:
         """Gives the client credit for what it has read. Nothing else tells of part of a reply."""
@@ -101,10 +109,16 @@ class Connection(asyncio.Protocol, ABC):
             self._credit(gone - self._credited_bytes)
             self._credited_bytes = gone
 
+    def send_short_reply(self) -> None:
+        if data := self._short_reply:
+            self._short_reply = None
+            self.begin_reply(data)
+            self._decide_what_is_next()
+
     def take_turn(self) -> None:
         """Parses a little if it must, and begins one request at most."""
         self._awaits_turn = False
-        if self._task is None and not self._is_blocked:
+        if not (self._task or self._is_blocked or self._short_reply):
             reader = self._reader
             if not reader.requests:
                 reader.parse_some()
@@ -182,10 +196,10 @@ class Connection(asyncio.Protocol, ABC):
             self._decide_what_is_next()
 
     def _decide_what_is_next(self) -> None:
-        if self.transport.is_closing():
+        self.is_idle = False
+        if self._short_reply or self.transport.is_closing():
             return
         reader = self._reader
-        self.is_idle = False
         if self._task or self._is_blocked:
             is_unwatched = self._has_half_closed or len(reader.unparsed) >= READ_AHEAD_BYTES
             if is_unwatched and not (self._probe or self._reply_has_begun):

@@ -26,6 +26,7 @@ SHORT_STALL_SECONDS = 2  # what is allowed while memory is short, or the worker 
 NEW_SECONDS = 1
 SPACE_POLL_SECONDS = 0.05
 SWEEP_SECONDS = 0.5
+REPLIES_AT_ONCE = 64
 TURNS_SECONDS = 0.001
 
 logger = logging.getLogger("shopql")
@@ -57,6 +58,7 @@ class Connections:
         self._held: dict[Connection, int] = {}  # every open connection, with the bytes it holds
         self._in_line: deque[Connection] = deque()
         self._turns: asyncio.Handle | None = None
+        self._sending: list[Connection] = []
         self._sweeper: asyncio.Task[None] | None = None
         self._log = SparseLog(clock)
 
@@ -96,9 +98,30 @@ class Connections:
         if self._turns is None:
             self._schedule_turns()
 
+    def send_later(self, connection: "Connection") -> bool:
+        """Has its small reply sent at the end of this round of the event loop, if there is a place.
+
+        Sending several replies one after another takes about half the system time of sending each
+        between two requests, and the requests run faster for not being interrupted.
+        """
+        if not self._sending:
+            asyncio.get_running_loop().call_soon(self._send_replies)
+        elif len(self._sending) >= REPLIES_AT_ONCE:
+            return False
+        self._sending.append(connection)
+        return True
+
     def drop_for_fault(self, connection: "Connection", error: BaseException) -> None:
         logger.error("Answering a request failed", exc_info=error)
         connection.transport.abort()
+
+    def _send_replies(self) -> None:
+        sending, self._sending = self._sending, []
+        for connection in sending:
+            try:
+                connection.send_short_reply()
+            except Exception as error:
+                self.drop_for_fault(connection, error)
 
     def _schedule_turns(self) -> None:
         # An empty context, or one request's variables would be seen by those of other clients.

@@ -113,7 +113,7 @@ class ApiProtocol(Connection):
         if isinstance(body, bytes) and len(body) <= SMALL_REPLY_BYTES:
             # Copying a small body costs less than a second write.
             parts += b"content-length: %d\r\n\r\n" % len(body), body
-            self.begin_reply(b"".join(parts))
+            self.reply_shortly(b"".join(parts))
         else:
             chunks = body if isinstance(body, list) else [body]
             parts.append(b"content-length: %d\r\n\r\n" % sum(map(len, chunks)))
