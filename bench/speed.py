@@ -21,13 +21,15 @@ PEERS = {
     "Apollo Server": "apollo.js",
     "Strawberry": "plain_strawberry.py",
 }
+USUAL_PEERS = ["Bun", "Bun, loader each", "Mercurius", "Strawberry"]
+WARM_UP_SECONDS = 5
 CHARTED = ("one", "many", "batch", "screen", "large")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", nargs="+", default=list(workloads.WORKLOADS))
-    parser.add_argument("--peers", nargs="+", default=list(PEERS))
+    parser.add_argument("--peers", nargs="+", default=USUAL_PEERS)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=2)
     parser.add_argument("--soak", type=int, default=1_000_000, help="requests, to watch memory")
@@ -67,6 +69,8 @@ def compare(name, servers, redis, directory, args):
         servers = {each: servers[each] for each in ("shopql", "Strawberry")}
     elif name not in CHARTED:
         servers = {n: each for n, each in servers.items() if n.startswith(("shopql", "Bun"))}
+    else:
+        servers = {n: each for n, each in servers.items() if n != "Strawberry"}
     for _ in range(20):
         body = workload.body()
         first, *others = (harness.post(server, body) for server in servers.values())
@@ -74,7 +78,7 @@ def compare(name, servers, redis, directory, args):
         assert all(other == first for other in others), (first, others)
 
     runs = {each: [] for each in servers}
-    for _ in range(1 + args.rounds):
+    for seconds in [WARM_UP_SECONDS, *[args.seconds] * args.rounds]:
         bodies = (workload.body() for _ in range(workload.bodies))
         file = harness.write_bodies(directory / "bodies", bodies)
         for each, server in servers.items():
@@ -86,7 +90,7 @@ def compare(name, servers, redis, directory, args):
                 harness.writing(directory / "shops.db", workloads.WARM) if writes else nullcontext()
             )
             with harness.alone(server, everyone), writer:
-                run = harness.finish_wrk(harness.start_wrk(server, file, args.seconds))
+                run = harness.finish_wrk(harness.start_wrk(server, file, seconds))
             if writes:
                 time.sleep(0.5)  # for the last of them to be invalidated
                 harness.warm_up(server, redis, workloads.WARM)
