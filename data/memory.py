@@ -175,6 +175,8 @@ class _ManyAfterPing(msgspec.Struct):
             gone = [
                 i for i, shop in enumerate(shops) if shop is not NOT_HELD and shop is not held[i]
             ]
+        for index in gone:
+            shops[index] = NOT_HELD  # so that it is not counted as a hit
         again = _load_some(self.request, self.ids, shops, gone)
         memory.count(shops, len(self.rest.indexes) + len(gone))
         yield from self.rest.__await__()

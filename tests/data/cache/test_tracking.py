@@ -114,6 +114,17 @@ async def test_a_copy_is_looked_up_again_after_waiting_for_the_ping(start, redis
     assert await worker.name() == "new"
 
 
+async def test_a_sentinel_that_goes_while_the_ping_is_awaited_is_not_counted(start, redis):
+    worker = await start()
+    await worker.hold_a_copy()
+    memory = worker.catalog.memory
+    memory.update_metrics()
+    redis.delete("cache:shop:404")
+    time.sleep(2 * tracking.LEEWAY)
+    assert await reads.shops(Context(worker.catalog, worker._batcher), ["404"]) == [None]
+    assert (memory._hits, memory._sentinels) == (0, 0)
+
+
 @guarded_or_not
 async def test_a_reply_that_an_invalidation_has_overtaken_is_not_kept(
     start, redis, monkeypatch, guarded
