@@ -79,12 +79,13 @@ class Workload:
 
 
 WORKLOADS = {
+    # It goes first, as its shops only just fit in a worker's memory with one selection each.
+    "large": Workload("100 ids among 100,000 shops", lambda: many(pick(100, LARGE)), 10_000),
     "one": Workload("one shop(id)", one, 50_000),
     "many": Workload("shops with 100 ids", lambda: many(pick(100))),
     "batch": Workload("an array of 20 operations", lambda: [one() for _ in range(20)]),
     "screen": Workload("an Apollo Client screen", screen, 20_000),
     "rich": Workload("that screen with types, images and times", lambda: screen(MORE), 20_000),
-    "large": Workload("100 ids among 100,000 shops", lambda: many(pick(100, LARGE)), 10_000),
     "one_writes": Workload("one shop(id), with writes", one, 50_000, with_writes=True),
     "many_writes": Workload("100 ids, with writes", lambda: many(pick(100)), with_writes=True),
     "cold": Workload("a cold cache", lambda: one(next(_cold_ids)), len(COLD), "Strawberry"),
