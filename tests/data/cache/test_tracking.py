@@ -215,7 +215,7 @@ async def test_a_copy_ends_when_its_envelope_runs_out(start, redis, monkeypatch,
     ends = time.time() + 0.9
     redis.set(KEY, json.dumps({"data": {"id": 1, "name": "cached"}, "expireTime": ends * 1000}))
     assert await worker.hold_a_copy() == "cached"
-    await asyncio.sleep(ends - time.time())
+    await asyncio.sleep(ends + 0.02 - time.time())  # as expireTime is compared in whole ms
     assert await worker.name() == ("old" if guarded else "cached")
 
 
