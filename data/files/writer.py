@@ -13,7 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from shopql.data.errors import BadInput
 from shopql.data.files.columns import TYPE_NAME
 from shopql.data.files.rows import BadRow, Row
-from shopql.data.sql.store import follow_ids
+from shopql.data.sql.sequences import follow_ids
 from shopql.data.sql.tables import shop_types, shops
 from shopql.data.sql.write_rules import Rules, as_input_error
 

@@ -1,11 +1,62 @@
-"""PostgreSQL's sequences, which take no notice of an id that a row was given by other means."""
+"""The ids that a database picks for new rows."""
+
+from typing import Any
+
+from sqlalchemy import Table, insert, text
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from shopql.data.errors import BadInput
+from shopql.data.ids import MAX_ID
+from shopql.data.sql.failures import error_code
+
+_OUT_OF_IDS = {"2200H", 167, 1467}
+_SQLITE_LAST_ID = text("SELECT seq FROM sqlite_sequence WHERE name = :table")
+
+
+async def insert_with_new_ids(
+    connection: AsyncConnection, table: Table, rows: list[dict[str, Any]]
+) -> list[int]:
+    """Inserts rows that all have the same columns, and returns the id that each was given."""
+    exhausted = BadInput("id", "must be given, because the highest possible id has been used")
+    try:
+        ids = await _insert(connection, table, rows)
+    except DBAPIError as error:
+        code = error_code(error)
+        if code == "SQLITE_FULL":  # SQLite reports it as it does a full disk
+            last_id = await connection.scalar(_SQLITE_LAST_ID, {"table": table.name})
+            if (last_id or 0) > MAX_ID - len(rows):
+                raise exhausted from None
+        if code in _OUT_OF_IDS:
+            raise exhausted from None
+        raise
+    if ids[-1] > MAX_ID:
+        raise exhausted
+    return ids
+
+
+async def follow_ids(connection: AsyncConnection, table: Table) -> None:
+    """Moves PostgreSQL's sequence past the ids in `table`, as the other databases do unasked."""
+    if connection.dialect.name == "postgresql":
+        await connection.execute(text(skip_taken_ids(table.name)))
 
 
 def skip_taken_ids(table: str) -> str:
-    """A statement that moves the table's sequence past its highest id, and never back."""
+    """PostgreSQL's statement that moves a table's sequence past its highest id, and never back."""
     return (
         "SELECT setval(sequence, highest) FROM "
         f"(SELECT pg_get_serial_sequence('{table}', 'id')::regclass AS sequence, "
         f"max(id) AS highest FROM {table}) AS ids "
         "WHERE highest > coalesce(pg_sequence_last_value(sequence), 0)"
     )
+
+
+async def _insert(
+    connection: AsyncConnection, table: Table, rows: list[dict[str, Any]]
+) -> list[int]:
+    if len(rows) > 1 and connection.dialect.insert_executemany_returning:
+        # The rows are given rising ids in their order, but RETURNING may list them in any.
+        return sorted(await connection.scalars(insert(table).returning(table.c.id), rows))
+    # MySQL has no RETURNING, and tells only one id for each statement.
+    results = [await connection.execute(insert(table), row) for row in rows]
+    return [result.inserted_primary_key[0] for result in results]  # type: ignore[index]

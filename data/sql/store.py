@@ -6,19 +6,18 @@ from datetime import UTC, datetime, tzinfo
 from functools import partial
 from typing import Any, TypeVar
 
-from sqlalchemy import Executable, Table, delete, insert, select, text, update
+from sqlalchemy import Executable, delete, insert, select, update
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from shopql.data.errors import BadInput, Conflict, StatementRefused
+from shopql.data.errors import Conflict, StatementRefused
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.records import Answer, LargeShop, Shop, ShopType
 from shopql.data.sql.database import Database
 from shopql.data.sql.default_zone import default_zone
-from shopql.data.sql.failures import error_code
 from shopql.data.sql.lanes import Lane
 from shopql.data.sql.layout import Layout
-from shopql.data.sql.sequences import skip_taken_ids
+from shopql.data.sql.sequences import follow_ids, insert_with_new_ids
 from shopql.data.sql.shop_rows import ShopRows
 from shopql.data.sql.tables import shop_types, shops
 from shopql.data.sql.write_rules import Rules, as_input_error
@@ -27,9 +26,6 @@ T = TypeVar("T")
 
 IDS_PER_SCAN = 5000
 LARGE_READS_AT_ONCE = 2
-
-_OUT_OF_IDS = {"2200H", 167, 1467}
-_SQLITE_LAST_ID = text("SELECT seq FROM sqlite_sequence WHERE name = 'tb_shop'")
 
 
 class Store:
@@ -117,7 +113,8 @@ class Store:
                     await follow_ids(connection, shops)
                     shop_id = row["id"]
                 else:
-                    shop_id = await _insert_with_new_id(connection, row)
+                    await follow_ids(connection, shops)
+                    [shop_id] = await insert_with_new_ids(connection, shops, [row])
             shop = await _read_back(connection, rows, shop_id)
             assert shop is not None
             return shop
@@ -181,31 +178,6 @@ class Store:
                 raise as_input_error(error) or error from None
 
         return await self._database.write(self._database.writes, explained)
-
-
-async def follow_ids(connection: AsyncConnection, table: Table) -> None:
-    """Moves PostgreSQL's sequence past the ids in `table`, as the other databases do unasked."""
-    if connection.dialect.name == "postgresql":
-        await connection.execute(text(skip_taken_ids(table.name)))
-
-
-async def _insert_with_new_id(connection: AsyncConnection, row: dict[str, Any]) -> int:
-    exhausted = BadInput("id", "must be given, because the highest possible id has been used")
-    await follow_ids(connection, shops)
-    try:
-        result = await connection.execute(insert(shops).values(row))
-    except DBAPIError as error:
-        code = error_code(error)
-        # SQLite reports it as it does a full disk.
-        if code in _OUT_OF_IDS or (
-            code == "SQLITE_FULL" and await connection.scalar(_SQLITE_LAST_ID) == MAX_ID
-        ):
-            raise exhausted from None
-        raise
-    shop_id: int = result.inserted_primary_key[0]  # type: ignore[index]
-    if shop_id > MAX_ID:
-        raise exhausted
-    return shop_id
 
 
 def _shop_or_error(rows: ShopRows, row: Any) -> Shop | Exception:
