@@ -52,6 +52,8 @@ class Catalog:
         self._writes: set[asyncio.Task[Any]] = set()
         self._store = store = Store(database)
         self._cache = cache = ShopCache(link, settings, store.zone, metrics, clock)
+        self.own_fields = store.own_fields
+        self.own_fields.listeners.append(cache.use_own_fields)
         self._ids = ids = IdSet(store, clock)
         log = ChangeLog(database)
 

@@ -44,6 +44,7 @@ class Checker:
     def __init__(self, database: Database, link: RedisLink, settings: CacheSettings) -> None:
         self._store = Store(database)
         self._cache = ShopCache(link, settings, self._store.zone, Metrics())
+        self._store.own_fields.listeners.append(self._cache.use_own_fields)
         self._log = ChangeLog(database)
         self._bookmark = Bookmark(self._cache, self._log)
         self._envelopes = Envelopes(self._cache, self._store, Notes(link, self._cache.keys))

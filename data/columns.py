@@ -19,6 +19,7 @@ class Kind(Enum):
     INTEGER = auto()
     BIG_INTEGER = auto()
     FLOAT = auto()
+    BOOLEAN = auto()
     TEXT = auto()
     TEXT_LIST = auto()
     """Stored as one text, joined with commas."""

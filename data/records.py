@@ -2,12 +2,14 @@
 
 from collections.abc import Awaitable, Callable, Generator
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from operator import attrgetter
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 
 from shopql.data.columns import MAX_INT, Column, Kind, columns_of
+from shopql.data.own_fields import OwnField
 from shopql.data.util.keeps_json import KeepsJson
 
 # The characters that Java's Hutool library calls blank. Python's `str.isspace` differs.
@@ -65,6 +67,9 @@ class Shop(KeepsJson, msgspec.Struct, frozen=True, rename="camel", omit_defaults
         EpochMillis | None, Column(Kind.TIME, "When it last changed, in UTC.")
     ] = None
 
+    own_fields: ClassVar[tuple[OwnField, ...]] = ()
+    """The own fields that it was read with. A shop that has any is of a `with_own_fields` class."""
+
     def __post_init__(self) -> None:
         self.keep_nothing()
         # A count that is missing reads as 0. The fields default to None all the same, so that a
@@ -72,6 +77,15 @@ class Shop(KeepsJson, msgspec.Struct, frozen=True, rename="camel", omit_defaults
         if None in _counts_of(self):
             for count in COUNTS:
                 msgspec.structs.force_setattr(self, count, getattr(self, count) or 0)
+
+    @property
+    def own_values(self) -> dict[str, Any]:
+        """The value of each own field, by its name in the API.
+
+        Each is a str, int, float, bool or None, or else an exception that says why it cannot be
+        read. `getattr(shop, field.attribute)` is the quick way to one of them.
+        """
+        return {field.name: getattr(self, field.attribute) for field in self.own_fields}
 
     @property
     def image_list(self) -> list[str]:
@@ -89,11 +103,42 @@ class Shop(KeepsJson, msgspec.Struct, frozen=True, rename="camel", omit_defaults
 class WideShop(Shop, frozen=True):
     """A shop read from a table that has more columns than shopql's own.
 
-    Those columns go into Redis, for the service that owns them, and never into the API.
+    Those columns go into Redis, for the service that owns them. Only those that are published as
+    own fields go into the API.
     """
 
     other_columns: dict[str, Any] = msgspec.field(default_factory=dict)
     """By the name that Java gives each. A time is a datetime in the database's default zone."""
+
+
+S = TypeVar("S", bound=Shop)
+
+_OWN_TYPES: dict[Kind, Any] = {
+    Kind.TEXT: str,
+    Kind.INTEGER: Annotated[int, msgspec.Meta(ge=-MAX_INT - 1, le=MAX_INT)],
+    Kind.FLOAT: float,
+    Kind.BOOLEAN: bool,
+}
+
+
+@lru_cache(maxsize=8)
+def with_own_fields(record: type[S], fields: tuple[OwnField, ...]) -> type[S]:
+    """A subclass of Shop or WideShop that has an attribute for each of these fields.
+
+    So an own field is decoded and read just as any other is, and a catalogue that has none pays
+    nothing. They have no default: JSON that leaves one out is refused, and None encodes as null.
+    """
+    if not fields:
+        return record
+    subclass: Any = msgspec.defstruct(
+        record.__name__,
+        [(field.attribute, _OWN_TYPES[field.kind] | None) for field in fields],
+        bases=(record,),
+        namespace={"own_fields": fields},
+        rename={field.attribute: field.cache_key for field in fields},
+        kw_only=True,
+    )
+    return subclass  # type: ignore[no-any-return]
 
 
 class ShopType(msgspec.Struct, frozen=True):

@@ -16,6 +16,7 @@ _TYPES: dict[Kind, Any] = {
     Kind.INTEGER: int,
     Kind.BIG_INTEGER: int,
     Kind.FLOAT: float,
+    Kind.BOOLEAN: bool,
     Kind.TEXT: str,
     Kind.TEXT_LIST: list[str],
     Kind.TIME: datetime,

@@ -124,6 +124,8 @@ class Copies:
             size = BYTES_PER_SENTINEL
             if shop is not None:
                 size = BYTES_PER_SHOP + sum(map(getsizeof, _texts_of(shop)))
+                if shop.own_fields:
+                    size += sum(8 + getsizeof(value) for value in shop.own_values.values())
                 if size > LARGEST_SHARE * self.max_bytes:
                     continue
                 shop.start_keeping(self, size)

@@ -26,7 +26,8 @@ end
 
 LEASE_REFUSED, LEASE_TAKEN, LEASE_TAKEN_ON_ENVELOPE = 0, 1, 2
 
-# KEYS: each shop's key, then its lease's. ARGV: the token, the lease's life, and the time in ms.
+# KEYS: each shop's key, then its lease's. ARGV: the token, the lease's life, the time in ms, and
+# optionally a value for each shop that is known to be of no use.
 # Replies, for each shop, with its value if that can be used by now, or else with a number above.
 # A value that is too large is not parsed, and only its start tells whether it is an envelope.
 LEASE = f"""{IS_ENVELOPE}
@@ -40,7 +41,8 @@ for i = 1, #KEYS, 2 do
     reply = redis.pcall('GET', KEYS[i])
     ends = expire_time(reply)
   end
-  if type(reply) ~= 'string' or (ends and ends <= tonumber(ARGV[3])) then
+  local is_of_no_use = type(reply) ~= 'string' or reply == ARGV[3 + (i + 1) / 2]
+  if is_of_no_use or (ends and ends <= tonumber(ARGV[3])) then
     if not redis.call('SET', KEYS[i + 1], ARGV[1], 'NX', 'PX', ARGV[2]) then
       reply = {LEASE_REFUSED}
     else

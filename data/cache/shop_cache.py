@@ -23,8 +23,10 @@ from shopql.data.cache.values import (
     as_envelope,
     in_both_forms,
     in_envelope,
+    is_partial,
 )
 from shopql.data.metrics import Metrics
+from shopql.data.own_fields import OwnField
 from shopql.data.records import Answer, LargeShop, Shop
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
@@ -48,7 +50,8 @@ class Found:
 
     answers: dict[int, Shop | None] = field(default_factory=dict)
     ran_out: dict[int, Shop | None] = field(default_factory=dict)
-    """From envelopes that are past their expireTime, although their row has not changed."""
+    """From envelopes that are past their expireTime, although their row has not changed, and
+    from values that lack an own field."""
     ends: dict[int, float] = field(default_factory=dict)
     """When each of the envelopes among `answers` runs out, in seconds since 1970."""
 
@@ -87,6 +90,10 @@ class ShopCache:
         self._has_large_values = False
         self._metrics = metrics
         self._clock = clock
+
+    def use_own_fields(self, fields: tuple[OwnField, ...]) -> None:
+        self.format.use_own_fields(fields)
+        self.copies.drop_all()
 
     async def get(self, ids: Iterable[int]) -> Found:
         """What Redis knows of these ids, from one MGET. The worker keeps copies of it."""
@@ -148,13 +155,23 @@ class ShopCache:
     async def lease(self, ids: Iterable[int]) -> Lease:
         token, now = secrets.token_hex(8), self._milliseconds_from_now(0)
 
-        def command(group: list[int]) -> Command:
-            return self._with_leases(scripts.LEASE, group, token, LEASE_MILLISECONDS, now)
+        async def ask(ids: list[int], useless: Mapping[int, bytes]) -> dict[int, Any]:
+            def command(group: list[int]) -> Command:
+                known = [useless[i] for i in group if useless]
+                return self._with_leases(
+                    scripts.LEASE, group, token, LEASE_MILLISECONDS, now, *known
+                )
 
-        replies = dict(_pairs(await self.link.run_by_slot(list(ids), self.keys.shop, command)))
+            return dict(_pairs(await self.link.run_by_slot(ids, self.keys.shop, command)))
+
+        replies = await ask(list(ids), {})
+        found = await self._interpret({i: r for i, r in replies.items() if isinstance(r, bytes)})
+        if found.ran_out:
+            # The script cannot tell that a value lacks an own field. Such a value is replaced
+            # rather than deleted, as the service that wrote it can use it meanwhile.
+            replies |= await ask(list(found.ran_out), replies)
         envelopes = {i for i, reply in replies.items() if reply == scripts.LEASE_TAKEN_ON_ENVELOPE}
         cold = [i for i, reply in replies.items() if reply == scripts.LEASE_TAKEN]
-        found = await self._interpret({i: r for i, r in replies.items() if isinstance(r, bytes)})
         self.envelopes_seen |= bool(envelopes)
         return Lease(token, [*cold, *envelopes], envelopes, found.answers)
 
@@ -194,6 +211,7 @@ class ShopCache:
         found = Found()
         broken: dict[int, bytes] = {}
         now = self._milliseconds_from_now(0)
+        has_own_fields = bool(self.format.own_fields)
         for shop_id, value in values.items():
             envelope = as_envelope(value)
             if envelope:
@@ -205,7 +223,9 @@ class ShopCache:
             except ValueError:
                 broken[shop_id] = value
             else:
-                if envelope and envelope.expire_time <= now:
+                if (envelope and envelope.expire_time <= now) or (
+                    has_own_fields and is_partial(shop)
+                ):
                     found.ran_out[shop_id] = shop
                     continue
                 found.answers[shop_id] = shop

@@ -6,6 +6,9 @@
   keeps envelopes takes a missing key for a missing shop, and throws on a plain value.
 - A value in both forms is a plain one with `data` and `expireTime` added, which either kind of
   service can read. Only shopql writes it, and it counts as plain.
+
+Hutool leaves nulls out, but shopql writes the null of an own field. So a value that lacks an own
+field was written without knowing of it, and says nothing about it. Such a value is *partial*.
 """
 
 from collections.abc import Callable
@@ -15,6 +18,8 @@ from typing import Any
 
 import msgspec
 
+from shopql.data.errors import Unavailable
+from shopql.data.own_fields import OwnField, UnreadableField
 from shopql.data.records import (
     BLANKS,
     TIME_COLUMNS,
@@ -22,11 +27,16 @@ from shopql.data.records import (
     WideShop,
     from_epoch_millis,
     to_epoch_millis,
+    with_own_fields,
 )
 
 STALE_MARK = 1_000_000_000_000
 """The expireTime, in 2001, that says an envelope's row has changed. Hutool reads 0 as null."""
 
+UNFIT_KEY = "shopqlUnfit"
+"""Lists the own fields whose type cannot hold the row's value, if there are any. Without this, an
+odd value in the row could not be told from one that another service has cached in its own way."""
+_UNFIT_BYTES = UNFIT_KEY.encode()
 
 _encode = msgspec.json.Encoder().encode
 
@@ -39,7 +49,8 @@ class Envelope(msgspec.Struct, rename="camel"):
 
 
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
-_decode_shop = msgspec.json.Decoder(Shop | None).decode
+_Decode = Callable[[bytes | msgspec.Raw], Shop | None]
+_decode_shop: _Decode = msgspec.json.Decoder(Shop | None).decode
 
 
 def as_envelope(value: bytes) -> Envelope | None:
@@ -74,6 +85,13 @@ class ShopFormat:
         """With no `service_zone`, the JVM is taken to be in the database's zone."""
         self._service_zone = service_zone
         self._database_zone = database_zone
+        self.own_fields: tuple[OwnField, ...] = ()
+        self._decode: _Decode = _decode_shop
+
+    def use_own_fields(self, fields: tuple[OwnField, ...]) -> None:
+        """From now on, shops are decoded with these fields."""
+        self.own_fields = fields
+        self._decode = _OwnFieldsDecoder(fields).decode if fields else _decode_shop
 
     def encode(self, shop: Shop) -> bytes:
         """The shop's plain value."""
@@ -81,17 +99,21 @@ class ShopFormat:
             shop = _move_times(shop, self._database_zone(), self._service_zone)
         if not isinstance(shop, WideShop):
             return _encode(shop)
-        fields = msgspec.to_builtins(msgspec.structs.replace(shop, other_columns={}))
+        # Own fields are among the other columns, and are written as those are, or else as null.
+        nulls = {field.attribute: None for field in shop.own_fields}
+        fields = msgspec.to_builtins(msgspec.structs.replace(shop, other_columns={}, **nulls))
+        if unfit := [n for n, v in shop.own_values.items() if isinstance(v, UnreadableField)]:
+            fields[UNFIT_KEY] = unfit
         others = shop.other_columns.items()
         return _encode(fields | {k: self._as_hutool_would(v) for k, v in others if v is not None})
 
     def decode(self, shop_id: int, value: bytes, envelope: Envelope | None) -> Shop | None:
         """What a value says about `shop_id`, given `as_envelope(value)`.
 
-        Raises ValueError if the value is broken.
+        Raises ValueError if the value is broken. See `is_partial` for one that lacks own fields.
         """
         try:
-            shop: Shop | None = _decode_shop(envelope.data if envelope else value)
+            shop = self._decode(envelope.data if envelope else value)
         except (ValueError, RecursionError) as error:
             if value.decode().strip(BLANKS):
                 raise ValueError(str(error)) from error
@@ -115,6 +137,48 @@ class ShopFormat:
         if isinstance(value, list):
             return list(map(self._as_hutool_would, value))
         return value
+
+
+def is_partial(shop: Shop | None) -> bool:
+    """Whether a decoded value leaves an own field unknown, so that the row must be read.
+
+    Such a shop is served only while the database is down, with an error on each unknown field.
+    """
+    return shop is not None and any(
+        isinstance(getattr(shop, field.attribute), Unavailable) for field in shop.own_fields
+    )
+
+
+class _OwnFieldsDecoder:
+    def __init__(self, fields: tuple[OwnField, ...]) -> None:
+        self._record: type[Shop] = with_own_fields(Shop, fields)
+        self._decode_exactly: _Decode = msgspec.json.Decoder(self._record | None).decode
+
+    def decode(self, json: bytes | msgspec.Raw) -> Shop | None:
+        json = bytes(json)
+        if _UNFIT_BYTES not in json:
+            try:
+                return self._decode_exactly(json)
+            except msgspec.ValidationError:
+                pass
+        shop = _decode_shop(json)
+        if shop is None:
+            return None
+        cached = msgspec.json.decode(json)
+        own = {field.attribute: _own_value(field, cached) for field in self._record.own_fields}
+        return self._record(*msgspec.structs.astuple(shop), **own)
+
+
+def _own_value(field: OwnField, cached: dict[str, Any]) -> Any:
+    if field.cache_key in cached:
+        value = field.value_of(cached[field.cache_key])
+        unfit = cached.get(UNFIT_KEY)
+        is_noted_as_unfit = isinstance(unfit, list) and field.name in unfit
+        if isinstance(value, UnreadableField) == is_noted_as_unfit:
+            return value
+        if is_noted_as_unfit and value is None:  # JSON has no way to write an infinity or bytes
+            return field.unfit()
+    return Unavailable(f"{field.name} is not cached, and the database is unavailable.")
 
 
 def _move_times(shop: Shop, source: tzinfo, target: tzinfo) -> Shop:

@@ -72,7 +72,7 @@ class RowParser:
                 return values.coordinate
             case Kind.TEXT_LIST:
                 return values.images
-            case Kind.TEXT:
+            case Kind.TEXT | Kind.BOOLEAN:
                 return values.text
 
     def _check(self, field: str) -> Check:

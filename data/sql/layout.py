@@ -3,30 +3,20 @@
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import tzinfo
 from enum import Enum, auto
 from typing import Self
 
-from sqlalchemy import Table, text
+from sqlalchemy import Table
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from shopql.data.errors import StatementRefused
+from shopql.data.own_fields import OwnField
+from shopql.data.sql import own_fields
+from shopql.data.sql.column_types import declared_types
 from shopql.data.sql.database import Database
-
-# These read the database's own catalogue, and so do not wait for a lock on the table.
-_COLUMNS = {
-    "sqlite": "SELECT name, type FROM pragma_table_xinfo(:table)",
-    "postgresql": (
-        "SELECT attname::text, format_type(coalesce(nullif(typbasetype, 0), atttypid), NULL) "
-        "FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid "
-        "WHERE attrelid = to_regclass(:table) AND attnum > 0 AND NOT attisdropped "
-        "AND has_column_privilege(attrelid, attnum, 'SELECT') ORDER BY attnum"
-    ),
-    "mysql": (
-        "SELECT column_name, column_type FROM information_schema.columns "
-        "WHERE table_schema = DATABASE() AND table_name = :table ORDER BY ordinal_position"
-    ),
-}
+from shopql.data.sql.tables import shops
 
 
 class Holds(Enum):
@@ -63,13 +53,27 @@ class Layout:
     zone: tzinfo
     """The database's default zone, which the times of WALL_CLOCK columns are in."""
     columns: dict[str, Holds]
+    # These two are no part of the repr, by which workers tell whether cached shops have the
+    # table's columns. Publishing a column or hiding it makes no cached shop wrong.
+    own_fields: tuple[OwnField, ...] = field(default=(), repr=False)
+    """Those of the listed own fields that this table can serve. Only tb_shop has any."""
+    withheld: dict[str, str] = field(default_factory=dict, repr=False)
+    """The names of the other listed fields, each with the reason why it cannot be served."""
 
     @classmethod
     async def read(cls, database: Database, table: Table, zone: tzinfo) -> Self:
-        query = text(_COLUMNS[database.dialect]).bindparams(table=table.name)
-        rows = await database.read(database.upkeep, query)
-        columns = {name: _holds(database.dialect, declared) for name, declared in rows}
-        return cls(database.dialect, zone, columns)
+        dialect = database.dialect
+        # The list is read first, as a field is listed only after its column has been added.
+        listed = await _listed_fields(database) if table.name == shops.name else ()
+        types = dict(await database.read(database.upkeep, declared_types(dialect, table.name)))
+        faults = {each: own_fields.fault_of(each, dialect, types) for each in listed}
+        return cls(
+            dialect,
+            zone,
+            columns={name: _holds(dialect, declared) for name, declared in types.items()},
+            own_fields=tuple(each for each, fault in faults.items() if not fault),
+            withheld={each.name: fault for each, fault in faults.items() if fault},
+        )
 
     @property
     def writing_zone(self) -> tzinfo | None:
@@ -93,6 +97,14 @@ class Layout:
         finally:
             if not connection.invalidated:
                 await connection.exec_driver_sql("SET time_zone = '+00:00'")
+
+
+async def _listed_fields(database: Database) -> tuple[OwnField, ...]:
+    try:
+        return own_fields.fields_in(await database.read(database.upkeep, own_fields.LISTED))
+    except StatementRefused:
+        # A restore may have lost the list. That has been logged, and shops can be served without.
+        return ()
 
 
 def _holds(dialect: str, declared: str) -> Holds:

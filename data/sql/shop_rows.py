@@ -25,7 +25,14 @@ from sqlalchemy import (
 from sqlalchemy.sql import quoted_name
 
 from shopql.data.columns import field_name
-from shopql.data.records import SHOP_COLUMNS, TIME_COLUMNS, Shop, WideShop, to_epoch_millis
+from shopql.data.records import (
+    SHOP_COLUMNS,
+    TIME_COLUMNS,
+    Shop,
+    WideShop,
+    to_epoch_millis,
+    with_own_fields,
+)
 from shopql.data.sql.layout import Holds, Layout
 from shopql.data.sql.tables import shops
 
@@ -51,12 +58,15 @@ class ShopRows:
         own = {field_name(each.name): column(each.name, each.type) for each in shops.c}
         others: dict[str, Any] = {}
         self._others: dict[str, Holds] = {}
+        # Two columns can have one name in Java. Then the published one has it, or else the first.
+        owners = {each.cache_key: each.column for each in layout.own_fields}
         for name, each in layout.columns.items():
             field = field_name(name)
-            is_new = name.lower() not in SHOP_COLUMNS and field not in own and field not in others
-            if is_new and each is not Holds.BYTES:
+            is_new = name.lower() not in SHOP_COLUMNS and field not in own
+            if is_new and each is not Holds.BYTES and owners.setdefault(field, name) == name:
                 others[field], self._others[field] = column(quoted_name(name, quote=True)), each
         self._fields = [*own, *others]
+        self._record: type[WideShop] = with_own_fields(WideShop, layout.own_fields)
 
         rows = table(shops.name, *own.values(), *others.values())
         selected: list[Any] = [*own.values()]
@@ -76,8 +86,13 @@ class ShopRows:
 
     @cached_property
     def own(self) -> "ShopRows":
-        """The same with shopql's own columns alone, which no other service will drop."""
-        columns = {n: each for n, each in self.layout.columns.items() if n.lower() in SHOP_COLUMNS}
+        """The same with only the columns that the API shows, own fields included."""
+        published = {field.column for field in self.layout.own_fields}
+        columns = {
+            name: holds
+            for name, holds in self.layout.columns.items()
+            if name.lower() in SHOP_COLUMNS or name in published
+        }
         return ShopRows(replace(self.layout, columns=columns))
 
     def shop(self, row: Row[Any]) -> Shop:
@@ -88,8 +103,17 @@ class ShopRows:
             values[field] = to_epoch_millis(moment) if isinstance(moment, datetime) else moment
         if not self._others:
             return msgspec.convert(values, Shop)
-        others = {field: self._other(values.pop(field), h) for field, h in self._others.items()}
-        return msgspec.convert({**values, "otherColumns": others}, WideShop)
+        stored = {field: values.pop(field) for field in self._others}
+        others = {field: self._other(stored[field], h) for field, h in self._others.items()}
+        blank = {each.cache_key: None for each in self.layout.own_fields}
+        shop = msgspec.convert({**values, **blank, "otherColumns": others}, self._record)
+        # These are set past the check of types, so that an unfit value fails only its own field.
+        for each in self.layout.own_fields:
+            value = others[each.cache_key]
+            if value is None and isinstance(stored[each.cache_key], bytes):
+                value = stored[each.cache_key]
+            msgspec.structs.force_setattr(shop, each.attribute, each.value_of(value))
+        return shop
 
     def _bytes_in(self, each: ColumnElement[Any]) -> ColumnElement[int]:
         match self.layout.dialect:

@@ -12,6 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import Conflict, StatementRefused
 from shopql.data.ids import MAX_ID, MIN_ID
+from shopql.data.own_fields import OwnFields
 from shopql.data.records import Answer, LargeShop, Shop, ShopType
 from shopql.data.sql.database import Database
 from shopql.data.sql.default_zone import default_zone
@@ -31,6 +32,7 @@ LARGE_READS_AT_ONCE = 2
 class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.own_fields = OwnFields()
         self._rows: ShopRows | None = None
         self._reading_layout = asyncio.Lock()
         self._reading_large = asyncio.Semaphore(LARGE_READS_AT_ONCE)
@@ -59,6 +61,7 @@ class Store:
             layout = await Layout.read(self._database, shops, zone)
             if self._rows is None or self._rows.layout != layout:
                 self._rows = ShopRows(layout)
+                self.own_fields.replace(layout.own_fields)
             self._last_look = self._looks_begun
             return layout
 

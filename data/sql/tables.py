@@ -4,7 +4,17 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import create_model
-from sqlalchemy import BigInteger, DateTime, Dialect, Double, Integer, Table, Text, TypeDecorator
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    DateTime,
+    Dialect,
+    Double,
+    Integer,
+    Table,
+    Text,
+    TypeDecorator,
+)
 from sqlalchemy.orm import registry
 from sqlalchemy.types import TypeEngine
 from sqlmodel import Field, SQLModel
@@ -39,10 +49,15 @@ _TYPES: dict[Kind, tuple[Any, Any]] = {
     Kind.INTEGER: (int, Integer),
     Kind.BIG_INTEGER: (int, BigInteger),
     Kind.FLOAT: (float, Double),
+    Kind.BOOLEAN: (bool, Boolean),
     Kind.TEXT: (str, Text),
     Kind.TEXT_LIST: (str, Text),
     Kind.TIME: (datetime, Instant),
 }
+
+
+def sql_type(kind: Kind) -> Any:
+    return _TYPES[kind][1]
 
 
 def _catalogue_table(name: str, columns: dict[str, Column]) -> Table:
@@ -90,7 +105,20 @@ class LogRow(Row, table=True):
     marked_at: int = Field(sa_type=BigInteger)
 
 
+class FieldRow(Row, table=True):
+    """An own field. See `own_fields`."""
+
+    __tablename__ = "shopql_field"
+
+    name: str = Field(primary_key=True)
+    column_name: str
+    kind: str
+    description: str
+    position: int
+
+
 shops = _catalogue_table("tb_shop", SHOP_COLUMNS)
 shop_types = _catalogue_table("tb_shop_type", SHOP_TYPE_COLUMNS)
 changes = Row.metadata.tables["shopql_change"]
 log = Row.metadata.tables["shopql_log"]
+field_list = Row.metadata.tables["shopql_field"]

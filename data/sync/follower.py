@@ -122,7 +122,7 @@ class Follower:
 
     async def _check_columns(self) -> None:
         layout = await self._store.read_layout()
-        if self._layout not in (None, layout) and not self.no_triggers.active:
+        if self._layout and self._layout.columns != layout.columns and not self.no_triggers.active:
             # ALTER TABLE fires no trigger, and the shops cached so far have the old columns. A
             # new epoch has the cache swept. Every worker begins one when it notices, because
             # until then it may still have cached shops with the old columns.

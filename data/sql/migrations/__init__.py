@@ -12,6 +12,7 @@ from shopql.data.sql.changelog import new_epoch
 from shopql.data.sql.database import DATABASE_ERRORS, Database
 from shopql.data.sql.failures import error_code
 from shopql.data.sql.migrations import (
+    field_list,
     indexes,
     locks,
     mysql_triggers,
@@ -117,7 +118,13 @@ def _index_steps(connection: Connection) -> list[Step]:
 # Each stage looks at the database as the stages before it left it, and lists what is left to do.
 # The triggers come before the later revisions, so that servers, which ask only for the revision,
 # never start on outdated triggers.
-_STAGES = (revisions.first_steps, _trigger_steps, revisions.later_steps, _index_steps)
+_STAGES = (
+    revisions.first_steps,
+    field_list.steps,
+    _trigger_steps,
+    revisions.later_steps,
+    _index_steps,
+)
 
 
 def _is_complete(connection: Connection) -> bool:

@@ -17,6 +17,7 @@ from shopql.data.sql import triggers
 from shopql.data.sql.migrations.revisions import VERSION_TABLE
 from shopql.data.sql.migrations.step import Step, statements
 from shopql.data.sql.sequences import skip_taken_ids
+from shopql.data.sql.tables import field_list
 
 _LOG = text(
     "SELECT relnamespace::regnamespace::text, relowner::regrole::text "
@@ -60,8 +61,9 @@ def prefer_the_tables_schema(connection: Connection) -> None:
 
 def steps(connection: Connection) -> list[Step]:
     schema, owner = connection.execute(_LOG).one()
+    own_tables = (*triggers.LOG_TABLES, VERSION_TABLE, field_list.name)
     definitions = [
-        *(_keep_local(table, schema) for table in (*triggers.LOG_TABLES, VERSION_TABLE)),
+        *(_keep_local(table, schema) for table in own_tables),
         *(_logging(trigger, schema) for trigger in triggers.required("postgresql")),
     ]
     found = [_step(connection, definition, schema, owner) for definition in definitions]

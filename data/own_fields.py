@@ -1,0 +1,150 @@
+"""Own fields: the further columns of tb_shop that the catalogue's owner has published in the API.
+
+The list is stored in the database, and can change while servers run.
+
+- `data/sql/own_fields.py` reads and changes the list, and has the fields' SQLAlchemy columns.
+- `catalog.own_fields` and `store.own_fields` are an `OwnFields`: the worker's current list.
+  `store.layout.own_fields` is the same list, so a layout differs whenever the list does.
+- A shop has the value of each field in the attribute `field.attribute`. See `Shop.own_values`.
+- In the schema, ShopInput, ShopPatch and ShopFilter have that same attribute for each field.
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from sys import float_info
+from typing import Any
+
+from shopql.data.columns import MAX_INT, Column, Kind, field_name
+from shopql.data.errors import ShopqlError
+
+KINDS = {"text": Kind.TEXT, "int": Kind.INTEGER, "float": Kind.FLOAT, "bool": Kind.BOOLEAN}
+"""The kinds that an own field can have, by the name that users know each by."""
+TYPE_NAMES = {kind: name for name, kind in KINDS.items()}
+
+MAX_COLUMN_LENGTH = 63  # PostgreSQL would silently cut a longer name short
+
+_WORD_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+
+
+class UnreadableField(ShopqlError):
+    """Takes the place of an own field's value in a shop, when there is no right value to give.
+
+    The API answers with an error on just that field.
+    """
+
+
+@dataclass(frozen=True)
+class OwnField:
+    name: str
+    """As in the API, in camel case: `phoneNumber`."""
+    column: str
+    """Exactly as in tb_shop: `phone_number`. It may be a word of SQL, so it must be quoted."""
+    kind: Kind
+    """TEXT, INTEGER, FLOAT or BOOLEAN."""
+    description: str = ""
+
+    @classmethod
+    def named(cls, heading: str, kind: Kind = Kind.TEXT, description: str = "") -> "OwnField":
+        """The field for a typed NAME or a file's heading, as it would be with a new column.
+
+        `Award` gives `award`. `Phone Number`, `phone_number` and `PhoneNumber` all give
+        `phoneNumber`, in the column `phone_number`. Raises ShopqlError if no name can be made.
+        Whether the name is free is for `sql.own_fields.propose_field` to say.
+        """
+        letters = unicodedata.normalize("NFKD", heading)
+        unaccented = "".join(each for each in letters if not unicodedata.combining(each))
+        column = "_".join(re.findall(r"[^\W_]+", _WORD_BOUNDARY.sub(" ", unaccented))).lower()
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", column):
+            raise ShopqlError(
+                f"{heading!r} cannot name a field. GraphQL needs a name that begins with a letter, "
+                "and has only the letters A to Z and digits."
+            )
+        if len(column) > MAX_COLUMN_LENGTH:
+            raise ShopqlError(
+                f"{heading!r} cannot name a field, as its column's name would have "
+                f"{len(column)} characters. The most is {MAX_COLUMN_LENGTH}."
+            )
+        return cls(field_name(column), column, kind, description)
+
+    def is_called(self, heading: str) -> bool:
+        """Whether a heading means this field, whatever its case, accents and punctuation."""
+        return spelling(heading) == spelling(self.name)
+
+    @cached_property
+    def attribute(self) -> str:
+        """The name of the Python attribute that holds its value.
+
+        The prefix keeps it apart from Python's keywords and from every other attribute. With the
+        kind in it, a request that began before the field changed its kind cannot misread it.
+        """
+        return f"own_{TYPE_NAMES[self.kind]}_{self.name}"
+
+    @cached_property
+    def cache_key(self) -> str:
+        """Its key in a shop's JSON in Redis, which is the name that Java gives its column."""
+        return field_name(self.column)
+
+    @property
+    def as_column(self) -> Column:
+        """The field described as shopql's fixed columns are, with the range that may be written."""
+        if self.kind is Kind.FLOAT:
+            return Column(self.kind, self.description, (-float_info.max, float_info.max))
+        return Column(self.kind, self.description, (-MAX_INT - 1, MAX_INT))
+
+    def value_of(self, stored: Any) -> Any:
+        """What a value from SQL or from Redis is in the API: a str, int, float, bool or None.
+
+        It is an UnreadableField if the field's type cannot hold it. That can be a BIGINT beyond
+        32 bits, a NaN, a 2 in MySQL's BOOLEAN, or anything at all in SQLite.
+        """
+        if stored is None:
+            return None
+        match self.kind:
+            case Kind.TEXT if isinstance(stored, str):
+                return stored
+            case Kind.INTEGER if isinstance(stored, int) and -MAX_INT - 1 <= stored <= MAX_INT:
+                return int(stored)
+            case Kind.FLOAT if isinstance(stored, int | float | Decimal):
+                if math.isfinite(number := float(Decimal(stored))):
+                    return number
+            case Kind.BOOLEAN if isinstance(stored, int) and stored in (0, 1):
+                return bool(stored)
+        return self.unfit()
+
+    def unfit(self) -> UnreadableField:
+        wanted = {
+            Kind.TEXT: "text",
+            Kind.INTEGER: f"a whole number from {-MAX_INT - 1} to {MAX_INT}",
+            Kind.FLOAT: "a finite number",
+            Kind.BOOLEAN: "true or false",
+        }
+        return UnreadableField(f"The stored value of {self.name} is not {wanted[self.kind]}.")
+
+
+def spelling(name: str) -> str:
+    """A name's letters and digits alone, in lower case. No two fields may share a spelling."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name))).lower()
+
+
+class OwnFields:
+    """The own fields that a worker serves now. It follows the database within a second.
+
+    A listed field whose column is missing, or has a type that no longer fits, is not among them.
+    """
+
+    def __init__(self) -> None:
+        self.current: tuple[OwnField, ...] = ()
+        """In the order in which they were added. It is empty until the database is first read."""
+        self.listeners: list[Callable[[tuple[OwnField, ...]], None]] = []
+        """Each is called with the new list, before any request can see it. None may raise."""
+
+    def replace(self, fields: tuple[OwnField, ...]) -> None:
+        if fields != self.current:
+            self.current = fields
+            for listener in self.listeners:
+                listener(fields)

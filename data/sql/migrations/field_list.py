@@ -1,0 +1,43 @@
+"""The table that lists the own fields.
+
+No revision owns it. It must be there before the triggers are installed, and if a restore loses
+it, making it again is no reason to restart the change log.
+"""
+
+from sqlalchemy import Connection, inspect, text
+
+from shopql.data.sql.migrations.step import Step
+from shopql.data.sql.tables import field_list
+
+_GRANTS_ON_THE_LOG = text(
+    "SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END "
+    "FROM pg_class, aclexplode(relacl) WHERE oid = 'shopql_log'::regclass"
+)
+_PLACE_OF_THE_LOG = text(
+    "SELECT relnamespace::regnamespace::text, relowner::regrole::text "
+    "FROM pg_class WHERE oid = 'shopql_log'::regclass"
+)
+_COLUMNS = (
+    "name VARCHAR(64) NOT NULL PRIMARY KEY, column_name VARCHAR(64) NOT NULL, "
+    "kind VARCHAR(16) NOT NULL, description TEXT NOT NULL, position INTEGER NOT NULL"
+)
+
+
+def steps(connection: Connection) -> list[Step]:
+    if inspect(connection).has_table(field_list.name):
+        return []
+    return [Step(_create, field_list.name, [f"Added table {field_list.name}"])]
+
+
+def _create(connection: Connection) -> None:
+    run, name = connection.exec_driver_sql, field_list.name
+    if connection.dialect.name != "postgresql":
+        options = " ENGINE=InnoDB CHARSET=utf8mb4" if connection.dialect.name == "mysql" else ""
+        run(f"CREATE TABLE IF NOT EXISTS {name} ({_COLUMNS}){options}")
+        return
+    # Whoever may use the log may use this table, so a server's user needs no new grant.
+    schema, owner = connection.execute(_PLACE_OF_THE_LOG).one()
+    run(f"CREATE TABLE {schema}.{name} ({_COLUMNS})")
+    run(f"ALTER TABLE {schema}.{name} OWNER TO {owner}")
+    for privilege, grantee in connection.execute(_GRANTS_ON_THE_LOG).all():
+        run(f"GRANT {privilege} ON {schema}.{name} TO {grantee}")

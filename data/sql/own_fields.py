@@ -1,0 +1,254 @@
+"""The list of own fields, which the table `shopql_field` holds, and their columns in tb_shop."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import Column, Connection, MetaData, Table, delete, insert, select, update
+from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy.sql import quoted_name
+
+from shopql.data.columns import Kind
+from shopql.data.errors import ShopqlError
+from shopql.data.own_fields import KINDS, TYPE_NAMES, OwnField, spelling
+from shopql.data.records import SHOP_COLUMNS
+from shopql.data.sql.column_types import declared_types, kinds_that_fit
+from shopql.data.sql.database import DATABASE_ERRORS, Database
+from shopql.data.sql.failures import error_code
+from shopql.data.sql.migrations import locks
+from shopql.data.sql.tables import field_list, shops, sql_type
+from shopql.data.util.clock import SYSTEM_CLOCK, Clock
+from shopql.data.util.outage import one_line
+
+MAX_FIELDS = 100
+MAX_DESCRIPTION = 2000
+
+LISTED = select(
+    field_list.c.name, field_list.c.column_name, field_list.c.kind, field_list.c.description
+).order_by(field_list.c.position)
+
+# Why each of these names is taken, by its spelling.
+_TAKEN = {
+    **{spelling(name): "Shop has a field of that name" for name in (*SHOP_COLUMNS, "type")},
+    "typeids": "ShopFilter has a field of that name",
+    **dict.fromkeys(("data", "expiretime"), "in Redis it is a key of a Java service's envelope"),
+    **dict.fromkeys(("othercolumns", "shopqlunfit"), "shopql uses it inside cached shops"),
+    "rowid": "SQLite has a hidden column of that name",
+}
+_NEW_COLUMN_TYPES = {
+    Kind.TEXT: "TEXT",
+    Kind.INTEGER: "INTEGER",
+    Kind.FLOAT: "DOUBLE PRECISION",
+    Kind.BOOLEAN: "BOOLEAN",
+}
+_DENIED = {"42501", 1142, 1143}
+_WOULD_STOP_WRITERS = {1845, 1846}
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What adding a field comes to."""
+
+    field: OwnField
+    needs_column: bool
+    listed: OwnField | None
+    """The field as the list had it before, if it was there."""
+
+
+def column_of(field: OwnField) -> Column[Any]:
+    """A quoted column that belongs to no table yet. Its key is `field.column`."""
+    name = quoted_name(field.column, quote=True)
+    return Column(name, sql_type(field.kind), info={"column": field.as_column})
+
+
+@lru_cache(maxsize=4)
+def shops_with(fields: tuple[OwnField, ...]) -> Table:
+    """`tables.shops` with these fields' columns too, each at `table.c[field.column]`.
+
+    It serves for SELECT, INSERT and UPDATE, and `tables.descriptions` works on it.
+    """
+    if not fields:
+        return shops
+    table = shops.to_metadata(MetaData())
+    for field in fields:
+        table.append_column(column_of(field))
+    return table
+
+
+def fields_in(rows: Iterable[Any]) -> tuple[OwnField, ...]:
+    """The fields in the rows of the query `LISTED`."""
+    return tuple(OwnField(name, column, KINDS[kind], text) for name, column, kind, text in rows)
+
+
+def fault_of(field: OwnField, dialect: str, types: Mapping[str, str]) -> str | None:
+    """Why a listed field cannot be served from a table whose columns have these declared types."""
+    if field.column not in types:
+        return f"tb_shop has no column {field.column}"
+    if field.kind not in kinds_that_fit(dialect, types[field.column]):
+        kind = TYPE_NAMES[field.kind]
+        return f"the column {field.column} is {types[field.column]}, which does not fit {kind}"
+    return None
+
+
+async def list_fields(connection: AsyncConnection) -> dict[OwnField, str | None]:
+    """Every listed field, with the reason why it cannot be served, or None if it can."""
+    listed, types = await connection.run_sync(_look)
+    return {field: fault_of(field, connection.dialect.name, types) for field in listed}
+
+
+async def read_own_fields(connection: AsyncConnection) -> tuple[OwnField, ...]:
+    """The fields that can be served, as this connection sees them, in the order of their adding."""
+    return tuple(field for field, fault in (await list_fields(connection)).items() if not fault)
+
+
+async def propose_field(
+    connection: AsyncConnection, heading: str, kind: Kind | None = None
+) -> Proposal:
+    """What `add_field` would do, or the ShopqlError that it would raise. It changes nothing."""
+    return await connection.run_sync(_propose, heading, kind, None)
+
+
+async def add_field(
+    database: Database,
+    heading: str,
+    kind: Kind | None = None,
+    description: str | None = None,
+    *,
+    report: Callable[[str], None] = lambda _: None,
+    allow_rollbacks: bool = False,
+    clock: Clock = SYSTEM_CLOCK,
+) -> Proposal:
+    """Publishes the column that `heading` names, and first adds it to tb_shop if there is none.
+
+    With no `kind`, a listed field keeps its own, an existing column's type decides, and a new
+    column is text. Adding a field again changes only what is given. Every failure is a ShopqlError.
+
+    It commits by itself and needs a lock on tb_shop, so call it outside any transaction. It waits
+    for that lock as a migration does: see `migrations.locks` for `report` and `allow_rollbacks`.
+    """
+
+    def add(connection: Connection) -> Proposal:
+        proposal = _propose(connection, heading, kind, description)
+        if proposal.needs_column:
+            # MySQL commits this at once. If the rest is cut short, the next try finds the column.
+            connection.exec_driver_sql(_add_column(connection, proposal.field))
+        if proposal.field != proposal.listed:
+            _put_in_list(connection, proposal)
+        return proposal
+
+    try:
+        async with locks.runner_for(database, report, clock, allow_rollbacks) as runner:
+            return await runner.run(add, "tb_shop")
+    except DATABASE_ERRORS as error:
+        raise _explain(heading, error) from error
+
+
+async def hide_field(connection: AsyncConnection, heading: str) -> OwnField:
+    """Takes a field off the list, and returns it. Its column and its values stay."""
+    listed = fields_in(await connection.execute(LISTED))
+    field = next((each for each in listed if each.is_called(heading)), None)
+    if field is None:
+        names = ", ".join(each.name for each in listed) or "none"
+        raise ShopqlError(f"There is no own field {heading!r}. The own fields are: {names}.")
+    await connection.execute(delete(field_list).where(field_list.c.name == field.name))
+    return field
+
+
+def _look(connection: Connection) -> tuple[tuple[OwnField, ...], dict[str, str]]:
+    """The listed fields, and the declared type of each column of tb_shop."""
+    types = connection.execute(declared_types(connection.dialect.name, shops.name)).all()
+    return fields_in(connection.execute(LISTED)), {row[0]: row[1] for row in types}
+
+
+def _propose(
+    connection: Connection, heading: str, kind: Kind | None, description: str | None
+) -> Proposal:
+    name = (field := OwnField.named(heading)).name
+    if why := _TAKEN.get(spelling(name)):
+        raise ShopqlError(f"The name {name} is taken: {why}.")
+    if description and (len(description) > MAX_DESCRIPTION or not _is_plain_text(description)):
+        raise ShopqlError(f"A description must be text of at most {MAX_DESCRIPTION} characters.")
+
+    fields, types = _look(connection)
+    listed = next((each for each in fields if each.is_called(name)), None)
+    if listed is None and len(fields) >= MAX_FIELDS:
+        raise ShopqlError(f"A catalogue may have at most {MAX_FIELDS} own fields.")
+    if listed and name != listed.name != heading:
+        raise ShopqlError(f"The name {name} differs only in case from the field {listed.name}.")
+    field = listed or field
+    if description is not None:
+        field = replace(field, description=description)
+
+    column = _existing_column(field, types)
+    if column is None:
+        return Proposal(replace(field, kind=kind or field.kind), True, listed)
+    fitting = kinds_that_fit(connection.dialect.name, types[column])
+    found = f"tb_shop has a column {column} of the type {types[column]}"
+    if not fitting:
+        raise ShopqlError(f"{found}, which is not text, a number or a boolean.")
+    if kind and kind not in fitting:
+        options = " or ".join(TYPE_NAMES[each] for each in fitting)
+        raise ShopqlError(f"{found}, so its field can be {options}, but not {TYPE_NAMES[kind]}.")
+    kind = kind or (listed.kind if listed and listed.kind in fitting else fitting[0])
+    return Proposal(replace(field, column=column, kind=kind), False, listed)
+
+
+def _existing_column(field: OwnField, columns: Iterable[str]) -> str | None:
+    """The column that has the field's name, in snake case, camel case or capitals."""
+    alike = [column for column in columns if field.is_called(column)]
+    if not alike:
+        return None
+    if len(alike) > 1:
+        raise ShopqlError(f"{field.name} could mean any of the columns {', '.join(alike)}.")
+    [column] = alike
+    if any(each in '"\\' or not each.isprintable() for each in column):
+        raise ShopqlError(f"The column {column!r} cannot be published under that name. Rename it.")
+    # A near miss may be a slip, and a slip must not publish a column.
+    if (meant := OwnField.named(column).name) != field.name:
+        raise ShopqlError(
+            f"The name {field.name} differs only in case from the column {column}. "
+            f"To publish that column, name it {meant}."
+        )
+    return column
+
+
+def _is_plain_text(text: str) -> bool:
+    return not any(each == "\x00" or "\ud800" <= each <= "\udfff" for each in text)
+
+
+def _add_column(connection: Connection, field: OwnField) -> str:
+    name = connection.dialect.identifier_preparer.quote_identifier(field.column)
+    type_ = _NEW_COLUMN_TYPES[field.kind]
+    if connection.dialect.name != "mysql":
+        return f"ALTER TABLE tb_shop ADD COLUMN {name} {type_}"
+    if field.kind is Kind.TEXT:  # the table's own character set may lack some characters
+        type_ = "MEDIUMTEXT CHARACTER SET utf8mb4"
+    # With LOCK=NONE, MySQL refuses if it would have to stop writers while it copies the table.
+    return f"ALTER TABLE tb_shop ADD COLUMN {name} {type_} NULL, LOCK=NONE"
+
+
+def _put_in_list(connection: Connection, proposal: Proposal) -> None:
+    field = proposal.field
+    row = {
+        "column_name": field.column,
+        "kind": TYPE_NAMES[field.kind],
+        "description": field.description,
+    }
+    if proposal.listed:
+        connection.execute(update(field_list).where(field_list.c.name == field.name).values(row))
+    else:
+        position = max(connection.scalars(select(field_list.c.position)), default=0) + 1
+        connection.execute(insert(field_list).values(name=field.name, position=position, **row))
+
+
+def _explain(heading: str, error: Exception) -> ShopqlError:
+    if error_code(error) in _WOULD_STOP_WRITERS:
+        return ShopqlError(
+            "This tb_shop cannot get a column without stopping its writers. At a quiet time, "
+            f"add the column {OwnField.named(heading).column} yourself, and then add the field."
+        )
+    message = f"Cannot add the field {heading!r}: {one_line(error)}"
+    if error_code(error) in _DENIED:
+        message += ". The user must be allowed to write shopql_field, and to alter tb_shop."
+    return ShopqlError(message)
