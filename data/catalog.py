@@ -93,6 +93,10 @@ class Catalog:
             if await self.invalidator.publish():
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._guardian.has_looked.wait(), FIRST_LOOK_SECONDS)
+            elif not self.database.outage.active:
+                # Until the own fields are known, a query that names one would be called invalid.
+                with suppress(TimeoutError, DatabaseFailure):
+                    await asyncio.wait_for(self._store.read_layout(), FIRST_LOOK_SECONDS)
             yield self
         finally:
             if self._writes:  # they need the background work to publish them

@@ -21,6 +21,7 @@ BLANKS = (
 _START_OF_1970 = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _NOT_NEGATIVE = (0, MAX_INT)
+_READABLE = frozenset({str, int, float, bool, type(None)})
 
 # Milliseconds since 1970, within the years 1 to 9999 that a datetime can hold.
 EpochMillis = Annotated[int, msgspec.Meta(ge=-62_135_596_800_000, le=253_402_300_799_999)]
@@ -86,6 +87,15 @@ class Shop(KeepsJson, msgspec.Struct, frozen=True, rename="camel", omit_defaults
         read. `getattr(shop, field.attribute)` is the quick way to one of them.
         """
         return {field.name: getattr(self, field.attribute) for field in self.own_fields}
+
+    @property
+    def own_tuple(self) -> tuple[Any, ...]:
+        """The same values in the order of `own_fields`, which is quicker."""
+        return msgspec.structs.astuple(self)[-len(self.own_fields) :] if self.own_fields else ()
+
+    @property
+    def has_unreadable_field(self) -> bool:
+        return not _READABLE.issuperset(map(type, self.own_tuple))
 
     @property
     def image_list(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""The schema as a whole, with any fields that an application adds to it."""
+"""The schema as a whole, with the catalogue's own fields and any that an application adds."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -7,17 +7,31 @@ from typing import Any
 import strawberry
 from strawberry.types import get_object_definition, has_object_definition
 
+from shopql.data.own_fields import OwnField, spelling
 from shopql.schema.mutation import Mutation
+from shopql.schema.own_fields import additions_to
 from shopql.schema.query import Query
 from shopql.schema.shop import Shop
 
 
 class ShopSchema(strawberry.Schema):
     def __init__(
-        self, *, query_fields: Iterable[type] = (), shop_fields: Iterable[type] = (), **options: Any
+        self,
+        *,
+        query_fields: Iterable[type] = (),
+        shop_fields: Iterable[type] = (),
+        own_fields: Iterable[OwnField] = (),
+        **options: Any,
     ) -> None:
-        """The fields of these Strawberry types join Query and Shop. `options` are Strawberry's."""
+        """The fields of these Strawberry types join Query and Shop. `options` are Strawberry's.
+
+        An own field whose name the application has taken is left out, and is in `shadowed`.
+        """
         self._fields = {Query: _merge(Query, query_fields), Shop: _merge(Shop, shop_fields)}
+        taken = {spelling(each.graphql_name or each.python_name) for each in self._fields[Shop]}
+        own_fields = list(own_fields)
+        self.shadowed = [field for field in own_fields if spelling(field.name) in taken]
+        self._own_fields = [field for field in own_fields if field not in self.shadowed]
         super().__init__(Query, Mutation, **options)
         for target, fields in self._fields.items():
             names = Counter(map(self.config.name_converter.get_graphql_name, fields))
@@ -27,7 +41,8 @@ class ShopSchema(strawberry.Schema):
 
     def get_fields(self, type_definition: Any) -> list[Any]:
         # The classes themselves stay as they are, so two schemas in one process can differ.
-        return self._fields.get(type_definition.origin, type_definition.fields)
+        declared = self._fields.get(type_definition.origin, type_definition.fields)
+        return [*declared, *additions_to(type_definition.name, self._own_fields)]
 
 
 def _merge(target: type, additions: Iterable[type]) -> list[Any]:

@@ -31,7 +31,7 @@ def create_app(
     decorated with `@strawberry.type`, whose fields are added to Query and to Shop.
     """
     schema = ServedSchema(
-        extensions=list(extensions), query_fields=query_fields, shop_fields=shop_fields
+        extensions=list(extensions), query_fields=list(query_fields), shop_fields=list(shop_fields)
     )
     return App(settings or Settings.load(), schema, cors_origins)
 
@@ -53,6 +53,8 @@ class App:
     ) -> None:
         """`is_provisioned` says that the caller has already done what `provisioned` does."""
         self.schema = schema
+        """The schema that is being served. It has the own fields once a worker has started."""
+        self._declared_schema = schema
         self._settings = settings
         self._cors_origins = cors_origins
         self._is_provisioned = is_provisioned
@@ -105,8 +107,13 @@ class App:
             settings = self._settings
             if not self._is_provisioned:
                 settings = await stack.enter_async_context(provisioned(settings))
-            worker = running_worker(settings, self.schema, self.metrics, self._cors_origins)
+            worker = running_worker(
+                settings, self._declared_schema, self.metrics, self._cors_origins, self._note_schema
+            )
             yield await stack.enter_async_context(worker)
+
+    def _note_schema(self, schema: ServedSchema) -> None:
+        self.schema = schema
 
 
 class _WorkerTask:

@@ -7,6 +7,7 @@ from graphql import GraphQLError
 from strawberry.exceptions import StrawberryGraphQLError
 
 from shopql.data.errors import BadInput, Conflict, StatementRefused, Unavailable
+from shopql.data.own_fields import UnreadableField
 from shopql.resolvers.errors import FieldOverLimit, RequestOverLimit, Unauthenticated
 from shopql.server.plans.budget import OverBudget
 
@@ -21,6 +22,7 @@ _CODES: dict[type[Exception], str] = {
     Conflict: "CONFLICT",
     FieldOverLimit: "LIMIT_EXCEEDED",
     Unavailable: "UNAVAILABLE",
+    UnreadableField: "INTERNAL_SERVER_ERROR",
 }
 
 logger = logging.getLogger("shopql")

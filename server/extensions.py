@@ -9,7 +9,7 @@ import asyncio
 from collections.abc import Collection, Coroutine, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 from graphql import (
@@ -32,6 +32,7 @@ from strawberry.extensions import (
 )
 from strawberry.types import ExecutionContext
 
+from shopql.data.own_fields import OwnField
 from shopql.schema import ShopSchema
 from shopql.server.errors import OVER_LIMIT, Reply, describe
 from shopql.server.internals.graphql_core import (
@@ -59,6 +60,11 @@ class ServedSchema(ShopSchema):
         super().__init__(execution_context_class=SupervisedExecutor, **options)
         for given in self.extensions:
             _check_extension(given)
+        self._options = options
+
+    def with_own_fields(self, fields: Sequence[OwnField]) -> Self:
+        """A new schema that has these own fields, and is otherwise the same."""
+        return type(self)(**self._options | {"own_fields": fields})
 
     @property
     def rules_for_plans(self) -> list[type[ValidationRule]] | None:
@@ -147,8 +153,7 @@ class Prepared:
 class StrawberryExecution:
     """Does for one HTTP request what `plans.execution.Execution` does when there are plans."""
 
-    def __init__(self, schema: ServedSchema, context: Any, budget: Budget) -> None:
-        self._schema = schema
+    def __init__(self, context: Any, budget: Budget) -> None:
         self._context = context
         self._budget = budget
 
@@ -171,7 +176,7 @@ class StrawberryExecution:
         operation = _Operation(prepared, self._budget)
         token = supervisor.set(operation)
         try:
-            result = await self._schema.execute(
+            result = await prepared.planner.schema.execute(
                 prepared.document.text,
                 prepared.variables,
                 self._context,

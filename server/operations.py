@@ -56,10 +56,14 @@ class Operations:
 
     def __init__(self, schema: ServedSchema) -> None:
         rules = schema.rules_for_plans
-        self._schema = schema
         self._uses_plans = rules is not None
-        self._planner = Planner(schema, rules or ())
+        self._rules = rules or ()
         self._persisted = PersistedQueries()
+        self.use_schema(schema)
+
+    def use_schema(self, schema: ServedSchema) -> None:
+        """Forgets every plan and verdict. An operation that has begun keeps to its own schema."""
+        self._planner = Planner(schema, self._rules)
 
     async def answer(
         self, params: Params, context: Any, budget: Budget, *, may_mutate: bool
@@ -144,24 +148,25 @@ class Operations:
         if text is None:
             raise HttpError(400, "The request has no query.")
         name, variables = params.operation_name or None, params.variables or {}
+        planner = self._planner  # which may be replaced while this work is paused
         if self._uses_plans:
-            return self._planner.prepare(text, name, variables, budget)
+            return planner.prepare(text, name, variables, budget)
 
         outcome: Run | InvalidOperation
         try:
-            outcome = self._planner.prepare(text, name, variables, budget)
+            outcome = planner.prepare(text, name, variables, budget)
         except InvalidOperation as invalid:
             if invalid.is_past_limit:
                 raise
             outcome = invalid  # extensions expect to see invalid operations too
-        document = self._planner.document(text, budget)
-        return Prepared(self._planner, document, name, params.variables, params.extensions, outcome)
+        document = planner.document(text, budget)
+        return Prepared(planner, document, name, params.variables, params.extensions, outcome)
 
     def _execution(self, context: Any, budget: Budget) -> Any:
         """The kind of execution that takes what `_prepare` gives."""
         if self._uses_plans:
             return Execution(context, budget, describe)
-        return StrawberryExecution(self._schema, context, budget)
+        return StrawberryExecution(context, budget)
 
 
 async def _mutate(execution: Any, run: Run | Prepared) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from urllib.parse import quote
@@ -18,6 +18,7 @@ from shopql.data.cache.link import RedisLink
 from shopql.data.catalog import Catalog
 from shopql.data.errors import Unavailable
 from shopql.data.metrics import Metrics
+from shopql.data.own_fields import OwnField
 from shopql.data.sql.database import Database
 from shopql.data.sql.migrations import prepare
 from shopql.resolvers.context import Context
@@ -36,15 +37,35 @@ logging.getLogger("sqlalchemy.pool.impl.AsyncAdaptedQueuePool.shopql").setLevel(
 
 @asynccontextmanager
 async def running_worker(
-    settings: Settings, schema: ServedSchema, metrics: Metrics, cors_origins: Sequence[str]
+    settings: Settings,
+    schema: ServedSchema,
+    metrics: Metrics,
+    cors_origins: Sequence[str],
+    on_schema: Callable[[ServedSchema], None],
 ) -> AsyncIterator[GraphQLTransport]:
+    """`schema` has no own fields. `on_schema` is given each schema that the worker serves."""
     database = Database(settings.database, metrics)
     link = RedisLink(settings.redis)
     catalog = Catalog(database, link, settings.cache, metrics)
 
+    operations = Operations(schema)
+    on_schema(schema)
+
+    def serve_own_fields(fields: tuple[OwnField, ...]) -> None:
+        changed = schema.with_own_fields(fields)
+        for field in changed.shadowed:
+            logger.warning(
+                "The own field %s is not served, as this application has that name",
+                field.name,
+            )
+        operations.use_schema(changed)
+        on_schema(changed)
+
+    catalog.own_fields.listeners.append(serve_own_fields)
+
     token = settings.write_token.get_secret_value().encode() if settings.write_token else None
     transport = GraphQLTransport(
-        Operations(schema),
+        operations,
         new_context=partial(Context, catalog, Batcher(catalog.reader), token),
         observe_seconds=metrics.request_seconds.observe,
         pages=_pages(catalog),

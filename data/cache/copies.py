@@ -125,7 +125,9 @@ class Copies:
             if shop is not None:
                 size = BYTES_PER_SHOP + sum(map(getsizeof, _texts_of(shop)))
                 if shop.own_fields:
-                    size += sum(8 + getsizeof(value) for value in shop.own_values.values())
+                    if shop.has_unreadable_field:
+                        continue  # an exception that is raised again and again grows each time
+                    size += sum(map(getsizeof, shop.own_tuple)) + 8 * len(shop.own_fields)
                 if size > LARGEST_SHARE * self.max_bytes:
                     continue
                 shop.start_keeping(self, size)

@@ -144,9 +144,7 @@ def is_partial(shop: Shop | None) -> bool:
 
     Such a shop is served only while the database is down, with an error on each unknown field.
     """
-    return shop is not None and any(
-        isinstance(getattr(shop, field.attribute), Unavailable) for field in shop.own_fields
-    )
+    return shop is not None and Unavailable in map(type, shop.own_tuple)
 
 
 class _OwnFieldsDecoder:

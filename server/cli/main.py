@@ -5,14 +5,18 @@ import asyncio
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 from urllib.parse import urlsplit
 
 from shopql.data.errors import ShopqlError
 from shopql.data.ids import ID_RULE, parse_id
+from shopql.data.own_fields import KINDS
 from shopql.server.settings import Settings
 
 _SETTING_FLAGS = {name: f.description for name, f in Settings.model_fields.items() if f.description}
+_ALLOW_ROLLBACKS = (
+    "on MariaDB, queue for a table that is never idle, which may roll back others' work"
+)
 
 
 def main() -> None:
@@ -29,12 +33,6 @@ def main() -> None:
 
 def _run(args: argparse.Namespace) -> int:
     # Each command imports its own code, which keeps the rest out of a server's memory.
-    if args.command == "schema":
-        from shopql.schema import schema
-
-        print(schema)
-        return 0
-
     flags = {name: value for name, value in vars(args).items() if name in _SETTING_FLAGS}
     settings = Settings.load(**flags)
     if args.command == "serve":
@@ -42,6 +40,14 @@ def _run(args: argparse.Namespace) -> int:
 
         serve(settings, args.host, args.port, args.workers, args.cors_origin, args.demo)
         return 0
+
+    if args.command in ("field", "schema"):
+        from shopql.server.cli import fields
+
+        if args.command == "schema":
+            return asyncio.run(fields.print_schema(settings))
+        actions = {"add": fields.add, "list": fields.show, "remove": fields.remove}
+        return asyncio.run(actions[args.action](settings, args))
 
     from shopql.server.cli import commands
 
@@ -61,8 +67,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="shopql", description="A GraphQL server for a shop catalogue.")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    def command(name: str, summary: str) -> Callable[..., argparse.Action]:
-        each = commands.add_parser(name, help=summary, description=summary)
+    def command(name: str, summary: str, among: Any = commands) -> Callable[..., argparse.Action]:
+        each: argparse.ArgumentParser = among.add_parser(name, help=summary, description=summary)
         settings = each.add_argument_group("settings (also SHOPQL_<NAME> in the environment)")
         for setting, description in _SETTING_FLAGS.items():
             flag = "--" + setting.replace("_", "-")
@@ -87,17 +93,27 @@ def _parser() -> argparse.ArgumentParser:
     add("--skip-bad", action="store_true", help="load the good rows, and list the others")
 
     add = command("migrate", "Create or upgrade the tables, the change log and its triggers.")
-    add(
-        "--allow-rollbacks",
-        action="store_true",
-        help="on MariaDB, queue for a table that is never idle, which may roll back others' work",
+    add("--allow-rollbacks", action="store_true", help=_ALLOW_ROLLBACKS)
+
+    summary = "Publish more columns of tb_shop as fields of the API."
+    field = commands.add_parser("field", help=summary, description=summary)
+    actions = field.add_subparsers(dest="action", required=True)
+    add = command(
+        "add", "Publish the column NAME, and add it to tb_shop if there is none.", actions
     )
+    add("name", metavar="NAME")
+    add("--type", choices=list(KINDS), help="as the column has it, or text for a new column")
+    add("--description", help="for the API's documentation")
+    add("--allow-rollbacks", action="store_true", help=_ALLOW_ROLLBACKS)
+    command("list", "Show the own fields.", actions)
+    add = command("remove", "Take a field out of the API. Its column and values stay.", actions)
+    add("name", metavar="NAME")
 
     add = command("check", "Compare the cache with the database. Exits with 1 if they differ.")
     add("ids", nargs="*", type=_shop_id, metavar="ID", help="show just these entries")
     add("--repair", action="store_true", help="remove the entries that differ")
 
-    commands.add_parser("schema", help="Print the GraphQL schema.")
+    command("schema", "Print the GraphQL schema, with the database's own fields.")
     return parser
 
 

@@ -21,7 +21,7 @@ OperationsByName = dict[str | None, Operation]
 class Planner:
     def __init__(self, schema: strawberry.Schema, more_rules: Rules = ()) -> None:
         """A document's verdict is remembered, so `more_rules` must not depend on the request."""
-        self._schema = schema
+        self.schema = schema
         self._more_rules = more_rules
         self._documents: Memo[str, tuple[Document, OperationsByName]] = Memo(PLAN_BYTES)
 
@@ -53,7 +53,7 @@ class Planner:
         if plan is None:
             budget.require_pacing()
             core_variables = core_variables or operation.variables.for_core(variables)
-            compiler = Compiler(self._schema, operation, core_variables, budget.checkpoint)
+            compiler = Compiler(self.schema, operation, core_variables, budget.checkpoint)
             plan = operation.plans[choice] = compiler.plan()
             self._grow(entry, compiler.size + 8 * len(choice))
 
@@ -66,13 +66,13 @@ class Planner:
 
     def _read(self, text: str, budget: Budget) -> tuple[Document, OperationsByName]:
         budget.require_pacing()
-        document = Document(core_schema(self._schema), text, self._more_rules, budget.checkpoint)
+        document = Document(core_schema(self.schema), text, self._more_rules, budget.checkpoint)
         entry: tuple[Document, OperationsByName] = document, {}
         self._documents.keep(text, entry, document.size)
         return entry
 
     def _operation(self, document: Document, name: str | None) -> Operation:
-        node, schema = document.operation(name), core_schema(self._schema)
+        node, schema = document.operation(name), core_schema(self.schema)
         return Operation(
             schema=schema,
             node=node,

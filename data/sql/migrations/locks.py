@@ -40,7 +40,7 @@ GIVE_UP_SECONDS = 60
 # queues once it has tried for this long.
 NO_QUEUE_SECONDS = 2
 _IF_NEVER_IDLE = (
-    "If the table is never idle, pause its users for a moment, or run shopql migrate "
+    "If the table is never idle, pause its users for a moment, or run the command again with "
     "--allow-rollbacks, which may roll back a few of their transactions as deadlocks."
 )
 
@@ -150,7 +150,7 @@ class Runner:
             if not connection.scalar(text(_TAKE_TURN[self._dialect])):
                 raise _Taken
 
-        await self.run(take_turn, "the lock that lets one shopql migrate run at a time")
+        await self.run(take_turn, "the lock that lets one shopql change the schema at a time")
         if self._no_queue_seconds == math.inf:
             self._advice = _IF_NEVER_IDLE
 

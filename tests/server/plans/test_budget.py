@@ -67,4 +67,4 @@ async def test_strawberrys_executor_stops_when_the_time_is_spent():
     run = planner.prepare(WIDE, None, {}, UnpacedBudget())
     prepared = Prepared(planner, planner.document(WIDE, UnpacedBudget()), None, None, None, run)
     with pytest.raises(OverBudget, match="processor time"):
-        await StrawberryExecution(served, None, budget_of(5)).run_queries([prepared])
+        await StrawberryExecution(None, budget_of(5)).run_queries([prepared])

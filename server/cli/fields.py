@@ -1,0 +1,113 @@
+"""`shopql field` and `shopql schema`. Each returns its exit status."""
+
+import argparse
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from sqlalchemy import inspect
+
+from shopql.data.errors import ShopqlError
+from shopql.data.freshness import FRESH_SECONDS
+from shopql.data.own_fields import KINDS, TYPE_NAMES, OwnField
+from shopql.data.sql import migrations, own_fields
+from shopql.data.sql.database import DATABASE_ERRORS, Database
+from shopql.data.sql.tables import field_list
+from shopql.data.util.outage import one_line
+from shopql.server import private_redis
+from shopql.server.cli import demo
+from shopql.server.cli.commands import LOCK_WAIT
+from shopql.server.settings import Settings
+
+
+async def add(settings: Settings, args: argparse.Namespace) -> int:
+    async with _opened(settings) as database:
+        await migrations.prepare(database)
+        added = await own_fields.add_field(
+            database,
+            args.name,
+            KINDS.get(args.type),
+            args.description,
+            report=lambda line: print(line, flush=True),
+            allow_rollbacks=args.allow_rollbacks,
+        )
+    field = added.field
+    named = f"{field.name} ({TYPE_NAMES[field.kind]})"
+    if added.needs_column:
+        print(f"Added the field {named}, in the new column {field.column}.")
+    elif added.listed is None:
+        print(f"Added the field {named}. It publishes the existing column {field.column}.")
+    elif added.listed != field:
+        print(f"Changed the field {named}.")
+    else:
+        print(f"The field {named} is there already.")
+        return 0
+    demos_redis = demo.settings_for(settings).private_redis_link
+    if demo.applies(settings) and private_redis.is_running(demos_redis):
+        print("The demo shops have a database of their own, so a server of those will not show it.")
+    await _wait_for_servers()
+    return 0
+
+
+async def remove(settings: Settings, args: argparse.Namespace) -> int:
+    async with _opened(settings) as database:
+        await migrations.prepare(database)
+        async with database.transaction() as connection:
+            field = await own_fields.hide_field(connection, args.name)
+    print(f"Removed the field {field.name}. The column {field.column} keeps its values.")
+    await _wait_for_servers()
+    return 0
+
+
+async def show(settings: Settings, _: argparse.Namespace) -> int:
+    listed = await _listed(settings)
+    if not listed:
+        print("There are no own fields. Add one with: shopql field add NAME")
+        return 0
+    rows = [("FIELD", "TYPE", "COLUMN", "DESCRIPTION")]
+    rows += [
+        (f.name, TYPE_NAMES[f.kind], f.column, " ".join(f.description.split())) for f in listed
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    for field, fault in listed.items():
+        if fault:
+            print(f"{field.name} is not served, because {fault}.")
+    return 0
+
+
+async def print_schema(settings: Settings) -> int:
+    from shopql.schema import ShopSchema
+
+    listed = await _listed(settings)
+    print(ShopSchema(own_fields=[field for field, fault in listed.items() if not fault]))
+    return 0
+
+
+async def _listed(settings: Settings) -> dict[OwnField, str | None]:
+    """It neither creates nor migrates a database. One that has no list has no own fields."""
+    async with _opened(settings) as database:
+        if database.file and not Path(str(database.url.database)).exists():
+            return {}
+        async with database.read_engine.connect() as connection:
+            if not await connection.run_sync(lambda sync: inspect(sync).has_table(field_list.name)):
+                return {}
+            return await own_fields.list_fields(connection)
+
+
+@asynccontextmanager
+async def _opened(settings: Settings) -> AsyncIterator[Database]:
+    async with Database(settings.database, lock_wait=LOCK_WAIT) as database:
+        try:
+            yield database
+        except DATABASE_ERRORS as error:
+            raise ShopqlError(
+                f"Cannot use the list of own fields in {database.url.database}: {one_line(error)}"
+            ) from error
+
+
+async def _wait_for_servers() -> None:
+    """So that the next line of a script finds the change in every server that is keeping up."""
+    await asyncio.sleep(FRESH_SECONDS)

@@ -1,0 +1,71 @@
+import pytest
+
+from support.migrating import load_0_1_0
+from support.processes import eventually
+from support.shopql_server import codes, run_shopql
+
+SQLITE = pytest.mark.parametrize("dialect", ["sqlite"])
+
+
+def fields_of(server, type_name):
+    query = """query($name: String!) { __type(name: $name) {
+        fields { name description type { name } }
+        inputFields { name description type { name } } } }"""
+    found = server.data(query, name=type_name)["__type"]
+    listed = found["fields"] or found["inputFields"]
+    return {each["name"]: (each["type"]["name"], each["description"]) for each in listed}
+
+
+def test_a_running_server_follows_the_list(sql, worker, tmp_path):
+    def shopql(*arguments):
+        done = run_shopql(tmp_path, *arguments, database_url=sql.url)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    sql("ALTER TABLE tb_shop ADD COLUMN secret TEXT")
+    sql.add_shops([1, 2])
+    server, query = worker(), "{ shops(ids: [1, 2]) { name seatCount } }"
+    assert server.names_of([1, 2]) == ["old", "old"]
+    assert "Cannot query field 'seatCount'" in server.ask(query)["errors"][0]["message"]
+
+    added = shopql("field", "add", "Seat Count", "--type", "int", "--description", "Indoors.")
+    assert added == "Added the field seatCount (int), in the new column seat_count.\n"
+    sql("UPDATE tb_shop SET seat_count = 40 WHERE id = 1")
+    shops = [{"name": "old", "seatCount": 40}, {"name": "old", "seatCount": None}]
+    eventually(lambda: server.ask(query) == {"data": {"shops": shops}})
+    for type_name in ("Shop", "ShopInput", "ShopPatch"):
+        fields = fields_of(server, type_name)
+        assert fields["seatCount"] == ("Int", "Indoors.")
+        assert "secret" not in fields
+
+    assert "keeps its values" in shopql("field", "remove", "seatCount")
+    eventually(lambda: "data" not in server.ask(query))
+    assert codes(server.ask(query)) == ["BAD_USER_INPUT"]
+    assert sql("SELECT seat_count FROM tb_shop ORDER BY id") == [(40,), (None,)]
+
+
+@SQLITE
+def test_list_and_schema_show_the_fields_and_leave_out_one_that_cannot_be_served(sql, tmp_path):
+    sql(
+        "ALTER TABLE tb_shop ADD COLUMN Award TEXT",
+        "INSERT INTO shopql_field VALUES ('award', 'Award', 'text', 'Its stars.', 1)",
+        "INSERT INTO shopql_field VALUES ('wheelchair', 'wheelchair', 'bool', '', 2)",
+    )
+    assert run_shopql(tmp_path, "field", "list", database_url=sql.url).stdout.splitlines() == [
+        "FIELD       TYPE  COLUMN      DESCRIPTION",
+        "award       text  Award       Its stars.",
+        "wheelchair  bool  wheelchair",
+        "wheelchair is not served, because tb_shop has no column wheelchair.",
+    ]
+    schema = run_shopql(tmp_path, "schema", database_url=sql.url).stdout
+    assert schema.count('  """Its stars."""\n  award: String\n') == 3
+    assert "wheelchair" not in schema
+
+
+@SQLITE
+def test_looking_neither_creates_nor_migrates_a_database(empty_sql, tmp_path):
+    assert "no own fields" in run_shopql(tmp_path, "field", "list").stdout
+    assert not list(tmp_path.iterdir())
+    load_0_1_0(empty_sql)
+    assert "type Shop {" in run_shopql(tmp_path, "schema", database_url=empty_sql.url).stdout
+    assert empty_sql("SELECT version_num FROM shopql_version") == [("0001",)]
