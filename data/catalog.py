@@ -2,23 +2,24 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Coroutine, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Self
 
-from shopql.data.cache.link import CacheUnavailable, RedisLink
+from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
-from shopql.data.cache.tracking import Tracker, wait_out_leeway
+from shopql.data.cache.tracking import Tracker
 from shopql.data.errors import DatabaseFailure
 from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
 from shopql.data.reader import ShopReader
-from shopql.data.records import Shop
 from shopql.data.search.finder import Search
 from shopql.data.sql.changelog import ChangeLog
 from shopql.data.sql.database import Database
+from shopql.data.sql.shop_writes import ShopWrites
 from shopql.data.sql.store import Store
+from shopql.data.sql.type_writes import TypeWrites
 from shopql.data.sync.bookmark import Bookmark
 from shopql.data.sync.flood_guard import FloodGuard
 from shopql.data.sync.follower import Follower
@@ -28,8 +29,7 @@ from shopql.data.sync.invalidator import Invalidator
 from shopql.data.sync.retention import keep_pruning
 from shopql.data.sync.shop_types import ShopTypes
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
-
-T = TypeVar("T")
+from shopql.data.writer import CatalogWriter
 
 FIRST_LOOK_SECONDS = 2
 
@@ -48,10 +48,8 @@ class Catalog:
         self.database = database
         self.link = link
         self.metrics = metrics
-        self._clock = clock
-        self._writes: set[asyncio.Task[Any]] = set()
         self._store = store = Store(database)
-        self._cache = cache = ShopCache(link, settings, store.zone, metrics, clock)
+        cache = ShopCache(link, settings, store.zone, metrics, clock)
         self.own_fields = store.own_fields
         self.own_fields.listeners.append(cache.use_own_fields)
         self._ids = ids = IdSet(store, clock)
@@ -73,6 +71,15 @@ class Catalog:
 
         self._guardian = Guardian(
             database, store, cache, self.follower, self.invalidator, metrics, clock
+        )
+        self.writer = CatalogWriter(
+            ShopWrites(database, store, clock),
+            TypeWrites(database, store),
+            self.types,
+            cache,
+            self.invalidator,
+            self._guardian.envelopes,
+            clock,
         )
         self._jobs: list[Job] = [
             self.follower.run,
@@ -99,68 +106,17 @@ class Catalog:
                     await asyncio.wait_for(self._store.read_layout(), FIRST_LOOK_SECONDS)
             yield self
         finally:
-            if self._writes:  # they need the background work to publish them
-                await asyncio.wait(self._writes)
+            await self.writer.finish()  # writes need the background work to publish them
             self._ids.forget()
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-
-    async def create(self, values: Mapping[str, Any]) -> Shop:
-        async def write() -> Shop:
-            shop = await self._store.create(values)
-            await self._publish(shop.id)
-            return shop
-
-        return await self._see_through(write())
-
-    async def update(self, shop_id: int, values: Mapping[str, Any]) -> Shop | None:
-        async def write() -> Shop | None:
-            shop = await self._store.update(shop_id, values)
-            await self._publish(shop_id)
-            return shop
-
-        return await self._see_through(write())
-
-    async def delete(self, shop_id: int) -> bool:
-        async def write() -> bool:
-            existed = await self._store.delete(shop_id)
-            await self._publish(shop_id)
-            return existed
-
-        return await self._see_through(write())
 
     def update_gauges(self) -> None:
         self.memory.update_metrics()
         self.metrics.relay_lag.set(self.invalidator.lag)
         self.metrics.breaker_open.set(self.link.breaker.active)
         self.metrics.database_down.set(self.database.outage.active)
-
-    async def _see_through(self, write: Coroutine[Any, Any, T]) -> T:
-        """Runs a write to its end even if the caller is cancelled, as when its client leaves."""
-        task = asyncio.create_task(write)
-        self._writes.add(task)
-        task.add_done_callback(self._forget_write)
-        return await asyncio.shield(task)
-
-    def _forget_write(self, task: asyncio.Task[Any]) -> None:
-        self._writes.remove(task)
-        if not task.cancelled():
-            # asyncio logs an error that nobody has looked at, and the caller may have left.
-            task.exception()
-
-    async def _publish(self, shop_id: int) -> None:
-        """Returns once no worker can serve this shop as it was before now."""
-        is_invalidated = await self.invalidator.publish()
-        if not self.link.breaker.active:
-            with suppress(CacheUnavailable, DatabaseFailure):
-                if not is_invalidated:
-                    # If it is the database that has gone, workers will go on believing Redis.
-                    await self._cache.invalidate([shop_id])
-                elif self._cache.envelopes_seen:
-                    # Otherwise the other service would serve the stale envelope one more time.
-                    await self._guardian.envelopes.refresh([shop_id])
-        await wait_out_leeway(self._clock)
 
     async def _report(self) -> None:
         while True:

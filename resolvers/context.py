@@ -28,6 +28,8 @@ class Context:
     scope: Scope = field(default_factory=dict, repr=False)
     shops_asked: int = 0
     searches_asked: int = 0
+    changes_asked: int = 0
+    has_written_types: bool = False
     _loader: ShopLoader | None = None
     _long_list_turn: asyncio.Lock | None = None
     _search_slots: asyncio.Semaphore | None = None
@@ -67,6 +69,11 @@ class Context:
         self.searches_asked += 1
         if self.searches_asked > MAX_SEARCHES:
             raise RequestOverLimit(f"A request may hold at most {MAX_SEARCHES} searches.")
+
+    async def finish_writes(self) -> None:
+        """Awaited before the reply to any mutation, so that one wait serves all of a request's."""
+        if self.has_written_types:
+            await self.catalog.writer.outlast_types()
 
     def require_writer(self) -> None:
         """Raises Unauthenticated unless the request came with the write token."""

@@ -1,47 +1,80 @@
-"""Creating, changing and deleting shops. Values are keyed by column, and hold what was sent."""
+"""Creating, changing and deleting shops and their types. Inputs are as the client sent them."""
 
-from typing import Any
+from collections.abc import Sequence
 
-from shopql.data.columns import Kind, field_name
-from shopql.data.errors import BadInput
-from shopql.data.ids import ID_RULE, parse_id
-from shopql.data.records import SHOP_COLUMNS, Shop
-from shopql.data.sql.write_rules import join_images
+from shopql.data.ids import parse_id
+from shopql.data.records import ShopType
+from shopql.data.sql.changes import Change, Create, Delete, Fields, Update
+from shopql.data.sql.shop_transaction import Outcome
 from shopql.resolvers.context import Context
+from shopql.resolvers.errors import FieldOverLimit
+
+MAX_CHANGES = 1000
+MAX_CHANGES_IN_REQUEST = 10_000
 
 
-async def create_shop(context: Context, values: dict[str, Any]) -> Shop:
+async def create_shop(context: Context, values: Fields) -> Outcome:
     context.require_writer()
-    return await context.catalog.create(_as_stored(values))
+    return await context.catalog.writer.make(Create(values))
 
 
-async def update_shop(context: Context, shop_id: str, values: dict[str, Any]) -> Shop | None:
+async def update_shop(context: Context, update: Fields) -> Outcome:
     context.require_writer()
-    parsed = parse_id(shop_id)
-    return None if parsed is None else await context.catalog.update(parsed, _as_stored(values))
+    return await context.catalog.writer.make(_update(update))
 
 
-async def delete_shop(context: Context, shop_id: str) -> bool:
+async def delete_shop(context: Context, shop_id: str) -> Outcome:
     context.require_writer()
-    parsed = parse_id(shop_id)
-    return parsed is not None and await context.catalog.delete(parsed)
+    return await context.catalog.writer.make(Delete(parse_id(shop_id)))
 
 
-def _as_stored(values: dict[str, Any]) -> dict[str, Any]:
-    return {column: _stored_value(column, value) for column, value in values.items()}
+async def change_shops(context: Context, changes: Sequence[Fields]) -> list[Outcome]:
+    context.require_writer()
+    # Just this field fails, so that the reply still tells of the writes that came before it.
+    if context.changes_asked + len(changes) > MAX_CHANGES_IN_REQUEST:
+        raise FieldOverLimit(f"A request may hold at most {MAX_CHANGES_IN_REQUEST:,} changes.")
+    context.changes_asked += len(changes)
+    if not changes:
+        return []
+    outcomes = await context.catalog.writer.make_all(list(map(_change, changes)))
+    return [None if isinstance(each, bool) else each for each in outcomes]
 
 
-def _stored_value(column: str, value: Any) -> Any:
-    kind = SHOP_COLUMNS[column].kind
-    if value is None:
-        return None
-    if kind is Kind.ID:
-        if (parsed := parse_id(value)) is None:
-            raise BadInput(field_name(column), ID_RULE)
-        return parsed
-    if kind is Kind.TEXT_LIST:
-        try:
-            return join_images(value)
-        except BadInput as error:
-            raise BadInput(field_name(column), error.reason) from None
-    return value
+def limit_changes(index: int) -> None:
+    """Called for each change as it is read, so that a list that is too long is not read whole."""
+    if index >= MAX_CHANGES:
+        raise FieldOverLimit(f"changeShops takes at most {MAX_CHANGES:,} changes.")
+
+
+async def create_shop_type(context: Context, values: Fields) -> ShopType | None:
+    context.require_writer()
+    created = await context.catalog.writer.create_type(values)
+    context.has_written_types = True
+    return created
+
+
+async def update_shop_type(context: Context, type_id: str, patch: Fields) -> ShopType | None:
+    context.require_writer()
+    parsed = parse_id(type_id)
+    updated = None if parsed is None else await context.catalog.writer.update_type(parsed, patch)
+    context.has_written_types |= updated is not None
+    return updated
+
+
+async def delete_shop_type(context: Context, type_id: str) -> bool:
+    context.require_writer()
+    parsed = parse_id(type_id)
+    existed = parsed is not None and await context.catalog.writer.delete_type(parsed)
+    context.has_written_types |= existed
+    return existed
+
+
+def _change(sent: Fields) -> Change:
+    if "create" in sent:
+        return Create(sent["create"])
+    return _update(sent["update"]) if "update" in sent else Delete(parse_id(sent["delete"]))
+
+
+def _update(sent: Fields) -> Update:
+    increment, expect = sent.get("increment") or {}, sent.get("expect") or {}
+    return Update(parse_id(sent["id"]), sent["patch"], increment, expect)

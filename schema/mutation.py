@@ -1,40 +1,24 @@
-"""The fields that write, and their inputs."""
+"""The fields that write. Each is nullable, so that one that fails hides no other's result."""
 
 from typing import Annotated, Any
 
 import strawberry
 from strawberry import ID, UNSET, Info, argument
 
-from shopql.data import records
 from shopql.resolvers import writes
 from shopql.resolvers.context import Context
-from shopql.schema.columns import input_fields
-from shopql.schema.shop import Shop
+from shopql.schema import inputs
+from shopql.schema.shop import Shop, ShopType
 
 
-def _optional(description: str) -> Any:
-    return strawberry.field(default=UNSET, description=description)
+def _sent(graphql_type: Any, description: str) -> Any:
+    """An argument of one of the `inputs`, which arrives as a dict."""
+    return argument(graphql_type=graphql_type, description=description)
 
 
-@strawberry.input
-@input_fields(records.SHOP_COLUMNS)
-class _Details:
-    def given(self) -> dict[str, Any]:
-        return {column: value for column, value in vars(self).items() if value is not UNSET}
-
-
-@strawberry.input(description="A new shop. Only the name is needed.")
-class ShopInput(_Details):
-    id: ID | None = _optional("Left out, the database picks one that was never used.")
-    name: str = strawberry.field(description="Must not be empty.")
-
-
-@strawberry.input(description="Changes to a shop. A field left out stays; null clears it.")
-class ShopPatch(_Details):
-    name: str | None = _optional("Cannot be cleared or made empty.")
-
-
-ShopId = Annotated[ID, argument(description="The shop's id.")]
+Sent = dict[str, Any]
+ShopId = Annotated[ID, argument(description=inputs.SHOP_ID)]
+TypeId = Annotated[ID, argument(description="The category's id.")]
 
 
 @strawberry.type(
@@ -42,23 +26,77 @@ ShopId = Annotated[ID, argument(description="The shop's id.")]
     "Every read that begins after the reply sees the change."
 )
 class Mutation:
-    @strawberry.mutation(graphql_type=Shop, description="Adds a shop. A taken id is a `CONFLICT`.")
+    @strawberry.mutation(
+        graphql_type=Shop | None,
+        description="Adds a shop. A taken id is a `CONFLICT`. Null only with an error.",
+    )
     async def create_shop(
-        self, info: Info[Context], input: Annotated[ShopInput, argument(description="The shop.")]
-    ) -> records.Shop:
-        return await writes.create_shop(info.context, input.given())
+        self, info: Info[Context], input: Annotated[Sent, _sent(inputs.ShopInput, "The shop.")]
+    ) -> Any:
+        return await writes.create_shop(info.context, input)
 
     @strawberry.mutation(
-        graphql_type=Shop | None, description="Changes a shop. Null if there is no such shop."
+        graphql_type=Shop | None,
+        description="Changes a shop. Null with no error if there is no such shop, unless "
+        "something is expected of it.",
     )
     async def update_shop(
         self,
         info: Info[Context],
         id: ShopId,
-        patch: Annotated[ShopPatch, argument(description="What to change.")],
-    ) -> records.Shop | None:
-        return await writes.update_shop(info.context, id, patch.given())
+        patch: Annotated[Sent, _sent(inputs.ShopPatch, inputs.PATCH)] = {},  # noqa: B006
+        increment: Annotated[Any, _sent(inputs.ShopIncrement | None, inputs.INCREMENT)] = UNSET,
+        expect: Annotated[Any, _sent(inputs.ShopPatch | None, inputs.EXPECT)] = UNSET,
+    ) -> Any:
+        update = {"id": id, "patch": patch, "increment": increment, "expect": expect}
+        return await writes.update_shop(info.context, update)
 
-    @strawberry.mutation(description="Removes a shop. False if there is no such shop.")
-    async def delete_shop(self, info: Info[Context], id: ShopId) -> bool:
+    @strawberry.mutation(
+        graphql_type=bool | None,
+        description="Removes a shop. False if there is no such shop. Null only with an error.",
+    )
+    async def delete_shop(self, info: Info[Context], id: ShopId) -> Any:
         return await writes.delete_shop(info.context, id)
+
+    @strawberry.mutation(
+        graphql_type=list[Shop | None] | None,
+        description=f"Makes up to {writes.MAX_CHANGES:,} changes in one transaction: all of them, "
+        "or none. Gives the shop as each change left it, and null for a delete. An error has the "
+        "index of the change that failed in `extensions.index`.",
+    )
+    async def change_shops(
+        self,
+        info: Info[Context],
+        changes: Annotated[list[Sent], _sent(list[inputs.ShopChange], "The changes, in order.")],
+    ) -> Any:
+        return await writes.change_shops(info.context, changes)
+
+    @strawberry.mutation(
+        graphql_type=ShopType | None,
+        description="Adds a category. A taken id is a `CONFLICT`. Null only with an error.",
+    )
+    async def create_shop_type(
+        self,
+        info: Info[Context],
+        input: Annotated[Sent, _sent(inputs.ShopTypeInput, "The category.")],
+    ) -> Any:
+        return await writes.create_shop_type(info.context, input)
+
+    @strawberry.mutation(
+        graphql_type=ShopType | None,
+        description="Changes a category. Null with no error if there is no such category.",
+    )
+    async def update_shop_type(
+        self,
+        info: Info[Context],
+        id: TypeId,
+        patch: Annotated[Sent, _sent(inputs.ShopTypePatch, inputs.PATCH)],
+    ) -> Any:
+        return await writes.update_shop_type(info.context, id, patch)
+
+    @strawberry.mutation(
+        description="Removes a category. False if there is no such category, and a `CONFLICT` if "
+        "shops use it. Null only with an error."
+    )
+    async def delete_shop_type(self, info: Info[Context], id: TypeId) -> bool | None:
+        return await writes.delete_shop_type(info.context, id)

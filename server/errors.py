@@ -6,7 +6,14 @@ from typing import Any
 from graphql import GraphQLError
 from strawberry.exceptions import StrawberryGraphQLError
 
-from shopql.data.errors import BadInput, Conflict, StatementRefused, Unavailable
+from shopql.data.errors import (
+    BadInput,
+    Conflict,
+    InvalidFields,
+    RefusedWrite,
+    StatementRefused,
+    Unavailable,
+)
 from shopql.data.own_fields import UnreadableField
 from shopql.resolvers.errors import FieldOverLimit, RequestOverLimit, Unauthenticated
 from shopql.server.plans.budget import OverBudget
@@ -42,8 +49,7 @@ class HttpError(Exception):
 def describe(error: Exception) -> dict[str, Any]:
     """The message and code of an error that is meant for users. Any other is logged and masked."""
     if code := next((_CODES[kind] for kind in type(error).__mro__ if kind in _CODES), None):
-        field = {"field": error.field} if isinstance(error, BadInput) else {}
-        return {"message": str(error), "extensions": {"code": code, **field}}
+        return {"message": str(error), "extensions": {"code": code, **_details(error)}}
     if isinstance(error, GraphQLError) and _is_for_clients(error):
         is_denial = isinstance(error, StrawberryGraphQLError)
         code = "UNAUTHENTICATED" if is_denial else "BAD_USER_INPUT"
@@ -51,6 +57,21 @@ def describe(error: Exception) -> dict[str, Any]:
     if not isinstance(error, StatementRefused):  # Database has logged the cause of that
         logger.error("Unexpected error", exc_info=error)
     return {"message": "Internal server error.", "extensions": {"code": "INTERNAL_SERVER_ERROR"}}
+
+
+def _details(error: Exception) -> dict[str, Any]:
+    """Which change and which of its fields an error is about, for a form to mark them."""
+    details: dict[str, Any] = {}
+    if isinstance(error, RefusedWrite) and error.index is not None:
+        details["index"] = error.index
+    if isinstance(error, BadInput):
+        details["field"] = error.field
+        if isinstance(error, InvalidFields):
+            details["fields"] = list(error.reasons)
+            details["reasons"] = error.reasons
+    if isinstance(error, Conflict) and error.fields:
+        details["fields"] = list(error.fields)
+    return details
 
 
 def _is_for_clients(error: GraphQLError) -> bool:

@@ -79,6 +79,7 @@ class Operations:
                 await self._execution(context, budget).run_queries((run,))
             elif may_mutate:
                 await _mutate(self._execution(context, budget), run)
+                await context.finish_writes()
             else:
                 raise HttpError(405, "A mutation must be sent by POST.")
         except InvalidOperation as invalid:
@@ -122,6 +123,8 @@ class Operations:
                 raise _over_limit(limit) from None
             for run in runs[finished:]:
                 run.reply = _over_limit(limit).reply
+        if mutated:
+            await context.finish_writes()
         return [each.reply for each in prepared]
 
     def _prepare_entries(self, entries: Batch, prepared: list[Entry], budget: Budget) -> bool:

@@ -15,7 +15,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from shopql.data.errors import StatementRefused, Unavailable
 from shopql.data.metrics import Metrics
 from shopql.data.sql.engines import parse_database_url, reading_engine, writing_engine
-from shopql.data.sql.failures import cause_of, is_outdated_statement, is_temporary
+from shopql.data.sql.failures import cause_of, is_deadlock, is_outdated_statement, is_temporary
 from shopql.data.sql.lanes import Lane
 from shopql.data.sql.sqlite_file import SqliteFile
 from shopql.data.sql.sqlite_watch import FileUnusable
@@ -108,7 +108,7 @@ class Database:
                 return await transact()
             except DBAPIError as error:
                 # A lost connection is no reason to try again, as the commit may have gone through.
-                if not is_outdated_statement(error):
+                if not (is_outdated_statement(error) or is_deadlock(error)):
                     raise
                 return await transact()
 

@@ -62,6 +62,11 @@ def is_temporary(error: Exception) -> bool:
     return code is None or code.startswith(_TEMPORARY_IN_TEXT)
 
 
+def is_deadlock(error: DBAPIError) -> bool:
+    """Whether the whole transaction was rolled back to end a deadlock."""
+    return error_code(error) in ("40P01", 1213)
+
+
 def is_outdated_statement(error: DBAPIError) -> bool:
     """Whether PostgreSQL dropped a prepared statement because its table was altered.
 

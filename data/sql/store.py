@@ -1,16 +1,14 @@
-"""Reading and writing shops in SQL."""
+"""Reading shops and their types from SQL."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
-from datetime import UTC, datetime, tzinfo
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from datetime import tzinfo
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-from sqlalchemy import Executable, delete, insert, select, update
-from sqlalchemy.exc import DBAPIError
-from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy import Executable, select
 
-from shopql.data.errors import Conflict, StatementRefused
+from shopql.data.errors import StatementRefused
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.own_fields import OwnFields
 from shopql.data.records import Answer, LargeShop, Shop, ShopType
@@ -18,15 +16,12 @@ from shopql.data.sql.database import Database
 from shopql.data.sql.default_zone import default_zone
 from shopql.data.sql.lanes import Lane
 from shopql.data.sql.layout import Layout
-from shopql.data.sql.sequences import follow_ids, insert_with_new_ids
 from shopql.data.sql.shop_rows import ShopRows
 from shopql.data.sql.tables import shop_types, shops
-from shopql.data.sql.write_rules import Rules, as_input_error
-
-T = TypeVar("T")
 
 IDS_PER_SCAN = 5000
 LARGE_READS_AT_ONCE = 2
+SELECT_TYPES = select(*(shop_types.c[name] for name in ShopType.__struct_fields__))
 
 
 class Store:
@@ -71,7 +66,7 @@ class Store:
         answers: dict[int, Answer] = dict.fromkeys(ids)
         for row in found:
             if row.id is None:
-                answers[row.wanted_id] = LargeShop(partial(self._read_large, row.wanted_id, lane))
+                answers[row.wanted_id] = LargeShop(partial(self.read_large, row.wanted_id, lane))
             else:
                 answers[row.id] = _shop_or_error(rows, row)
         return answers
@@ -88,8 +83,9 @@ class Store:
 
     async def read_types(self) -> list[ShopType]:
         """By sort, then id. Those without a sort come last."""
-        query = select(*(shop_types.c[name] for name in ShopType.__struct_fields__))
-        query = query.order_by(shop_types.c.sort.is_(None), shop_types.c.sort, shop_types.c.id)
+        query = SELECT_TYPES.order_by(
+            shop_types.c.sort.is_(None), shop_types.c.sort, shop_types.c.id
+        )
         found = await self._database.read(self._database.upkeep, query)
         return [ShopType(**row._asdict()) for row in found]
 
@@ -105,52 +101,8 @@ class Store:
                 return
             start = ids[-1] + 1
 
-    async def create(self, values: Mapping[str, Any]) -> Shop:
-        async def work(connection: AsyncConnection, rows: ShopRows) -> Shop:
-            now = _now()
-            rules = await Rules.of(connection, shops, rows.layout.writing_zone)
-            row = rules.for_insert({**values, "create_time": now, "update_time": now})
-            async with rows.layout.writing(connection):
-                if "id" in row:
-                    await connection.execute(insert(shops).values(row))
-                    await follow_ids(connection, shops)
-                    shop_id = row["id"]
-                else:
-                    await follow_ids(connection, shops)
-                    [shop_id] = await insert_with_new_ids(connection, shops, [row])
-            shop = await _read_back(connection, rows, shop_id)
-            assert shop is not None
-            return shop
-
-        try:
-            return await self._write(work)
-        except Conflict:
-            if values.get("id") is None:
-                raise
-            raise Conflict(f"id {values['id']} is taken, or another unique value is.") from None
-
-    async def update(self, shop_id: int, values: Mapping[str, Any]) -> Shop | None:
-        async def work(connection: AsyncConnection, rows: ShopRows) -> Shop | None:
-            if values:
-                # Only the given columns are set, so patches to different ones both survive.
-                rules = await Rules.of(connection, shops, rows.layout.writing_zone)
-                change = update(shops).values(rules.for_update({**values, "update_time": _now()}))
-                async with rows.layout.writing(connection):
-                    await connection.execute(change.where(shops.c.id == shop_id))
-            return await _read_back(connection, rows, shop_id)
-
-        return await self._write(work)
-
-    async def delete(self, shop_id: int) -> bool:
-        async def work(connection: AsyncConnection, rows: ShopRows) -> bool:
-            await follow_ids(connection, shops)
-            async with rows.layout.writing(connection):
-                result = await connection.execute(delete(shops).where(shops.c.id == shop_id))
-            return result.rowcount > 0
-
-        return await self._write(work)
-
-    async def _read_large(self, shop_id: int, lane: Lane | None) -> Shop | Exception | None:
+    async def read_large(self, shop_id: int, lane: Lane | None = None) -> Shop | Exception | None:
+        """One shop, however large it is. Only a few such reads run at once."""
         async with self._reading_large:
             rows, found = await self._select(lane, lambda rows: rows.one, id=shop_id)
             return _shop_or_error(rows, found[0]) if found else None
@@ -158,7 +110,7 @@ class Store:
     async def _select(
         self, lane: Lane | None, query: Callable[[ShopRows], Executable], **parameters: Any
     ) -> tuple[ShopRows, Sequence[Any]]:
-        rows, lane = await self._known_rows(), lane or self._database.reads
+        rows, lane = await self.shop_rows(), lane or self._database.reads
         try:
             return rows, await self._database.read(lane, query(rows), **parameters)
         except StatementRefused:
@@ -166,21 +118,11 @@ class Store:
                 raise
             return await self._select(lane, query, **parameters)  # a column has been dropped
 
-    async def _known_rows(self) -> ShopRows:
+    async def shop_rows(self) -> ShopRows:
+        """The queries for the table as it was last seen."""
         while self._rows is None:
             await self.read_layout()
         return self._rows
-
-    async def _write(self, work: Callable[[AsyncConnection, ShopRows], Awaitable[T]]) -> T:
-        rows = await self._known_rows()
-
-        async def explained(connection: AsyncConnection) -> T:
-            try:
-                return await work(connection, rows)
-            except DBAPIError as error:
-                raise as_input_error(error) or error from None
-
-        return await self._database.write(self._database.writes, explained)
 
 
 def _shop_or_error(rows: ShopRows, row: Any) -> Shop | Exception:
@@ -188,13 +130,3 @@ def _shop_or_error(rows: ShopRows, row: Any) -> Shop | Exception:
         return rows.shop(row)
     except ValueError as error:
         return ValueError(f"Row {row.id} of tb_shop is malformed: {error}")
-
-
-async def _read_back(connection: AsyncConnection, rows: ShopRows, shop_id: int) -> Shop | None:
-    row = (await connection.execute(rows.own.one, {"id": shop_id})).first()
-    return None if row is None else rows.own.shop(row)
-
-
-def _now() -> datetime:
-    # Whole seconds, which every table holds without rounding.
-    return datetime.now(UTC).replace(microsecond=0)

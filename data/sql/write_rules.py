@@ -1,7 +1,7 @@
 """What may be written: the API's own rules, narrowed by what the real table can hold."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, Self
 
@@ -12,8 +12,10 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.columns import MAX_INT, Column, Kind, field_name
-from shopql.data.errors import BadInput, Conflict, ShopqlError, StatementRefused
-from shopql.data.records import BLANKS
+from shopql.data.errors import BadInput, Conflict, InvalidFields, RefusedWrite, StatementRefused
+from shopql.data.ids import ID_RULE, parse_id
+from shopql.data.own_fields import OwnField
+from shopql.data.records import BLANKS, attribute_for_api
 from shopql.data.sql.failures import error_code
 from shopql.data.sql.tables import descriptions
 from shopql.data.util.outage import one_line
@@ -25,6 +27,7 @@ _DATETIMES = (datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "MEDIUMINT": 24, "INTEGER": 32}
 
 _TAKEN = {"23505", 1062, "SQLITE_CONSTRAINT_PRIMARYKEY", "SQLITE_CONSTRAINT_UNIQUE"}
+_STILL_REFERRED_TO_IN_MYSQL = 1451
 _UNFIT_IN_MYSQL = {1048, 1264, 1265, 1292, 1364, 1366, 1406, 1452, 3819, 4025}
 
 
@@ -36,14 +39,32 @@ class Rules:
     """
 
     def __init__(
-        self, table: Table, reflected: list[ReflectedColumn], dialect: str, zone: tzinfo | None
+        self,
+        table: Table,
+        reflected: list[ReflectedColumn],
+        dialect: str,
+        zone: tzinfo | None,
+        own_fields: Sequence[OwnField] = (),
     ) -> None:
-        real = {column["name"].lower(): column for column in reflected}
+        self.table = table
         self.columns = descriptions(table)
+        self.definition = repr(reflected)
+        """Differs if the real table does."""
+        # Only on PostgreSQL can two columns differ just in case, and there the exact name counts.
+        real = {each["name"].lower(): each for each in reflected}
+        real |= {each["name"]: each for each in reflected}
         if missing := [name for name in self.columns if name not in real]:
             raise StatementRefused(f"{table.name} has no column {', '.join(missing)}.")
+
+        self.attributes = {n: attribute_for_api(n, column) for n, column in self.columns.items()}
+        """For each column, the attribute of a record that has its value as the API shows it."""
+        self.attributes |= {each.column: each.attribute for each in own_fields}
+        own = {each.column: each.name for each in own_fields}
+        self._fields = {name: own.get(name) or field_name(name) for name in self.columns}
+        self._columns_by_field = {field: name for name, field in self._fields.items()}
+        self._takes_null = {field for name, field in own.items() if real[name]["nullable"]}
         self.checks = {
-            name: _check(field_name(name), column, real[name], dialect, zone)
+            name: _check(self._fields[name], column, real[name], dialect, zone)
             for name, column in self.columns.items()
         }
         self.required = [
@@ -52,13 +73,62 @@ class Rules:
             if not column.primary_key
             and not (column.nullable and real[column.name]["nullable"])
             and real[column.name].get("default") is None
+            and "computed" not in real[column.name]
+            and "identity" not in real[column.name]
         ]
 
     @classmethod
-    async def of(cls, connection: AsyncConnection, table: Table, zone: tzinfo | None) -> Self:
-        """With a `zone`, times are stored as its wall-clock times. See `Layout.writing_zone`."""
+    async def of(
+        cls,
+        connection: AsyncConnection,
+        table: Table,
+        zone: tzinfo | None,
+        own_fields: Sequence[OwnField] = (),
+    ) -> Self:
+        """With a `zone`, times are stored as its wall-clock times. See `Layout.writing_zone`.
+
+        `own_fields` are those whose columns `table` has, and tell their names in the API.
+        """
         columns = await connection.run_sync(lambda sync: inspect(sync).get_columns(table.name))
-        return cls(table, columns, connection.dialect.name, zone)
+        return cls(table, columns, connection.dialect.name, zone, own_fields)
+
+    def column_of(self, field: str) -> str:
+        if field not in self._columns_by_field:  # an own field, hidden since the request came
+            raise BadInput(field, "is no longer a field")
+        return self._columns_by_field[field]
+
+    def stored(self, sent: Mapping[str, Any], faults: list[BadInput]) -> dict[str, Any]:
+        """What to store in each column, for values that a client sent by the fields' names.
+
+        A value that is refused is left out, and its reason is added to `faults`.
+        """
+        row = {}
+        for field, value in sent.items():
+            try:
+                name = self.column_of(field)
+                if value is not None and (kind := self.columns[name].kind) is Kind.ID:
+                    value = as_id(field, value)
+                elif value is not None and kind is Kind.TEXT_LIST:
+                    value = join_images(value)
+                row[name] = self.checks[name](value)
+            except BadInput as fault:
+                faults.append(fault)
+        return row
+
+    def new_row(self, sent: Mapping[str, Any], faults: list[BadInput]) -> dict[str, Any]:
+        """Like `stored`, with what a new row needs filled in.
+
+        Null gives the column's default, as leaving a field out does. But an own field's default
+        may be anything, so there null is stored if the column can hold it.
+        """
+        given = {
+            field: value
+            for field, value in sent.items()
+            if value is not None or field in self._takes_null
+        }
+        for name in self.required:
+            given.setdefault(self._fields[name], None)
+        return self.stored(given, faults)
 
     def for_update(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {column: self.checks[column](value) for column, value in values.items()}
@@ -68,6 +138,18 @@ class Rules:
         return self.for_update(dict.fromkeys(self.required) | given)
 
 
+def time_of_write() -> datetime:
+    """Now, in whole seconds, which every table holds without rounding."""
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+def as_id(field: str, value: int | str) -> int:
+    parsed = parse_id(value) if isinstance(value, str) else value
+    if parsed is None:
+        raise BadInput(field, ID_RULE)
+    return parsed
+
+
 def join_images(images: list[str]) -> str:
     for image in images:
         if "," in image:
@@ -75,18 +157,22 @@ def join_images(images: list[str]) -> str:
     return ",".join(images)
 
 
-def as_input_error(error: DBAPIError) -> ShopqlError | None:
+def as_input_error(error: DBAPIError) -> RefusedWrite | None:
     """The user's share in a failed write, for a constraint that `Rules` cannot see."""
     code = error_code(error)
     if code in _TAKEN:
         return Conflict("Another row already has that id, or another value that must be unique.")
+    is_delete = (error.statement or "").startswith("DELETE")
+    if code == _STILL_REFERRED_TO_IN_MYSQL or (code == "23503" and is_delete):
+        return Conflict("A row of another table still refers to it.")
     if code in _UNFIT_IN_MYSQL or (
         isinstance(code, str) and code.startswith(("22", "23", "SQLITE_CONSTRAINT"))
     ):
         named = re.search(
             r"(?:column|Field|constraint|failed:) (?:\S+\.)?[`'\"]?(\w+)", one_line(error), re.I
         )
-        return BadInput(field_name(named[1]) if named else "input", "does not fit the table")
+        field = field_name(named[1]) if named else "input"
+        return InvalidFields([BadInput(field, "does not fit the table")])
     return None
 
 
@@ -105,11 +191,15 @@ def _check(
     if column.kind in (Kind.TEXT, Kind.TEXT_LIST):
         length = None if dialect == "sqlite" else getattr(real["type"], "length", None)
         return _text_check(field, length, column.required, none)
+    if column.kind is Kind.BOOLEAN:
+        return lambda value: none() if value is None else value
     return _number_check(field, *_range(column, real, dialect), none)
 
 
 def _range(column: Column, real: ReflectedColumn, dialect: str) -> tuple[float, float]:
     low, high = column.limits
+    if column.kind is Kind.FLOAT:
+        return (max(low, 0) if getattr(real["type"], "unsigned", False) else low), high
     bits = 64 if dialect == "sqlite" else _INTEGER_BITS.get(type(real["type"]).__name__, 64)
     if getattr(real["type"], "unsigned", False):
         return max(low, 0), min(high, 2**bits - 1)

@@ -1,7 +1,7 @@
 """A worker's copy of the shop types, which are few and which nearly every screen shows."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from shopql.data.errors import DatabaseFailure
@@ -31,6 +31,11 @@ class ShopTypes:
         # One load at a time, so that an older one never replaces a newer.
         self._loading = asyncio.Lock()
         self._shared: asyncio.Task[None] | None = None
+
+    @property
+    def known_ids(self) -> Collection[int]:
+        """The ids of the types when they were last read, however long ago that was."""
+        return self._by_id or ()
 
     def current(self) -> dict[int, ShopType] | None:
         """The types in their order, if they are known without asking SQL."""

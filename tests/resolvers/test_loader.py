@@ -8,6 +8,7 @@ from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings
 from shopql.data.catalog import Catalog
 from shopql.data.metrics import Metrics
+from shopql.data.sql.changes import Update
 from shopql.data.sql.store import Store
 from shopql.resolvers import reads
 from shopql.resolvers.context import Context
@@ -61,7 +62,7 @@ async def test_requests_share_one_mget_and_no_key_of_one_harms_another(new_reque
 async def test_a_load_after_the_requests_own_write_sees_it(new_request):
     context = new_request()
     assert (await context.loader.load(1)).name == "old"
-    await context.catalog.update(1, {"name": "new"})
+    await context.catalog.writer.make(Update(1, {"name": "new"}))
     assert (await context.loader.load(1)).name == "new"
 
 

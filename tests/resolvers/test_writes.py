@@ -72,7 +72,9 @@ def test_a_bad_value_is_refused_by_name_and_nothing_is_written(sql, worker):
         replies += [(field, server.ask(CREATE, shop=values))]
         replies += [(field, server.ask(UPDATE, id=1, patch=values))]
     for field, reply in replies:
-        assert reply["errors"][0]["extensions"] == {"code": "BAD_USER_INPUT", "field": field}
+        extensions = reply["errors"][0]["extensions"]
+        assert (codes(reply), extensions["field"]) == (["BAD_USER_INPUT"], field)
+        assert extensions["fields"] == [field]
         assert reply["errors"][0]["message"].startswith(f"{field} must")
     assert sql("SELECT * FROM tb_shop") == before
 

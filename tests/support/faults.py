@@ -11,9 +11,9 @@ from pathlib import Path
 
 from sqlalchemy import select, update
 
-from shopql.data import catalog, reader
+from shopql.data import reader, writer
 from shopql.data.cache import link, scripts, shop_cache
-from shopql.data.sql import changelog, store, tables
+from shopql.data.sql import changelog, shop_writes, store, tables
 from shopql.data.sync import audit, bookmark, duty, invalidator
 from shopql.server.cli import main
 from support.shopql_server import SHOPQL
@@ -55,12 +55,12 @@ def die_after_commit():
     async def die(*_):
         os.kill(os.getpid(), signal.SIGKILL)
 
-    catalog.Catalog._publish = die
+    writer.CatalogWriter._publish = die
 
 
 def lose_the_database_after_commit():
     """Kills the process whose id is in the file `database`, before any poll has seen the write."""
-    update_row, state = store.Store.update, changelog.ChangeLog.state
+    update_row, state = shop_writes.ShopWrites.make, changelog.ChangeLog.state
     polling = asyncio.Lock()
 
     async def update_and_kill(*arguments):
@@ -74,7 +74,7 @@ def lose_the_database_after_commit():
         async with polling:
             return await state(self)
 
-    store.Store.update, changelog.ChangeLog.state = update_and_kill, poll
+    shop_writes.ShopWrites.make, changelog.ChangeLog.state = update_and_kill, poll
 
 
 def no_check_of_the_lease():
@@ -138,7 +138,7 @@ def no_wait_for_the_relay():
     async def at_once(*_):
         pass
 
-    catalog.Catalog._publish = at_once
+    writer.CatalogWriter._publish = at_once
 
 
 def no_wait_for_the_id_set():

@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from shopql.data import catalog as catalog_module
 from shopql.data import check
+from shopql.data import writer as writer_module
 from shopql.data.batcher import Batcher
 from shopql.data.cache import tracking
 from shopql.data.cache.copies import Copies
@@ -18,6 +18,7 @@ from shopql.data.cache.shop_cache import CacheSettings, ShopCache
 from shopql.data.cache.tracking_connection import TrackingConnection
 from shopql.data.catalog import Catalog
 from shopql.data.metrics import Metrics
+from shopql.data.sql.changes import Update
 from shopql.resolvers import reads
 from shopql.resolvers.context import Context
 from support import faults
@@ -99,10 +100,10 @@ async def test_an_acknowledged_write_is_seen_although_its_message_is_late(
     assert await reader.hold_a_copy() == "old"
     reader.stop_listening()
     if missing == "the writer's wait":
-        monkeypatch.setattr(catalog_module, "wait_out_leeway", do_nothing)
+        monkeypatch.setattr(writer_module, "wait_out_leeway", do_nothing)
     if missing == "the reader's ping":
         monkeypatch.setattr(reader.tracker, "allows", lambda _: True)
-    await writer.catalog.update(1, {"name": "new"})
+    await writer.catalog.writer.make(Update(1, {"name": "new"}))
     assert await reader.name() == ("old" if missing else "new")
 
 
@@ -162,7 +163,7 @@ async def test_everything_is_dropped_when_messages_may_be_missing(
         redis.flushall()
         redis.delete(KEY)  # which sends no message, as there is no such key
         await asyncio.sleep(2 * tracking.LEEWAY)
-        await worker.catalog.update(1, {"name": "new"})
+        await worker.catalog.writer.make(Update(1, {"name": "new"}))
     else:
         [tracked] = (each["id"] for each in redis.client_list() if "t" in each["flags"])
         redis.client_kill_filter(_id=tracked)

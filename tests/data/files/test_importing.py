@@ -10,6 +10,7 @@ from shopql.data.records import Shop
 from shopql.data.sql.store import Store
 from support.processes import eventually
 from support.shopql_server import SHOPQL, environment, run_shopql
+from support.writing import WritingStore
 
 sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
 
@@ -189,7 +190,7 @@ async def test_a_row_without_an_id_never_takes_that_of_a_later_row(load, sql, da
     summary = await load(f"id,name\n,without\n{filler}1,one\n1500,last")
     assert (summary.added, summary.updated) == (1501, 0)
     assert sql("SELECT id FROM tb_shop WHERE name = 'without'")[0][0] > 1500
-    assert (await Store(database).create({"name": "next"})).id > 1501
+    assert (await WritingStore(database).create({"name": "next"})).id > 1501
 
 
 async def test_type_names_are_looked_up_and_new_ones_created(load, sql):

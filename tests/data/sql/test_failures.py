@@ -6,10 +6,10 @@ from sqlalchemy import text
 from shopql.data.errors import StatementRefused, Unavailable
 from shopql.data.sql.database import Database
 from shopql.data.sql.migrations import migrate
-from shopql.data.sql.store import Store
 from support.databases import MariaDbServer
 from support.processes import eventually
 from support.shopql_server import codes, run_shopql
+from support.writing import WritingStore
 
 on_servers = pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
 
@@ -72,7 +72,7 @@ def test_a_refused_login_is_no_outage_so_stale_shops_are_not_served(sql, worker)
 
 
 async def test_a_missing_column_or_table_is_refused_by_name(sql, database, caplog):
-    store = Store(database)
+    store = WritingStore(database)
     sql("ALTER TABLE tb_shop RENAME COLUMN area TO district")
     with pytest.raises(StatementRefused, match="area"):
         await store.read([1])
@@ -94,7 +94,7 @@ async def test_an_id_that_is_always_generated_is_named_as_the_cause(sql, databas
         "ALTER TABLE tb_shop ALTER id ADD GENERATED ALWAYS AS IDENTITY",
     )
     with pytest.raises(StatementRefused, match='non-DEFAULT value into column "id"'):
-        await Store(database).create({"id": 7, "name": "A"})
+        await WritingStore(database).create({"id": 7, "name": "A"})
 
 
 async def test_statement_binlogs_are_named_with_the_way_out(need):
@@ -105,11 +105,11 @@ async def test_statement_binlogs_are_named_with_the_way_out(need):
         sql = server.new_database()
         async with Database(sql.url) as database:
             await migrate(database)
-            await Store(database).create({"name": "A"})
+            await WritingStore(database).create({"name": "A"})
         sql("SET GLOBAL binlog_format = STATEMENT")
         async with Database(sql.url) as database:
             with pytest.raises(StatementRefused, match="Set it to MIXED or ROW"):
-                await Store(database).create({"name": "B"})
+                await WritingStore(database).create({"name": "B"})
 
 
 @on_servers
@@ -132,7 +132,7 @@ async def test_the_cause_leaves_out_the_values_that_were_sent(sql, database, cap
             "SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = @why; END"
         )
     with pytest.raises(StatementRefused, match="vetoed"):
-        await Store(database).create({"name": "Private"})
+        await WritingStore(database).create({"name": "Private"})
     assert caplog.text.count("The database refused") == 2
     assert "Private" not in caplog.text
 
@@ -144,13 +144,13 @@ async def test_a_lock_is_still_a_reason_to_try_later(sql):
             run("BEGIN")
             run("UPDATE tb_shop SET name = 'held'")
             with pytest.raises(Unavailable, match="locked"):
-                await Store(database).update(1, {"name": "new"})
+                await WritingStore(database).update(1, {"name": "new"})
 
 
 @pytest.mark.parametrize("dialect", ["postgresql"])
 async def test_reads_and_writes_outlive_an_altered_table(sql, database):
     sql.add_shops([1])
-    store = Store(database)
+    store = WritingStore(database)
     for kind in ("varchar(200)", "text"):
         assert (await store.read([1]))[1].id == 1
         assert (await store.update(1, {"name": kind})).name == kind

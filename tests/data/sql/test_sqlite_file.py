@@ -14,10 +14,10 @@ from shopql.data.errors import Unavailable
 from shopql.data.sql.database import Database
 from shopql.data.sql.migrations import migrate
 from shopql.data.sql.sqlite_watch import QUIET_SECONDS, FileUnusable
-from shopql.data.sql.store import Store
 from support.databases import sqlite_database
 from support.processes import eventually
 from support.shopql_server import codes, run_shopql
+from support.writing import WritingStore
 
 CREATE = 'mutation { createShop(input: {id: "9000", name: "lost"}) { id } }'
 
@@ -124,7 +124,7 @@ def test_a_deleted_file_is_reported_until_an_import_makes_another(sql, file, wor
 
 
 async def test_a_new_file_takes_nothing_from_a_worker_that_has_yet_to_notice(sql, file, database):
-    store = Store(database)
+    store = WritingStore(database)
     await store.update(1, {"name": "only in the old file"})
     sql.add_shops(range(2000, 5000))  # which stay in the WAL
     shell(file, "rm shops.db")
@@ -160,7 +160,7 @@ async def test_a_write_is_not_acknowledged_if_the_file_goes_as_it_commits(file, 
 
 
 async def test_deleting_the_sidecars_alone_loses_no_write(sql, file, database):
-    store = Store(database)
+    store = WritingStore(database)
     await store.update(1, {"name": "kept"})
     shell(file, "rm shops.db-wal shops.db-shm")
     await store.update(2, {"name": "kept"})
@@ -176,7 +176,7 @@ async def test_a_new_connection_makes_no_file(file, database):
 
 
 async def test_commits_in_the_wal_go_with_a_file_that_is_renamed(sql, file, database):
-    store = Store(database)
+    store = WritingStore(database)
     backup(file, "new.db", *shops_named("new", 10))
     await store.read([1])
     sql("UPDATE tb_shop SET name = 'kept'")
@@ -205,14 +205,14 @@ async def test_the_wal_is_emptied_once_others_stop_committing(sql, file, databas
     await database.read(database.upkeep, text("SELECT 1"))
     assert not Path(f"{file}-wal").stat().st_size
     shell(file, "cp new.db shops.db")
-    assert (await Store(database).read([1]))[1].name == "new"
+    assert (await WritingStore(database).read([1]))[1].name == "new"
     assert_holds(sql, new=10)
 
 
 async def test_a_file_that_cannot_be_served_is_left_alone_and_the_log_says_why(
     sql, file, database, caplog
 ):
-    store = Store(database)
+    store = WritingStore(database)
     backup(file, "new.db", *shops_named("new", 3000))
     backup(file, "other.db", "DROP TABLE tb_shop")
     await store.read([1])
@@ -232,7 +232,7 @@ async def test_a_file_that_cannot_be_served_is_left_alone_and_the_log_says_why(
 
 
 async def test_a_touched_file_is_served_while_another_program_has_it_open(sql, file, database):
-    store = Store(database)
+    store = WritingStore(database)
     await store.read([1])
     with sql.session() as run:
         run("SELECT count(*) FROM tb_shop")
@@ -246,7 +246,7 @@ async def test_a_touched_file_is_served_while_another_program_has_it_open(sql, f
 
 
 async def test_a_copy_of_the_same_shape_reaches_another_program_too(sql, file, database):
-    store = Store(database)
+    store = WritingStore(database)
     await store.update(1, {"name": "old"})
     backup(file, "new.db")
     await store.update(1, {"name": "odd"})
@@ -259,7 +259,7 @@ async def test_a_copy_of_the_same_shape_reaches_another_program_too(sql, file, d
 
 
 async def test_a_copy_of_another_shape_waits_for_other_programs(sql, file, database, caplog):
-    store = Store(database)
+    store = WritingStore(database)
     await store.update(1, {"name": "old"})
     backup(file, "new.db", *shops_named("new", 3000))
     with sql.session() as run:
@@ -277,7 +277,7 @@ async def test_checkpoints_and_a_vacuum_are_not_taken_for_a_new_file(sql, file, 
     async with Database(sql.url) as other:
         for statement in ("PRAGMA wal_checkpoint", "PRAGMA wal_checkpoint(TRUNCATE)", "VACUUM"):
             for each in (database, other):
-                await Store(each).create({"name": "created"})
+                await WritingStore(each).create({"name": "created"})
                 sql("UPDATE tb_shop SET sold = sold + 1", statement)
                 shell(file, "chmod 600 shops.db")
                 await each.read(each.upkeep, text("SELECT 1"))
@@ -288,7 +288,7 @@ async def test_checkpoints_and_a_vacuum_are_not_taken_for_a_new_file(sql, file, 
 async def test_workers_that_write_at_once_do_not_take_it_for_a_new_file(sql, file, caplog):
     async def work():
         async with Database(sql.url, lock_wait=5) as database:
-            store = Store(database)
+            store = WritingStore(database)
 
             async def poll():
                 while not writing.done():
@@ -310,7 +310,7 @@ async def test_a_link_pointed_elsewhere_leaves_the_old_file_its_sidecars(sql, fi
     shell(file, "ln -s shops.db 'link #1.db'")
     async with Database(f"sqlite:///{file.parent}/link #1.db") as database:
         await migrate(database)
-        store = Store(database)
+        store = WritingStore(database)
         await store.read([1])
         with sql.session() as run:
             run("UPDATE tb_shop SET name = 'kept'")

@@ -4,12 +4,12 @@ import pytest
 
 from shopql.data.errors import BadInput, Conflict
 from shopql.data.ids import MAX_ID
-from shopql.data.sql.store import Store
+from support.writing import WritingStore
 
 
 @pytest.fixture
 def store(database):
-    return Store(database)
+    return WritingStore(database)
 
 
 async def test_a_created_shop_reads_back_whole(store):

@@ -34,6 +34,9 @@ class Processor:
     def __call__(self):
         return self.seconds
 
+    async def finish_writes(self):
+        """It is the requests' context too."""
+
     @contextmanager
     def counting_calls(self):
         def count(_frame, event, _argument):

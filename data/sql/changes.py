@@ -1,0 +1,150 @@
+"""Changes to shops, and the row that each comes to.
+
+A change holds what a client sent: fields have their names in the API, an id may be text, and
+images are a list.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from shopql.data.columns import Kind
+from shopql.data.errors import BadInput, Conflict, InvalidFields
+from shopql.data.records import Shop
+from shopql.data.sql.write_rules import Rules, as_id
+
+Fields = Mapping[str, Any]
+_COORDINATES = {"x": "y", "y": "x"}
+
+
+class Create(msgspec.Struct, frozen=True):
+    values: Fields
+
+
+class Update(msgspec.Struct, frozen=True):
+    shop_id: int | None
+    """None stands for text that spells no id, which is no shop."""
+    values: Fields = {}
+    increment: Mapping[str, int | None] = {}
+    expect: Fields = {}
+
+    @property
+    def depends_on_shop(self) -> bool:
+        """Whether what it writes, or whether it may, depends on what the shop holds now."""
+        moves_by_half = ("x" in self.values) != ("y" in self.values)
+        return bool(self.increment or self.expect or moves_by_half)
+
+
+class Delete(msgspec.Struct, frozen=True):
+    shop_id: int | None
+
+
+Change = Create | Update | Delete
+
+
+def shop_id_of(change: Change) -> int | None:
+    """The id that the change names, if it names a valid one."""
+    return _id_in(change.values, "id") if isinstance(change, Create) else change.shop_id
+
+
+def type_id_of(change: Change) -> int | None:
+    """The id of the type that the change gives its shop, if it names a valid one."""
+    return None if isinstance(change, Delete) else _id_in(change.values, "typeId")
+
+
+def row_to_insert(change: Create, rules: Rules, now: datetime) -> dict[str, Any]:
+    faults: list[BadInput] = []
+    row = rules.new_row({**change.values, "createTime": now, "updateTime": now}, faults)
+    faults += _half_a_place(change.values, None)
+    InvalidFields.raise_any(faults)
+    return row
+
+
+def row_to_update(change: Update, shop: Shop | None, rules: Rules, now: datetime) -> dict[str, Any]:
+    """The columns to set, which may be none. Leaving the rest alone lets others' patches survive.
+
+    `shop` is the shop as it is now. It is None if there is none, or the change does not need it.
+    """
+    faults: list[BadInput] = []
+    row = rules.stored(change.values, faults)
+    differing = _differing(change.expect, shop, rules, faults)
+    # Whether the shop allows the change is beside the point if its editor saw another shop.
+    if shop and not differing:
+        row |= _incremented(change, shop, rules, faults)
+    if (shop and not differing) or not change.depends_on_shop:
+        faults += _half_a_place(change.values, shop)
+    InvalidFields.raise_any(faults)
+    if differing and shop is None:
+        raise Conflict("There is no such shop, so it does not hold what was expected.")
+    if differing:
+        raise Conflict(f"The shop no longer has the expected {', '.join(differing)}.", differing)
+    return row and row | rules.for_update({"update_time": now})
+
+
+def _differing(
+    expect: Fields, shop: Shop | None, rules: Rules, faults: list[BadInput]
+) -> list[str]:
+    """The fields in which the shop, as the API shows it, is not what was expected.
+
+    SQL cannot make this comparison. A collation may ignore case and trailing spaces, and the API
+    shows different stored values alike, such as a count of NULL and one of 0.
+    """
+    differing = []
+    for field, expected in expect.items():
+        try:
+            name = rules.column_of(field)
+            column = rules.columns[name]
+            if expected is None:  # it means here what it means in a patch
+                expected = [] if column.kind is Kind.TEXT_LIST else 0 if column.empty == 0 else None
+            elif column.kind is Kind.ID:
+                expected = as_id(field, expected)
+        except BadInput as fault:
+            faults.append(BadInput(f"expect.{field}", fault.reason))
+            continue
+        if shop is None or getattr(shop, rules.attributes[name]) != expected:
+            differing.append(field)
+    return differing
+
+
+def _incremented(
+    change: Update, shop: Shop, rules: Rules, faults: list[BadInput]
+) -> dict[str, int]:
+    row = {}
+    for field, amount in change.increment.items():
+        if amount and field in change.values:
+            faults.append(BadInput(field, "must not be both in patch and in increment"))
+        elif amount:
+            name = rules.column_of(field)
+            count = getattr(shop, name)
+            try:
+                row[name] = rules.checks[name](count + amount)
+            except BadInput as fault:
+                faults.append(BadInput(field, f"{fault.reason} after adding {amount} to {count}"))
+    return row
+
+
+def _half_a_place(values: Fields, shop: Shop | None) -> list[BadInput]:
+    """The fault of a write that would leave one coordinate without the other, if this is one.
+
+    A shop that has only one already can still be changed in its other fields.
+    """
+    after = {each: values.get(each, getattr(shop, each, None)) for each in _COORDINATES}
+    if (after["x"] is None) == (after["y"] is None):
+        return []
+    for field, other in _COORDINATES.items():
+        if field in values and values[field] is not None:
+            return [BadInput(field, f"must be given together with {other}")]
+    return [
+        BadInput(field, f"must be cleared together with {other}")
+        for field, other in _COORDINATES.items()
+        if field in values
+    ]
+
+
+def _id_in(values: Fields, field: str) -> int | None:
+    try:
+        return None if values.get(field) is None else as_id(field, values[field])
+    except BadInput:
+        return None  # it is reported with the change's other faults

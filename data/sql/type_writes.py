@@ -1,0 +1,117 @@
+"""Writing shop types in SQL. Values are as a client sent them, by their names in the API."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from shopql.data.errors import BadInput, Conflict, InvalidFields
+from shopql.data.records import BLANKS, ShopType
+from shopql.data.sql.changes import Fields
+from shopql.data.sql.database import Database
+from shopql.data.sql.layout import Layout
+from shopql.data.sql.sequences import follow_ids, insert_with_new_ids
+from shopql.data.sql.store import SELECT_TYPES, Store
+from shopql.data.sql.tables import shop_types, shops
+from shopql.data.sql.write_rules import Rules, as_input_error, time_of_write
+
+T = TypeVar("T")
+
+
+class TypeWrites:
+    def __init__(self, database: Database, store: Store) -> None:
+        self._database = database
+        self._store = store
+        # A look uses the lane of the background work, which many at once would fill.
+        self._looking = asyncio.Lock()
+
+    async def create(self, values: Fields) -> ShopType | None:
+        async def work(connection: AsyncConnection, rules: Rules) -> ShopType | None:
+            faults, now = _blank_name(values), time_of_write()
+            row = rules.new_row({**values, "createTime": now, "updateTime": now}, faults)
+            InvalidFields.raise_any(faults)
+            if "id" not in row:
+                return await _read(connection, await _insert_unused(connection, rules, row))
+            if await _read(connection, row["id"]):
+                raise Conflict(f"id {row['id']} is taken.", ["id"])
+            await connection.execute(insert(shop_types), row)
+            await follow_ids(connection, shop_types)
+            return await _read(connection, row["id"])
+
+        return await self._write(work)
+
+    async def update(self, type_id: int, values: Fields) -> ShopType | None:
+        async def work(connection: AsyncConnection, rules: Rules) -> ShopType | None:
+            faults = _blank_name(values)
+            row = rules.stored({**values, "updateTime": time_of_write()}, faults)
+            InvalidFields.raise_any(faults)
+            if values:
+                await connection.execute(update(shop_types).where(shop_types.c.id == type_id), row)
+            return await _read(connection, type_id)
+
+        return await self._write(work)
+
+    async def delete(self, type_id: int) -> bool:
+        async def work(connection: AsyncConnection, _: Rules) -> bool:
+            # A write that gives a shop this type holds a shared lock on it until it commits. So
+            # once this lock is granted, the next statement sees every such shop.
+            locking = select(shop_types.c.id).where(shop_types.c.id == type_id).with_for_update()
+            if await connection.scalar(locking) is None:
+                return False
+            if (shop_id := await _a_shop_of(connection, type_id)) is not None:
+                raise Conflict(f"The type {type_id} is in use, for one by the shop {shop_id}.")
+            await follow_ids(connection, shop_types)  # or the deleted id could be picked later
+            await connection.execute(delete(shop_types).where(shop_types.c.id == type_id))
+            return True
+
+        return await self._write(work)
+
+    async def _write(self, work: Callable[[AsyncConnection, Rules], Awaitable[T]]) -> T:
+        """Types are seldom written, and nothing watches their table, so each write looks at it."""
+        zone = (await self._store.shop_rows()).layout.zone
+        async with self._looking:
+            layout = await Layout.read(self._database, shop_types, zone)
+
+        async def explained(connection: AsyncConnection) -> T:
+            rules = await Rules.of(connection, shop_types, layout.writing_zone)
+            try:
+                async with layout.writing(connection):
+                    return await work(connection, rules)
+            except DBAPIError as error:
+                raise as_input_error(error) or error from None
+
+        return await self._database.write(self._database.writes, explained)
+
+
+async def _insert_unused(connection: AsyncConnection, rules: Rules, row: dict[str, Any]) -> int:
+    """Shops may point at a type that is missing, and must not get the new one by chance."""
+    await follow_ids(connection, shop_types)
+    [type_id] = await insert_with_new_ids(connection, shop_types, [row])
+    if await _a_shop_of(connection, type_id) is None:
+        return type_id
+    highest = [select(func.max(each)) for each in (shops.c.type_id, shop_types.c.id)]
+    unused: int = rules.checks["id"](max([await connection.scalar(each) for each in highest]) + 1)
+    await connection.execute(delete(shop_types).where(shop_types.c.id == type_id))
+    await connection.execute(insert(shop_types), row | {"id": unused})
+    await follow_ids(connection, shop_types)
+    return unused
+
+
+async def _a_shop_of(connection: AsyncConnection, type_id: int) -> int | None:
+    query = select(shops.c.id).where(shops.c.type_id == type_id).limit(1)
+    shop_id: int | None = await connection.scalar(query)
+    return shop_id
+
+
+async def _read(connection: AsyncConnection, type_id: int) -> ShopType | None:
+    row = (await connection.execute(SELECT_TYPES.where(shop_types.c.id == type_id))).first()
+    return None if row is None else ShopType(**row._asdict())
+
+
+def _blank_name(values: Fields) -> list[BadInput]:
+    """The table may hold types with no name, but the API makes none."""
+    is_blank = "name" in values and not (values["name"] or "").strip(BLANKS)
+    return [BadInput("name", "must not be empty")] if is_blank else []

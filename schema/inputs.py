@@ -1,0 +1,112 @@
+"""The inputs of mutations.
+
+A resolver gets each as the dict that graphql-core has checked, by the fields' names in the API, and
+never as an instance of its class. Making instances of 1,000 changes would hold up other requests,
+as Strawberry does it without a pause.
+"""
+
+from typing import Any, TypeVar
+
+import strawberry
+from strawberry import ID, UNSET
+from strawberry.types import get_object_definition
+
+from shopql.data import records
+from shopql.data.columns import columns_of
+from shopql.resolvers import writes
+from shopql.schema.columns import input_fields
+
+T = TypeVar("T", bound=type)
+
+SHOP_ID = "The shop's id."
+PATCH = "What to change."
+INCREMENT = "What to add to its counts. Increments that are made at the same time all count."
+EXPECT = (
+    "Values as you last read them. If the shop differs in any of them now, nothing is written "
+    "and the error is `CONFLICT`."
+)
+
+
+def _as_sent(cls: T) -> T:
+    get_object_definition(cls, strict=True).from_input = lambda _, sent, __: sent
+    return cls
+
+
+def _as_sent_and_counted(cls: T) -> T:
+    def read(_: type, sent: Any, place: Any) -> Any:
+        writes.limit_changes(index=place.path[-1])
+        return sent
+
+    get_object_definition(cls, strict=True).from_input = read
+    return cls
+
+
+def _optional(description: str) -> Any:
+    return strawberry.field(default=UNSET, description=description)
+
+
+@strawberry.input
+@input_fields(records.SHOP_COLUMNS)
+class _Details:
+    pass
+
+
+@_as_sent
+@strawberry.input(description="A new shop. Only the name is needed; `x` and `y` go together.")
+class ShopInput(_Details):
+    id: ID | None = _optional("Left out, the database picks one that was never used.")
+    name: str = strawberry.field(description="Must not be empty.")
+
+
+@_as_sent
+@strawberry.input(
+    description="Changes to a shop. A field left out stays; null clears it. "
+    "The shop must end up with both `x` and `y`, or neither."
+)
+class ShopPatch(_Details):
+    name: str | None = _optional("Cannot be cleared or made empty.")
+
+
+@_as_sent
+@strawberry.input(
+    description="Amounts to add, which may be negative. A count cannot go below 0, or past what "
+    "its column holds."
+)
+class ShopIncrement:
+    sold: int | None = _optional("Added to `sold`.")
+    comments: int | None = _optional("Added to `comments`.")
+
+
+@strawberry.input(description="What `updateShop` takes.")
+class ShopUpdate:
+    id: ID = strawberry.field(description=SHOP_ID)
+    patch: ShopPatch = strawberry.field(default_factory=dict, description=PATCH)
+    increment: ShopIncrement | None = _optional(INCREMENT)
+    expect: ShopPatch | None = _optional(EXPECT)
+
+
+@_as_sent_and_counted
+@strawberry.input(one_of=True, description="One change. Give exactly one of its fields.")
+class ShopChange:
+    create: ShopInput | None = _optional("Adds a shop. A taken id is a `CONFLICT`.")
+    update: ShopUpdate | None = _optional("Changes a shop. A missing one is a `CONFLICT`.")
+    delete: ID | None = _optional("Removes the shop with this id, if there is one.")
+
+
+@strawberry.input
+@input_fields({n: c for n, c in columns_of(records.ShopType).items() if n != "name"})
+class _TypeDetails:
+    pass
+
+
+@_as_sent
+@strawberry.input(description="A new category. Only the name is needed.")
+class ShopTypeInput(_TypeDetails):
+    id: ID | None = _optional("Left out, one is picked that no type or shop has used.")
+    name: str = strawberry.field(description="Must not be empty.")
+
+
+@_as_sent
+@strawberry.input(description="Changes to a category. A field left out stays; null clears it.")
+class ShopTypePatch(_TypeDetails):
+    name: str | None = _optional("Cannot be cleared or made empty.")

@@ -1,0 +1,24 @@
+from shopql.data.sql.changes import Create, Delete, Update
+from shopql.data.sql.shop_writes import ShopWrites
+from shopql.data.sql.store import Store
+from shopql.data.util.clock import SYSTEM_CLOCK
+
+
+class WritingStore(Store):
+    """A Store that also writes to SQL, for tests that need no Redis. Fields are as in the API."""
+
+    def __init__(self, database, clock=SYSTEM_CLOCK):
+        super().__init__(database)
+        self.writes = ShopWrites(database, self, clock)
+
+    async def create(self, values):
+        return (await self.writes.make(Create(values))).result
+
+    async def update(self, shop_id, values=None, **more):
+        return (await self.writes.make(Update(shop_id, values or {}, **more))).result
+
+    async def delete(self, shop_id):
+        return (await self.writes.make(Delete(shop_id))).result
+
+    async def change(self, *changes):
+        return (await self.writes.make_all(changes)).result
