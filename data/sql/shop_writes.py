@@ -68,10 +68,9 @@ class ShopWrites:
 
         async def attempt(connection: AsyncConnection) -> Written[T]:
             nonlocal used
-            look = await self._recent_look(connection, rows)
-            if refusal and used and look.is_like(used):
+            used = look = await self._recent_look(connection, rows)
+            if refusal and earlier and look.is_like(earlier):
                 raise refusal
-            used = look
             transaction = ShopTransaction(
                 connection, rows.own, look.rules, known_types, self._store.read_large
             )

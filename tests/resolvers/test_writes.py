@@ -1,11 +1,13 @@
 import pytest
 
-from support.shopql_server import TOKEN, codes
+from support.shopql_server import SHOPQL, TOKEN, codes
+from support.with_extension import PROGRAM as WITH_EXTENSION
 
 sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
 
 CREATE = "mutation($shop: ShopInput!) { createShop(input: $shop) { id } }"
 UPDATE = "mutation($id: ID!, $patch: ShopPatch!) { updateShop(id: $id, patch: $patch) { id } }"
+CHANGE = "mutation($changes: [ShopChange!]!) { changeShops(changes: $changes) { name sold } }"
 FIELDS = "name typeId images area address x y avgPrice sold comments score openHours"
 
 
@@ -109,3 +111,89 @@ def test_while_another_holds_the_write_lock_reads_go_on_and_writes_are_unavailab
         assert codes(server.ask(CREATE, shop={"name": "a"})) == ["UNAVAILABLE"]
         assert worker().name_of(1) == server.name_of(1) == "old"
         assert server.health()["status"] == "ok"
+
+
+@sqlite_only
+@pytest.mark.parametrize("program", [(SHOPQL,), WITH_EXTENSION], ids=["plans", "strawberry"])
+def test_lists_of_changes_and_their_errors(sql, serve, redis_server, program):
+    server = serve(program=program, database_url=sql.url, redis_url=redis_server.url)
+    changes = [
+        {"create": {"id": 1, "name": "a"}},
+        {"update": {"id": 1, "increment": {"sold": 2}, "expect": {"name": "a"}}},
+        {"delete": "nothing"},
+        {"update": {"id": 1, "patch": {"name": "b"}, "increment": None, "expect": None}},
+    ]
+    assert server.name_of(1) is None
+    assert server.data(CHANGE, changes=changes)["changeShops"] == [
+        {"name": "a", "sold": 0},
+        {"name": "a", "sold": 2},
+        None,
+        {"name": "b", "sold": 2},
+    ]
+    assert server.name_of(1) == "b"
+    assert server.data(CHANGE, changes=[]) == {"changeShops": []}
+
+    def refusal(change):
+        reply = server.ask(CHANGE, changes=[{"delete": 1}, change])
+        assert reply["data"] == {"changeShops": None}
+        [error] = reply["errors"]
+        return error["message"], error["extensions"]
+
+    message, extensions = refusal({"create": {"name": "", "typeId": "x", "images": [","], "y": 1}})
+    assert message.startswith("changes[1]: typeId must be a whole number")
+    assert extensions["fields"] == list(extensions["reasons"]) == ["typeId", "images", "name", "y"]
+    assert (extensions["index"], extensions["reasons"]["name"]) == (1, "must not be empty")
+    assert refusal({"update": {"id": 1}}) == (
+        "changes[1]: There is no such shop to update.",
+        {"code": "CONFLICT", "index": 1},
+    )
+    for not_one in ({}, {"delete": None}, {"delete": 1, "create": {"name": "a"}}):
+        assert codes(server.ask(CHANGE, changes=[not_one])) == ["BAD_USER_INPUT"]
+    assert server.name_of(1) == "b"
+
+    # A write that fails hides neither an earlier one nor a later one.
+    twice = 'createShop(input: {id: 2, name: "c"}) { id }'
+    reply = server.ask(f"mutation {{ a: {twice} b: {twice} deleteShop(id: 1) }}")
+    assert reply["data"] == {"a": {"id": "2"}, "b": None, "deleteShop": True}
+    assert codes(reply) == ["CONFLICT"]
+
+    full = dict(zip(FIELDS.split(), ["茶" * 20, 1, ["a" * 99] * 3, "b", "c" * 99], strict=False))
+    full |= {"x": 120.123456, "y": 30.123456, "avgPrice": 1, "score": 1, "openHours": "9-5"}
+    assert len(server.data(CHANGE, changes=[{"create": full}] * 1000)["changeShops"]) == 1000
+    assert codes(server.ask(CHANGE, changes=[{"create": full}] * 1001)) == ["LIMIT_EXCEEDED"]
+    assert sql("SELECT count(*) FROM tb_shop") == [(1001,)]
+
+    calls = " ".join(f"a{n}: changeShops(changes: $changes) {{ id }}" for n in range(11))
+    reply = server.ask(
+        f"mutation($changes: [ShopChange!]!) {{ {calls} }}",
+        changes=[{"delete": -n} for n in range(1000)],
+    )
+    assert [each is None for each in reply["data"].values()] == [False] * 10 + [True]
+    assert codes(reply) == ["LIMIT_EXCEEDED"]
+
+
+@sqlite_only
+def test_types_need_the_token_and_a_request_sees_its_own(worker):
+    server = worker()
+    writes = [
+        'createShopType(input: {id: 1, name: "tea", sort: 2}) { id name icon sort }',
+        'changeShops(changes: {create: {id: 1, name: "a", typeId: 1}}) { type { name } }',
+        'updateShopType(id: 1, patch: {name: "coffee"}) { name sort }',
+        "updateShop(id: 1) { type { name } }",
+        "inUse: deleteShopType(id: 1)",
+        "deleteShop(id: 1)",
+        "deleteShopType(id: 1)",
+        'noId: deleteShopType(id: "x")',
+    ]
+    query = f"mutation {{ {' '.join(writes)} }}"
+    anonymous = server.http.post("/graphql", json={"query": query}).json()
+    assert codes(anonymous) == ["UNAUTHENTICATED"] * len(writes)
+    reply = server.ask(query)
+    assert codes(reply) == ["CONFLICT"]
+    assert list(reply["data"].values()) == [
+        {"id": "1", "name": "tea", "icon": None, "sort": 2},
+        [{"type": {"name": "tea"}}],
+        {"name": "coffee", "sort": 2},
+        {"type": {"name": "coffee"}},
+        *(None, True, True, False),
+    ]

@@ -9,7 +9,7 @@ import signal
 import sys
 from pathlib import Path
 
-from sqlalchemy import select, update
+from sqlalchemy import Select, select, update
 
 from shopql.data import reader, writer
 from shopql.data.cache import link, scripts, shop_cache
@@ -139,6 +139,32 @@ def no_wait_for_the_relay():
         pass
 
     writer.CatalogWriter._publish = at_once
+
+
+def no_wait_for_other_workers_types():
+    async def at_once(_):
+        pass
+
+    writer.CatalogWriter.outlast_types = at_once
+
+
+def slow_reload_of_types():
+    read = store.Store.read_types
+
+    async def slow(self):
+        await asyncio.sleep(0.5)
+        return await read(self)
+
+    store.Store.read_types = slow
+
+
+def no_locks_on_rows():
+    with_for_update = Select.with_for_update
+
+    def only_on_the_log(self, **options):
+        return with_for_update(self, **options) if "shopql_log" in str(self) else self
+
+    Select.with_for_update = only_on_the_log
 
 
 def no_wait_for_the_id_set():

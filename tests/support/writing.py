@@ -1,3 +1,5 @@
+import asyncio
+
 from shopql.data.sql.changes import Create, Delete, Update
 from shopql.data.sql.shop_writes import ShopWrites
 from shopql.data.sql.store import Store
@@ -22,3 +24,14 @@ class WritingStore(Store):
 
     async def change(self, *changes):
         return (await self.writes.make_all(changes)).result
+
+
+async def until_waiting_for_locks(sql, count):
+    """Returns once so many transactions wait for a row's lock."""
+    waiting = {
+        "postgresql": "SELECT count(*) FROM pg_locks WHERE NOT granted",
+        "mysql": "SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_current_waits'",
+    }
+    async with asyncio.timeout(10):
+        while int(sql(waiting[sql.dialect])[0][-1]) < count:
+            await asyncio.sleep(0.01)

@@ -1,0 +1,169 @@
+import asyncio
+import random
+
+import pytest
+from sqlalchemy import event
+
+from shopql.data.errors import BadInput, Conflict, RefusedWrite
+from shopql.data.records import LargeShop
+from shopql.data.sql import shop_transaction
+from shopql.data.sql.changes import Create, Delete, Update
+from support.writing import WritingStore, until_waiting_for_locks
+
+on_servers = pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
+
+
+@pytest.fixture
+def store(database):
+    return WritingStore(database)
+
+
+def random_change(rng):
+    shop_id = rng.randrange(1, 6)
+    expect = {"name": rng.choice("ab")} if rng.random() < 0.1 else {}
+    return rng.choices(
+        [
+            Update(shop_id, {}, {"sold": rng.randrange(-1, 9)}, expect),
+            Update(shop_id, {"name": rng.choice("ab")}, {}, expect),
+            Create({"id": str(shop_id), "name": "a"}),
+            Delete(shop_id),
+        ],
+        [8, 4, 1, 1],
+    )[0]
+
+
+def apply(change, shops):
+    """What the change does to a dict of (name, sold). Raises LookupError if it must be refused."""
+    if isinstance(change, Delete):
+        return shops.pop(change.shop_id, None) is not None
+    if isinstance(change, Create):
+        if (shop_id := int(change.values["id"])) in shops:
+            raise LookupError
+        return shops.setdefault(shop_id, ("a", 0))
+    name, sold = shops[change.shop_id]
+    sold += change.increment.get("sold", 0)
+    if change.expect.get("name", name) != name or sold < 0:
+        raise LookupError
+    shops[change.shop_id] = change.values.get("name", name), sold
+    return shops[change.shop_id]
+
+
+async def test_a_list_acts_as_its_changes_would_one_by_one_or_not_at_all(store, sql, monkeypatch):
+    monkeypatch.setattr(shop_transaction, "CHANGES_PER_STEP", 3)
+    rng, shops, refusals = random.Random(15), {}, 0
+    for _ in range(30):
+        changes, wanted, after, at_fault = [], [], shops.copy(), None
+        while len(changes) < 14:
+            change = random_change(rng)
+            try:
+                wanted.append(apply(change, after))
+            except LookupError:
+                if at_fault is None and rng.random() > 0.1:
+                    continue
+                at_fault = len(changes) if at_fault is None else at_fault
+            changes.append(change)
+        if at_fault is None:
+            outcomes, shops = await store.change(*changes), after
+            assert [o if type(o) is bool else (o.name, o.sold) for o in outcomes] == wanted
+        else:
+            with pytest.raises(RefusedWrite, match=rf"^changes\[{at_fault}\]: "):
+                await store.change(*changes)
+            refusals += 1
+        assert {row[0]: row[1:] for row in sql("SELECT id, name, sold FROM tb_shop")} == shops
+    assert 5 < refusals < 25
+
+
+async def test_a_thousand_changes_take_few_statements_and_each_gets_its_own_shop(
+    store, sql, database
+):
+    sql.add_shops(range(1, 501))
+    changes = []
+    for n in range(1, 251):
+        picked = Create({"name": f"picked {n}"} | ({"area": "a"} if n % 3 else {}))
+        given = Create({"id": 751 - n, "name": f"given {n}"})
+        changes += [picked, given, Update(n, {"name": f"changed {n}"}), Delete(250 + n)]
+    statements = []
+    engine = database.write_engine.sync_engine
+    event.listen(engine, "before_cursor_execute", lambda *_: statements.append(1))
+    outcomes = await store.change(*changes)
+    assert len(statements) < 100
+    kept = [(c, o) for c, o in zip(changes, outcomes, strict=True) if not isinstance(c, Delete)]
+    assert [shop.name for _, shop in kept] == [change.values["name"] for change, _ in kept]
+    assert dict(sql("SELECT id, name FROM tb_shop")) == {shop.id: shop.name for _, shop in kept}
+    assert min(shop.id for shop in outcomes[::4]) > 750
+
+
+async def test_the_tables_own_constraint_is_met_in_the_lists_order_and_named_by_index(store, sql):
+    sql("INSERT INTO tb_shop (id, name, avg_price) VALUES (1, 'a', 1), (2, 'b', 2), (3, 'c', 3)")
+    sql("CREATE UNIQUE INDEX one_price ON tb_shop (avg_price)")
+    await store.change(*(Update(i, {"avgPrice": price}) for i, price in [(2, 9), (1, 2), (2, 1)]))
+    with pytest.raises(Conflict, match=r"^changes\[2\]: Another row"):
+        await store.change(*(Create({"name": "d", "avgPrice": price}) for price in (4, 5, 3, 6)))
+    assert sql("SELECT avg_price FROM tb_shop ORDER BY id") == [(2,), (1,), (3,)]
+
+
+@on_servers
+async def test_a_shop_that_another_table_refers_to_is_a_conflict(store, sql):
+    sql.add_shops([1, 2])
+    sql("CREATE TABLE voucher (shop bigint, FOREIGN KEY (shop) REFERENCES tb_shop (id))")
+    sql("INSERT INTO voucher VALUES (2)")
+    with pytest.raises(Conflict, match=r"^changes\[1\]: A row of another table"):
+        await store.change(Delete(1), Delete(2))
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+async def test_a_list_checks_large_shops_but_does_not_hold_them(store):
+    text = "long " * 5000
+    await store.create({"id": 1, "name": "a", "address": text})
+    [large] = await store.change(Update(1, {}, {"sold": 1}, {"address": text}))
+    assert isinstance(large, LargeShop)
+    assert (await large).sold == 1
+    with pytest.raises(BadInput):
+        await store.change(Update(1, {}, {"sold": -2}))
+
+
+@on_servers
+async def test_a_write_waits_for_another_services_and_then_sees_it(store, sql):
+    sql.add_shops([1, 2])
+    with sql.session() as service:
+        service("BEGIN")
+        service("UPDATE tb_shop SET name = 'theirs', sold = sold + 20 WHERE id = 1")
+        assert await store.delete(2)  # which has no need to wait
+        adding = asyncio.create_task(store.update(1, increment={"sold": 20}))
+        editing = asyncio.create_task(store.update(1, {"name": "ours"}, expect={"name": "old"}))
+        await until_waiting_for_locks(sql, 2)
+        service("COMMIT")
+    with pytest.raises(Conflict):
+        await editing
+    await adding
+    assert sql("SELECT name, sold FROM tb_shop") == [("theirs", 40)]
+
+
+@on_servers
+async def test_shops_are_locked_in_the_order_of_their_ids(store, sql, monkeypatch):
+    """While the list waits for shop 2, it holds no later shop, so the service can take those."""
+    monkeypatch.setattr(shop_transaction, "IDS_PER_LOCK", 3)
+    sql.add_shops(range(9, 0, -1))
+    with sql.session() as service:
+        service("BEGIN")
+        service("UPDATE tb_shop SET sold = 1 WHERE id = 2")
+        changes = [Update(i, {}, {"sold": 1}) for i in range(9, 0, -1)]
+        writing = asyncio.create_task(store.change(*changes))
+        await until_waiting_for_locks(sql, 1)
+        for shop_id in range(3, 10):
+            service(f"SELECT id FROM tb_shop WHERE id = {shop_id} FOR UPDATE NOWAIT")
+        service("COMMIT")
+    assert [shop.sold for shop in await writing] == [1] * 7 + [2, 1]
+
+
+@pytest.mark.parametrize("dialect", ["mysql"])
+async def test_a_list_that_loses_a_deadlock_with_another_service_is_made_again(store, sql):
+    sql.add_shops(range(1, 100))
+    with sql.session() as service:
+        service("BEGIN")
+        service("UPDATE tb_shop SET sold = 1 WHERE id > 1")  # the larger transaction wins
+        writing = asyncio.create_task(store.change(*(Update(i, {}, {"sold": 1}) for i in (1, 2))))
+        await until_waiting_for_locks(sql, 1)
+        service("UPDATE tb_shop SET sold = 1 WHERE id = 1")
+        service("COMMIT")
+    assert [shop.sold for shop in await writing] == [2, 2]
