@@ -36,6 +36,10 @@ class Update(msgspec.Struct, frozen=True):
         moves_by_half = ("x" in self.values) != ("y" in self.values)
         return bool(self.increment or self.expect or moves_by_half)
 
+    @property
+    def only_increments(self) -> bool:
+        return bool(self.increment) and not (self.values or self.expect)
+
 
 class Delete(msgspec.Struct, frozen=True):
     shop_id: int | None
@@ -52,6 +56,18 @@ def shop_id_of(change: Change) -> int | None:
 def type_id_of(change: Change) -> int | None:
     """The id of the type that the change gives its shop, if it names a valid one."""
     return None if isinstance(change, Delete) else _id_in(change.values, "typeId")
+
+
+def shape_of(change: Change) -> list[str]:
+    """Equal for changes that write the same columns, and so can share a statement."""
+    if isinstance(change, Create):
+        return [
+            "create",
+            *sorted(field for field, value in change.values.items() if value is not None),
+        ]
+    if isinstance(change, Update):
+        return ["update", *sorted([*change.values, *change.increment])]
+    return ["delete"]
 
 
 def row_to_insert(change: Create, rules: Rules, now: datetime) -> dict[str, Any]:

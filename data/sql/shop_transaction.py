@@ -7,20 +7,23 @@ that order, so they queue instead of deadlocking. A locked shop cannot change, s
 The changes are made in rounds. Round one has each shop's first change, round two its second, and
 so on. Within a round no change depends on another, so many can share a statement. The shops are
 read back after each round, which gives every change its own result, as the table stored it.
+A row of increments to one shop, as a list of sales has, is added up and takes a single round.
 """
 
-from collections import Counter, defaultdict
+import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
+import msgspec
 from sqlalchemy import Table, bindparam, delete, insert, select, update
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import Conflict, RefusedWrite
-from shopql.data.records import LargeShop, Shop
+from shopql.data.records import COUNTS, LargeShop, Shop
 from shopql.data.sql.changes import (
     Change,
     Create,
@@ -28,6 +31,7 @@ from shopql.data.sql.changes import (
     Update,
     row_to_insert,
     row_to_update,
+    shape_of,
     shop_id_of,
     type_id_of,
 )
@@ -55,6 +59,12 @@ class _Task:
     change: Change
     shop_id: int | None
     outcome: Outcome = None
+    counts: Row = field(default_factory=dict)
+    """If it is added up with other increments, the counts as it leaves them."""
+
+
+Run = list[_Task]
+"""Changes to one shop that are written as one. It has one change, or else only increments."""
 
 
 @dataclass
@@ -89,6 +99,7 @@ class ShopTransaction:
         self._read_later = read_later
         self._now = time_of_write()
         self._is_list = False
+        self._added_up = 0
         self._deleted_types: set[int] = set()
         self._existing: set[int] = set()
         """The named shops that exist by now. Each is locked, or was made in this transaction."""
@@ -160,14 +171,15 @@ class ShopTransaction:
 
     async def _make_in_rounds(self, tasks: list[_Task]) -> None:
         for round_ in _rounds(tasks):
+            round_.sort(key=lambda run: shape_of(run[0].change))
             for step in _parts(round_, CHANGES_PER_STEP):
                 await self._make_step(step)
 
-    async def _make_step(self, tasks: Sequence[_Task]) -> None:
-        await self._read(task.shop_id for task in tasks if _depends_on_shop(task.change))
+    async def _make_step(self, runs: Sequence[Run]) -> None:
+        await self._read(run[0].shop_id for run in runs if _depends_on_shop(run[0].change))
         statements = _Statements()
-        for task in tasks:
-            await self._prepare(task, statements)
+        for run in runs:
+            await self._prepare(run, statements)
         try:
             async with self._rows.layout.writing(self._connection):
                 new_ids = await self._execute(statements)
@@ -175,19 +187,23 @@ class ShopTransaction:
             raise as_input_error(error) or error from None
 
         kept = [
-            (task, new_ids.get(task.index, task.shop_id))
-            for task in tasks
-            if not isinstance(task.change, Delete)
+            (run, new_ids.get(run[0].index, run[0].shop_id))
+            for run in runs
+            if not isinstance(run[0].change, Delete)
         ]
         await self._read(shop_id for _, shop_id in kept)
-        for task, shop_id in kept:
+        for run, shop_id in kept:
             if self._is_list and shop_id is not None and shop_id not in self._shops:
-                task.outcome = LargeShop(partial(self._read_later, shop_id))
+                for task in run:
+                    task.outcome = LargeShop(partial(self._read_later, shop_id))
             else:
-                task.outcome = await self._shop(shop_id)
+                run[-1].outcome = shop = await self._shop(shop_id)
+                for task in run[:-1]:
+                    task.outcome = shop and msgspec.structs.replace(shop, **task.counts)
 
-    async def _prepare(self, task: _Task, statements: _Statements) -> None:
-        """Adds what the change writes to `statements`, or raises the reason why it may not."""
+    async def _prepare(self, run: Run, statements: _Statements) -> None:
+        """Adds what the run writes to `statements`, or raises the reason why it may not."""
+        task = run[0]
         change, shop_id = task.change, task.shop_id
         exists = shop_id in self._existing
         if isinstance(change, Create):
@@ -197,7 +213,10 @@ class ShopTransaction:
             statements.inserts[frozenset(row)].append((task, row))
         elif isinstance(change, Update):
             shop = await self._shop(shop_id) if change.depends_on_shop else None
-            row = row_to_update(change, shop, self._rules, self._now)
+            if shop and len(run) > 1:
+                row = await self._add_up(run, shop)
+            else:
+                row = row_to_update(change, shop, self._rules, self._now)
             if not exists and self._is_list:
                 raise Conflict("There is no such shop to update.")
             if exists and row:
@@ -211,6 +230,19 @@ class ShopTransaction:
         if shop_id is not None:
             self._shops.pop(shop_id, None)
             self.written_ids.add(shop_id)
+
+    async def _add_up(self, run: Run, shop: Shop) -> Row:
+        """Checks each increment against the sum so far, and returns the row that they come to."""
+        row: Row = {}
+        for task in run:
+            assert isinstance(task.change, Update)
+            row |= row_to_update(task.change, shop, self._rules, self._now)
+            task.counts = {name: row.get(name, getattr(shop, name)) for name in COUNTS}
+            shop = msgspec.structs.replace(shop, **task.counts)
+            self._added_up += 1
+            if self._added_up % CHANGES_PER_STEP == 0:
+                await asyncio.sleep(0)
+        return row
 
     async def _execute(self, statements: _Statements) -> dict[int, int]:
         """Returns the ids that the database has picked, by the indexes of their changes."""
@@ -259,15 +291,25 @@ def _depends_on_shop(change: Change) -> bool:
     return isinstance(change, Update) and change.depends_on_shop
 
 
-def _rounds(tasks: list[_Task]) -> list[list[_Task]]:
-    """Each is in the order of ids, because inserting an id locks it too."""
-    rounds: defaultdict[int, list[_Task]] = defaultdict(list)
-    earlier: Counter[int | None] = Counter()
-    for task in sorted((t for t in tasks if t.shop_id is not None), key=lambda t: t.shop_id or 0):
-        rounds[earlier[task.shop_id]].append(task)
-        earlier[task.shop_id] += 1
+def _only_increments(change: Change) -> bool:
+    return isinstance(change, Update) and change.only_increments
+
+
+def _rounds(tasks: list[_Task]) -> list[list[Run]]:
+    runs_by_shop: defaultdict[int, list[Run]] = defaultdict(list)
+    for task in tasks:
+        if task.shop_id is not None:
+            runs = runs_by_shop[task.shop_id]
+            if runs and _only_increments(runs[-1][0].change) and _only_increments(task.change):
+                runs[-1].append(task)
+            else:
+                runs.append([task])
+    rounds: defaultdict[int, list[Run]] = defaultdict(list)
+    for shop_id in sorted(runs_by_shop):  # as inserting an id locks it too
+        for number, run in enumerate(runs_by_shop[shop_id]):
+            rounds[number].append(run)
     # New shops with no id go last, so that none is given an id that a later change names.
-    return [*rounds.values(), [task for task in tasks if task.shop_id is None]]
+    return [*rounds.values(), [[task] for task in tasks if task.shop_id is None]]
 
 
 def _parts(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:

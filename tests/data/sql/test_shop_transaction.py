@@ -93,6 +93,39 @@ async def test_a_thousand_changes_take_few_statements_and_each_gets_its_own_shop
     assert min(shop.id for shop in outcomes[::4]) > 750
 
 
+async def test_increments_to_one_shop_are_written_as_one_and_answered_each(store, sql):
+    sql.add_shops([1])
+    logged = sql("SELECT count(*) FROM shopql_change")[0][0]
+    outcomes = await store.change(
+        *(Update(1, {}, {"comments" if n % 2 else "sold": 1}) for n in range(1000))
+    )
+    counts = [(shop.sold, shop.comments) for shop in outcomes]
+    assert counts == [(n // 2 + 1, (n + 1) // 2) for n in range(1000)]
+    assert sql("SELECT count(*) FROM shopql_change") == [(logged + 1,)]
+    with pytest.raises(BadInput, match=r"^changes\[1\]: sold must be"):
+        await store.change(*(Update(1, {}, {"sold": amount}) for amount in (-500, -1, 9)))
+    assert sql("SELECT sold, comments FROM tb_shop") == [(500, 500)]
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+@pytest.mark.parametrize("shops", [1, 10, 1000])
+async def test_a_long_list_gives_way_to_other_work(store, sql, monkeypatch, shops):
+    checked, check = [0], shop_transaction.row_to_update
+
+    def counted(*arguments):
+        checked[-1] += 1
+        return check(*arguments)
+
+    monkeypatch.setattr(shop_transaction, "row_to_update", counted)
+    sql.add_shops(range(shops))
+    changes = [Update(n % shops, {}, {"sold": 1}) for n in range(1000)]
+    writing = asyncio.create_task(store.change(*changes))
+    while not writing.done():
+        checked.append(0)  # for each turn of the event loop
+        await asyncio.sleep(0)
+    assert (sum(checked), max(checked)) == (1000, shop_transaction.CHANGES_PER_STEP)
+
+
 async def test_the_tables_own_constraint_is_met_in_the_lists_order_and_named_by_index(store, sql):
     sql("INSERT INTO tb_shop (id, name, avg_price) VALUES (1, 'a', 1), (2, 'b', 2), (3, 'c', 3)")
     sql("CREATE UNIQUE INDEX one_price ON tb_shop (avg_price)")
