@@ -1,86 +1,220 @@
-"""One page of findShops at 100,000 and at 1,000,000 shops, equally dense, on each database."""
+"""findShops against release 0.1.0, which asked SQL: at a million shops, and while people type."""
 
 import argparse
+import csv
 import random
+import shutil
+import subprocess
 import time
-from contextlib import ExitStack
-from statistics import median
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import accumulate
+from pathlib import Path
+from statistics import median, quantiles
 
 import harness
+import psutil
+from memory import install_release
 
-from support.databases import SERVERS, sqlite_database
+from shopql.data.search.process import ENGINE
 from support.processes import eventually
 from support.redis_server import RedisServer
-from support.shopql_server import ShopqlServer
+from support.shopql_server import SHOPQL
 
-SIZES = (100_000, 1_000_000)
-PAGES = 300
-FIND = """query($typeId: ID, $name: String, $near: Near, $after: String) {
-  findShops(typeId: $typeId, name: $name, near: $near, after: $after) {
-    edges { node { name } } pageInfo { endCursor }
-  }
-}"""
-
-
-def searches(rng):
-    # The same area at both sizes, so that as many of the shops found are cached.
-    half = harness.half_side(min(SIZES)) * 0.8
-    near = {"x": rng.uniform(-half, half), "y": rng.uniform(-half, half)}
-    type_id = rng.randint(1, 10)
-    return {
-        "by type": {"typeId": type_id},
-        "by distance": {"near": near},
-        "by type and distance": {"typeId": type_id, "near": near},
-    }
-
-
-def milliseconds(server, variables, expected=20):
-    begun = time.perf_counter()
-    page = server.data(FIND, **variables)["findShops"]
-    assert len(page["edges"]) == expected
-    return (time.perf_counter() - begun) * 1000, page["pageInfo"]["endCursor"]
-
-
-def measure(dialect, stack):
-    host = dialect != "sqlite" and stack.enter_context(SERVERS[dialect]())
-    servers, times = {}, {}
-    for size in SIZES:
-        directory = stack.enter_context(harness.scratch())
-        sql = host.new_database() if host else sqlite_database(directory)
-        harness.load_shops(directory, sql.url, range(1, size + 1))
-        if host:  # as each does by itself within minutes
-            sql("VACUUM ANALYZE" if dialect == "postgresql" else "ANALYZE TABLE tb_shop")
-        redis = stack.enter_context(RedisServer(directory / "redis"))
-        server = ShopqlServer(directory, database_url=sql.url, redis_url=redis.url)
-        servers[size] = stack.enter_context(server)
-        eventually(lambda server=server: server.health()["status"] == "ok", seconds=120)
-
-    rng, cursors = random.Random(1), {}
-    for page in range(PAGES):
-        for title, variables in searches(rng).items():
-            for size, server in servers.items():
-                # Pages by type go on from where that type's last page ended.
-                key = (size, variables["typeId"]) if title == "by type" else None
-                took, cursor = milliseconds(server, variables | {"after": key and cursors.get(key)})
-                cursors[key] = cursor
-                times.setdefault(title, {}).setdefault(size, []).append(took)
-        for size, server in servers.items() if page < 5 else ():
-            took, _ = milliseconds(server, {"name": "no such name"}, expected=0)
-            times.setdefault("by a name that none has", {}).setdefault(size, []).append(took)
-
-    for title, by_size in times.items():
-        small, large = (median(by_size[size]) for size in SIZES)
-        yield [dialect, title, f"{small:.1f}", f"{large:.1f}", f"{large / small:.2f}"]
+MILLION = 1_000_000
+TYPED_SHOPS = 100_000
+PAGES = 15
+PAGE = "edges { distance node { name } } pageInfo { endCursor }"
+COUNTS = "totalCount typeCounts { typeId count }"
+FIND = f"""query(
+  $name: String, $near: Near, $box: Box, $where: ShopFilter, $orderBy: ShopOrder, $after: String
+) {{
+  findShops(name: $name, near: $near, box: $box, where: $where, orderBy: $orderBy, after: $after) {{
+    {PAGE} {COUNTS}
+  }}
+}}"""
+BY_NAME = f"query($name: String) {{ findShops(name: $name) {{ {PAGE} }} }}"
+BEST_BY_NAME = (
+    f"query($name: String) {{ findShops(name: $name, orderBy: RELEVANCE) {{ {PAGE} totalCount }} }}"
+)
+ONE_SHOP = {"query": "{ shop(id: 1) { name } }"}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dialects", nargs="*", default=["sqlite", *SERVERS])
-    rows = []
-    for dialect in parser.parse_args().dialects:
-        with ExitStack() as stack:
-            rows += measure(dialect, stack)
-    harness.print_table(["database", "a page", "100,000 shops, ms", "1,000,000, ms", "ratio"], rows)
+    parser.add_argument("--release", type=Path, help="its shopql command, if already installed")
+    parser.add_argument("parts", nargs="*", default=["million", "typing"])
+    args = parser.parse_args()
+    with harness.scratch() as directory:
+        release = args.release or install_release(directory)
+        harness.use_load_core()
+        for part in args.parts:
+            {"million": at_a_million, "typing": while_typing}[part](directory, release)
+
+
+@contextmanager
+def starter(directory, release, shops):
+    """Imports the file, and gives a function that starts a shopql on a copy of its own."""
+    original = shops.with_suffix(".db")
+    command = [release, "import", shops, f"--database-url=sqlite:///{original}"]
+    subprocess.run(command, check=True, capture_output=True)
+    with ExitStack() as stack:
+
+        def start(program):
+            name = f"{shops.stem}-{'now' if program == SHOPQL else 'release'}"
+            url = f"sqlite:///{shutil.copy(original, directory / f'{name}.db')}"
+            redis = stack.enter_context(RedisServer(directory / name))
+            return stack.enter_context(harness.pinned_shopql(directory, url, redis.url, program))
+
+        yield start
+
+
+def at_a_million(directory, release):
+    shops = harness.write_shops(directory / "million.csv", range(1, MILLION + 1))
+    with starter(directory, release, shops) as start:
+        old = start(release)
+        scans = [timed(old, BY_NAME, {"name": f"no such name {n}"})[0] for n in range(7)]
+        scan = median(scans)
+        old.pause()
+
+        server, begun = start(SHOPQL), time.monotonic()
+        during_build = reads_until(server, lambda: server.metric("shopql_index_builds_total"))
+        build_seconds = time.monotonic() - begun
+        old.resume()
+
+        rows, slowest = [["0.1.0: a name that no shop has", 0, f"{scan:.1f}", "1.00"]], (0, None)
+        with harness.alone(server, [old]):
+            for title, variables in searches(server).items():
+                times, pages = zip(
+                    *(timed(server, FIND, variables) for _ in range(PAGES)), strict=True
+                )
+                took, total = median(times), pages[0]["totalCount"]
+                assert len(pages[0]["edges"]) == min(total, 20)
+                rows.append([title, f"{total:,}", f"{took:.1f}", f"{took / scan:.2f}"])
+                slowest = max(slowest, (took, variables), key=lambda each: each[0])
+            during_searches = reads_beside(server, slowest[1])
+        harness.print_table(["search", "shops found", "ms", "against 0.1.0's scan"], rows)
+
+        [engine] = [c for c in psutil.Process(server.pid).children() if ENGINE in c.cmdline()]
+        figures = {
+            "Building the index, s": f"{build_seconds:.1f}",
+            "The index's process at its peak, MB": f"{harness.peak_megabytes(engine):.0f}",
+            "The worker at its peak, MB": f"{harness.peak_megabytes(server):.0f}",
+            "0.1.0's worker at its peak, MB": f"{harness.peak_megabytes(old):.0f}",
+            "A cached read during the build, p99, ms": f"{p99(during_build):.0f}",
+            "The same beside four clients' slowest searches": f"{p99(during_searches):.0f}",
+        }
+        harness.print_table(["at a million shops", ""], figures.items())
+
+
+def searches(server):
+    """Every name is 示例茶餐厅, a number and 号店, so a common word is one that all shops have."""
+    half = harness.half_side(MILLION)
+    outside = {"x": half + 120 / 111.2, "y": 0, "radius": 1_000_000}
+    circle = {"x": 0.01, "y": 0.02, "radius": 12_000}
+    view = {"west": -half / 2, "south": -half / 2, "east": half / 2, "north": half / 2}
+    cheap = {"typeIds": [1, 2], "avgPrice": {"max": 100}}
+    # Nine tenths of the shops cost under 270.
+    dearest = {"where": {"avgPrice": {"min": 270}}, "orderBy": "PRICE_ASC"}
+    deep = timed(server, FIND, dearest)[1]["pageInfo"]["endCursor"]
+    return {
+        "A name that no shop has": {"name": "no such name"},
+        "Two digits, by relevance": {"name": "42", "orderBy": "RELEVANCE"},
+        "A two-letter word that all have, by score": {"name": "餐厅", "orderBy": "SCORE_DESC"},
+        "The same, by relevance": {"name": "餐厅", "orderBy": "RELEVANCE"},
+        "Two types and a price, by sales": {"where": cheap, "orderBy": "SOLD_DESC"},
+        "A map's view, newest first": {"box": view, "orderBy": "NEWEST"},
+        "A circle of 12 km, by score": {"near": circle, "orderBy": "SCORE_DESC"},
+        "Nearest, from 120 km outside the data": {"near": outside},
+        "A page 900,000 shops deep, by price": {"orderBy": "PRICE_ASC", "after": deep},
+    }
+
+
+def timed(server, query, variables):
+    begun = time.perf_counter()
+    reply = harness.post(server, {"query": query, "variables": variables})
+    assert "errors" not in reply, reply
+    return (time.perf_counter() - begun) * 1000, reply["data"]["findShops"]
+
+
+def reads_until(server, is_done):
+    """The milliseconds that each of another client's cached reads took."""
+    times = []
+    while not is_done():
+        for _ in range(20):
+            begun = time.perf_counter()
+            assert harness.post(server, ONE_SHOP)["data"]["shop"]
+            times.append((time.perf_counter() - begun) * 1000)
+            time.sleep(0.01)
+    return times
+
+
+def reads_beside(server, variables):
+    end = time.monotonic() + 5
+
+    def keep_searching():
+        while time.monotonic() < end:
+            server.data(FIND, **variables)
+
+    with ThreadPoolExecutor() as pool:
+        clients = [pool.submit(keep_searching) for _ in range(4)]
+        times = reads_until(server, lambda: time.monotonic() >= end)
+    for each in clients:
+        each.result()
+    return times
+
+
+def p99(times):
+    return quantiles(times, n=100, method="inclusive")[-1]
+
+
+def while_typing(directory, release):
+    """Each request is one more letter of the name of a shop that is picked at random."""
+    rng = random.Random(1)
+    names = invented_names(rng, TYPED_SHOPS)
+    shops = harness.write_shops(directory / "typed.csv", range(1, TYPED_SHOPS + 1))
+    with shops.open(newline="") as file:
+        header, *rows = csv.reader(file)
+    with shops.open("w", newline="") as file:
+        renamed = ([row[0], name, *row[2:]] for row, name in zip(rows, names, strict=True))
+        csv.writer(file).writerows([header, *renamed])
+    typed = [name[:n].lower() for name in rng.sample(names, 3000) for n in range(1, len(name) + 1)]
+
+    with starter(directory, release, shops) as start:
+        old, new = servers = start(release), start(SHOPQL)
+        eventually(lambda: new.metric("shopql_index_builds_total"), seconds=60)
+        for server in servers:
+            for first in range(1, TYPED_SHOPS, 1000):
+                ids = list(range(first, first + 1000))
+                server.data("query($ids: [ID!]!) { shops(ids: $ids) { id } }", ids=ids)
+
+        def rate(server, query):
+            bodies = ({"query": query, "variables": {"name": each}} for each in typed)
+            file = harness.write_bodies(directory / "bodies", bodies)
+            with harness.alone(server, servers):
+                run = harness.finish_wrk(harness.start_wrk(server, file, 4, connections=8))
+                timed(server, query, {"name": "a"})  # lets it finish what wrk left behind
+            return run["rate"]
+
+        cases = {
+            "0.1.0": (old, BY_NAME),
+            "The same query": (new, BY_NAME),
+            "By relevance, with `totalCount`": (new, BEST_BY_NAME),
+        }
+        rounds = [[rate(*case) for case in cases.values()] for _ in range(3)]
+        rates = dict(zip(cases, map(median, zip(*rounds, strict=True)), strict=True))
+        rows = [[title, f"{n:,.0f}", f"{n / rates['0.1.0']:.1f}"] for title, n in rates.items()]
+        harness.print_table(["while typing", "searches/s", "ratio"], rows)
+
+
+def invented_names(rng, count):
+    """One to three words each. As in real names, a few words are common and most are rare."""
+    syllables = [first + rest for first in "bcdfghklmnprstvz" for rest in [*"aeiou", "an", "er"]]
+    words = ["".join(rng.choices(syllables, k=rng.randint(2, 4))).title() for _ in range(50_000)]
+    weights = list(accumulate(1 / rank for rank in range(10, len(words) + 10)))
+    return [
+        " ".join(rng.choices(words, cum_weights=weights, k=rng.randint(1, 3))) for _ in range(count)
+    ]
 
 
 if __name__ == "__main__":

@@ -67,7 +67,9 @@ class Catalog:
         self.reader = ShopReader(
             self.memory, cache, store, self.invalidator, flood_guard, metrics, clock
         )
-        self.search = Search(database)
+        self.search = Search(
+            database, cache, self.follower, self.invalidator, self.own_fields, metrics, clock
+        )
 
         self._guardian = Guardian(
             database, store, cache, self.follower, self.invalidator, metrics, clock
@@ -79,6 +81,7 @@ class Catalog:
             cache,
             self.invalidator,
             self._guardian.envelopes,
+            self.search,
             clock,
         )
         self._jobs: list[Job] = [
@@ -90,6 +93,7 @@ class Catalog:
             partial(keep_pruning, log, settings, clock),
             self._report,
             *self._guardian.jobs,
+            *self.search.jobs,
         ]
 
     @asynccontextmanager

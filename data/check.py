@@ -96,6 +96,11 @@ class Checker:
             await self._envelopes.refresh_marked()
         await wait_out_leeway(SYSTEM_CLOCK)
 
+    async def have_indexes_rebuilt(self) -> None:
+        """Each server's search index is in its own memory, where no command can compare it."""
+        await self._log.have_indexes_rebuilt()
+        await asyncio.sleep(FRESH_SECONDS)  # after which no search is answered by an old one
+
     async def catch_up(self) -> None:
         """Invalidates every shop that has changed so far, as a running server would."""
         state = await self._log.state()

@@ -34,6 +34,16 @@ class Metrics:
         )
         self.mended_by_audit = mended.labels("audit")
         self.mended_late_writes = mended.labels("late_write_watch")
+        self.mended_in_index = mended.labels("index_audit")
+
+        searches = Counter(
+            "shopql_searches", "Searches by how they ended.", ["outcome"], registry=registry
+        )
+        self.searches_answered = searches.labels("answered")
+        self.searches_unavailable = searches.labels("unavailable")
+        self.index_builds = Counter(
+            "shopql_index_builds", "Times that a worker built its search index.", registry=registry
+        )
 
         self.sql_queries = Counter(
             "shopql_sql_queries", "SQL queries and transactions.", ["lane"], registry=registry

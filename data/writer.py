@@ -12,6 +12,7 @@ from shopql.data.cache.tracking import wait_out_leeway
 from shopql.data.errors import Conflict, DatabaseFailure
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.records import ShopType
+from shopql.data.search.finder import Search
 from shopql.data.sql.changes import Change, Fields
 from shopql.data.sql.shop_transaction import Outcome
 from shopql.data.sql.shop_writes import ShopWrites, Written
@@ -32,6 +33,7 @@ class CatalogWriter:
     cache: ShopCache
     invalidator: Invalidator
     envelopes: Envelopes
+    search: Search
     clock: Clock
     _running: set[asyncio.Task[Any]] = field(default_factory=set, init=False)
 
@@ -90,7 +92,9 @@ class CatalogWriter:
 
     async def _publish(self, shop_ids: list[int]) -> None:
         """Returns once no worker can serve these shops as they were before now."""
+        committed = self.clock.monotonic()
         is_invalidated = await self.invalidator.publish()
+        await self.search.note_write(committed)
         if shop_ids and not self.cache.link.breaker.active:
             with suppress(CacheUnavailable, DatabaseFailure):
                 if not is_invalidated:

@@ -1,17 +1,13 @@
-"""findShops: SQL finds the ids, and the DataLoader loads the shops."""
+"""findShops: the search index finds the ids, and the DataLoader loads the shops."""
 
-import base64
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Container
 from dataclasses import dataclass
-from typing import Annotated
-
-import msgspec
 
 from shopql.data.errors import BadInput
-from shopql.data.ids import MAX_ID, MIN_ID, parse_id
 from shopql.data.records import LargeShop, Shop
-from shopql.data.search.finder import Circle, Criteria, Hit
+from shopql.data.search.criteria import Criteria, Question
 from shopql.resolvers.context import Context
+from shopql.resolvers.cursors import Cursors
 from shopql.resolvers.errors import FieldOverLimit
 
 MAX_FIRST = 100
@@ -34,25 +30,25 @@ class PageInfo:
 
 
 @dataclass(frozen=True)
+class TypeCount:
+    type_id: int | None
+    count: int
+
+
+@dataclass(frozen=True)
 class Connection:
+    """A count is None if the query did not select it."""
+
     edges: list[Edge]
     page_info: PageInfo
-
-
-class _Cursor(msgspec.Struct, array_like=True):
-    id: Annotated[int, msgspec.Meta(ge=MIN_ID, le=MAX_ID)]
-    distance: Annotated[float, msgspec.Meta(ge=0, le=3e7)] | None
-    centre: tuple[float, float] | None
+    total_count: int | None
+    type_counts: list[TypeCount] | None
 
 
 def find_shops(
-    context: Context,
-    type_id: str | None,
-    name: str | None,
-    near: tuple[float, float, float] | None,
-    first: int,
-    after: str | None,
+    context: Context, criteria: Criteria, first: int, after: str | None, selected: Container[str]
 ) -> Awaitable[Connection]:
+    """`selected` has the names of the fields that the query selects from the result."""
     # This function is not `async`, so every search of a request is counted before the first one
     # starts. A request that holds too many then runs none of them.
     context.count_search()
@@ -61,48 +57,40 @@ def find_shops(
     if first < 0:
         raise BadInput("first", f"must not be negative, but is {first}")
     context.count_shops(first)
-    criteria = Criteria(parse_id(type_id or ""), name, Circle(*near) if near else None)
-    start = None if after is None else _decode_cursor(after, criteria)
-    no_such_type = type_id is not None and criteria.type_id is None
-    return _page(context, criteria, first, start, matches_nothing=no_such_type)
+    cursors = Cursors(criteria)
+    question = Question(
+        criteria,
+        count=first + 1,  # the one more tells whether there is a next page
+        after=cursors.decode(after) if after else None,
+        wants_total="totalCount" in selected,
+        wants_type_counts="typeCounts" in selected,
+    )
+    return _page(context, question, cursors, loads_shops="edges" in selected)
 
 
 async def _page(
-    context: Context, criteria: Criteria, first: int, after: Hit | None, *, matches_nothing: bool
+    context: Context, question: Question, cursors: Cursors, *, loads_shops: bool
 ) -> Connection:
-    found: list[Hit] = []
-    if not matches_nothing:
-        async with context.search_slots:
-            found = await context.catalog.search.find(criteria, first + 1, after)
-    hits = found[:first]
-    cursors = [_encode_cursor(hit, criteria) for hit in hits]
-    shops = context.catalog.memory.shops([hit.id for hit in hits], context)
-    if not isinstance(shops, list):
-        shops = await shops
-    edges = [
-        Edge(cursor, shop, hit.distance)
-        for hit, cursor, shop in zip(hits, cursors, shops, strict=True)
-        if shop is not None  # None is a shop that was deleted after the search found it
-    ]
-    start, end = (cursors[0], cursors[-1]) if cursors else (None, None)
-    return Connection(edges, PageInfo(len(found) > first, after is not None, start, end))
+    search = context.catalog.search
+    asked = search.now()
+    async with context.search_slots:
+        found = await search.find(question, asked)
+    hits = found.hits[: question.count - 1]
+    texts = list(map(cursors.encode, hits))
 
-
-def _centre(criteria: Criteria) -> tuple[float, float] | None:
-    return (criteria.near.x, criteria.near.y) if criteria.near else None
-
-
-def _encode_cursor(hit: Hit, criteria: Criteria) -> str:
-    packed = msgspec.msgpack.encode(_Cursor(hit.id, hit.distance, _centre(criteria)))
-    return base64.urlsafe_b64encode(packed).decode()
-
-
-def _decode_cursor(text: str, criteria: Criteria) -> Hit:
-    try:
-        packed = base64.b64decode(text, b"-_", validate=True)
-        cursor = msgspec.msgpack.decode(packed, type=_Cursor)
-    except (ValueError, RecursionError):
-        raise BadInput("after", "is not a cursor that findShops gave") from None
-    if cursor.centre != _centre(criteria):
-        raise BadInput("after", "is a cursor from a search with another `near`")
-    return Hit(cursor.id, cursor.distance)
+    edges = []
+    if loads_shops and hits:
+        shops = context.catalog.memory.shops([hit.id for hit in hits], context)
+        if not isinstance(shops, list):
+            shops = await shops
+        edges = [
+            Edge(cursor, shop, hit.distance)
+            for hit, cursor, shop in zip(hits, texts, shops, strict=True)
+            if shop is not None  # None is a shop that was deleted after the search found it
+        ]
+    start, end = (texts[0], texts[-1]) if texts else (None, None)
+    page_info = PageInfo(len(found.hits) > len(hits), question.after is not None, start, end)
+    type_counts = (
+        None if found.type_counts is None else [TypeCount(*each) for each in found.type_counts]
+    )
+    return Connection(edges, page_info, found.total, type_counts)

@@ -8,6 +8,7 @@ from strawberry.types import get_object_definition
 
 from shopql.data.columns import Kind
 from shopql.data.own_fields import OwnField
+from shopql.schema.search import FILTER_PARTS
 
 _SCALARS: dict[Kind, Any] = {
     Kind.TEXT: str,
@@ -16,7 +17,12 @@ _SCALARS: dict[Kind, Any] = {
     Kind.BOOLEAN: bool,
 }
 # For each type of the API that has the own fields, the type that each kind of field has there.
-_TYPES_IN = {"Shop": _SCALARS, "ShopInput": _SCALARS, "ShopPatch": _SCALARS}
+_TYPES_IN = {
+    "Shop": _SCALARS,
+    "ShopInput": _SCALARS,
+    "ShopPatch": _SCALARS,
+    "ShopFilter": FILTER_PARTS,
+}
 
 NO_DESCRIPTION = "A field of this catalogue's own."
 

@@ -5,15 +5,19 @@ which type of the API is read from that record.
 """
 
 from collections.abc import Awaitable
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import strawberry
 from strawberry import ID, UNSET, Info, argument
 
 from shopql.data import records
+from shopql.data.search.criteria import Box as Area
+from shopql.data.search.criteria import Circle, Criteria, Order
 from shopql.resolvers import reads, search
 from shopql.resolvers.context import Context
-from shopql.schema.search import Near, ShopConnection
+from shopql.resolvers.filters import filters_of
+from shopql.schema.search import Box, Near, ShopConnection, ShopFilter, ShopOrder
+from shopql.schema.selections import selected_names
 from shopql.schema.shop import Shop, ShopType
 
 
@@ -49,21 +53,37 @@ class Query:
 
     @strawberry.field(
         graphql_type=ShopConnection,
-        description="Shops that pass every filter given: by id, or with `near`, nearest first.",
+        description="Shops that pass every filter given, a page at a time.",
     )
     def find_shops(
         self,
         info: Info[Context],
         type_id: Annotated[ID | None, argument(description="Only shops of this type.")] = UNSET,
-        name: Annotated[str | None, argument(description="Part of the name, in any case.")] = UNSET,
+        name: Annotated[
+            str | None,
+            argument(description="Words of the name, or parts of words, in any order and case."),
+        ] = UNSET,
         near: Annotated[Near | None, argument(description="Only shops in this circle.")] = UNSET,
+        box: Annotated[Box | None, argument(description="Only shops in this box.")] = UNSET,
+        where: Annotated[
+            ShopFilter | None, argument(description="Only shops with these values.")
+        ] = UNSET,
+        order_by: Annotated[
+            ShopOrder | None, argument(description="If left out, DISTANCE with `near`, else ID.")
+        ] = UNSET,
         first: Annotated[int, argument(description="The size of the page, at most 100.")] = 20,
-        after: Annotated[str | None, argument(description="The last page's `endCursor`.")] = UNSET,
+        after: Annotated[
+            str | None, argument(description="The last page's `endCursor`. Empty for the first.")
+        ] = UNSET,
     ) -> Awaitable[search.Connection]:
-        circle = (near.x, near.y, near.radius) if near else None
-        return search.find_shops(
-            info.context, _given(type_id), _given(name), circle, first, _given(after)
+        criteria = Criteria(
+            name=_given(name),
+            near=Circle(near.x, near.y, near.radius) if near else None,
+            box=Area(box.west, box.south, box.east, box.north) if box else None,
+            filters=filters_of(info.context, _given(type_id), cast(Any, where) or {}),
+            order=Order(order_by.value) if order_by else (Order.DISTANCE if near else Order.ID),
         )
+        return search.find_shops(info.context, criteria, first, _given(after), selected_names(info))
 
 
 def _given(value: str | None) -> str | None:

@@ -1,10 +1,19 @@
 """What findShops takes and gives."""
 
-import strawberry
-from strawberry import field
+from collections.abc import Awaitable
+from enum import Enum
+from typing import Any
 
+import strawberry
+from strawberry import ID, UNSET, Info, enum_value, field
+from strawberry.types import get_object_definition
+
+from shopql.data import records
+from shopql.data.columns import Kind
 from shopql.data.util.field_marks import LEAVE_OUT_FAILED_ITEMS
-from shopql.schema.shop import Shop
+from shopql.resolvers import reads, search
+from shopql.resolvers.context import Context
+from shopql.schema.shop import Shop, ShopType
 
 
 @strawberry.input(description="A circle on the globe.")
@@ -12,6 +21,70 @@ class Near:
     x: float = field(description="Its centre's longitude, from -180 to 180.")
     y: float = field(description="Its centre's latitude, from -90 to 90.")
     radius: float = field(default=5000, description="In metres along the surface; more than 0.")
+
+
+@strawberry.input(description="A part of the map, with its edges.")
+class Box:
+    west: float = field(description="A longitude. If it is above `east`, the box crosses 180°.")
+    south: float = field(description="A latitude, from -90 to 90.")
+    east: float = field(description="A longitude, from -180 to 180.")
+    north: float = field(description="A latitude, no lower than `south`.")
+
+
+@strawberry.input(description="Which texts pass.")
+class TextFilter:
+    values: list[str] = field(name="in", description="Those exactly equal to one of these.")
+
+
+@strawberry.input(description="Which whole numbers pass.")
+class IntRange:
+    min: int | None = field(default=UNSET, description="The lowest that passes.")
+    max: int | None = field(default=UNSET, description="The highest that passes.")
+
+
+@strawberry.input(description="Which numbers pass.")
+class FloatRange:
+    min: float | None = field(default=UNSET, description="The lowest that passes.")
+    max: float | None = field(default=UNSET, description="The highest that passes.")
+
+
+FILTER_PARTS: dict[Kind, Any] = {
+    Kind.TEXT: TextFilter,
+    Kind.INTEGER: IntRange,
+    Kind.FLOAT: FloatRange,
+    Kind.BOOLEAN: bool,
+}
+"""The type that an own field of each kind has in ShopFilter."""
+
+
+@strawberry.input(description="A shop must pass every part given. A null value passes none.")
+class ShopFilter:
+    type_ids: list[ID] | None = field(default=UNSET, description="Its type is one of these.")
+    area: TextFilter | None = field(default=UNSET, description="Its district.")
+    score: IntRange | None = field(default=UNSET, description="Its rating, from 0 to 50.")
+    avg_price: IntRange | None = field(default=UNSET, description="What a visit costs.")
+    sold: IntRange | None = field(default=UNSET, description="Its number of sales.")
+    comments: IntRange | None = field(default=UNSET, description="Its number of reviews.")
+
+
+# The resolver gets the dictionary that was sent, as the class has no attributes for own fields.
+get_object_definition(ShopFilter, strict=True).from_input = lambda _, sent, __: sent
+
+
+@strawberry.enum(description="An order of shops. Ties go by id, and those with no value come last.")
+class ShopOrder(Enum):
+    ID = enum_value("ID", description="Lowest id first.")
+    DISTANCE = enum_value("DISTANCE", description="Nearest first. It needs `near`.")
+    RELEVANCE = enum_value(
+        "RELEVANCE",
+        description="The whole name, then its start, then starts of words. It needs `name`.",
+    )
+    SCORE_DESC = enum_value("SCORE_DESC", description="Best rated first.")
+    PRICE_ASC = enum_value("PRICE_ASC", description="Cheapest first.")
+    PRICE_DESC = enum_value("PRICE_DESC", description="Dearest first.")
+    SOLD_DESC = enum_value("SOLD_DESC", description="Most sales first.")
+    COMMENTS_DESC = enum_value("COMMENTS_DESC", description="Most reviews first.")
+    NEWEST = enum_value("NEWEST", description="Latest `createTime` first.")
 
 
 @strawberry.type(description="A shop that a search found.")
@@ -29,6 +102,20 @@ class PageInfo:
     end_cursor: str | None = field(description="Pass it as `after` to get the next page.")
 
 
+@strawberry.type(description="How many of the shops that a search found have one type.")
+class TypeCount:
+    type_id: ID | None = field(description="Null for the shops that have none.")
+
+    @field(graphql_type=ShopType | None, description="Null if no type has that id.")
+    @staticmethod
+    def type(
+        count: strawberry.Parent[search.TypeCount], info: Info[Context]
+    ) -> records.ShopType | Awaitable[records.ShopType | None] | None:
+        return reads.shop_type(info.context, count.type_id)
+
+    count: int = field(description="Over all pages.")
+
+
 @strawberry.type(description="One page of a search.")
 class ShopConnection:
     edges: list[ShopEdge] = field(
@@ -37,3 +124,5 @@ class ShopConnection:
         metadata={LEAVE_OUT_FAILED_ITEMS: True},
     )
     page_info: PageInfo = field(description="How to get the next page.")
+    total_count: int = field(description="How many shops were found, over all pages.")
+    type_counts: list[TypeCount] = field(description="The same by type, largest first.")

@@ -1,107 +1,82 @@
-"""Finding shops' ids by type, name and place, a page at a time."""
+"""Search as one worker holds it: its parts put together, and the queue of its searches."""
 
-import math
-from dataclasses import dataclass
-from typing import Any
+import asyncio
+from contextlib import suppress
 
-from sqlalchemy import ColumnElement, and_, or_, select
-
-from shopql.data.errors import BadInput
-from shopql.data.ids import MAX_ID
-from shopql.data.search import name_match, places
+from shopql.data.cache.shop_cache import ShopCache
+from shopql.data.errors import BadInput, Unavailable
+from shopql.data.metrics import Metrics
+from shopql.data.own_fields import OwnFields
+from shopql.data.search.audit import IndexAudit
+from shopql.data.search.criteria import Found, Question
+from shopql.data.search.freshness import Freshness
+from shopql.data.search.indexer import Build, Indexer
+from shopql.data.search.process import IndexLost
+from shopql.data.sql.changelog import ChangeLog
 from shopql.data.sql.database import Database
-from shopql.data.sql.tables import shops
-from shopql.data.util.geography import EARTH_RADIUS
+from shopql.data.sync.bookmark import Bookmark
+from shopql.data.sync.follower import Follower
+from shopql.data.sync.invalidator import Invalidator
+from shopql.data.sync.notes import Notes
+from shopql.data.util.clock import Clock
 
-MAX_NAME_LENGTH = 256
-FIRST_REACH = 400.0  # metres
-REACH_GROWTH = 4
-
-
-@dataclass(frozen=True)
-class Circle:
-    x: float
-    y: float
-    radius: float
-
-    def __post_init__(self) -> None:
-        if not -180 <= self.x <= 180:
-            raise BadInput("near.x", f"must be from -180 to 180, but is {self.x}")
-        if not -90 <= self.y <= 90:
-            raise BadInput("near.y", f"must be from -90 to 90, but is {self.y}")
-        if not 0 < self.radius < math.inf:
-            raise BadInput("near.radius", f"must be more than 0 metres, but is {self.radius}")
-
-
-@dataclass(frozen=True)
-class Criteria:
-    type_id: int | None = None
-    name: str | None = None
-    near: Circle | None = None
-
-    def __post_init__(self) -> None:
-        if self.name and (len(self.name) > MAX_NAME_LENGTH or "\x00" in self.name):
-            raise BadInput("name", f"must be at most {MAX_NAME_LENGTH} characters, none U+0000")
-
-
-@dataclass(frozen=True)
-class Hit:
-    """A shop that matches, and its place in the order: by distance if there is one, then id."""
-
-    id: int
-    distance: float | None = None
+MAX_WAITING = 1000
+IN_PROCESS_AT_ONCE = 2
+"""One is answered while the next is on its way. With more, changes would queue behind them."""
 
 
 class Search:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(
+        self,
+        database: Database,
+        cache: ShopCache,
+        follower: Follower,
+        invalidator: Invalidator,
+        own_fields: OwnFields,
+        metrics: Metrics,
+        clock: Clock,
+    ) -> None:
+        indexer = Indexer(database, follower, own_fields, metrics, clock)
+        bookmark, notes = Bookmark(cache, ChangeLog(database)), Notes(cache.link, cache.keys)
+        self._freshness = Freshness(
+            database, follower, invalidator, indexer, bookmark, notes, clock
+        )
+        self.has_built = indexer.has_built
+        """An event that is set once the index has first been built, and then stays set."""
+        self.jobs = [indexer.run, IndexAudit(indexer, clock).run]
+        self.note_write = self._freshness.note_write
+        self.now = clock.monotonic
+        self._metrics = metrics
+        self._waiting = 0
+        self._slots = asyncio.Semaphore(IN_PROCESS_AT_ONCE)
 
-    async def find(self, criteria: Criteria, count: int, after: Hit | None) -> list[Hit]:
-        conditions = self._conditions(criteria)
-        if criteria.near:
-            return await self._nearest(criteria.near, conditions, count, after)
-        if after:
-            conditions.append(shops.c.id > after.id)
-        return await self._hits(select(shops.c.id).where(*conditions).order_by(shops.c.id), count)
+    async def find(self, question: Question, asked: float) -> Found:
+        """`asked` is what `now` gave when the search arrived. Its wait is counted from then."""
+        try:
+            found = await self._find(question, asked)
+        except Unavailable:
+            self._metrics.searches_unavailable.inc()
+            raise
+        self._metrics.searches_answered.inc()
+        return found
 
-    def _conditions(self, criteria: Criteria) -> list[ColumnElement[bool]]:
-        dialect = self._database.dialect
-        conditions = []
-        if criteria.type_id is not None:
-            # Arithmetic hides the type's index, which SQLite would prefer to the place's.
-            hidden = criteria.near and dialect == "sqlite"
-            conditions.append(
-                (shops.c.type_id + 0 if hidden else shops.c.type_id) == criteria.type_id
-            )
-        if criteria.name:
-            conditions.append(name_match.contains(dialect, shops.c.name, criteria.name))
-        if dialect == "mysql":
-            # An unsigned column holds ids past the API's. The sum keeps it off the index.
-            conditions.append(shops.c.id + 0 <= MAX_ID)
-        return conditions
+    async def _find(self, question: Question, asked: float) -> Found:
+        if self._waiting >= MAX_WAITING:
+            raise Unavailable("Too many searches are waiting.")
+        self._waiting += 1
+        try:
+            while True:
+                build = await self._freshness.index_for(asked)
+                _require_columns(question, build)
+                # If this index is lost meanwhile, the search waits for the next one.
+                with suppress(IndexLost):
+                    async with self._slots:
+                        found: Found = await build.process.ask(question)
+                        return found
+        finally:
+            self._waiting -= 1
 
-    async def _nearest(
-        self, circle: Circle, conditions: list[ColumnElement[bool]], count: int, after: Hit | None
-    ) -> list[Hit]:
-        """Looks in a growing circle, so that a page costs the same whatever the radius."""
-        x, y = circle.x, circle.y
-        distance = places.metres_in_sql(self._database.dialect, x, y, shops.c.x, shops.c.y)
-        radius = min(circle.radius, math.pi * EARTH_RADIUS + 1)
-        start, step = (after and after.distance) or 0.0, FIRST_REACH
-        while True:
-            reach = min(start + step, radius)
-            box = places.within_box(x, y, reach, shops.c.x, shops.c.y)
-            query = select(shops.c.id, distance.label("distance"))
-            query = query.where(box, *conditions, distance <= reach)
-            if after:
-                query = query.where(
-                    or_(distance > start, and_(distance == start, shops.c.id > after.id))
-                )
-            hits = await self._hits(query.order_by("distance", shops.c.id), count)
-            if len(hits) == count or reach == radius:
-                return hits
-            step *= REACH_GROWTH
 
-    async def _hits(self, query: Any, count: int) -> list[Hit]:
-        rows = await self._database.read(self._database.searches, query.limit(count))
-        return [Hit(*row) for row in rows]
+def _require_columns(question: Question, build: Build) -> None:
+    if any(each.column not in build.table.columns for each in question.criteria.filters):
+        raise BadInput("where", "has a field that has just been removed")

@@ -13,16 +13,18 @@ another epoch is then emptied.
 import secrets
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Update, delete, func, null, select, update
+from sqlalchemy import ColumnElement, Update, delete, func, insert, null, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import StatementRefused
-from shopql.data.ids import MAX_ID
+from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.sql import triggers
 from shopql.data.sql.database import Database
 from shopql.data.sql.tables import changes, log
 
 PAGE = 1000
+REBUILD_INDEXES = MIN_ID
+"""A change to this id has every search index built anew. If a shop has it, that only costs time."""
 
 # Ordered so that PostgreSQL uses the index even when its statistics predate a bulk change.
 _UNNUMBERED = select(changes.c.id).where(changes.c.position.is_(None)).order_by(changes.c.position)
@@ -96,6 +98,11 @@ class ChangeLog:
 
     async def begin_epoch(self) -> None:
         await self._database.write(self._lane, lambda connection: connection.execute(new_epoch()))
+
+    async def have_indexes_rebuilt(self) -> None:
+        """Reaches every worker, on any Redis. Unlike a new epoch, it empties no cache."""
+        note = insert(changes).values(shop_id=REBUILD_INDEXES)
+        await self._database.write(self._lane, lambda connection: connection.execute(note))
 
     async def prune(self, keep_seconds: int, now: int) -> None:
         """Deletes changes older than the longest `keep_seconds` that any server has asked for.

@@ -60,7 +60,7 @@ class Database:
         # Upkeep is the background work, such as following the change log.
         writers = 1 if self.dialect == "sqlite" else 4
         self.reads = Lane("reads", metrics, width=8, queue=256, seconds=3)
-        self.searches = Lane("searches", metrics, width=2, queue=256, seconds=5)
+        self.indexing = Lane("indexing", metrics, width=2, queue=2, seconds=10)
         self.writes = Lane("writes", metrics, width=writers, queue=256, seconds=5)
         self.upkeep = Lane("upkeep", metrics, width=5, queue=8, seconds=10)
         self.mending = Lane("mending", metrics, width=3, queue=0, seconds=10)
@@ -70,7 +70,7 @@ class Database:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        lanes = (self.reads, self.searches, self.writes, self.upkeep, self.mending, self._probes)
+        lanes = (self.reads, self.indexing, self.writes, self.upkeep, self.mending, self._probes)
         await asyncio.gather(*(lane.drain() for lane in lanes))
         await (self.file.close() if self.file else self._close_connections())
 

@@ -8,7 +8,6 @@ from sqlalchemy.exc import ArgumentError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from shopql.data.errors import ShopqlError
-from shopql.data.util.geography import metres_between
 
 _DRIVERS = {
     "sqlite": "sqlite+aiosqlite",
@@ -105,7 +104,6 @@ def _engine(url: URL, lock_wait: int, **options: Any) -> AsyncEngine:
             connection.execute("PRAGMA temp_store = MEMORY")  # the journals of savepoints
             # SQLite stores any bytes as text, and one such row must not fail a whole query.
             connection.driver_connection.text_factory = lambda text: text.decode(errors="replace")
-            connection.create_function("shopql_metres", 4, metres_between, deterministic=True)
 
     return engine
 

@@ -1,7 +1,8 @@
 """A slow and endless walk through the cache, which compares each entry with its row.
 
 It finds what changed without firing a trigger: MySQL's TRUNCATE, a partition that was attached or
-dropped, a row that SQLite's REPLACE pushed out, or a restored dump.
+dropped, a row that SQLite's REPLACE pushed out, or a restored dump. `search/audit.py` does the same
+for the search index.
 """
 
 from collections import deque

@@ -1,4 +1,4 @@
-"""A worker's own reading of the change log, which feeds its shop types and its id set."""
+"""A worker's own reading of the change log, which feeds its types, id set and search index."""
 
 import asyncio
 from collections.abc import Callable
@@ -43,6 +43,8 @@ class Follower:
         """Where the log stood when this worker began to follow it."""
         self.listeners: list[Callable[[list[int]], None]] = [ids.add]
         """Each is given the ids of the shops that have changed."""
+        self.gaps = 0
+        """Goes up whenever shops may have changed without the listeners being told."""
         self.polled = Notifier()
         self.no_triggers = Outage(
             "The change log's triggers are missing; reading from SQL", "The triggers are back"
@@ -134,6 +136,7 @@ class Follower:
         if last is None or last.epoch != state.epoch or not state.pruned <= last.head <= state.head:
             self._ids.forget()
             await self._types.reload()
+            self.gaps += 1
             return
         position, types_changed = last.head, False
         while position < state.head:

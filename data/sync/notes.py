@@ -20,6 +20,13 @@ redis.call('HSET', KEYS[1], 'duty', ARGV[1], 'duty_ends', string.format('%.0f', 
 return 1
 """
 
+_ADVANCE = """
+local epoch, position = (redis.call('HGET', KEYS[1], ARGV[1]) or ''):match('(%S+) (%d+)')
+if epoch ~= ARGV[2] or tonumber(position) < tonumber(ARGV[3]) then
+  redis.call('HSET', KEYS[1], ARGV[1], ARGV[2] .. ' ' .. ARGV[3])
+end
+"""
+
 
 class Notes:
     def __init__(self, link: RedisLink, keys: Keys) -> None:
@@ -33,6 +40,10 @@ class Notes:
 
     async def write(self, name: str, note: str) -> None:
         await self._link.run("HSET", self._key, name, note)
+
+    async def advance(self, name: str, epoch: str, position: int) -> None:
+        """Notes a place in the change log as "epoch position", unless a later one is noted."""
+        await self._link.run("EVAL", _ADVANCE, 1, self._key, name, epoch, position)
 
     async def claim_duty(self, seconds: float) -> bool:
         """Makes this worker the one on duty for that long, unless another's turn still lasts."""

@@ -96,6 +96,7 @@ async def check(settings: Settings, ids: list[int], *, repair: bool) -> int:
                 print(describe_offset(offsets.most_common(1)[0][0]))
             if repair:
                 await checker.repair(differing)
+                await checker.have_indexes_rebuilt()
         except CacheUnavailable as error:
             raise ShopqlError(f"Cannot use Redis: {error}") from None
     advice = " They were removed, or refreshed." if repair else " To mend: shopql check --repair"

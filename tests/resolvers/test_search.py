@@ -1,21 +1,24 @@
 import csv
+import itertools
 import json
-import math
+import os
 import random
-from unicodedata import normalize
+import re
+import time
+from pathlib import Path
 
 import pytest
 
+from shopql.data.own_fields import KINDS
+from shopql.data.sql.own_fields import add_field
+from support import brute_force
+from support.brute_force import FIND, metres
 from support.processes import eventually
 from support.shopql_server import codes, run_shopql
 
-FIND = """query($typeId: ID, $name: String, $near: Near, $first: Int! = 20, $after: String) {
-  findShops(typeId: $typeId, name: $name, near: $near, first: $first, after: $after) {
-    edges { distance node { id } }
-    pageInfo { hasNextPage hasPreviousPage endCursor }
-  }
-}"""
-
+sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
+SHARED = Path(os.environ.get("SHARED_FILES", "none"))
+"""A folder whose `data` holds real files, which are no part of this project."""
 
 PRICES = "{ findShops { edges { node { avgPrice } } } }"
 
@@ -33,15 +36,49 @@ def find_all(server, first=100, **filters):
         after = page["pageInfo"]["endCursor"]
 
 
-def metres(x1, y1, x2, y2):
-    """By the angle between unit vectors, which is not how the server does it."""
+def ids_found(server, **filters):
+    return [i for i, _ in find_all(server, **filters)]
 
-    def vector(x, y):
-        x, y = math.radians(x), math.radians(y)
-        return math.cos(y) * math.cos(x), math.cos(y) * math.sin(x), math.sin(y)
 
-    a, b = vector(x1, y1), vector(x2, y2)
-    return 2 * math.atan2(math.dist(a, b), math.dist(a, [-part for part in b])) * 6_371_008.8
+def insertion(shop_id, shop):
+    def literal(value):
+        return "NULL" if value is None else f"'{value}'"
+
+    row = {column: value for column, value in shop.items() if column != "day"}
+    row |= {"id": shop_id, "create_time": shop["day"] and f"2024-01-{shop['day']} 00:00:00"}
+    return (
+        f"INSERT INTO tb_shop ({', '.join(row)}) VALUES ({', '.join(map(literal, row.values()))})"
+    )
+
+
+def test_results_order_and_counts_equal_brute_force_under_interleaved_writes(sql, worker):
+    rng = random.Random(sql.dialect)
+    shops = {i: brute_force.random_shop(rng) for i in range(1, 121)}
+    sql("BEGIN", *(insertion(i, shop) for i, shop in shops.items()), "COMMIT")
+    servers = [worker(), worker()]
+    update = "mutation($id: ID!, $patch: ShopPatch!) { updateShop(id: $id, patch: $patch) { id } }"
+    for _ in range(40):
+        shop_id, shop = rng.randint(1, 150), brute_force.random_shop(rng)
+        if shop_id not in shops:
+            sql(insertion(shop_id, shop))
+            shops[shop_id] = shop
+            # A write that is acknowledged after it makes another program's change visible too.
+            rng.choice(servers).rename(shop_id, shop["name"])
+        elif rng.random() < 0.2:
+            rng.choice(servers).delete(shop_id)
+            del shops[shop_id]
+        else:
+            patch = {"name": shop["name"], "x": shop["x"], "y": shop["y"], "score": shop["score"]}
+            shops[shop_id] |= patch | {"avg_price": shop["avg_price"]}
+            patch["avgPrice"] = shop["avg_price"]
+            rng.choice(servers).data(update, id=str(shop_id), patch=patch)
+
+        for server in servers:
+            search = brute_force.random_search(rng)
+            page = server.data(FIND, first=0, **search)["findShops"]
+            by_type = [(n["typeId"] and int(n["typeId"]), n["count"]) for n in page["typeCounts"]]
+            hits = find_all(server, rng.choice([17, 100]), counts=rng.random() < 0.5, **search)
+            brute_force.assert_as_by_brute_force(shops, search, hits, page["totalCount"], by_type)
 
 
 def assert_as_by_brute_force(hits, places, x, y, radius):
@@ -50,6 +87,7 @@ def assert_as_by_brute_force(hits, places, x, y, radius):
     assert hits == sorted(set(hits), key=lambda hit: hit[::-1])
 
 
+@sqlite_only
 def test_distances_equal_brute_force_with_ties_at_the_meridian_and_the_poles(sql, worker):
     rng, places = random.Random(1), {}
     centres = [(120.15, 30.3), (180, 10), (-179.99, -45), (0, 90), (77, -89.99), (0, 0), (10, 89.9)]
@@ -72,6 +110,7 @@ def test_distances_equal_brute_force_with_ties_at_the_meridian_and_the_poles(sql
     assert_as_by_brute_force(hits, odd, 180, 10, 5000)
 
 
+@sqlite_only
 def test_a_name_matches_in_any_case_and_script_and_has_no_wildcards(worker):
     server = worker()
     names = [
@@ -95,8 +134,9 @@ def test_a_name_matches_in_any_case_and_script_and_has_no_wildcards(worker):
         "%": [3],
         "_": [3],
         "% A_": [3],
-        "CAFÉ": [4],
-        "CAFE": [5],
+        "CAFÉ": [4, 5],
+        "CAFE ": [4, 5],
+        "creme schloss": [10],
         "οδος": [6],
         "οδοσ": [6],
         "STRASSE": [7],
@@ -115,6 +155,7 @@ def test_a_name_matches_in_any_case_and_script_and_has_no_wildcards(worker):
     assert {part: [i for i, _ in find_all(server, 2, name=part)] for part in expected} == expected
 
 
+@sqlite_only
 def test_pages_by_type_go_in_id_order_whatever_changes_between_them(sql, worker):
     sql(
         *(
@@ -134,7 +175,7 @@ def test_pages_by_type_go_in_id_order_whatever_changes_between_them(sql, worker)
     assert page["edges"] == [{"distance": None, "node": {"id": "-5"}}]
 
 
-@pytest.mark.parametrize("dialect", ["sqlite"])
+@sqlite_only
 def test_a_shop_that_cannot_be_read_is_left_out_with_an_error_and_paging_goes_on(sql, worker):
     sql.add_shops(range(1, 6))
     sql(
@@ -168,9 +209,16 @@ def test_bad_arguments_are_the_users_error(demo):
     by_id, by_distance = (
         demo.data(FIND, near=near)["findShops"]["pageInfo"]["endCursor"] for near in (None, here)
     )
+    by_name = demo.data(FIND, name="the", orderBy="RELEVANCE")["findShops"]["pageInfo"]["endCursor"]
     bad = [
         {"after": "nonsense"},
-        {"after": ""},
+        {"after": by_id, "orderBy": "NEWEST"},
+        {"after": by_name, "orderBy": "RELEVANCE", "name": "bar"},
+        {"orderBy": "DISTANCE"},
+        {"orderBy": "RELEVANCE"},
+        {"box": {"west": 0, "south": 2, "east": 1, "north": 1}},
+        {"box": {"west": -181, "south": 0, "east": 1, "north": 1}},
+        {"where": {"area": {"in": ["a" * 1001]}}},
         {"after": "茶"},
         {"after": by_distance},
         {"after": by_id, "near": here},
@@ -184,6 +232,93 @@ def test_bad_arguments_are_the_users_error(demo):
         {"name": "\x00"},
     ]
     assert [codes(demo.ask(FIND, **each)) for each in bad] == [["BAD_USER_INPUT"]] * len(bad)
+    assert codes(demo.ask(FIND, where={"typeIds": ["1"] * 1001})) == ["LIMIT_EXCEEDED"]
+    assert demo.data(FIND, after="") == demo.data(FIND)
+
+
+def test_counts_are_found_through_aliases_and_fragments_and_name_their_types(demo):
+    # Written out in full, these fragments would select thousands of fields.
+    doubling = " ".join(
+        f"fragment F{n} on ShopConnection {{ ...F{n + 1} ...F{n + 1} }}" for n in range(12)
+    )
+    query = f"""{{ findShops(name: "imaginary ba") {{ ...F0 }} }} {doubling}
+    fragment F12 on ShopConnection {{
+      ... {{ n: totalCount @skip(if: false) }} typeCounts {{ count type {{ name }} }}
+    }}"""
+    counts = [{"count": 1, "type": {"name": name}} for name in ("Bakery", "Noodle Bar", "Barber")]
+    assert demo.data(query)["findShops"] == {"n": 3, "typeCounts": counts}
+
+
+async def test_own_fields_filter_as_soon_as_a_running_server_shows_them(sql, database, worker):
+    flag = "BIT(1)" if sql.dialect == "mysql" else "BOOLEAN"
+    sql(f"ALTER TABLE tb_shop ADD COLUMN step_free {flag}", "ALTER TABLE tb_shop ADD stars FLOAT4")
+    sql.add_shops([1, 2, 3])
+    sql("UPDATE tb_shop SET step_free = (id = 1), stars = id + 3.1 WHERE id < 3")
+    server = worker()
+    kinds = {"group": "text", "seats": "int", "stars": "float", "stepFree": "bool"}
+    for name, kind in kinds.items():
+        await add_field(database, name, KINDS[kind])
+    eventually(lambda: "errors" not in server.ask(FIND, where={"stepFree": None}))
+    server.data('mutation { updateShop(id: 2, patch: {group: "Bib", seats: -4}) { id } }')
+
+    cases = [
+        ({"stepFree": True}, [1]),
+        ({"stepFree": False}, [2]),
+        ({"stars": {"min": 4.1, "max": 4.1}}, [1]),
+        ({"stars": {"min": 4.1000001}}, [2]),
+        ({"seats": {"max": 0}}, [2]),
+        ({"seats": {}}, [2]),
+        ({"group": {"in": ["Bib", ""]}, "score": {"max": 0}}, [2]),
+        ({"group": {"in": ["bib"]}}, []),
+    ]
+    assert [(where, ids_found(server, where=where)) for where, _ in cases] == cases
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
+def test_a_flood_of_searches_that_match_nothing_adds_no_select(sql, worker):
+    sql.add_shops(range(1, 100))
+    server = worker()
+    assert ids_found(server, name="old")
+
+    def queries_per_second(work):
+        def count():
+            lanes = ("reads", "indexing", "upkeep", "mending", "probes")
+            return sum(server.metric(f'shopql_sql_queries_total{{lane="{n}"}}') for n in lanes)
+
+        before, begun = count(), time.monotonic()
+        work()
+        return (count() - before) / (time.monotonic() - begun)
+
+    def flood():
+        end, numbers = time.monotonic() + 1.5, itertools.count()
+        while time.monotonic() < end:
+            fields = (f'a{n}: findShops(name: "no{next(numbers)}") {{ ...C }}' for n in range(20))
+            query = f"{{ {' '.join(fields)} }} fragment C on ShopConnection {{ totalCount }}"
+            assert list(server.data(query).values()) == [{"totalCount": 0}] * 20
+
+    reads = server.sql_reads()
+    idle = queries_per_second(lambda: time.sleep(1.5))
+    assert queries_per_second(flood) < idle + 10  # what runs in the background varies by a few
+    assert server.sql_reads() == reads
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="needs the real data files")
+@sqlite_only
+def test_the_michelin_and_copenhagen_files_are_found_as_people_type(sql, worker, tmp_path):
+    for arguments in (["data/michelin.csv"], ["data/osm_copenhagen.geojson", "--skip-bad"]):
+        file, *flags = arguments
+        result = run_shopql(tmp_path, "import", SHARED / file, *flags, database_url=sql.url)
+        assert result.returncode == 0, result.stderr
+    server, names = worker(), dict(sql("SELECT id, name FROM tb_shop"))
+
+    def best(typed):
+        return [names[i] for i in ids_found(server, name=typed, orderBy="RELEVANCE")]
+
+    cafes = [name for name in names.values() if re.search("caf[eéè]", name, re.I)]
+    assert sorted(best("cafe")) == sorted(cafes)
+    assert best("frantzen")[0] == "Frantzén"
+    assert best("noma ")[0].lower() == "noma"
+    assert "L'Atelier de Joël Robuchon" in best("joel robuchon")
 
 
 def write_invented_files(directory):
@@ -216,6 +351,7 @@ def write_invented_files(directory):
     (directory / "map.geojson").write_text(json.dumps(collection))
 
 
+@sqlite_only
 def test_imported_files_are_searched_as_by_brute_force(sql, worker, tmp_path):
     def load(name, *flags):
         return run_shopql(tmp_path, "import", name, *flags, database_url=sql.url).stdout
@@ -231,11 +367,9 @@ def test_imported_files_are_searched_as_by_brute_force(sql, worker, tmp_path):
     maison = {"area": "Nowhere, USA", "type": {"name": "Invented, French"}}
     assert found["findShops"]["edges"] == [{"node": maison}]
     shops = sql("SELECT id, name, x, y FROM tb_shop ORDER BY id")
-    for part in ("Ø", "茶", "É"):
-        expected = [
-            i for i, name, _, _ in shops if part.casefold() in normalize("NFC", name).casefold()
-        ]
-        assert [i for i, _ in find_all(server, name=part)] == expected != []
+    for typed, part in (("SMORRE", "Smørre"), ("茶", "茶"), ("cafe", "Café")):
+        expected = [i for i, name, _, _ in shops if part in name]
+        assert ids_found(server, name=typed) == expected != []
     places = {i: (x, y) for i, _, x, y in shops if x is not None}
     for x, y, radius in [(12.57, 55.68, 3000), (120.15, 30.31, 5000), (-122.4, 37.8, 600_000)]:
         hits = find_all(server, near={"x": x, "y": y, "radius": radius})

@@ -71,7 +71,7 @@ def test_shops_in_a_request(demo):
 
 
 def test_searches_in_a_request(demo):
-    searches = 'shopql_sql_queries_total{lane="searches"}'
+    searches = 'shopql_searches_total{outcome="answered"}'
     within, past = (f"{{ {aliases(count, 'findShops { __typename }')} }}" for count in (100, 101))
     before = demo.metric(searches)
     assert_limit(send(demo, within), send(demo, past), "100 searches")

@@ -13,7 +13,6 @@ from shopql.data.sql.database import DATABASE_ERRORS, Database
 from shopql.data.sql.failures import error_code
 from shopql.data.sql.migrations import (
     field_list,
-    indexes,
     locks,
     mysql_triggers,
     postgresql_triggers,
@@ -43,7 +42,6 @@ _PRIVILEGES = {
     ),
 }
 _DENIED = {"42501", 1044, 1142, 1143, 1227, 1419}
-_WOULD_STOP_WRITERS = {1845, 1846}
 _STARTING_OR_GONE = {"57P03", "53300", 1040, 2002, 2003, 2006, 2013}
 
 
@@ -108,11 +106,11 @@ def _trigger_steps(connection: Connection) -> list[Step]:
     return [begin_epoch, *steps, begin_epoch]
 
 
-def _index_steps(connection: Connection) -> list[Step]:
+def _require_columns(connection: Connection) -> list[Step]:
     # Only after the last revision can the tables be expected to have the models' columns.
     for table in (tables.shops, tables.shop_types):
         revisions.require_columns(connection, table.name, table.c.keys())
-    return indexes.steps(connection)
+    return []
 
 
 # Each stage looks at the database as the stages before it left it, and lists what is left to do.
@@ -123,7 +121,7 @@ _STAGES = (
     field_list.steps,
     _trigger_steps,
     revisions.later_steps,
-    _index_steps,
+    _require_columns,
 )
 
 
@@ -135,7 +133,7 @@ async def _upgrade(runner: locks.Runner, report: Callable[[str], None]) -> list[
     lines: list[str] = []
     for stage in _STAGES:
         for step in await runner.run(stage, "the database"):
-            await runner.run(step.run, step.needs, concurrent=step.concurrent)
+            await runner.run(step.run, step.needs)
             lines += step.lines
             for line in step.lines:
                 report(line)
@@ -159,12 +157,6 @@ def _explain(database: Database, error: Exception) -> ShopqlError:
     code = error_code(error)
     if database.dialect != "sqlite" and (isinstance(error, OSError) or code in _STARTING_OR_GONE):
         return Unavailable(f"Cannot reach the database {name}: {one_line(error)}")
-    if code in _WOULD_STOP_WRITERS:
-        wanted = " and ".join(f"({', '.join(columns)})" for columns in indexes.INDEXES.values())
-        return ShopqlError(
-            "This tb_shop cannot be indexed without stopping its writers. All else is done; "
-            f"at a quiet time, create indexes on {wanted} yourself."
-        )
     message = f"Cannot use the database {name}: {one_line(error)}"
     if code in _DENIED:
         message += f". To migrate, its user needs {_PRIVILEGES[database.dialect]}."

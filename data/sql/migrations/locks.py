@@ -154,9 +154,7 @@ class Runner:
         if self._no_queue_seconds == math.inf:
             self._advice = _IF_NEVER_IDLE
 
-    async def run(
-        self, work: Callable[[Connection], T], needs: str, *, concurrent: bool = False
-    ) -> T:
+    async def run(self, work: Callable[[Connection], T], needs: str) -> T:
         wait = Wait(needs, self._report, self._clock, self._advice)
         queues_from = self._clock.monotonic() + self._no_queue_seconds
 
@@ -164,10 +162,10 @@ class Runner:
             return self._clock.monotonic() >= queues_from
 
         async def attempt() -> T:
-            task = asyncio.create_task(self._transact(work, concurrent, queues()))
+            task = asyncio.create_task(self._transact(work, queues()))
             try:
                 if self._dialect != "sqlite":  # where a writer that waits is in nobody's way
-                    await self._watch(task, wait, concurrent)
+                    await self._watch(task)
                 return await task
             finally:
                 task.cancel()
@@ -175,13 +173,10 @@ class Runner:
 
         return await wait.retry(attempt, lambda: PAUSE_SECONDS if queues() else LOOK_SECONDS)
 
-    async def _transact(self, work: Callable[[Connection], T], concurrent: bool, queues: bool) -> T:
-        if self._dialect == "postgresql":
-            level = "AUTOCOMMIT" if concurrent else "READ COMMITTED"
-            await self._worker.execution_options(isolation_level=level)
+    async def _transact(self, work: Callable[[Connection], T], queues: bool) -> T:
         async with self._worker.begin():
             if self._dialect == "postgresql":
-                await self._worker.execute(text(f"SET lock_timeout = {0 if concurrent else 800}"))
+                await self._worker.execute(text("SET lock_timeout = 800"))
             elif self._dialect == "mysql":
                 await self._worker.execute(text(f"SET lock_wait_timeout = {int(queues)}"))
             result = await self._worker.run_sync(work)
@@ -189,14 +184,14 @@ class Runner:
                 await self._file.confirm()  # or the commit might land in the WAL of a new file
             return result
 
-    async def _watch(self, task: asyncio.Task[T], wait: Wait, concurrent: bool) -> None:
+    async def _watch(self, task: asyncio.Task[T]) -> None:
         queued, last_look = 0.0, self._clock.monotonic()
         while not (await asyncio.wait([task], timeout=LOOK_SECONDS))[0]:
             waiting = await self._watcher.scalar(text(_IS_WAITING[self._dialect]), self._session)
             now = self._clock.monotonic()
             if waiting:
                 queued += now - last_look
-                if wait.is_hopeless() if concurrent else queued >= QUEUE_SECONDS:
+                if queued >= QUEUE_SECONDS:
                     await self._watcher.execute(text(_CANCEL[self._dialect]), self._session)
             last_look = now
 

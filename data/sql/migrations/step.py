@@ -17,8 +17,6 @@ class Step:
     """What it locks, for the message that says what is being waited for."""
     lines: Sequence[str] = ()
     """What to tell the user once it is done."""
-    concurrent: bool = False
-    """For PostgreSQL's CONCURRENTLY, which needs no transaction and holds nobody up by waiting."""
 
 
 def statements(*sql: str) -> Callable[[Connection], None]:

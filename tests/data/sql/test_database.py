@@ -32,17 +32,17 @@ async def test_a_lane_runs_a_few_queues_some_and_refuses_the_rest_at_once():
 
 
 @pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
-async def test_slow_searches_leave_reads_their_connections_and_cancelling_leaks_none(database):
+async def test_slow_writes_leave_reads_their_connections_and_cancelling_leaks_none(database):
     sleep = text(
         "SELECT pg_sleep(0.3)" if database.dialect == "postgresql" else "SELECT sleep(0.3)"
     )
-    searches = [asyncio.create_task(database.read(database.searches, sleep)) for _ in range(6)]
+    slow = [asyncio.create_task(database.read(database.writes, sleep)) for _ in range(6)]
     await asyncio.sleep(0.05)
     assert await database.read(database.reads, text("SELECT 1")) == [(1,)]
-    assert not searches[-1].done()
-    for search in searches:
-        search.cancel()
-    await database.searches.drain()
+    assert not slow[-1].done()
+    for each in slow:
+        each.cancel()
+    await database.writes.drain()
     assert database.read_engine.pool.checkedout() == 0
 
 

@@ -17,7 +17,6 @@ from support.migrating import load_0_1_0, run_migrate
 from support.processes import eventually
 
 mysql_only = pytest.mark.parametrize("dialect", ["mysql"])
-postgresql_only = pytest.mark.parametrize("dialect", ["postgresql"])
 
 # The server itself fails a statement that has waited for a lock for a second.
 IMPATIENT = {
@@ -92,15 +91,13 @@ def queue_at_once(monkeypatch):
 
 
 @pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
-@pytest.mark.parametrize("lacking", ["triggers", "index", "upgrade"])
+@pytest.mark.parametrize("lacking", ["triggers", "upgrade"])
 def test_others_read_and_write_while_migrate_waits(empty_sql, queue_at_once, lacking):
     sql = empty_sql
     load_0_1_0(sql)
     if lacking != "upgrade":
         run_migrate(sql.url)
     table = "tb_shop"
-    if lacking == "index":
-        sql("DROP INDEX shopql_shop_place" + (" ON tb_shop" if sql.dialect == "mysql" else ""))
     if lacking == "triggers":
         # It gets the lock on the first table, and must not keep it while it waits for the second.
         drop_trigger(sql, "tb_shop")
@@ -131,43 +128,11 @@ def test_a_transaction_that_has_read_can_go_on_to_write(sql, queue_at_once):
         eventually(lambda: "--allow-rollbacks" in lines[-1])
 
 
-@pytest.mark.parametrize("lacking", ["trigger", "index"])
-def test_migrate_gives_up_with_a_reason_and_can_be_run_again(sql, lacking):
-    if lacking == "index":
-        sql("DROP INDEX shopql_shop_place" + (" ON tb_shop" if sql.dialect == "mysql" else ""))
-    else:
-        drop_trigger(sql, "tb_shop")
+def test_migrate_gives_up_with_a_reason_and_can_be_run_again(sql):
+    drop_trigger(sql, "tb_shop")
     with sql.session() as blocker:
         blocker("BEGIN")
         blocker("UPDATE tb_shop SET name = 'open' WHERE id = 1")
         with pytest.raises(ShopqlError, match="Gave up after waiting 60 s for another session"):
             run_migrate(sql.url, clock=HastyClock())
-    assert run_migrate(sql.url)[-1].startswith(f"Added {lacking}")
-    if sql.dialect == "postgresql":
-        assert not sql("SELECT 1 FROM pg_index WHERE NOT indisvalid")
-
-
-@postgresql_only
-def test_a_partitioned_table_is_indexed_while_others_write(empty_sql):
-    sql = empty_sql
-    load_0_1_0(sql)
-    sql(
-        "ALTER TABLE tb_shop RENAME TO earlier",
-        "CREATE TABLE tb_shop (LIKE earlier) PARTITION BY RANGE (id)",
-        "CREATE TABLE low PARTITION OF tb_shop FOR VALUES FROM (0) TO (2)",
-        "CREATE TABLE high PARTITION OF tb_shop DEFAULT",
-        "INSERT INTO tb_shop SELECT * FROM earlier",
-        "DROP TABLE earlier CASCADE",
-    )
-    run_migrate(sql.url)
-    sql("DROP INDEX shopql_shop_place")
-    with migrating_behind(sql, "UPDATE tb_shop SET name = 'open' WHERE id = 1") as (lines, _):
-        assert work_until_migrate_says_it_waits(sql, lines).endswith("must outlast")
-    assert sql("SELECT count(*) FROM pg_indexes WHERE indexdef LIKE '%(y, x, id)'") == [(3,)]
-
-
-@mysql_only
-def test_a_table_that_cannot_be_indexed_while_in_use_is_left_to_the_user(sql):
-    sql("DROP INDEX shopql_shop_place ON tb_shop", "ALTER TABLE tb_shop ENGINE = MyISAM")
-    with pytest.raises(ShopqlError, match=r"create indexes on \(type_id\) and \(y, x\) yourself"):
-        run_migrate(sql.url)
+    assert run_migrate(sql.url)[-1].startswith("Added trigger")

@@ -24,7 +24,7 @@ def test_head_is_the_newest_revision():
 
 def test_migrate_says_what_it_adds_and_can_be_run_twice(empty_sql, tmp_path):
     first, second = (run_shopql(tmp_path, "migrate", database_url=empty_sql.url) for _ in range(2))
-    for thing in ("table tb_shop", "index shopql_shop_type", "trigger shopql_tb_shop_type_delete"):
+    for thing in ("table tb_shop", "trigger shopql_tb_shop_type_delete"):
         assert f"Added {thing}\n" in first.stdout
     assert (second.returncode, second.stdout) == (0, "The database is up to date.\n")
     if empty_sql.dialect == "sqlite":
@@ -178,7 +178,7 @@ def test_migrate_leaves_a_java_services_rows_and_columns_as_they_are(java_sql, t
     before = everything()
     added = run_shopql(tmp_path, "migrate", database_url=java_sql.url).stdout
     assert "table tb_shop" not in added
-    assert "shopql_shop_type" not in added
+    assert "index" not in added
     assert everything() == before
 
 

@@ -20,7 +20,7 @@ from shopql.data.errors import Unavailable
 from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
 from shopql.data.records import Shop, ShopType
-from shopql.data.search.finder import Hit
+from shopql.data.search.criteria import Found, Hit
 from shopql.data.util.clock import SYSTEM_CLOCK
 from shopql.data.util.keeps_json import KeepsJson
 from shopql.resolvers.context import Context
@@ -203,6 +203,13 @@ SHOP_VALUES = {
     "Near": st.fixed_dictionaries(
         {"x": mostly(small, 999), "y": small}, optional={"radius": small}
     ),
+    "Box": st.fixed_dictionaries(
+        {"west": small, "south": small, "east": small, "north": st.just(5)}
+    ),
+    "ShopFilter": st.sampled_from(
+        [{}, {"typeIds": ["1"]}, {"area": {"in": ["a"]}, "sold": {"min": 1}}]
+    ),
+    "ShopOrder": st.sampled_from(["ID", "DISTANCE", "NEWEST"]),
 }
 
 
@@ -220,19 +227,21 @@ def shop_contexts(rows):
     async def read(batch):
         batch.answer({i: answers.get(i) for i in batch.missing})
 
-    async def find(criteria, count, after):
+    async def find(question, asked):
         # Not the shops that fail as a whole: plans leave those out, where Strawberry nulls all.
         sound = [
             i
             for i, shop in answers.items()
             if not isinstance(shop, Exception) and getattr(shop, "sold", 0) < 2**31
         ]
-        return [Hit(i, criteria.near and i / 2) for i in sound][:count]
+        hits = [Hit(0, i, question.criteria.near and i / 2) for i in sound][: question.count]
+        total = len(sound) if question.wants_total else None
+        return Found(hits, total, [(1, 2), (None, 1)] if question.wants_type_counts else None)
 
     types = {i: ShopType(i, f"type {i}", None, 2**31 if i == 3 else i) for i in (1, 2, 3)}
     catalog = SimpleNamespace(
         types=SimpleNamespace(current=lambda: types),
-        search=SimpleNamespace(find=find),
+        search=SimpleNamespace(find=find, now=float),
         memory=Memory(copies, SimpleNamespace(now=float, allows=lambda _: True), METRICS),
     )
     return lambda: Context(catalog, Batcher(SimpleNamespace(read=read, metrics=METRICS)))

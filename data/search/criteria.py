@@ -1,0 +1,125 @@
+"""What a search asks for, and what it finds."""
+
+import math
+from enum import Enum
+
+from msgspec import Struct
+
+from shopql.data.errors import BadInput
+
+MAX_NAME_LENGTH = 256
+MAX_VALUES = 1000
+"""In one filter's list."""
+MAX_VALUE_LENGTH = 1000
+
+
+class Order(Enum):
+    ID = "ID"
+    DISTANCE = "DISTANCE"
+    RELEVANCE = "RELEVANCE"
+    SCORE_DESC = "SCORE_DESC"
+    PRICE_ASC = "PRICE_ASC"
+    PRICE_DESC = "PRICE_DESC"
+    SOLD_DESC = "SOLD_DESC"
+    COMMENTS_DESC = "COMMENTS_DESC"
+    NEWEST = "NEWEST"
+
+
+class Circle(Struct, frozen=True):
+    x: float
+    y: float
+    radius: float
+
+    def __post_init__(self) -> None:
+        _require_degrees("near.x", self.x, 180)
+        _require_degrees("near.y", self.y, 90)
+        if not 0 < self.radius < math.inf:
+            raise BadInput("near.radius", f"must be more than 0 metres, but is {self.radius}")
+
+
+class Box(Struct, frozen=True):
+    """With `west` > `east`, it crosses the 180th meridian."""
+
+    west: float
+    south: float
+    east: float
+    north: float
+
+    def __post_init__(self) -> None:
+        for edge, limit in (("west", 180), ("south", 90), ("east", 180), ("north", 90)):
+            _require_degrees(f"box.{edge}", getattr(self, edge), limit)
+        if self.south > self.north:
+            raise BadInput("box.south", f"must not lie north of box.north, but is {self.south}")
+
+
+class Between(Struct, frozen=True, tag=True):
+    """Passed by a shop whose number in this column lies within both bounds, or on one."""
+
+    column: str
+    low: float = -math.inf
+    high: float = math.inf
+
+
+class OneOf(Struct, frozen=True, tag=True):
+    """Passed by a shop whose id or text in this column equals one of the values."""
+
+    column: str
+    values: list[int | str]
+
+
+class Criteria(Struct, frozen=True):
+    name: str | None = None
+    near: Circle | None = None
+    box: Box | None = None
+    filters: list[Between | OneOf] = []
+    order: Order = Order.ID
+
+    def __post_init__(self) -> None:
+        if self.name is not None:
+            require_text("name", self.name, MAX_NAME_LENGTH)
+        elif self.order is Order.RELEVANCE:
+            raise BadInput("orderBy", "can be RELEVANCE only with a `name`")
+        if self.order is Order.DISTANCE and self.near is None:
+            raise BadInput("orderBy", "can be DISTANCE only with `near`")
+
+
+class Hit(Struct, frozen=True, array_like=True):
+    """A shop that matches. In every order, shops go by `key` and then by `id`, both rising."""
+
+    key: float
+    """Infinite for a shop with no value to order by, which so comes last."""
+    id: int
+    distance: float | None = None
+
+
+class Question(Struct, frozen=True, tag=True):
+    """Asks for the first `count` shops that match and come after `after`."""
+
+    criteria: Criteria
+    count: int
+    after: Hit | None = None
+    wants_total: bool = False
+    wants_type_counts: bool = False
+
+
+class Found(Struct, frozen=True, tag=True):
+    """The counts are over all pages, and are None unless they were asked for."""
+
+    hits: list[Hit]
+    total: int | None = None
+    type_counts: list[tuple[int | None, int]] | None = None
+    """Each type's id with its count, largest first."""
+
+
+def require_text(field: str, text: str, max_length: int) -> None:
+    if len(text) > max_length or "\x00" in text:
+        raise BadInput(field, f"must be at most {max_length:,} characters, none U+0000")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise BadInput(field, "must not hold half of a surrogate pair") from None
+
+
+def _require_degrees(field: str, degrees: float, limit: int) -> None:
+    if not -limit <= degrees <= limit:
+        raise BadInput(field, f"must be from -{limit} to {limit}, but is {degrees}")

@@ -1,0 +1,62 @@
+"""The process that holds one worker's index. Its standard input is a socket to that worker.
+
+It ends when the socket closes, and so never outlives the worker, even one that is killed.
+"""
+
+import gc
+import signal
+import socket
+import traceback
+from contextlib import suppress
+
+from shopql.data.search.criteria import Question
+from shopql.data.search.engine.index import Index
+from shopql.data.search.engine.searching import answer
+from shopql.data.search.messages import (
+    LENGTH_BYTES,
+    Compare,
+    Differences,
+    Failure,
+    Reply,
+    Reset,
+    Store,
+    decode_request,
+    framed,
+)
+
+
+def main() -> None:
+    # A service manager sends this to every process at once, while the worker still has requests
+    # to finish.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    gc.freeze()
+    index = Index({})
+    with suppress(ConnectionError), socket.socket(fileno=0) as worker:
+        requests = worker.makefile("rb")
+        while length := int.from_bytes(requests.read(LENGTH_BYTES)):
+            body = requests.read(length)
+            if len(body) < length:
+                return
+            reply: Reply
+            match decode_request(body):
+                case Reset(columns):
+                    index, reply = Index(columns), Differences([])
+                case Store(part):
+                    reply = Differences(index.store(part))
+                case Compare(part):
+                    reply = Differences(index.compare(part))
+                case question:
+                    reply = _answer_safely(index, question)
+            worker.sendall(framed(reply))
+
+
+def _answer_safely(index: Index, question: Question) -> Reply:
+    """A question that meets a fault must not cost everyone else the index."""
+    try:
+        return answer(index, question)
+    except Exception:
+        return Failure(traceback.format_exc())
+
+
+if __name__ == "__main__":
+    main()

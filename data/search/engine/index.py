@@ -1,0 +1,97 @@
+"""The index as a whole: its segments, and bringing them into line with the table.
+
+Changed shops go into a new small segment, so a change costs the same however large the index is.
+Small segments are merged until they are full, and a segment with many dead rows is written anew.
+"""
+
+from collections.abc import Mapping
+from zlib import crc32
+
+import msgspec
+import numpy as np
+
+from shopql.data.search.engine.columns import Array
+from shopql.data.search.engine.names import is_narrow
+from shopql.data.search.engine.segment import Segment
+from shopql.data.search.folding import fold
+from shopql.data.search.messages import Holding, Rows
+
+FULL_ROWS = 25_000
+"""A segment this large is merged no further, so that a scan's arrays fit the processor's cache."""
+TINY_ROWS = 2000
+GROWTH = 4
+"""A segment that is not tiny takes in another only if it is under this many times as large."""
+MAX_DEAD_SHARE = 0.2
+MAX_DIFFERENCES = 1000
+
+
+class Index:
+    def __init__(self, columns: Mapping[str, Holding]) -> None:
+        self.segments: list[Segment] = []
+        """In the order of their lowest ids. No shop is alive in two of them."""
+        self._columns = columns
+
+    def compare(self, part: Rows) -> list[int]:
+        return self._differences(part, _checksums(part), self._held(part))
+
+    def store(self, part: Rows) -> list[int]:
+        """Replaces what the index has for this part of the table. Returns where that differed."""
+        checksums, held = _checksums(part), self._held(part)
+        differences = self._differences(part, checksums, held)
+        thinned = []
+        for segment, rows in held.items():
+            segment.alive[rows] = False
+            if segment.living < (1 - MAX_DEAD_SHARE) * len(segment.ids):
+                self.segments.remove(segment)
+                if segment.living:
+                    thinned.append(segment)
+        while thinned:
+            self._add(Segment.merge([thinned.pop()]))
+
+        # Names that fit one byte a letter are kept apart from the rest, at half the size.
+        names = [fold(row[1]) if type(row[1]) is str else "" for row in part.rows]
+        narrow = np.array(list(map(is_narrow, names)), bool)
+        for group in (np.flatnonzero(narrow).tolist(), np.flatnonzero(~narrow).tolist()):
+            if group:
+                rows_of_group = [part.rows[n] for n in group]
+                folded = [names[n] for n in group]
+                self._add(Segment.of(rows_of_group, checksums[group], folded, self._columns))
+        return differences
+
+    def _held(self, part: Rows) -> dict[Segment, Array]:
+        ids = None if part.ids is None else np.array(part.ids, np.int64)
+        held = {each: each.rows_within(part.low, part.high, ids) for each in self.segments}
+        return {segment: rows for segment, rows in held.items() if len(rows)}
+
+    def _differences(self, part: Rows, checksums: Array, held: dict[Segment, Array]) -> list[int]:
+        in_table = set(zip((row[0] for row in part.rows), checksums.tolist(), strict=True))
+        in_index: set[tuple[int, int]] = set()
+        for segment, rows in held.items():
+            # When the table has been emptied, one part of it covers the whole index.
+            if len(in_index) <= len(in_table) + MAX_DIFFERENCES:
+                ids, sums = segment.ids[rows].tolist(), segment.checksums[rows].tolist()
+                in_index.update(zip(ids, sums, strict=True))
+        return sorted({shop_id for shop_id, _ in in_table ^ in_index})[:MAX_DIFFERENCES]
+
+    def _add(self, segment: Segment) -> None:
+        while partner := self._partner_for(segment):
+            self.segments.remove(partner)
+            segment = Segment.merge([partner, segment])
+        self.segments.append(segment)
+        self.segments.sort(key=lambda each: each.ids[0])
+
+    def _partner_for(self, segment: Segment) -> Segment | None:
+        """The smallest segment that this one is worth merging with."""
+        if len(segment.ids) >= FULL_ROWS:
+            return None
+        limit = min(max(GROWTH * len(segment.ids), TINY_ROWS), FULL_ROWS)
+        partners = [
+            each
+            for each in self.segments
+            if len(each.ids) < limit and each.names.text.dtype == segment.names.text.dtype
+        ]
+        return min(partners, key=lambda each: len(each.ids), default=None)
+
+
+def _checksums(part: Rows) -> Array:
+    return np.array([crc32(msgspec.msgpack.encode(row)) for row in part.rows], np.uint32)

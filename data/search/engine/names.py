@@ -1,0 +1,155 @@
+"""The folded names of a segment, and finding words in them.
+
+The names lie end to end in one array of UTF-16 code units. Each is padded with at least one zero,
+up to a whole number of *slots* of eight units, so no match can run from one name into the next.
+Comparing the whole array with a word gives a flag for each unit, and the eight flags of a slot
+pack into one byte. Going from matches to rows is thus work for each slot, and not for each unit.
+"""
+
+import unicodedata
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from shopql.data.search.engine.columns import Array
+
+SLOT = 8
+FIRST_IN_SLOT = 0b1000_0000
+FEW_PLACES = 64
+"""Once under one place in this many can still match, only those places are looked at."""
+FEW_ROWS = 8
+"""Once under one row in this many can still match, those rows are copied out and scanned alone."""
+
+WHOLE_NAME, START_OF_NAME, STARTS_OF_WORDS, ANYWHERE = range(4)
+
+# For each code unit, whether it is part of a word: 1, 0, or -1 until a name first has it.
+_IN_WORDS = np.full(2**16, -1, np.int8)
+
+
+class Phrase:
+    """What was typed, once folded."""
+
+    def __init__(self, folded: str) -> None:
+        self.whole = _units(folded).tolist()
+        # A longer word leaves fewer rows for the next one to scan.
+        words = sorted(set(folded.split()), key=len, reverse=True)
+        self.words: list[list[int]] = [_units(word).tolist() for word in words]
+
+
+class Names:
+    def __init__(self, text: Array, word_starts: Array, slot_counts: Array) -> None:
+        self.text = text
+        """One byte for each unit if that is enough, and otherwise two."""
+        self._word_starts = word_starts
+        """For each slot, a bit for each of its units that begins a word."""
+        self._first_slots = np.append(0, np.cumsum(slot_counts)).astype(np.int32)
+        """For each row, and for one more after the last."""
+
+    @classmethod
+    def of(cls, folded: Sequence[str]) -> Self:
+        encoded = [name.encode("utf-16-le") for name in folded]
+        slot_counts = [len(name) // (2 * SLOT) + 1 for name in encoded]
+        padded = (n.ljust(2 * SLOT * c, b"\0") for n, c in zip(encoded, slot_counts, strict=True))
+        text = np.frombuffer(b"".join(padded), "<u2")
+        follows_word = np.append(False, _is_in_word(text[:-1]))
+        narrowest = text.astype(np.min_scalar_type(text.max()))
+        return cls(narrowest, np.packbits(~follows_word), np.array(slot_counts))
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self], rows: Array) -> "Names":
+        """The given rows of the parts, as if those were laid end to end."""
+        return cls(
+            np.concatenate([each.text for each in parts]),
+            np.concatenate([each._word_starts for each in parts]),
+            np.concatenate([np.diff(each._first_slots) for each in parts]),
+        )._take(rows)
+
+    def __len__(self) -> int:
+        return len(self._first_slots) - 1
+
+    def find(self, phrase: Phrase, rows: Array, *, ranked: bool) -> tuple[Array, Array]:
+        """Those of `rows` whose names hold every word, and if `ranked`, how well each matches."""
+        names, places = self, rows  # `places` are where `rows` are in `names`
+        starts_words = np.ones(len(rows), bool)
+        for word in phrase.words:
+            if len(rows) * FEW_ROWS < len(names):
+                names, places = names._take(places), np.arange(len(rows))
+            matches = names._matches(word)
+            kept = np.flatnonzero(names._rows_with(matches).take(places))
+            rows, places, starts_words = rows.take(kept), places.take(kept), starts_words.take(kept)
+            if not len(rows):
+                return rows, rows
+            if ranked:
+                starts_words &= names._rows_with(matches & names._word_starts).take(places)
+
+        ranks = ANYWHERE - starts_words.astype(np.int8)
+        if ranked and phrase.words:
+            if phrase.words != [phrase.whole]:
+                matches = names._matches(phrase.whole)
+            first_slots = names._first_slots.take(places)
+            begun = np.flatnonzero(matches.take(first_slots) >= FIRST_IN_SLOT)
+            next_units = names.text.take(first_slots.take(begun) * SLOT + len(phrase.whole))
+            ranks[begun] = np.where(next_units == 0, WHOLE_NAME, START_OF_NAME)
+        return rows, ranks
+
+    def _matches(self, word: list[int]) -> Array:
+        """For each slot, a bit for each of its units at which the word begins."""
+        text = self.text
+        begins = np.zeros(len(text), bool)
+        span = len(text) - len(word)
+        if span <= 0 or max(word) >= 256**text.itemsize:
+            return np.packbits(begins)
+
+        possible = np.equal(text[:span], word[0], out=begins[:span])
+        # Units that lie far apart say the most together, so the rest are taken from the end.
+        offsets = list(range(1, len(word)))
+        while offsets and np.count_nonzero(possible) * FEW_PLACES > span:
+            offset = offsets.pop()
+            possible &= text[offset : offset + span] == word[offset]
+        if offsets:
+            places = np.flatnonzero(possible)
+            possible[places] = False
+            while offsets and len(places):
+                offset = offsets.pop()
+                places = places[text.take(places + offset) == word[offset]]
+            possible[places] = True
+        return np.packbits(begins)
+
+    def _rows_with(self, bits: Array) -> Array:
+        """For each row, whether any of its slots has a bit set."""
+        found = np.zeros(len(self), bool)
+        found[self._row_of_slot.take(np.flatnonzero(bits != 0)).astype(np.intp)] = True
+        return found
+
+    @cached_property
+    def _row_of_slot(self) -> Array:
+        rows = np.arange(len(self), dtype=np.min_scalar_type(len(self)))
+        return rows.repeat(np.diff(self._first_slots))
+
+    def _take(self, rows: Array) -> "Names":
+        first = self._first_slots.take(rows)
+        counts = self._first_slots.take(rows + 1) - first
+        moves = first - (np.cumsum(counts) - counts)
+        slots = moves.repeat(counts) + np.arange(counts.sum())
+        text = self.text.reshape(-1, SLOT).take(slots, axis=0).ravel()
+        return Names(text, self._word_starts.take(slots), counts)
+
+
+def is_narrow(folded: str) -> bool:
+    """Whether one byte holds each of the name's units."""
+    return folded.isascii() or max(folded) <= "\xff"
+
+
+def _units(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-16-le"), "<u2")
+
+
+def _is_in_word(text: Array) -> Array:
+    """Letters, digits and marks are, and so are both halves of a character that takes two units."""
+    for unit in set(text[_IN_WORDS.take(text) < 0].tolist()):
+        category = unicodedata.category(chr(unit))
+        _IN_WORDS[unit] = category[0] in "LNM" or category == "Cs"
+    in_word: Array = _IN_WORDS.take(text) > 0
+    return in_word

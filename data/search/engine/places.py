@@ -1,0 +1,66 @@
+"""Which points lie in a box or a circle, and how far they are from its centre.
+
+An exact distance costs too much to work out for a million shops. So each first gets a *rough* one
+in single precision, and only those that are too close to call get an exact one. A rough distance
+is half the straight line through a globe of radius 1, which grows as the real distance does.
+"""
+
+import math
+
+import numpy as np
+
+from shopql.data.search.criteria import Box, Circle
+from shopql.data.search.engine.columns import Array
+
+EARTH_RADIUS = 6_371_008.8  # metres, the mean
+ROUGHNESS = 2e-6
+"""No rough distance is wrong by this much. Close by, it is about 25 metres."""
+
+_MARGIN = 1e-7  # degrees, against rounding at a box's edge
+
+
+def in_box(box: Box, xs: Array, ys: Array) -> Array:
+    # As plain floats, the edges would be rounded to the precision of the arrays.
+    west, south, east, north = np.array([box.west, box.south, box.east, box.north])
+    inside: Array = (ys >= south) & (ys <= north)
+    if west <= east:
+        inside &= (xs >= west) & (xs <= east)
+    else:
+        inside &= ((xs >= west) & (xs <= 180)) | ((xs <= east) & (xs >= -180))
+    return inside
+
+
+def box_around(circle: Circle) -> Box:
+    angle = circle.radius / EARTH_RADIUS
+    height = math.degrees(angle) + _MARGIN
+    south, north = max(circle.y - height, -90), min(circle.y + height, 90)
+    if abs(circle.y) + height >= 90:  # the circle holds a pole, and so every longitude
+        return Box(-180, south, 180, north)
+    width = math.degrees(math.asin(math.sin(angle) / math.cos(math.radians(circle.y)))) + _MARGIN
+    west, east = circle.x - width, circle.x + width
+    return Box(west + 360 * (west < -180), south, east - 360 * (east > 180), north)
+
+
+def metres_from(centre: Circle, xs: Array, ys: Array) -> Array:
+    """Rounded to a micrometre, so that hosts whose sines differ in the last bit agree on ties."""
+    half_chords = _half_chords(centre, xs.astype(np.float64), ys.astype(np.float64), np.float64)
+    metres: Array = np.round(2 * EARTH_RADIUS * np.arcsin(np.minimum(half_chords, 1)), 6)
+    return metres
+
+
+def rough_distances(centre: Circle, xs: Array, ys: Array) -> Array:
+    return _half_chords(centre, xs, ys, np.float32)
+
+
+def as_rough(metres: float) -> float:
+    return math.sin(min(max(metres, 0) / EARTH_RADIUS, math.pi) / 2)
+
+
+def _half_chords(centre: Circle, xs: Array, ys: Array, precision: type) -> Array:
+    """The haversine formula, short of its last step."""
+    radians = math.pi / 180
+    across = np.sin((xs - centre.x).astype(precision) * (radians / 2))
+    up = np.sin((ys - centre.y).astype(precision) * (radians / 2))
+    narrowing = np.abs(np.cos(ys.astype(precision) * radians)) * math.cos(centre.y * radians)
+    half_chords: Array = np.sqrt(up * up + narrowing * across * across)
+    return half_chords

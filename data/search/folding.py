@@ -1,0 +1,72 @@
+"""Folding a name, or what was typed to find it, into the one form in which they are compared."""
+
+import unicodedata
+from contextlib import suppress
+
+MAX_REMEMBERED = 30_000
+
+_QUOTES = "\"'`´‘’‚‛“”„‟‹›«»′″ʹʺʻʼʽʾʿ「」『』〝〞〟"
+# Unicode counts these as letters of their own, but people type them as the letters given here.
+_PLAIN_LETTERS = {"æ": "ae", "œ": "oe", "ı": "i", "ð": "d", "þ": "th"}
+# Korean letters that stand alone. Their plain forms would join up into syllables.
+_LONE_JAMO = range(0x3131, 0x318F)
+# The accents of Latin, Greek and Cyrillic, and the selectors of a glyph's variants. The marks of
+# other scripts lie in those scripts' own blocks, and stay: they make another letter.
+_DROPPED_MARKS = [
+    range(0x300, 0x370),
+    range(0x483, 0x48A),
+    range(0x1AB0, 0x1B00),
+    range(0x1DC0, 0x1E00),
+    range(0xFE00, 0xFE10),
+    range(0xFE20, 0xFE30),
+    range(0xE0100, 0xE01F0),
+]
+
+
+def fold(text: str) -> str:
+    """The text without case, accents or width, with one kind of quote, and single spaces."""
+    plain = unicodedata.normalize("NFC", text).translate(_FOLDED)
+    # A half-width kana and its mark can be joined only now that both have their full width.
+    return " ".join(unicodedata.normalize("NFC", plain).split())
+
+
+def _fold_character(character: str) -> str:
+    code = ord(character)
+    if character in _QUOTES:
+        return "'"
+    if character.isspace() or code == 0:
+        return " "
+    if code in _LONE_JAMO:
+        return character
+    if (simpler := character.casefold()) != character:
+        return "".join(map(_fold_character, simpler))
+    category = unicodedata.category(character)
+    if category == "Cf" or any(code in marks for marks in _DROPPED_MARKS):
+        return ""  # Cf is what cannot be seen, such as a soft hyphen
+    # Only letters are taken apart from their marks, or ≠ would become =.
+    simpler = unicodedata.normalize("NFKD" if category[0] == "L" else "NFKC", character)
+    if simpler != character:
+        return "".join(map(_fold_character, simpler))
+    return _PLAIN_LETTERS.get(character) or _without_stroke(character)
+
+
+def _without_stroke(letter: str) -> str:
+    """The likes of ø, ł and đ do not come apart, but their names say which letter they are."""
+    base, has_addition, _ = unicodedata.name(letter, "").partition(" WITH ")
+    if has_addition and base.startswith(("LATIN SMALL", "GREEK SMALL", "CYRILLIC SMALL")):
+        with suppress(KeyError):
+            return _fold_character(unicodedata.lookup(base))
+    return letter
+
+
+class _FoldedCharacters(dict[int, str]):
+    """A table for `str.translate` that fills itself, up to a size that clients cannot raise."""
+
+    def __missing__(self, code: int) -> str:
+        folded = _fold_character(chr(code))
+        if len(self) < MAX_REMEMBERED:
+            self[code] = folded
+        return folded
+
+
+_FOLDED = _FoldedCharacters()

@@ -1,0 +1,141 @@
+"""How current the index must be for a search, and waiting until it is.
+
+A search must see every write that was acknowledged before it arrived. A writer answers only after
+it has moved the bookmark in Redis past its write, or else after a whole second. So the index must
+have got as far in the change log as the bookmark says, by a poll that is under a second old. That
+costs one call to Redis, and none to the database. If the bookmark cannot be read or believed, the
+search waits for the next poll instead.
+
+While the database is down the index cannot advance, and is served as it stands. The bookmark is
+then too strict, as it also counts other programs' changes, which may go unseen in an outage. So
+each writer also leaves a note of how far its own write lies in the log.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+from shopql.data.cache.link import CacheUnavailable
+from shopql.data.errors import Unavailable
+from shopql.data.freshness import FRESH_SECONDS
+from shopql.data.search.indexer import Build, Indexer
+from shopql.data.sql.database import Database
+from shopql.data.sync.bookmark import Bookmark, Mark
+from shopql.data.sync.follower import POLL_SECONDS, Follower, Poll
+from shopql.data.sync.invalidator import Invalidator
+from shopql.data.sync.notes import Notes
+from shopql.data.util.clock import Clock
+
+T = TypeVar("T")
+
+WAIT_SECONDS = 30
+WRITTEN_NOTE = "written"
+
+
+class Freshness:
+    def __init__(
+        self,
+        database: Database,
+        follower: Follower,
+        invalidator: Invalidator,
+        indexer: Indexer,
+        bookmark: Bookmark,
+        notes: Notes,
+        clock: Clock,
+    ) -> None:
+        self._database = database
+        self._follower = follower
+        self._invalidator = invalidator
+        self._indexer = indexer
+        self._bookmark = bookmark
+        self._notes = notes
+        self._clock = clock
+        self._marks = _SharedRead(self._read_mark)
+        self._last_writes = _SharedRead(self._read_last_write)
+
+    async def index_for(self, asked: float) -> Build:
+        """The index, once it is current enough for a search that arrived at the time `asked`."""
+        mark = await self._marks.read()
+        if mark and not self._follower.has_reached(mark.epoch, mark.head):
+            self._follower.hurry()
+
+        def is_current() -> bool:
+            build = self._indexer.usable
+            return bool(build and build.poll and _covers(build.poll, asked, mark))
+
+        while not is_current():
+            if self._follower.no_triggers.active:
+                raise Unavailable(
+                    "Searches need the change log, whose triggers are missing. Run: shopql migrate"
+                )
+            if self._database.outage.active:
+                return await self._index_in_outage()
+            if refusal := self._indexer.refusal:
+                raise type(refusal)(*refusal.args)
+            if self._clock.monotonic() >= asked + WAIT_SECONDS:
+                raise Unavailable(
+                    "The search index is being built, or is behind the database's changes."
+                )
+            await self._indexer.advanced.wait_until(is_current, POLL_SECONDS)
+        assert self._indexer.usable is not None
+        return self._indexer.usable
+
+    async def note_write(self, committed: float) -> None:
+        """Notes a write that was committed by this time, and is about to be acknowledged."""
+        if poll := self._follower.latest:
+            position = poll.log.head if poll.begun >= committed else poll.log.head + 1
+            with suppress(CacheUnavailable):
+                await self._notes.advance(WRITTEN_NOTE, poll.log.epoch, position)
+
+    async def _index_in_outage(self) -> Build:
+        written = await self._last_writes.read()
+        build, latest = self._indexer.usable, self._follower.latest
+        # As for the cache, the clock has stopped at the last poll.
+        if build and build.poll and latest and latest.begun < build.poll.begun + FRESH_SECONDS:
+            epoch, position = written or (None, 0)
+            if epoch != build.poll.log.epoch or position <= build.poll.log.head:
+                return build
+        raise Unavailable("The database is unavailable, and the search index is behind it.")
+
+    async def _read_mark(self) -> Mark | None:
+        """The bookmark, if it can be believed. A Redis that has restarted may have an old one."""
+        if self._invalidator.trusted:
+            with suppress(CacheUnavailable):
+                mark, poll = await self._bookmark.read(), self._follower.latest
+                owner = poll and f"{poll.log.epoch} {self._invalidator.servers}"
+                if self._invalidator.trusted and mark.owner == owner:
+                    return mark
+        return None
+
+    async def _read_last_write(self) -> tuple[str, int] | None:
+        with suppress(CacheUnavailable):
+            if self._invalidator.trusted and (note := await self._notes.read(WRITTEN_NOTE)):
+                epoch, position = note.split()
+                return epoch, int(position)
+        return None
+
+
+def _covers(poll: Poll, asked: float, mark: Mark | None) -> bool:
+    if poll.begun >= asked:
+        return True
+    has_reached = mark is not None and mark.epoch == poll.log.epoch and mark.head <= poll.log.head
+    return has_reached and asked < poll.begun + FRESH_SECONDS
+
+
+class _SharedRead(Generic[T]):
+    """Runs one read at a time. Those who ask meanwhile share the next, which begins after them."""
+
+    def __init__(self, read: Callable[[], Awaitable[T]]) -> None:
+        self._read = read
+        self._turn = asyncio.Lock()
+        self._next: asyncio.Task[T] | None = None
+
+    async def read(self) -> T:
+        self._next = self._next or asyncio.create_task(self._read_in_turn())
+        return await asyncio.shield(self._next)
+
+    async def _read_in_turn(self) -> T:
+        async with self._turn:
+            self._next = None
+            return await self._read()

@@ -1,0 +1,180 @@
+"""Building a worker's search index from the table, and keeping it current from the change log."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+
+from shopql.data.errors import DatabaseFailure, StatementRefused
+from shopql.data.ids import MAX_ID, MIN_ID
+from shopql.data.metrics import Metrics
+from shopql.data.own_fields import OwnFields
+from shopql.data.search.messages import Reset, Store
+from shopql.data.search.process import IndexLost, IndexProcess, running_index
+from shopql.data.search.table import IndexedTable
+from shopql.data.sql.changelog import REBUILD_INDEXES
+from shopql.data.sql.database import Database
+from shopql.data.sync.follower import POLL_SECONDS, Follower, Poll
+from shopql.data.util.clock import Clock
+from shopql.data.util.notifier import Notifier
+
+MAX_CHANGED = 100_000
+"""With more changed shops than this waiting, the index is built anew instead."""
+MAX_MENDED = 500
+"""If the audit finds this many unlogged changes at once, there will be more all over the table."""
+RESTART_SECONDS = 0.5
+SECONDS_WORTH_A_LINE = 1
+
+logger = logging.getLogger("shopql")
+
+
+class Build:
+    """One index, from the start of its process until it is given up."""
+
+    def __init__(self, process: IndexProcess, table: IndexedTable, basis: object) -> None:
+        self.process = process
+        self.table = table
+        self.basis = basis
+        """What must stay the same for the change log to keep this index right."""
+        self.poll: Poll | None = None
+        """The index has every change that this poll covers. It is None until the index is full."""
+        self.unread_from = MIN_ID
+        self.changed: set[int] = set()
+        self.suspects: set[int] = set()
+        """Shops that the audit found to differ from their rows."""
+        self.is_outdated = False
+
+
+class Indexer:
+    """One task does all the storing, so an older row never replaces a newer one."""
+
+    def __init__(
+        self,
+        database: Database,
+        follower: Follower,
+        own_fields: OwnFields,
+        metrics: Metrics,
+        clock: Clock,
+    ) -> None:
+        self.has_built = asyncio.Event()
+        """Set once the index has first been built. It stays set while the index is built again."""
+        self.advanced = Notifier()
+        self.refusal: StatementRefused | None = None
+        """Why the database will not give the rows that the index needs."""
+        self._database = database
+        self._follower = follower
+        self._own_fields = own_fields
+        self._metrics = metrics
+        self._clock = clock
+        self._build: Build | None = None
+        follower.listeners.append(self._note_changes)
+
+    @property
+    def usable(self) -> Build | None:
+        """The index, if it is full and nothing has spoilt it."""
+        build = self._build
+        return build if build and build.poll and self._is_sound(build) else None
+
+    async def run(self) -> None:
+        while True:
+            try:
+                async with running_index() as process:
+                    await self._keep(process)
+            except IndexLost as lost:
+                logger.warning("The search index is lost, and will be built again (%s)", lost)
+                await self._clock.sleep(RESTART_SECONDS)
+            finally:
+                self._build = None
+
+    async def _keep(self, process: IndexProcess) -> None:
+        """Builds an index and keeps it current. Returns when it must be built again."""
+        # The follower may be in the middle of a bulk change. The table has all of that already,
+        # so the build begins after it, rather than be told of each of those shops.
+        before = self._follower.latest
+        if before:
+            self._follower.hurry()
+        await self._follower.polled.wait_until(
+            lambda: self._follower.latest not in (None, before), None
+        )
+        table = IndexedTable(self._database, self._own_fields.current)
+        self._build = build = Build(process, table, self._basis())
+        await process.ask(Reset(table.columns))
+
+        begun = self._clock.monotonic()
+        while self._is_sound(build):
+            try:
+                if build.unread_from <= MAX_ID:
+                    await self._fill(build)
+                    if (seconds := self._clock.monotonic() - begun) >= SECONDS_WORTH_A_LINE:
+                        logger.info("Reading the table for the search index took %.1f s", seconds)
+                else:
+                    await self._follow(build)
+                self.refusal = None
+            except DatabaseFailure as failure:  # it is logged where it arises
+                self.refusal = failure if isinstance(failure, StatementRefused) else None
+                await self._clock.sleep(POLL_SECONDS)
+        if process.lost:
+            raise IndexLost(process.lost)
+
+    async def _fill(self, build: Build) -> None:
+        """Reads the rest of the table. The process stores each part while the next is read."""
+        storing = None
+        try:
+            while build.unread_from <= MAX_ID and self._is_sound(build):
+                async for part in build.table.page_from(build.unread_from):
+                    if storing:
+                        await storing
+                    storing = asyncio.create_task(build.process.ask(Store(part)))
+                    build.unread_from = part.high + 1
+        except asyncio.CancelledError:
+            if storing:
+                storing.cancel()
+            raise
+        finally:
+            if storing:
+                await storing
+
+    async def _follow(self, build: Build) -> None:
+        """Stores the shops that the latest poll has found, or waits a little for the next poll."""
+        poll = self._follower.latest
+        if poll is None or poll is build.poll:
+            await self._follower.polled.wait_until(
+                lambda: self._follower.latest not in (None, poll), 2 * POLL_SECONDS
+            )
+            return
+        # A shop that changes again from here on is noted again, and stored again next time.
+        changed, build.changed = build.changed, set()
+        try:
+            await self._store(build, changed)
+        except DatabaseFailure:
+            build.changed |= changed
+            raise
+        if build.poll is None:
+            self._metrics.index_builds.inc()
+            self.has_built.set()
+        build.poll = poll
+        self.advanced.notify()
+
+        suspects, build.suspects = build.suspects - changed, set()
+        mended = await self._store(build, suspects)
+        self._metrics.mended_in_index.inc(mended)
+        build.is_outdated |= mended >= MAX_MENDED
+
+    async def _store(self, build: Build, ids: Iterable[int]) -> int:
+        """Stores these shops as they are now, and returns how many the index had otherwise."""
+        differing = 0
+        async for part in build.table.rows_of(sorted(ids)):
+            differing += len((await build.process.ask(Store(part))).ids)
+        return differing
+
+    def _note_changes(self, ids: list[int]) -> None:
+        if (build := self._build) and not build.is_outdated:
+            build.changed.update(ids)
+            if len(build.changed) > MAX_CHANGED or REBUILD_INDEXES in build.changed:
+                build.is_outdated = True
+
+    def _is_sound(self, build: Build) -> bool:
+        return not (build.is_outdated or build.process.lost) and build.basis == self._basis()
+
+    def _basis(self) -> object:
+        fields = [(field.attribute, field.column) for field in self._own_fields.current]
+        return self._follower.gaps, fields

@@ -1,0 +1,78 @@
+"""What a worker and its index's process send each other, besides questions and what they find.
+
+Each message is MessagePack after its length. Every request gets one reply, in the order of asking.
+"""
+
+from enum import Enum, auto
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from shopql.data.search.criteria import Found, Question
+
+LENGTH_BYTES = 4
+
+
+class Holding(Enum):
+    """What the index keeps of a column."""
+
+    NUMBER = auto()
+    COUNT = auto()
+    """A number that is 0 when it is missing, as it is in the API."""
+    TIME = auto()
+    ID = auto()
+    TEXT = auto()
+
+
+class Rows(Struct, frozen=True):
+    """All that the table has with ids from `low` to `high`, or if `ids` is given, among those."""
+
+    rows: list[tuple[Any, ...]]
+    """In the order of their ids. Each is an id, a name, and a value for each of the columns."""
+    low: int
+    high: int
+    ids: list[int] | None = None
+
+
+class Reset(Struct, frozen=True, tag=True):
+    """Asks for an empty index with these columns."""
+
+    columns: dict[str, Holding]
+
+
+class Store(Struct, frozen=True, tag=True):
+    """Asks that the index hold just these rows for that part of the table."""
+
+    part: Rows
+
+
+class Compare(Struct, frozen=True, tag=True):
+    """Asks where the index differs from that part of the table, and changes nothing."""
+
+    part: Rows
+
+
+class Differences(Struct, frozen=True, tag=True):
+    """The shops in which the index differed. Of very many, only the first are named."""
+
+    ids: list[int]
+
+
+class Failure(Struct, frozen=True, tag=True):
+    """A question met a fault in the engine, which has left the index as it was."""
+
+    traceback: str
+
+
+Request = Reset | Store | Compare | Question
+Reply = Differences | Found | Failure
+
+decode_request = msgspec.msgpack.Decoder(Request).decode
+decode_reply = msgspec.msgpack.Decoder(Reply).decode
+_encode = msgspec.msgpack.Encoder(decimal_format="number").encode
+
+
+def framed(message: Request | Reply) -> bytes:
+    body = _encode(message)
+    return len(body).to_bytes(LENGTH_BYTES) + body

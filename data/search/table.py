@@ -1,0 +1,95 @@
+"""Reading the columns that the index holds from tb_shop, a bounded page at a time."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
+
+from sqlalchemy import Text, bindparam, cast, column, func, literal_column, select, table
+from sqlalchemy.sql import quoted_name
+
+from shopql.data.columns import Kind
+from shopql.data.ids import MAX_ID
+from shopql.data.own_fields import OwnField
+from shopql.data.search.criteria import MAX_VALUE_LENGTH
+from shopql.data.search.messages import Holding, Rows
+from shopql.data.sql.database import Database
+from shopql.data.sql.tables import shops
+
+VALUES_PER_PAGE = 11_000
+"""That is 1,000 rows without own fields, which hold up the worker for a few milliseconds."""
+
+FIXED_COLUMNS = {
+    "type_id": Holding.ID,
+    "area": Holding.TEXT,
+    "x": Holding.NUMBER,
+    "y": Holding.NUMBER,
+    "avg_price": Holding.NUMBER,
+    "sold": Holding.COUNT,
+    "comments": Holding.COUNT,
+    "score": Holding.COUNT,
+    "create_time": Holding.TIME,
+}
+
+
+class IndexedTable:
+    def __init__(self, database: Database, own_fields: Sequence[OwnField]) -> None:
+        self.columns = dict(FIXED_COLUMNS)
+        """By the name that filters use, which for an own field is its `attribute`."""
+        self._database = database
+        # These columns have no types, so that each value comes as the driver gives it.
+        names = ["name", *FIXED_COLUMNS, *(quoted_name(f.column, quote=True) for f in own_fields)]
+        rows = table(shops.name, column("id", shops.c.id.type), *map(column, names))
+        shop_id, name = rows.c.id, rows.c.name
+        selected = [
+            _start_of(rows.c[each]) if holding is Holding.TEXT else rows.c[each]
+            for each, holding in FIXED_COLUMNS.items()
+        ]
+        for field in own_fields:
+            own: Any = rows.c[field.column]
+            self.columns[field.attribute] = Holding.NUMBER
+            if field.kind is Kind.TEXT:
+                own, self.columns[field.attribute] = _start_of(own), Holding.TEXT
+            elif field.kind is Kind.FLOAT and database.dialect == "postgresql":
+                own = cast(own, Text)  # the driver would widen a REAL of 4.1 to 4.0999999
+            selected.append(own)
+
+        self.page_size = VALUES_PER_PAGE // (2 + len(selected))
+        page = select(shop_id, _start_of(name), *selected).order_by(shop_id)
+        self._from_id = page.where(shop_id.between(bindparam("low"), MAX_ID)).limit(self.page_size)
+        self._by_ids = page.where(shop_id.in_(bindparam("ids", expanding=True)))
+        self._one = select(shop_id, name, *selected).where(shop_id == bindparam("wanted"))
+
+    async def page_from(self, low: int) -> AsyncIterator[Rows]:
+        """The next rows from this id on. The table's last part reaches up to MAX_ID."""
+        rows = await self._read(self._from_id, low=low)
+        high = rows[-1][0] if len(rows) == self.page_size else MAX_ID
+        async for part in self._with_whole_names(Rows(rows, low, high)):
+            yield part
+
+    async def rows_of(self, ids: list[int]) -> AsyncIterator[Rows]:
+        """The rows of these ids, which must be in order."""
+        for start in range(0, len(ids), self.page_size):
+            some = ids[start : start + self.page_size]
+            rows = await self._read(self._by_ids, ids=some)
+            async for part in self._with_whole_names(Rows(rows, some[0], some[-1], some)):
+                yield part
+
+    async def _with_whole_names(self, page: Rows) -> AsyncIterator[Rows]:
+        """A page has only the start of a very long name. It is split after each such row, which
+        is read again by itself, so that the worker never holds two such names at once."""
+        low, start = page.low, 0
+        for place, row in enumerate(page.rows):
+            if type(row[1]) is str and len(row[1]) > MAX_VALUE_LENGTH:
+                whole = await self._read(self._one, wanted=row[0])
+                yield Rows(page.rows[start:place] + whole, low, row[0], page.ids)
+                low, start = row[0] + 1, place + 1
+        if low <= page.high:
+            yield Rows(page.rows[start:], low, page.high, page.ids)
+
+    async def _read(self, query: Any, **parameters: Any) -> list[tuple[Any, ...]]:
+        rows = await self._database.read(self._database.indexing, query, **parameters)
+        return list(map(tuple, rows))
+
+
+def _start_of(text: Any) -> Any:
+    """One character more than a filter's value may have, so that a text cut short equals none."""
+    return func.substr(text, literal_column("1"), literal_column(str(MAX_VALUE_LENGTH + 1)))

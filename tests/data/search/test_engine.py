@@ -1,0 +1,94 @@
+import random
+
+import numpy as np
+import pytest
+
+from shopql.data.ids import MAX_ID, MIN_ID
+from shopql.data.search.criteria import Box, Circle, Criteria, Order, Question
+from shopql.data.search.engine import index as index_module
+from shopql.data.search.engine import places
+from shopql.data.search.engine.index import Index
+from shopql.data.search.engine.searching import answer
+from shopql.data.search.messages import Rows
+from shopql.data.search.table import FIXED_COLUMNS
+from shopql.resolvers.filters import filters_of
+from support.brute_force import assert_as_by_brute_force, random_search, random_shop
+
+
+def row_of(shop_id, shop):
+    values = shop | {"create_time": shop["day"] and f"2024-01-{shop['day']} 00:00:00"}
+    return (shop_id, shop["name"], *(values[column] for column in FIXED_COLUMNS))
+
+
+def part_of(shops, ids=None):
+    rows = [row_of(i, shops[i]) for i in sorted(shops) if ids is None or i in ids]
+    return Rows(rows, MIN_ID, MAX_ID, ids and sorted(ids))
+
+
+def all_pages(index, search, size):
+    near, box = search.get("near"), search.get("box")
+    criteria = Criteria(
+        search.get("name"),
+        near and Circle(**near),
+        box and Box(**box),
+        filters_of(None, search.get("typeId"), search["where"]),
+        Order(search["orderBy"] or "DISTANCE"),
+    )
+    found = answer(index, Question(criteria, size, None, True, True))
+    hits = page = found.hits
+    while page:
+        page = answer(index, Question(criteria, size, hits[-1])).hits
+        hits = hits + page
+    return [(hit.id, hit.distance) for hit in hits], found.total, found.type_counts
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_results_order_and_counts_equal_brute_force_as_segments_merge_and_thin(seed, monkeypatch):
+    monkeypatch.setattr(index_module, "FULL_ROWS", 60)
+    monkeypatch.setattr(index_module, "TINY_ROWS", 5)
+    rng, shops, index = random.Random(seed), {}, Index(FIXED_COLUMNS)
+    ids = [MIN_ID, MAX_ID, *range(-100, 400)]
+    for _ in range(50):
+        changed = set(rng.sample(ids, rng.choice([1, 3, 30, 150])))
+        for shop_id in changed:
+            shops.pop(shop_id, None)
+            if rng.random() < 0.8:
+                shops[shop_id] = random_shop(rng)
+        index.store(part_of(shops, changed))
+        assert index.compare(part_of(shops)) == []
+        for _ in range(4):
+            search = random_search(rng)
+            assert_as_by_brute_force(shops, search, *all_pages(index, search, rng.choice([9, 60])))
+    assert 3 < len(index.segments) < 20
+    assert sum(len(each.ids) for each in index.segments) <= 1.25 * len(shops)
+
+
+def test_comparing_names_the_rows_that_were_added_changed_or_removed():
+    rng = random.Random(1)
+    shops, index = {i: random_shop(rng) for i in range(1, 10)}, Index(FIXED_COLUMNS)
+    index.store(part_of(shops))
+    shops[20] = shops.pop(3)
+    shops[5]["comments"] += 1
+    assert index.compare(part_of(shops)) == index.store(part_of(shops)) == [3, 5, 20]
+    assert index.compare(part_of(shops)) == []
+
+
+def test_values_of_the_wrong_kind_count_as_missing():
+    index = Index(FIXED_COLUMNS)
+    odd = [b"\xff", "east", 2**64 - 1, float("inf"), None]
+    index.store(Rows([(n, *[each] * 10) for n, each in enumerate(odd)], MIN_ID, MAX_ID))
+    found = answer(index, Question(Criteria(order=Order.NEWEST), 9, None, True, True))
+    assert (len(found.hits), found.type_counts) == (5, [(None, 5)])
+    assert answer(index, Question(Criteria(near=Circle(0, 0, 1e9)), 9)).hits == []
+
+
+def test_no_rough_distance_is_wrong_by_half_of_what_is_allowed_for():
+    rng = np.random.default_rng(1)
+    for x, y in [(0, 0), (180, 45), (-179.9, -89.999), (12, 90), (120.15, 30.3)]:
+        for spread in (1e-4, 1, 360):
+            xs = (x + rng.uniform(-spread, spread, 20_000) + 180) % 360 - 180
+            ys = (y + rng.uniform(-spread, spread, 20_000) / 2).clip(-90, 90)
+            centre = Circle(x, y, 1)
+            exact = np.sin(places.metres_from(centre, xs, ys) / places.EARTH_RADIUS / 2)
+            error = np.abs(places.rough_distances(centre, xs, ys) - exact).max()
+            assert error < places.ROUGHNESS / 2
