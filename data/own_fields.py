@@ -9,10 +9,11 @@ The list is stored in the database, and can change while servers run.
 - `schema/own_fields.py` adds them to the API's types. Inputs have them under `field.name`.
 """
 
+import logging
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -29,6 +30,8 @@ TYPE_NAMES = {kind: name for name, kind in KINDS.items()}
 MAX_COLUMN_LENGTH = 63  # PostgreSQL would silently cut a longer name short
 
 _WORD_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+
+logger = logging.getLogger("shopql")
 
 
 class UnreadableField(ShopqlError):
@@ -142,8 +145,13 @@ class OwnFields:
         """In the order in which they were added. It is empty until the database is first read."""
         self.listeners: list[Callable[[tuple[OwnField, ...]], None]] = []
         """Each is called with the new list, before any request can see it. None may raise."""
+        self._withheld: Mapping[str, str] = {}
 
-    def replace(self, fields: tuple[OwnField, ...]) -> None:
+    def replace(self, fields: tuple[OwnField, ...], withheld: Mapping[str, str]) -> None:
+        """`withheld` says, by name, why each of the other listed fields cannot be served."""
+        for name, reason in withheld.items() - self._withheld.items():
+            logger.warning("The own field %s is not served, because %s", name, reason)
+        self._withheld = withheld
         if fields != self.current:
             self.current = fields
             for listener in self.listeners:

@@ -13,9 +13,11 @@ import msgspec
 
 from shopql.data.cache.values import ShopFormat, as_envelope
 from shopql.data.columns import field_name
+from shopql.data.errors import Unavailable
+from shopql.data.own_fields import OwnField, UnreadableField
 from shopql.data.records import COUNTS, SHOP_COLUMNS, TIME_COLUMNS, Shop, WideShop
 
-_OWN_FIELDS = [field_name(name) for name in SHOP_COLUMNS]
+_FIXED_FIELDS = [field_name(name) for name in SHOP_COLUMNS]
 _TIME_FIELDS = [field_name(name) for name in TIME_COLUMNS]
 
 _SECOND = 1000
@@ -29,7 +31,7 @@ class Comparison:
     wrong: list[str] = field(default_factory=list)
     """These show that the value is stale or broken."""
     left_out: list[str] = field(default_factory=list)
-    """Of shopql's own columns. Hutool leaves out a null, and also a column it does not know."""
+    """Of shopql's fixed columns. Hutool leaves out a null, and also a column it does not know."""
     doubts: list[str] = field(default_factory=list)
     """The table's other columns that the value leaves out, or that hold another time."""
     times: list[str] = field(default_factory=list)
@@ -57,7 +59,15 @@ def compare(format: ShopFormat, shop_id: int, value: bytes | None, row: Shop | N
     if isinstance(cached.get("data"), dict) and "expireTime" in cached:  # it is in both forms
         cached = cached["data"]
     others = row.other_columns if isinstance(row, WideShop) else {}
-    return _compare_fields(cached, msgspec.json.decode(plain), others)
+    # The API serves the own fields that the value tells of, so those get no benefit of the doubt.
+    # One that it leaves unknown is never served, and is compared as any other column is.
+    served = _served_own_values(shop, row)
+    others = {key: value for key, value in others.items() if key not in served}
+    result = _compare_fields(cached, msgspec.json.decode(plain), others)
+    for name, theirs, ours in served.values():
+        if not _are_equal(ours, theirs):
+            result.wrong.append(_phrase(name, theirs, ours))
+    return result
 
 
 def describe_offset(milliseconds: int) -> str:
@@ -66,6 +76,25 @@ def describe_offset(milliseconds: int) -> str:
         f"Times that another service cached are {abs(milliseconds) / _HOUR:g} h {direction} "
         "the database's. Set SHOPQL_SERVICE_TIMEZONE to the time zone of its JVM."
     )
+
+
+def _served_own_values(cached: Shop, row: Shop) -> dict[str, tuple[str, Any, Any]]:
+    """By its key in Redis, each such field's name, its cached value and its value in the row."""
+
+    def value(shop: Shop, own: OwnField) -> Any:
+        found = getattr(shop, own.attribute)
+        return "unfit for its type" if isinstance(found, UnreadableField) else found
+
+    return {
+        each.cache_key: (each.name, value(cached, each), value(row, each))
+        for each in cached.own_fields
+        # The list may have changed since the row was read.
+        if each in row.own_fields and not isinstance(getattr(cached, each.attribute), Unavailable)
+    }
+
+
+def _phrase(name: str, theirs: Any, ours: Any) -> str:
+    return f"{name} is {theirs!r} in the cache and {ours!r} in the database"
 
 
 def _compare_fields(
@@ -78,11 +107,11 @@ def _compare_fields(
     # In a value that tells of an earlier update, a column that is left out was null at that time.
     is_older = _tells_of_earlier_update(offsets)
 
-    for name in (*_OWN_FIELDS, *others):
+    for name in (*_FIXED_FIELDS, *others):
         ours, theirs = stored.get(name), cached.get(name)
         if _are_equal(ours, theirs) or (name in COUNTS and not ours and not theirs):
             continue
-        phrase = f"{name} is {theirs!r} in the cache and {ours!r} in the database"
+        phrase = _phrase(name, theirs, ours)
         if name in _TIME_FIELDS:
             result.times.append(phrase)
         elif theirs is None and not is_older:

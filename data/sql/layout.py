@@ -16,7 +16,7 @@ from shopql.data.own_fields import OwnField
 from shopql.data.sql import own_fields
 from shopql.data.sql.column_types import declared_types
 from shopql.data.sql.database import Database
-from shopql.data.sql.tables import shops
+from shopql.data.sql.tables import field_list, shops
 
 
 class Holds(Enum):
@@ -103,7 +103,10 @@ async def _listed_fields(database: Database) -> tuple[OwnField, ...]:
     try:
         return own_fields.fields_in(await database.read(database.upkeep, own_fields.LISTED))
     except StatementRefused:
-        # A restore may have lost the list. That has been logged, and shops can be served without.
+        if await database.read(database.upkeep, declared_types(database.dialect, field_list.name)):
+            raise
+        # A restore may have lost the list, or its grant. The refusal has been logged, and shops
+        # can be served without own fields.
         return ()
 
 

@@ -34,7 +34,7 @@ from shopql.data.records import (
     with_own_fields,
 )
 from shopql.data.sql.layout import Holds, Layout
-from shopql.data.sql.tables import shops
+from shopql.data.sql.tables import as_boolean, shops
 
 MAX_BATCHED_BYTES = 2**14
 """Of text in one row. With the limit on ids, it bounds what one query or one fill can hold."""
@@ -145,7 +145,7 @@ class ShopRows:
                 return None  # a time that Java could not hold either must not fail the shop
         if holds is Holds.BOOLEAN:
             # Some services keep a small number in a TINYINT(1), and that stays a number.
-            return {0: False, 1: True, b"\x00": False, b"\x01": True}.get(value, value)
+            return as_boolean(value)
         return None if isinstance(value, bytes) else value
 
     def _moment(self, value: Any, holds: Holds | None) -> Any:

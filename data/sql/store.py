@@ -56,7 +56,7 @@ class Store:
             layout = await Layout.read(self._database, shops, zone)
             if self._rows is None or self._rows.layout != layout:
                 self._rows = ShopRows(layout)
-                self.own_fields.replace(layout.own_fields)
+                self.own_fields.replace(layout.own_fields, layout.withheld)
             self._last_look = self._looks_begun
             return layout
 

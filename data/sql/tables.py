@@ -1,5 +1,6 @@
 """The tables, as queries see them. The migrations create them in the database."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -40,6 +41,21 @@ class Instant(TypeDecorator[datetime]):
         return f"{shown.date().isoformat()} {shown.time().isoformat('milliseconds')}"
 
 
+class Flag(TypeDecorator[bool]):
+    """A boolean column. A value that is neither true nor false is read as it stands."""
+
+    impl = Boolean
+    cache_ok = True
+
+    def result_processor(self, dialect: Dialect, coltype: object) -> Callable[[Any], Any]:
+        # SQLAlchemy's own would read a 2 as true, and also the zero byte of MySQL's BIT(1).
+        return as_boolean
+
+
+def as_boolean(value: Any) -> Any:
+    return {0: False, 1: True, b"\x00": False, b"\x01": True}.get(value, value)
+
+
 class Row(SQLModel, registry=registry()):
     """With a registry of their own, these models cannot clash with those of an embedding app."""
 
@@ -49,7 +65,7 @@ _TYPES: dict[Kind, tuple[Any, Any]] = {
     Kind.INTEGER: (int, Integer),
     Kind.BIG_INTEGER: (int, BigInteger),
     Kind.FLOAT: (float, Double),
-    Kind.BOOLEAN: (bool, Boolean),
+    Kind.BOOLEAN: (bool, Flag),
     Kind.TEXT: (str, Text),
     Kind.TEXT_LIST: (str, Text),
     Kind.TIME: (datetime, Instant),

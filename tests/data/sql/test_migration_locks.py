@@ -14,6 +14,7 @@ from shopql.data.errors import ShopqlError
 from shopql.data.sql.migrations import locks
 from shopql.data.util.clock import Clock
 from support.migrating import load_0_1_0, run_migrate
+from support.own_fields import add_fields
 from support.processes import eventually
 
 mysql_only = pytest.mark.parametrize("dialect", ["mysql"])
@@ -136,3 +137,18 @@ def test_migrate_gives_up_with_a_reason_and_can_be_run_again(sql):
         with pytest.raises(ShopqlError, match="Gave up after waiting 60 s for another session"):
             run_migrate(sql.url, clock=HastyClock())
     assert run_migrate(sql.url)[-1].startswith("Added trigger")
+
+
+@pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
+def test_others_go_on_while_a_field_waits_for_its_column(sql):
+    lines = []
+    with ThreadPoolExecutor() as pool, sql.session() as transaction:
+        transaction("BEGIN")
+        transaction("SELECT * FROM tb_shop")
+        adding = pool.submit(add_fields, sql, "award", report=lines.append)
+        assert work_until_migrate_says_it_waits(sql, lines).endswith("tb_shop")
+        transaction("UPDATE tb_shop SET name = 'not a deadlock' WHERE id = 1")
+        assert not adding.done()
+        transaction("COMMIT")
+        adding.result()
+    assert sql("SELECT name, award FROM tb_shop WHERE id = 1") == [("not a deadlock", None)]

@@ -1,10 +1,17 @@
-from sqlalchemy import insert
+import asyncio
+from dataclasses import replace
+
+import pytest
+from sqlalchemy import insert, select
 
 from shopql.data.columns import Kind
+from shopql.data.errors import ShopqlError
 from shopql.data.own_fields import OwnField
-from shopql.data.sql.own_fields import add_field, hide_field, read_own_fields, shops_with
+from shopql.data.sql.database import Database
+from shopql.data.sql.migrations import migrate
+from shopql.data.sql.own_fields import Proposal, add_field, hide_field, read_own_fields, shops_with
 from shopql.data.sql.store import Store
-from support.migrating import logged_by
+from support.migrating import load_0_1_0, logged_by
 
 
 async def test_fields_of_each_kind_are_written_read_logged_and_hidden(database, sql):
@@ -38,3 +45,92 @@ async def test_fields_of_each_kind_are_written_read_logged_and_hidden(database, 
     assert not (await add_field(database, "seatCount")).needs_column
     await store.read_layout()
     assert (await store.read([2]))[2].own_values["seatCount"] == 7
+
+
+async def test_an_existing_column_decides_the_type_or_is_refused(database, sql):
+    columns = {
+        "phone_number varchar(20)": Kind.TEXT,
+        "ownerid bigint": Kind.INTEGER,
+        "fee decimal(8, 2)": Kind.FLOAT,
+        "mass real": Kind.FLOAT,
+        "closed boolean": Kind.BOOLEAN,
+    }
+    for column in (*columns, "opened date"):
+        sql(f"ALTER TABLE tb_shop ADD COLUMN {column}")
+    for heading, kind, message in [
+        ("phoneNumber", Kind.INTEGER, "can be text, but not int"),
+        ("ownerid", Kind.FLOAT, "can be int.*, but not float"),
+        ("opened", None, "is not text, a number or a boolean"),
+        ("phonenumber", None, "only in case from the column phone_number.* name it phoneNumber"),
+        ("owner_id", None, "only in case from the column ownerid"),
+    ]:
+        with pytest.raises(ShopqlError, match=message):
+            await add_field(database, heading, kind)
+    assert sql("SELECT name FROM shopql_field") == []
+
+    for column, kind in columns.items():
+        added = await add_field(database, column.split()[0].upper())
+        assert (added.field.kind, added.needs_column) == (kind, False)
+    with pytest.raises(ShopqlError, match="only in case from the field phoneNumber"):
+        await add_field(database, "PHONENUMBER")
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+async def test_taken_names_and_ambiguous_columns_are_refused(database, sql):
+    for name in ("Name", "avg_price", "AVGPRICE", "type", "typeIds", "data", "expire_time"):
+        with pytest.raises(ShopqlError, match=r"The name \w+ is taken"):
+            await add_field(database, name)
+    sql("ALTER TABLE tb_shop ADD COLUMN shopNo TEXT", "ALTER TABLE tb_shop ADD COLUMN shop_no TEXT")
+    with pytest.raises(ShopqlError, match="could mean any of the columns shopNo, shop_no"):
+        await add_field(database, "shop_no")
+    with pytest.raises(ShopqlError, match="at most 2000 characters"):
+        await add_field(database, "note", description="a" * 2001)
+
+
+async def test_adding_again_changes_only_what_is_given(database):
+    description = 'It\'s "🍵" %s :name \\'
+    first = await add_field(database, "seats", Kind.INTEGER, description)
+    again = await add_field(database, "Seats")
+    assert again == Proposal(first.field, needs_column=False, listed=first.field)
+    await add_field(database, "seats", description="Indoors.")
+    async with database.transaction() as connection:
+        assert await read_own_fields(connection) == (replace(first.field, description="Indoors."),)
+
+
+async def test_commands_that_race_add_one_column(database, sql):
+    added = await asyncio.gather(*(add_field(database, "award") for _ in range(2)))
+    assert sorted(each.needs_column for each in added) == [False, True]
+
+
+@pytest.mark.parametrize("dialect", ["mysql"])
+async def test_a_bit_is_false_when_it_is_zero(database, sql):
+    sql("ALTER TABLE tb_shop ADD COLUMN open bit(1)")
+    table = shops_with(((await add_field(database, "open")).field,))
+    async with database.transaction() as connection:
+        await connection.execute(insert(table).values(id=1, name="a", open=False))
+        assert await connection.scalar(select(table.c.open)) is False
+
+
+async def test_shops_are_served_without_a_lost_list_which_migrate_makes_anew(database, sql):
+    await add_field(database, "award")
+    sql.add_shops([1])
+    sql("DROP TABLE shopql_field")
+    assert (await Store(database).read([1]))[1].own_values == {}
+    assert (await migrate(database))[0] == "Added table shopql_field"
+    assert not (await add_field(database, "award")).needs_column
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
+async def test_a_user_of_0_1_0_needs_no_new_grant(empty_sql):
+    load_0_1_0(empty_sql)
+    user = f"server_of_{empty_sql.name}"
+    empty_sql(f"CREATE USER {user}", f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {user}")
+    async with Database(empty_sql.url) as database:
+        await migrate(database)
+        await add_field(database, "award")
+    async with Database(empty_sql.url_as(user)) as database:
+        assert [field.name for field in (await Store(database).read_layout()).own_fields] == [
+            "award"
+        ]
+        with pytest.raises(ShopqlError, match=r"must be owner.*must be allowed .* alter tb_shop"):
+            await add_field(database, "seats")
