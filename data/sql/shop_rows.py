@@ -55,26 +55,26 @@ class ShopRows:
         holds = {name.lower(): each for name, each in layout.columns.items()}
         self._times = {field_name(name): holds.get(name) for name in TIME_COLUMNS}
 
-        own = {field_name(each.name): column(each.name, each.type) for each in shops.c}
+        fixed = {field_name(each.name): column(each.name, each.type) for each in shops.c}
         others: dict[str, Any] = {}
         self._others: dict[str, Holds] = {}
         # Two columns can have one name in Java. Then the published one has it, or else the first.
         owners = {each.cache_key: each.column for each in layout.own_fields}
         for name, each in layout.columns.items():
             field = field_name(name)
-            is_new = name.lower() not in SHOP_COLUMNS and field not in own
+            is_new = name.lower() not in SHOP_COLUMNS and field not in fixed
             if is_new and each is not Holds.BYTES and owners.setdefault(field, name) == name:
                 others[field], self._others[field] = column(quoted_name(name, quote=True)), each
-        self._fields = [*own, *others]
+        self._fields = [*fixed, *others]
         self._record: type[WideShop] = with_own_fields(WideShop, layout.own_fields)
 
-        rows = table(shops.name, *own.values(), *others.values())
-        selected: list[Any] = [*own.values()]
+        rows = table(shops.name, *fixed.values(), *others.values())
+        selected: list[Any] = [*fixed.values()]
         for field, each in others.items():
             selected.append(self._select_other(each, field).label(f"other_{len(selected)}"))
         self.one = select(*selected).where(rows.c.id == bindparam("id"))
 
-        texts = [each for each in own.values() if isinstance(each.type, Text)]
+        texts = [each for each in fixed.values() if isinstance(each.type, Text)]
         texts += [others[field] for field, each in self._others.items() if each not in _TIMES]
         fits = reduce(add, map(self._bytes_in, texts)) <= literal_column(str(MAX_BATCHED_BYTES))
         wanted = shops.alias("wanted")
@@ -85,13 +85,13 @@ class ShopRows:
         )
 
     @cached_property
-    def own(self) -> "ShopRows":
+    def published(self) -> "ShopRows":
         """The same with only the columns that the API shows, own fields included."""
-        published = {field.column for field in self.layout.own_fields}
+        own = {field.column for field in self.layout.own_fields}
         columns = {
             name: holds
             for name, holds in self.layout.columns.items()
-            if name.lower() in SHOP_COLUMNS or name in published
+            if name.lower() in SHOP_COLUMNS or name in own
         }
         return ShopRows(replace(self.layout, columns=columns))
 

@@ -72,7 +72,7 @@ class ShopWrites:
             if refusal and earlier and look.is_like(earlier):
                 raise refusal
             transaction = ShopTransaction(
-                connection, rows.own, look.rules, known_types, self._store.read_large
+                connection, rows.published, look.rules, known_types, self._store.read_large
             )
             return Written(await work(transaction), list(transaction.written_ids))
 

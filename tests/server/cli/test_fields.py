@@ -37,6 +37,7 @@ def test_a_running_server_follows_the_list(sql, worker, tmp_path):
         fields = fields_of(server, type_name)
         assert fields["seatCount"] == ("Int", "Indoors.")
         assert "secret" not in fields
+    assert fields_of(server, "ShopFilter")["seatCount"] == ("IntRange", "Indoors.")
 
     assert "keeps its values" in shopql("field", "remove", "seatCount")
     eventually(lambda: "data" not in server.ask(query))
