@@ -1,12 +1,10 @@
 """Ids that are read together, and their answers as they come in."""
 
-import asyncio
 from collections.abc import Collection, Mapping
 
 from shopql.data.errors import Unavailable
 from shopql.data.records import Answer
-
-MAX_BATCH_IDS = 1000
+from shopql.data.util.notifier import Notifier
 
 
 class Batch:
@@ -21,21 +19,13 @@ class Batch:
         self.answers: dict[int, Answer] = {}
         self.fallbacks: Mapping[int, Answer] = {}
         """What to answer for some of the missing ids, should the database be unavailable."""
-        self._loop = asyncio.get_running_loop()
-        self._waiters: list[asyncio.Future[None]] = []
-
-    def has_room_for(self, ids: Collection[int]) -> bool:
-        return len(self.missing) + len(ids) <= MAX_BATCH_IDS
+        self._answered = Notifier()
 
     def answer(self, answers: Mapping[int, Answer]) -> None:
-        if not answers:
-            return
-        self.answers.update(answers)
-        self.missing.difference_update(answers)
-        for waiter in self._waiters:
-            if not waiter.done():
-                waiter.set_result(None)
-        self._waiters.clear()
+        if answers:
+            self.answers.update(answers)
+            self.missing.difference_update(answers)
+            self._answered.notify()
 
     def answer_from_sql(self, answers: Mapping[int, Answer]) -> None:
         unavailable = (i for i in self.fallbacks if isinstance(answers.get(i), Unavailable))
@@ -44,8 +34,5 @@ class Batch:
     async def wait_for(self, ids: Collection[int]) -> dict[int, Answer]:
         """All the answers so far, once these ids are among them."""
         while self.missing and not self.missing.isdisjoint(ids):
-            # Each caller has its own future, so that cancelling one cancels nothing shared.
-            waiter = self._loop.create_future()
-            self._waiters.append(waiter)
-            await waiter
+            await self._answered.wait()
         return self.answers

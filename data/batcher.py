@@ -1,16 +1,20 @@
 """Lets the requests that a worker serves at the same moment share one read, and so one MGET."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection, Coroutine
+from typing import Any, TypeVar
 
-from shopql.data.batch import MAX_BATCH_IDS, Batch
+from shopql.data.batch import Batch
 from shopql.data.reader import ShopReader
 from shopql.data.records import Answer
 
-MAX_SHARED_IDS = 200
+T = TypeVar("T")
+Read = Callable[[Batch], Awaitable[None]]
+
+CALLERS_PER_BATCH = 5
 LONG_READS_AT_ONCE = 3
-"""A caller with more ids gets batches of its own. Only so many of those are read at once, which
-bounds the memory and the time that they take from everyone else."""
+"""A caller that would fill more than its share of a batch gets batches of its own. Only so many
+such reads go on at once, which bounds the memory and the time that they take from everyone else."""
 
 
 class Batcher:
@@ -21,50 +25,68 @@ class Batcher:
     """
 
     def __init__(self, reader: ShopReader) -> None:
+        self.size = reader.cache.read_size
         self._reader = reader
         self._open: Batch | None = None
         self._long_reads = asyncio.Semaphore(LONG_READS_AT_ONCE)
-        self._reads: set[asyncio.Task[None]] = set()  # asyncio itself holds tasks only weakly
+        self._long_read_from_cache = asyncio.Semaphore(1)
+        self._tasks: set[asyncio.Task[Any]] = set()  # asyncio itself holds tasks only weakly
 
     async def read(self, ids: Collection[int]) -> dict[int, Answer]:
         """The answers for these distinct ids, perhaps among answers for other callers' ids.
 
         It returns as soon as these are answered, even if the rest of their batch waits for SQL.
         """
-        if len(ids) <= MAX_SHARED_IDS:
+        if len(ids) * CALLERS_PER_BATCH <= self.size.ids:
             return await self._join(ids).wait_for(ids)
-        ordered = list(ids)
-        answers: dict[int, Answer] = {}
-        for start in range(0, len(ordered), MAX_BATCH_IDS):
-            async with self._long_reads:
-                batch = Batch()
-                batch.missing.update(ordered[start : start + MAX_BATCH_IDS])
-                await asyncio.shield(self._start(batch))
-            answers |= batch.answers
-        return answers
+        if self._long_reads.locked():
+            # Those reads may be waiting for SQL, and a list that is all cached need not wait too.
+            answers = await self._in_turn(self._long_read_from_cache, ids, self._reader.read_cached)
+            if len(answers) == len(ids):
+                return answers
+            del answers  # a long line of callers must not each hold a part of its shops
+        return await self._in_turn(self._long_reads, ids, self._reader.read)
 
     def _join(self, ids: Collection[int]) -> Batch:
         batch = self._open
-        if batch is None or not batch.has_room_for(ids):
+        if batch is None or len(batch.missing) + len(ids) > self.size.ids:
             batch = self._open = Batch()
-            self._start(batch)
+            self._start(self._read_batch(batch, self._reader.read))
         batch.missing.update(ids)
         return batch
 
-    def _start(self, batch: Batch) -> asyncio.Task[None]:
-        # The read is a task of its own, so a caller that is cancelled harms no other.
-        read = asyncio.create_task(self._read(batch))
-        self._reads.add(read)
-        read.add_done_callback(self._reads.discard)
-        return read
+    async def _in_turn(
+        self, turns: asyncio.Semaphore, ids: Collection[int], read: Read
+    ) -> dict[int, Answer]:
+        await turns.acquire()
+        task = self._start(self._read_in_batches(list(ids), read))
+        task.add_done_callback(lambda _: turns.release())
+        return await asyncio.shield(task)
 
-    async def _read(self, batch: Batch) -> None:
+    def _start(self, read: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        # The read is a task of its own, so a caller that is cancelled harms no other.
+        task = asyncio.create_task(read)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _read_in_batches(self, ids: list[int], read: Read) -> dict[int, Answer]:
+        answers: dict[int, Answer] = {}
+        while ids:
+            batch = Batch()
+            batch.missing.update(ids[: self.size.ids])
+            del ids[: self.size.ids]
+            await self._read_batch(batch, read)
+            answers |= batch.answers
+        return answers
+
+    async def _read_batch(self, batch: Batch, read: Read) -> None:
         if self._open is batch:
             self._open = None
         if not batch.missing:
             return
         self._reader.metrics.batch_size.observe(len(batch.missing))
         try:
-            await self._reader.read(batch)
+            await read(batch)
         except Exception as error:
             batch.answer(dict.fromkeys(batch.missing, error))

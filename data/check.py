@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from shopql.data.batch import MAX_BATCH_IDS
 from shopql.data.cache.comparison import Comparison, compare
 from shopql.data.cache.keys import Keys
 from shopql.data.cache.link import RedisLink
+from shopql.data.cache.read_size import MAX_IDS
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
 from shopql.data.cache.tracking import wait_out_leeway
-from shopql.data.cache.values import STALE_MARK, as_envelope
+from shopql.data.cache.values import as_envelope
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.metrics import Metrics
 from shopql.data.records import Shop
@@ -61,8 +61,8 @@ class Checker:
     async def entries(self, ids: Iterable[int]) -> list[Entry]:
         ids = list(ids)
         entries: dict[int, Entry] = {}
-        for start in range(0, len(ids), MAX_BATCH_IDS):
-            page = ids[start : start + MAX_BATCH_IDS]
+        for start in range(0, len(ids), MAX_IDS):
+            page = ids[start : start + MAX_IDS]
             keys = await self._cache.inspect(page)
             async for rows in self._store.read_in_parts(keys):
                 entries |= {i: self._entry(i, *keys[i], row) for i, row in rows.items()}
@@ -91,8 +91,8 @@ class Checker:
         return [entry for entry in again if (entry.value, entry.difference) == before[entry.id]]
 
     async def repair(self, entries: list[Entry]) -> None:
-        for start in range(0, len(entries), MAX_BATCH_IDS):
-            await self._cache.invalidate([e.id for e in entries[start : start + MAX_BATCH_IDS]])
+        for start in range(0, len(entries), MAX_IDS):
+            await self._cache.invalidate([e.id for e in entries[start : start + MAX_IDS]])
             await self._envelopes.refresh_marked()
         await wait_out_leeway(SYSTEM_CLOCK)
 
@@ -134,7 +134,7 @@ class Checker:
         content = "a shop" if shop else "no such shop"
         if envelope is None:
             return content
-        return f"{content} in an envelope" + " marked stale" * (envelope.expire_time == STALE_MARK)
+        return f"{content} in an envelope" + " marked stale" * envelope.is_marked_stale
 
     async def _wait_for_invalidator(self) -> None:
         head = (await self._log.state()).head

@@ -60,6 +60,12 @@ class ShopReader:
         # written back.
         batch.answer_from_sql(await self._select(batch.missing))
 
+    async def read_cached(self, batch: Batch) -> None:
+        """Answers only those ids that Redis knows."""
+        with suppress(CacheUnavailable):
+            await self.invalidator.require_trust()
+            batch.answer((await self.cache.get(batch.missing)).answers)
+
     async def _read_under_lease(self, batch: Batch) -> None:
         if not batch.missing:
             return

@@ -100,7 +100,7 @@ class CatalogWriter:
                 if not is_invalidated:
                     # If it is the database that has gone, workers will go on believing Redis.
                     await self.cache.invalidate(shop_ids)
-                elif self.cache.envelopes_seen:
+                elif self.cache.envelopes.any_seen:
                     # Otherwise the other service would serve the stale envelopes one more time.
                     await self.envelopes.refresh(shop_ids)
         await wait_out_leeway(self.clock)

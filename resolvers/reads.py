@@ -15,7 +15,7 @@ from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
 
 MAX_IDS = 1000
-IDS_AT_ONCE = 2000
+BATCHES_AT_ONCE = 2
 
 
 def shop(context: Context, shop_id: str) -> Shop | Awaitable[Shop | None] | None:
@@ -27,7 +27,7 @@ def shops(context: Context, ids: Sequence[str]) -> list[Answer] | Awaitable[list
     context.count_shops(min(len(ids), MAX_IDS))
     if len(ids) > MAX_IDS:
         raise FieldOverLimit(f"shops takes at most {MAX_IDS:,} ids, but got {len(ids):,}.")
-    if context.shops_asked > IDS_AT_ONCE:
+    if context.shops_asked > BATCHES_AT_ONCE * context.batcher.size.ids:
         return _ShopsInTurn(context, ids)
     return context.catalog.memory.shops(parse_ids(ids), context)
 

@@ -3,10 +3,8 @@
 `values` describes what a key may hold, and `scripts` what a lease is.
 """
 
-import asyncio
 import random
 import secrets
-from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,10 +13,11 @@ from typing import Any
 
 from shopql.data.cache import scripts
 from shopql.data.cache.copies import Copies
+from shopql.data.cache.envelope_ledger import EnvelopeLedger
 from shopql.data.cache.keys import Keys
 from shopql.data.cache.link import CacheUnavailable, Command, RedisLink
+from shopql.data.cache.read_size import ReadSize
 from shopql.data.cache.values import (
-    STALE_MARK,
     ShopFormat,
     as_envelope,
     in_both_forms,
@@ -32,7 +31,6 @@ from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
 LEASE_MILLISECONDS = 3000
 TOUCH_SECONDS = 60
-MAX_DELETED_ENVELOPES = 200_000
 
 
 @dataclass(frozen=True)
@@ -81,13 +79,8 @@ class ShopCache:
         self.keys = Keys(settings.prefix)
         self.format = ShopFormat(settings.service_zone, database_zone)
         self.copies = Copies(settings.memory_bytes, clock)
-        self.envelopes_seen = False
-        """Whether a service keeps envelopes here. If so, cold keys are filled in both forms."""
-        self.marked_stale: asyncio.Queue[list[int]] = asyncio.Queue()
-        """The ids of envelopes that were invalidated, and now wait to be filled again."""
-        self.deleted_envelopes: OrderedDict[int, None] = OrderedDict()
-        """The latest ids whose envelopes this process deleted, because their rows were gone."""
-        self._has_large_values = False
+        self.envelopes = EnvelopeLedger()
+        self.read_size = ReadSize(clock)
         self._metrics = metrics
         self._clock = clock
 
@@ -105,18 +98,21 @@ class ShopCache:
     async def values(self, ids: Iterable[int]) -> dict[int, bytes]:
         """The value of each of these ids that has one, unless it is very large.
 
-        An MGET of many large values could time out, and open the breaker for everyone. So once one
-        has been met, by a read or by the audit, a slower script takes the place of MGET.
+        An MGET of many large values could time out, and open the breaker for everyone. So for a
+        while after a read or the audit has met one, a slower script takes the place of MGET.
         """
         ids, key = list(ids), self.keys.shop
-        if self._has_large_values:
+        if self.read_size.expects_oversized:
             replies = (await self._run_script(scripts.GET_SMALL, ids, lambda _: ())).items()
-            return {i: value for i, value in replies if isinstance(value, bytes)}
-        groups = await self.link.run_by_slot(ids, key, lambda group: ("MGET", *map(key, group)))
-        values = {i: value for i, value in _pairs(groups) if value is not None}
-        if max(map(len, values.values()), default=0) > scripts.MAX_VALUE_BYTES:
-            self._has_large_values = True
-            return await self.values(ids)
+            values = {i: value for i, value in replies if isinstance(value, bytes)}
+            if any(value == scripts.TOO_LARGE for _, value in replies):
+                self.read_size.note_oversized()
+        else:
+            groups = await self.link.run_by_slot(ids, key, lambda some: ("MGET", *map(key, some)))
+            values = {i: value for i, value in _pairs(groups) if value is not None}
+        self.read_size.note(values.values())
+        if self.read_size.expects_oversized:
+            return {i: v for i, v in values.items() if len(v) <= scripts.MAX_VALUE_BYTES}
         return values
 
     async def inspect(
@@ -128,7 +124,8 @@ class ShopCache:
         `gently` gives no value for a key that Redis may be about to evict. See `scripts.INSPECT`.
         """
         replies = await self._run_script(scripts.INSPECT, ids, lambda _: [b"gently"] * gently)
-        self._has_large_values |= any(v == scripts.TOO_LARGE for v, _ in replies.values())
+        if any(value == scripts.TOO_LARGE for value, _ in replies.values()):
+            self.read_size.note_oversized()
         return {i: (v, ttl) for i, (v, ttl) in replies.items() if v != scripts.TOO_LARGE}
 
     async def keep_touching(self) -> None:
@@ -172,7 +169,7 @@ class ShopCache:
             replies |= await ask(list(found.ran_out), replies)
         envelopes = {i for i, reply in replies.items() if reply == scripts.LEASE_TAKEN_ON_ENVELOPE}
         cold = [i for i, reply in replies.items() if reply == scripts.LEASE_TAKEN]
-        self.envelopes_seen |= bool(envelopes)
+        self.envelopes.any_seen |= bool(envelopes)
         return Lease(token, [*cold, *envelopes], envelopes, found.answers)
 
     async def fill(self, lease: Lease, answers: Mapping[int, Answer]) -> None:
@@ -189,7 +186,8 @@ class ShopCache:
 
         with suppress(CacheUnavailable):  # the answers are right all the same
             await self.link.run_by_slot(lease.ids, self.keys.shop, command)
-        self._note_deleted([i for i, (_, action) in fillings.items() if action == "delete"])
+        self.envelopes.note_deleted(i for i, (_, action) in fillings.items() if action == "delete")
+        self.read_size.note([value for value, _ in fillings.values()])
 
     async def invalidate(self, ids: Sequence[int]) -> None:
         """Deletes these shops' keys, except for envelopes, which are marked stale instead."""
@@ -215,8 +213,8 @@ class ShopCache:
         for shop_id, value in values.items():
             envelope = as_envelope(value)
             if envelope:
-                self.envelopes_seen = True
-                if envelope.expire_time == STALE_MARK:
+                self.envelopes.any_seen = True
+                if envelope.is_marked_stale:
                     continue
             try:
                 shop = self.format.decode(shop_id, value, envelope)
@@ -238,14 +236,6 @@ class ShopCache:
         self._metrics.sentinel.inc(sentinels)
         return found
 
-    def _note_deleted(self, ids: list[int]) -> None:
-        if new := [i for i in ids if i not in self.deleted_envelopes]:
-            self.deleted_envelopes.update(dict.fromkeys(new))
-            while len(self.deleted_envelopes) > MAX_DELETED_ENVELOPES:
-                self.deleted_envelopes.popitem(last=False)
-            # They get one more look, as a row may have come back since it was found missing.
-            self.marked_stale.put_nowait(new)
-
     def _filling(self, answer: Shop | None, is_envelope: bool) -> tuple[bytes, str | int]:
         """The value to write for an answer, and how. See `scripts.FILL`."""
         # TTLs are shortened at random, so that the keys of one batch expire gradually.
@@ -256,7 +246,7 @@ class ShopCache:
         plain = self.format.encode(answer)
         if is_envelope:
             return in_envelope(plain, self._milliseconds_from_now(ttl)), "envelope"
-        if self.envelopes_seen:
+        if self.envelopes.any_seen:
             return in_both_forms(plain, self._milliseconds_from_now(1000 * seconds)), ttl
         return plain, ttl
 
@@ -264,9 +254,9 @@ class ShopCache:
         self, ids: Sequence[int], expected: Callable[[list[int]], Sequence[bytes]]
     ) -> int:
         outcomes = await self._run_script(scripts.INVALIDATE, ids, expected)
-        if marked := [i for i, outcome in outcomes.items() if outcome == scripts.MARKED_STALE]:
-            self.envelopes_seen = True
-            self.marked_stale.put_nowait(marked)
+        self.envelopes.note_marked_stale(
+            [i for i, outcome in outcomes.items() if outcome == scripts.MARKED_STALE]
+        )
         return sum(outcome != scripts.UNTOUCHED for outcome in outcomes.values())
 
     async def _run_script(

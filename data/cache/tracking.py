@@ -63,7 +63,6 @@ class Tracker:
         self._tracked_view: object = None
         self._ping_due = -math.inf
         self._answered_until = self._usable_until = -math.inf
-        self._waiters: list[asyncio.Future[None]] = []
         self._answered = Notifier()
         self._absence = Outage("Copies in memory are off, so each read asks Redis", "Copies are on")
 
@@ -80,10 +79,7 @@ class Tracker:
         """For `yield from`, after `allows` said no. Waits for the ping, and says if it now does."""
         while self._connections and asked >= self._answered_until:
             self.allows(asked)  # which sends a ping, in case these are new connections
-            # Each caller has its own future, so that cancelling one cancels nothing shared.
-            waiter = asyncio.get_running_loop().create_future()
-            self._waiters.append(waiter)
-            yield from waiter
+            yield from self._answered.wait().__await__()
         return asked < self._usable_until
 
     async def run(self) -> None:
@@ -164,7 +160,7 @@ class Tracker:
             self._answered_until = self._heard_up_to() + LEEWAY
             is_trusted = self._trust.trusted_for(LEEWAY)
             self._usable_until = self._answered_until if is_trusted else -math.inf
-            self._wake()
+            self._answered.notify()
 
     def _stop_if_broken(self) -> None:
         if self._connections and (
@@ -178,13 +174,6 @@ class Tracker:
         self._answered_until = self._usable_until = -math.inf
         self._copies.is_tracked = False
         self._copies.drop_all()
-        self._wake()
-
-    def _wake(self) -> None:
-        for waiter in self._waiters:
-            if not waiter.done():
-                waiter.set_result(None)
-        self._waiters.clear()
         self._answered.notify()
 
     def _heard_up_to(self) -> float:

@@ -47,6 +47,10 @@ class Envelope(msgspec.Struct, rename="camel"):
     id: msgspec.Raw = msgspec.Raw()
     """An envelope has none. A value that has one is a shop with a column called expire_time."""
 
+    @property
+    def is_marked_stale(self) -> bool:
+        return self.expire_time == STALE_MARK
+
 
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
 _Decode = Callable[[bytes | msgspec.Raw], Shop | None]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from shopql.data.cache.link import CacheUnavailable
 from shopql.data.cache.shop_cache import Lease, ShopCache
-from shopql.data.cache.values import STALE_MARK, as_envelope
+from shopql.data.cache.values import as_envelope
 from shopql.data.errors import DatabaseFailure
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.records import Shop
@@ -29,6 +29,7 @@ class Envelopes:
         self, cache: ShopCache, store: Store, notes: Notes, clock: Clock = SYSTEM_CLOCK
     ) -> None:
         self._cache = cache
+        self._ledger = cache.envelopes
         self._store = store
         self._notes = notes
         self._clock = clock
@@ -38,10 +39,10 @@ class Envelopes:
         for _ in range(LEASE_TRIES):
             values = await self._cache.values(ids)
             envelopes = {i: each for i, value in values.items() if (each := as_envelope(value))}
-            marked = {i for i, each in envelopes.items() if each.expire_time == STALE_MARK}
+            marked = {i for i, each in envelopes.items() if each.is_marked_stale}
             for shop_id in envelopes.keys() - marked:
-                self._cache.deleted_envelopes.pop(shop_id, None)
-            returned = (self._cache.deleted_envelopes.keys() & ids) - marked
+                self._ledger.deleted.pop(shop_id, None)
+            returned = (self._ledger.deleted.keys() & ids) - marked
             wanted = marked | returned
             if not wanted:
                 return
@@ -57,36 +58,36 @@ class Envelopes:
 
         A reload of the table does that to every row, and the service would never rebuild them.
         """
-        if returned := self._cache.deleted_envelopes.keys() & ids:
-            self._cache.marked_stale.put_nowait(list(returned))
+        if returned := self._ledger.deleted.keys() & ids:
+            self._ledger.to_refresh.put_nowait(list(returned))
 
     async def refresh_marked(self) -> None:
         """Refreshes every envelope that this process has marked so far."""
-        while not self._cache.marked_stale.empty():
-            await self.refresh(self._cache.marked_stale.get_nowait())
+        while not self._ledger.to_refresh.empty():
+            await self.refresh(self._ledger.to_refresh.get_nowait())
 
     async def keep_refreshing(self) -> None:
         while True:
-            ids = await self._cache.marked_stale.get()
+            ids = await self._ledger.to_refresh.get()
             try:
                 await self.refresh(ids)
             except (CacheUnavailable, DatabaseFailure):
-                self._cache.marked_stale.put_nowait(ids)
+                self._ledger.to_refresh.put_nowait(ids)
                 await self._clock.sleep(RETRY_SECONDS)
 
     async def look_for_any(self) -> None:
         """Searches a sample of the cache. The audit, and every read, go on looking later."""
         cache, sampled = self._cache, 0
-        cache.envelopes_seen |= bool(await self._notes.read(_NOTE))
+        self._ledger.any_seen |= bool(await self._notes.read(_NOTE))
         pages = cache.scan_ids()
-        while not cache.envelopes_seen and sampled < SAMPLE:
+        while not self._ledger.any_seen and sampled < SAMPLE:
             ids = await anext(pages, None)
             if ids is None:
                 return
             values = (
                 value for value, _ in (await cache.inspect(ids, gently=True)).values() if value
             )
-            cache.envelopes_seen |= any(map(as_envelope, values))
+            self._ledger.any_seen |= any(map(as_envelope, values))
             sampled += len(ids)
 
     async def keep_agreeing(self) -> None:
@@ -97,8 +98,8 @@ class Envelopes:
                 continue
             with suppress(CacheUnavailable):
                 note = await self._notes.read(_NOTE)
-                self._cache.envelopes_seen |= note is not None
-                if self._cache.envelopes_seen and note != "done":
+                self._ledger.any_seen |= note is not None
+                if self._ledger.any_seen and note != "done":
                     await self._notes.write(_NOTE, "seen")
                     await self._remove_plain_values()
                     await self._notes.write(_NOTE, "done")

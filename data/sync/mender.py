@@ -29,8 +29,8 @@ class Mender:
         """Compares cached values with their rows, in one query. Malformed rows are left out."""
         if not values:
             return {}
-        if not self._cache.envelopes_seen and any(map(as_envelope, values.values())):
-            self._cache.envelopes_seen = True
+        if not self._cache.envelopes.any_seen and any(map(as_envelope, values.values())):
+            self._cache.envelopes.any_seen = True
         comparisons = {
             shop_id: compare(self._cache.format, shop_id, values[shop_id], row)
             async for rows in self._store.read_in_parts(values, self._lane)

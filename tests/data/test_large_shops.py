@@ -75,7 +75,7 @@ def test_a_request_for_thousands_of_shops_holds_only_a_part_at_once(sql, redis_s
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert {name: [int(shop["id"]) for shop in data[name]] for name in lists} == lists
-    assert peak < 75 * MEGABYTE
+    assert peak < 55 * MEGABYTE
 
 
 @pytest.mark.parametrize("dialect", ["sqlite"])

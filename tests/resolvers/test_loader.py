@@ -1,9 +1,10 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 from strawberry.dataloader import DataLoader
 
-from shopql.data.batcher import Batcher
+from shopql.data.batcher import LONG_READS_AT_ONCE, Batcher
 from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings
 from shopql.data.catalog import Catalog
@@ -12,6 +13,7 @@ from shopql.data.sql.changes import Update
 from shopql.data.sql.store import Store
 from shopql.resolvers import reads
 from shopql.resolvers.context import Context
+from support.protocol import until
 
 pytestmark = pytest.mark.parametrize("dialect", ["sqlite"])
 
@@ -66,18 +68,43 @@ async def test_a_load_after_the_requests_own_write_sees_it(new_request):
     assert (await context.loader.load(1)).name == "new"
 
 
-async def test_a_cached_shop_waits_for_no_other_requests_sql(new_request, monkeypatch):
+@pytest.fixture
+def hold_sql(monkeypatch):
+    """After `hold_sql()`, each read from SQL joins `waiting`, and goes on when `release` is set."""
+    read, gate = Store.read, SimpleNamespace(waiting=[], release=asyncio.Event())
+
+    async def held(store, ids, lane=None):
+        if lane is None:
+            gate.waiting.append(ids)
+            await gate.release.wait()
+        return await read(store, ids, lane)
+
+    return lambda: monkeypatch.setattr(Store, "read", held) or gate
+
+
+async def test_a_cached_shop_waits_for_no_other_requests_sql(new_request, hold_sql):
     await new_request().loader.load(1)
-    read, release = Store.read, asyncio.Event()
-
-    async def held(store, ids):
-        await release.wait()
-        return await read(store, ids)
-
-    monkeypatch.setattr(Store, "read", held)
+    gate = hold_sql()
     cached, uncached, given_up = (new_request().loader.load(i) for i in (1, 2, 2))
     assert (await asyncio.wait_for(cached, 10)).id == 1
     assert not uncached.done()
     given_up.cancel()
-    release.set()
+    gate.release.set()
     assert (await uncached).id == 2
+
+
+async def test_only_a_few_long_reads_go_on_and_a_cached_list_waits_for_none(new_request, hold_sql):
+    batcher = new_request().batcher
+    cached = range(-300, 2)
+    uncached = [range(1000 * n, 1000 * n + 300) for n in range(1, LONG_READS_AT_ONCE + 2)]
+    await batcher.read(cached)
+    gate = hold_sql()
+    given_up, *others = (asyncio.create_task(batcher.read(ids)) for ids in uncached)
+    await until(lambda: len(gate.waiting) == LONG_READS_AT_ONCE)
+    given_up.cancel()  # its read goes on, and so keeps its turn
+
+    for _ in range(3):
+        assert (await asyncio.wait_for(batcher.read(cached), 10))[1].name == "old"
+    assert len(gate.waiting) == LONG_READS_AT_ONCE
+    gate.release.set()
+    assert await asyncio.gather(*others) == [dict.fromkeys(ids) for ids in uncached[1:]]

@@ -77,7 +77,7 @@ async def test_what_only_resembles_an_envelope_is_deleted(cache, redis_server, v
     redis_server.client.set("cache:shop:1", value)
     await cache.invalidate([1])
     assert as_envelope(value.encode()) is None
-    assert (await cache.values([1]), cache.envelopes_seen) == ({}, False)
+    assert (await cache.values([1]), cache.envelopes.any_seen) == ({}, False)
 
 
 async def test_a_fill_spares_an_envelope_that_arrived_after_its_lease(cache, redis_server):

@@ -16,6 +16,7 @@ from strawberry.schema.schema import StrawberryGraphQLCoreExecutionContext
 
 from shopql.data.batcher import Batcher
 from shopql.data.cache.copies import Copies, Fetch
+from shopql.data.cache.read_size import ReadSize
 from shopql.data.errors import Unavailable
 from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
@@ -244,7 +245,9 @@ def shop_contexts(rows):
         search=SimpleNamespace(find=find, now=float),
         memory=Memory(copies, SimpleNamespace(now=float, allows=lambda _: True), METRICS),
     )
-    return lambda: Context(catalog, Batcher(SimpleNamespace(read=read, metrics=METRICS)))
+    cache = SimpleNamespace(read_size=ReadSize(SYSTEM_CLOCK))
+    reader = SimpleNamespace(read=read, cache=cache, metrics=METRICS)
+    return lambda: Context(catalog, Batcher(reader))
 
 
 @seeded
