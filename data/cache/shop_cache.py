@@ -5,7 +5,7 @@
 
 import random
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -31,6 +31,12 @@ from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
 LEASE_MILLISECONDS = 3000
 TOUCH_SECONDS = 60
+BYTES_PER_FILL = 10**6
+
+Filling = tuple[bytes, str | int]
+"""The value to write for an answer, and how. See `scripts.FILL`."""
+
+_NEVER_CACHED = (Exception, LargeShop)
 
 
 @dataclass(frozen=True)
@@ -174,20 +180,10 @@ class ShopCache:
 
     async def fill(self, lease: Lease, answers: Mapping[int, Answer]) -> None:
         """Writes back the answers whose lease still holds, and gives up all the leases."""
-        fillings = {
-            shop_id: self._filling(answer, shop_id in lease.envelopes)
-            for shop_id, answer in answers.items()
-            if not isinstance(answer, Exception | LargeShop)  # neither is ever cached
-        }
-
-        def command(group: list[int]) -> Command:
-            parts = (part for i in group for part in fillings.get(i, (b"", "nothing")))
-            return self._with_leases(scripts.FILL, group, lease.token, *parts)
-
         with suppress(CacheUnavailable):  # the answers are right all the same
-            await self.link.run_by_slot(lease.ids, self.keys.shop, command)
-        self.envelopes.note_deleted(i for i, (_, action) in fillings.items() if action == "delete")
-        self.read_size.note([value for value, _ in fillings.values()])
+            for fillings in self._fillings_in_parts(lease, answers):
+                await self._write_fillings(lease.token, fillings)
+        self.envelopes.note_deleted(i for i in lease.envelopes & answers.keys() if not answers[i])
 
     async def invalidate(self, ids: Sequence[int]) -> None:
         """Deletes these shops' keys, except for envelopes, which are marked stale instead."""
@@ -236,8 +232,31 @@ class ShopCache:
         self._metrics.sentinel.inc(sentinels)
         return found
 
-    def _filling(self, answer: Shop | None, is_envelope: bool) -> tuple[bytes, str | int]:
-        """The value to write for an answer, and how. See `scripts.FILL`."""
+    def _fillings_in_parts(
+        self, lease: Lease, answers: Mapping[int, Answer]
+    ) -> Iterator[dict[int, Filling]]:
+        fillings: dict[int, Filling] = {}
+        size = 0
+        for shop_id in lease.ids:
+            if shop_id not in answers or isinstance(answer := answers[shop_id], _NEVER_CACHED):
+                fillings[shop_id] = b"", "nothing"
+            else:
+                fillings[shop_id] = self._filling(answer, shop_id in lease.envelopes)
+            size += len(fillings[shop_id][0])
+            if size > BYTES_PER_FILL:
+                yield fillings
+                fillings, size = {}, 0
+        yield fillings
+
+    async def _write_fillings(self, token: str, fillings: dict[int, Filling]) -> None:
+        def command(group: list[int]) -> Command:
+            parts = (part for i in group for part in fillings[i])
+            return self._with_leases(scripts.FILL, group, token, *parts)
+
+        self.read_size.note([value for value, _ in fillings.values()])
+        await self.link.run_by_slot(list(fillings), self.keys.shop, command)
+
+    def _filling(self, answer: Shop | None, is_envelope: bool) -> Filling:
         # TTLs are shortened at random, so that the keys of one batch expire gradually.
         seconds = self.settings.shop_ttl if answer else self.settings.absent_ttl
         ttl = int(seconds * random.uniform(900, 1000))
