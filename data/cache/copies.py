@@ -8,29 +8,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from itertools import islice, repeat
-from operator import attrgetter
-from sys import getsizeof
 from typing import Any, Final
 
-from shopql.data.columns import Kind
-from shopql.data.records import SHOP_COLUMNS, Shop
+from shopql.data.cache.footprint import BYTES_PER_SENTINEL, Footprint
+from shopql.data.records import Shop
 from shopql.data.util.clock import Clock
 from shopql.data.util.timetable import Timetable
 
-# What Python spends besides a copy's texts. A test compares these with the real bytes.
-BYTES_PER_SENTINEL = 130
-BYTES_PER_SHOP = 560
-BYTES_PER_END = 150
+BYTES_PER_END = 150  # what it takes to know when the copy of an envelope runs out
 
 # Shares of the limit.
 FULL = 0.98
 FREED_AT_ONCE = 0.01
 LARGEST_SHARE = 1 / 16
 TURNED_AWAY_PER_BYTE = 1 / 4000  # which remembers about a third as many ids as memory holds shops
-
-_texts_of = attrgetter(
-    *(n for n, c in SHOP_COLUMNS.items() if c.kind in (Kind.TEXT, Kind.TEXT_LIST))
-)
 
 
 class NotHeld(Enum):
@@ -73,6 +64,7 @@ class Copies:
         self._new: dict[int | None, Shop | None] = {}
         self._turned_away: set[int] = set()
         self._fetches: set[Fetch] = set()
+        self._footprint = Footprint()
         self._ends = Timetable(clock)
 
     def get(self, shop_id: int | None) -> Shop | NotHeld | None:
@@ -123,18 +115,16 @@ class Copies:
             shop = shops[shop_id]
             size = BYTES_PER_SENTINEL
             if shop is not None:
-                size = BYTES_PER_SHOP + sum(map(getsizeof, _texts_of(shop)))
-                if shop.own_fields:
-                    if shop.has_unreadable_field:
-                        continue  # an exception that is raised again and again grows each time
-                    size += sum(map(getsizeof, shop.own_tuple)) + 8 * len(shop.own_fields)
+                if shop.own_fields and shop.has_unreadable_field:
+                    continue  # an exception that is raised again and again grows each time
+                size = self._footprint.shrink(shop)
                 if size > LARGEST_SHARE * self.max_bytes:
                     continue
                 shop.start_keeping(self, size)
             if shop_id in ends:
                 self._ends.add(shop_id, ends[shop_id])
                 size += BYTES_PER_END
-            self._new[shop_id] = shop
+            self._new[shop.id if shop else shop_id] = shop  # an equal key would be one more object
             self.used_bytes += size
         if self.used_bytes > self.max_bytes:
             self._make_room()

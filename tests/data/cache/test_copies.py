@@ -60,6 +60,7 @@ def test_the_limit_holds_in_real_bytes_with_kept_json_too(text):
         ids = list(range(start, start + 100))
         read(copies, ids, lambda i: text and shop(i, text))
         for each in filter(None, copies.get_many(ids)[0] if rng.random() < 0.5 else ()):
+            msgspec.json.encode(getattr(each, "name", ""))  # as rendering does
             for name in "abcdefghijkl"[: rng.randrange(12)] if each is not NOT_HELD else ():
                 each.keep_json(name, b"x" * rng.randrange(400))
     gc.collect()
@@ -68,6 +69,16 @@ def test_the_limit_holds_in_real_bytes_with_kept_json_too(text):
     assert 2.5 * MEGABYTE < held < 4.2 * MEGABYTE
     copies.drop_all()
     assert copies.used_bytes == 0
+
+
+def test_shops_share_the_texts_that_many_have():
+    def make(shop_id):
+        return msgspec.structs.replace(shop(shop_id), area=f"district {shop_id % 2}")
+
+    copies = new_copies()
+    read(copies, range(4), make)
+    assert [copies.get(i).area for i in range(4)] == ["district 0", "district 1"] * 2
+    assert copies.get(0).area is copies.get(2).area
 
 
 def test_full_memory_admits_a_shop_at_its_second_fetch_and_a_huge_one_never():
