@@ -31,7 +31,10 @@ class _Begun(Coroutine[Any, Any, None]):
 
     def throw(self, error: Any, *_: Any) -> Any:
         self._first.clear()
-        return self._coroutine.throw(error)
+        try:
+            return self._coroutine.throw(error)
+        finally:
+            del error  # a cycle through its traceback would keep all that the coroutine held
 
     def close(self) -> None:
         self._coroutine.close()

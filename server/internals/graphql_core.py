@@ -29,6 +29,7 @@ from graphql import (
     OverlappingFieldsCanBeMergedRule,
     Source,
     SourceLocation,
+    Token,
     Undefined,
     ValidationContext,
     ValidationRule,
@@ -96,10 +97,21 @@ class CountingParser:
             return self._parser.parse_document()
         finally:
             self._source.body = self._text  # the document outlives this request
+            self._unlink_tokens()
 
     @property
     def tokens(self) -> int:
         return self._parser.token_count
+
+    def _unlink_tokens(self) -> None:
+        """Each token refers to the next and the last. Without those cycles, a document is freed as
+        soon as it is dropped, and not in a long pause of the garbage collector.
+        """
+        token: Token | None = self._parser._lexer.token
+        while token is not None:
+            last = token.prev
+            token.prev = token.next = None
+            token = last
 
 
 class _WatchedText(str):

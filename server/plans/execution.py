@@ -8,7 +8,7 @@ Root fields whose JSON is at hand are answered directly. All other work is paced
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from types import CoroutineType
 from typing import Any
 
@@ -72,10 +72,7 @@ class Execution:
                 # With nothing else to do meanwhile, the wait is spared the cost of being paced.
                 run, awaitable, field = started[0]
                 budget.stop_charging()
-                try:
-                    started[0] = run, await awaitable, field
-                except Exception as error:
-                    started[0] = run, error, field
+                started[0] = run, await _value_or_error(awaitable), field
             if started:
                 await budget.paced(self._finish_queries(started))
         except BaseException:
@@ -88,11 +85,7 @@ class Execution:
                 self._complete_root(run, value, field)
         for run, awaitable, field in started:
             if hasattr(awaitable, "__await__"):
-                try:
-                    value = await awaitable
-                except Exception as error:
-                    value = error
-                self._complete_root(run, value, field)
+                self._complete_root(run, await _value_or_error(awaitable), field)
         await self._settle()
 
     async def run_mutation(self, run: Run) -> None:
@@ -113,11 +106,7 @@ class Execution:
     async def _settle(self) -> None:
         # Completing a value may add more to the end of the list.
         for run, awaitable, place in self._waiting:
-            try:
-                value = await awaitable
-            except Exception as error:
-                value = error
-            self._complete(run, value, place)
+            self._complete(run, await _value_or_error(awaitable), place)
         self._waiting.clear()
         # Items can be removed only now, because each place in a list is known by its index.
         while self._to_thin_out:
@@ -276,6 +265,13 @@ class Execution:
 def identity_of(error: Exception) -> tuple[type, str]:
     """Equal for errors that read the same, so that a thousand alike are logged only once."""
     return type(error), str((error.args, getattr(error, "extensions", None)))
+
+
+async def _value_or_error(awaitable: Awaitable[Any]) -> Any:
+    try:
+        return await awaitable
+    except Exception as error:
+        return error
 
 
 def _cancel(waiting: Iterable[tuple[Run, Any, Any]]) -> None:
