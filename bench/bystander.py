@@ -11,6 +11,7 @@ import multiprocessing
 import socket
 import sqlite3
 import time
+from collections import deque
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection, HTTPException
 
@@ -27,8 +28,9 @@ OPEN_FILES = 1024
 GIVE_UP_AT_MB = 1500  # so that a worker without guards does not take the machine down with it
 PATIENCE_SECONDS = 10
 PAUSE_SECONDS = 0.005
-SHOPS = range(1, 130_001)
+SHOPS = range(1, 140_001)
 LARGE_SHOPS = range(200_001, 200_301)
+WIDE_SHOPS = range(300_001, 310_001)
 JSON = {"content-type": "application/json"}
 CACHED_READ = json.dumps({"query": "{ shop(id: 1) { id name } }"})
 HEAD = b"POST /graphql HTTP/1.1\r\nhost: shopql\r\ncontent-type: application/json\r\n"
@@ -64,12 +66,40 @@ def repeat_introspection(port):
     ask_each(port, itertools.repeat(json.dumps({"query": query})))
 
 
+def new_document():
+    fields = aliases(6000, "id", prefix=f"a{time.monotonic_ns()}_")
+    return json.dumps({"query": f"{{ shop(id: 1) {{ {fields} }} }}"})
+
+
 def send_new_documents(port):
+    ask_each(port, iter(new_document, None))
+
+
+def send_long_strings(port):
     def document():
-        fields = aliases(6000, "id", prefix=f"a{time.monotonic_ns()}_")
-        return json.dumps({"query": f"{{ shop(id: 1) {{ {fields} }} }}"})
+        lines = f"{time.monotonic_ns():>32}\n" * 29_000
+        return json.dumps({"query": f'{{ shop(id: """{lines}""") {{ id }} }}'})
 
     ask_each(port, iter(document, None))
+
+
+def send_new_documents_at_once(port):
+    with ExitStack() as stack:
+        for _ in range(150):
+            stack.enter_context(connect(port)).sendall(as_request(new_document()))
+        time.sleep(3600)
+
+
+def ask_and_leave(port):
+    """Opens a connection every few milliseconds, and closes each unread a while later."""
+    request = as_request(of_shops([1] * 1000, aliases(415, "images")))
+    connections = deque()
+    while True:
+        connections.append(connect(port))
+        connections[-1].sendall(request)
+        time.sleep(0.002)
+        if len(connections) > 300:
+            connections.popleft().close()
 
 
 def pipeline(port):
@@ -115,6 +145,12 @@ def read_large_shops(port):
     ask_each(port, itertools.repeat(of_shops(LARGE_SHOPS, "id")))
 
 
+def read_many_wide_shops(port):
+    starts = range(WIDE_SHOPS.start, WIDE_SHOPS.stop, 1000)
+    lists = (f"a{n}: shops(ids: {list(range(n, n + 1000))}) {{ id }}" for n in starts)
+    ask_each(port, itertools.repeat(json.dumps({"query": f"{{ {' '.join(lists)} }}"})))
+
+
 ROWS = {
     "repeats a document of 600 aliased `__schema` fields": repeat_introspection,
     "sends large documents that never repeat": send_new_documents,
@@ -124,6 +160,10 @@ ROWS = {
     "opens 1,050 connections and stalls in a head or a body": stall,
     "asks for the `id` of 300 shops of 1 MB": read_large_shops,
     "one does as in the first row, and three as in the sixth": (repeat_introspection, *[stall] * 3),
+    "sends block strings of 1 MB": send_long_strings,
+    "sends 150 large new documents at once, each on its own connection": send_new_documents_at_once,
+    "opens 400 connections a second, asks for 59 MB on each, and leaves": ask_and_leave,
+    "asks for the `id` of 10,000 shops of 16 KB": read_many_wide_shops,
 }
 
 
@@ -183,11 +223,11 @@ def measure(server, behaviour, seconds):
     return [len(waits), failures, f"{p99 * 1000:.0f}", f"{worst * 1000:.0f}", f"{peak:.0f}"]
 
 
-def add_large_shops(database_url):
+def add_shops(database_url, ids, size):
     with closing(sqlite3.connect(database_url.removeprefix("sqlite:///"))) as database, database:
         database.executemany(
             "INSERT INTO tb_shop (id, name, address) VALUES (?, 'large', ?)",
-            ((shop_id, "x" * 10**6) for shop_id in LARGE_SHOPS),
+            ((shop_id, "x" * size) for shop_id in ids),
         )
 
 
@@ -208,7 +248,9 @@ def main():
         rows = []
         for title, behaviour in chosen:
             if behaviour is read_large_shops:
-                add_large_shops(database)
+                add_shops(database, LARGE_SHOPS, 10**6)
+            elif behaviour is read_many_wide_shops:
+                add_shops(database, WIDE_SHOPS, 16_000)
             urls = {"database_url": database, "redis_url": redis.url}
             with ShopqlServer(directory, program=program, **urls) as server:
                 rows.append([title, *measure(server, behaviour, args.seconds)])

@@ -27,6 +27,11 @@ class ReadSize:
         """Whether Redis lately held a value that is too large to be fetched at all."""
         return self._clock.monotonic() < self._oversized_until
 
+    @property
+    def bytes_per_large_shop(self) -> int:
+        """The size of the shops that have made reads smaller, or 0 if none have."""
+        return BYTES_PER_READ // self.ids if self.ids < MAX_IDS else 0
+
     def note_oversized(self) -> None:
         self._oversized_until = self._clock.monotonic() + REMEMBER_SECONDS
 

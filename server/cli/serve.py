@@ -125,9 +125,9 @@ def _start_worker(settings: Settings, cors_origins: list[str], listener: socket.
 
     app = App(settings, ServedSchema(), cors_origins, is_provisioned=True)
     allowed = connections_allowed()
-    app.state[BACKLOG] = Backlog(listener, allowed)
     app.state[FILE_SLOTS] = asyncio.Semaphore(MAX_FILES_SERVED)
-    app.state[CONNECTIONS] = Connections(app.metrics, settings.keep_alive, allowed)
+    app.state[CONNECTIONS] = connections = Connections(app.metrics, settings.keep_alive, allowed)
+    app.state[BACKLOG] = Backlog(listener, allowed, connections.line)
     # Requests make many short-lived objects and few cycles, so the garbage collector can run
     # seldom. Freezing spares it from ever looking at the objects that exist by now.
     gc.collect()

@@ -11,15 +11,18 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
+from shopql.server.http.line import Line
+
 SLOW_ROUND_SECONDS = 0.002
 # Each holds a file for a few rounds before another connection is dropped to make room for it.
 MAX_AT_ONCE = 32
 
 
 class Backlog:
-    def __init__(self, listener: socket.socket, max_connections: int) -> None:
+    def __init__(self, listener: socket.socket, max_connections: int, line: Line) -> None:
         listener.setblocking(False)
         self._listener = listener
+        self._line = line
         self._at_once = min(MAX_AT_ONCE, max_connections // 8)
         self._will_look = False
         self._arriving: set[asyncio.Task[Any]] = set()  # asyncio itself holds tasks only weakly
@@ -31,7 +34,7 @@ class Backlog:
 
     def _look(self, new_protocol: Callable[[], asyncio.Protocol], round_begun: float) -> None:
         self._will_look = False
-        if perf_counter() - round_begun < SLOW_ROUND_SECONDS:
+        if perf_counter() - round_begun < SLOW_ROUND_SECONDS or self._line.is_resting:
             return
         loop = asyncio.get_running_loop()
         for _ in range(self._at_once):

@@ -23,6 +23,7 @@ class Connection(asyncio.Protocol, ABC):
     def __init__(self, connections: Connections) -> None:
         self._connections = connections
         self._now = connections.clock.monotonic
+        self._may_go_at_once = connections.line.may_go_at_once
         self._reader = RequestReader()
         self.stalled_since = self._now()
         """Since when the client has been waited for, less the time that its bytes have earned."""
@@ -31,7 +32,6 @@ class Connection(asyncio.Protocol, ABC):
         self.is_ending = False
         """Whether it takes no further request."""
         self._task: asyncio.Task[None] | None = None
-        self._request_bytes = 0  # of the request that the task answers
         self._held_bytes = 0
         self._awaits_turn = False
         self._is_reading = True
@@ -58,6 +58,10 @@ class Connection(asyncio.Protocol, ABC):
     def answer(self, request: Request) -> asyncio.Task[None] | None:
         """Replies through `begin_reply` and `write`, either at once or in the task it returns."""
 
+    @abstractmethod
+    def weigh_answer(self) -> int:
+        """Roughly how many bytes the task that `answer` returned holds just now."""
+
     def begin_reply(self, data: bytes) -> None:
         self._reply_has_begun = True
         if self._probe:
@@ -83,7 +87,7 @@ class Connection(asyncio.Protocol, ABC):
             if self._is_blocked:
                 self._blocked_bytes = self._blocked_bytes or len(data)
                 self.unsent_bytes += len(data)
-                self._report_held_bytes()
+                self.report_held_bytes()
 
     def shutdown(self) -> None:
         """Closes, but first finishes a request whose head has arrived."""
@@ -115,23 +119,10 @@ class Connection(asyncio.Protocol, ABC):
             self.begin_reply(data)
             self._decide_what_is_next()
 
-    def take_turn(self) -> None:
-        """Parses a little if it must, and begins one request at most."""
-        self._awaits_turn = False
-        if not (self._task or self._is_blocked or self._short_reply):
-            reader = self._reader
-            if not reader.requests:
-                reader.parse_some()
-            if reader.requests and not self.is_ending and not self.transport.is_closing():
-                request = reader.requests.popleft()
-                self.stalled_since = self._now()
-                self._reply_has_begun = False
-                if not request.keep_alive or self.is_shutting_down:
-                    self.is_ending, self._may_still_send = True, not request.is_whole
-                if task := self.answer(request):
-                    self._task, self._request_bytes = task, request.size()
-                    task.add_done_callback(self._answered)
-        self._decide_what_is_next()
+    def report_held_bytes(self) -> None:
+        answer = self.weigh_answer() if self._task else 0
+        self._held_bytes = self._reader.held_bytes() + answer + self.unsent_bytes
+        self._connections.set_held_bytes(self, self._held_bytes)
 
     # The event loop calls the next six.
 
@@ -147,10 +138,10 @@ class Connection(asyncio.Protocol, ABC):
             self.stalled_since = self._now()
         elif not (self._is_blocked or self.is_ending):
             self._credit(len(data))
-        if self._awaits_turn or self._is_lingering:
+        if self._awaits_turn or self._is_lingering or not self._may_go_at_once():
             self._decide_what_is_next()
         else:
-            self.take_turn()
+            self._take_turn()
 
     def eof_received(self) -> bool:
         self._has_half_closed = True
@@ -185,8 +176,25 @@ class Connection(asyncio.Protocol, ABC):
         if self._task:
             self._task.cancel()
 
+    def _take_turn(self) -> None:
+        """Parses a little if it must, and begins one request at most."""
+        if not (self._task or self._is_blocked or self._short_reply):
+            reader = self._reader
+            if not reader.requests:
+                reader.parse_some()
+            if reader.requests and not self.is_ending and not self.transport.is_closing():
+                request = reader.requests.popleft()
+                self.stalled_since = self._now()
+                self._reply_has_begun = False
+                if not request.keep_alive or self.is_shutting_down:
+                    self.is_ending, self._may_still_send = True, not request.is_whole
+                if task := self.answer(request):
+                    self._task = task
+                    task.add_done_callback(self._answered)
+        self._decide_what_is_next()
+
     def _answered(self, task: asyncio.Task[None]) -> None:
-        self._task, self._request_bytes = None, 0
+        self._task = None
         if task.cancelled():
             self.transport.abort()
         elif error := task.exception():
@@ -220,12 +228,19 @@ class Connection(asyncio.Protocol, ABC):
             if not self._held_bytes:
                 return
         self._pause_or_resume_reading()
-        self._report_held_bytes()
+        self.report_held_bytes()
 
     def _await_turn(self) -> None:
         if not self._awaits_turn:
             self._awaits_turn = True
-            self._connections.give_turn_later(self)
+            self._connections.line.join(self._take_turn_from_line, self._reader.held_bytes())
+
+    def _take_turn_from_line(self) -> None:
+        self._awaits_turn = False
+        try:
+            self._take_turn()
+        except Exception as error:
+            self._connections.drop_for_fault(self, error)
 
     def _end(self) -> None:
         """Closes, or if the client may still be sending, lingers until it has finished.
@@ -273,10 +288,6 @@ class Connection(asyncio.Protocol, ABC):
                 self.transport.resume_reading()
             else:
                 self.transport.pause_reading()
-
-    def _report_held_bytes(self) -> None:
-        self._held_bytes = self._reader.held_bytes() + self._request_bytes + self.unsent_bytes
-        self._connections.set_held_bytes(self, self._held_bytes)
 
     def _credit(self, moved_bytes: int) -> None:
         # Bytes earn time rather than reset the clock, or a trickle would hold on for ever.

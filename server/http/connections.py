@@ -1,33 +1,30 @@
 """What a worker's connections share: their number, their memory, and the event loop's time."""
 
 import asyncio
-import contextvars
 import heapq
 import logging
 import resource
-from collections import deque
 from collections.abc import Callable, Collection
-from time import perf_counter
 from typing import TYPE_CHECKING
 
 from shopql.data.metrics import Metrics
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.outage import SparseLog
+from shopql.server.http.line import Line
 
 if TYPE_CHECKING:
     from shopql.server.http.connection import Connection
 
 MAX_CONNECTIONS = 10_000
 RESERVED_FILES = 256  # for SQL, Redis and the process itself
-MAX_HELD_BYTES = 160 * 10**6
+MAX_HELD_BYTES = 140 * 10**6
 """Past half of this, memory is short. The largest reply must fit in the other half."""
 STALL_SECONDS = 60
 SHORT_STALL_SECONDS = 2  # what is allowed while memory is short, or the worker is shutting down
 NEW_SECONDS = 1
 SPACE_POLL_SECONDS = 0.05
-SWEEP_SECONDS = 0.5
+SWEEP_SECONDS = 0.25
 REPLIES_AT_ONCE = 64
-TURNS_SECONDS = 0.001
 
 logger = logging.getLogger("shopql")
 
@@ -50,14 +47,13 @@ class Connections:
     ) -> None:
         self.clock = clock
         self.held_bytes = 0
+        self.line = Line()
         self._metrics = metrics
         self._keep_alive = keep_alive
         self._max_connections = max_connections
         self._max_held_bytes = max_held_bytes
         self._ample_bytes = max_held_bytes // 2
         self._held: dict[Connection, int] = {}  # every open connection, with the bytes it holds
-        self._in_line: deque[Connection] = deque()
-        self._turns: asyncio.Handle | None = None
         self._sending: list[Connection] = []
         self._sweeper: asyncio.Task[None] | None = None
         self._log = SparseLog(clock)
@@ -90,14 +86,6 @@ class Connections:
         ):
             await self.clock.sleep(SPACE_POLL_SECONDS)
 
-    def give_turn_later(self, connection: "Connection") -> None:
-        """For one that has sent more than a turn deals with. All such share a little of each round
-        of the event loop, so that however many there are, other clients are hardly delayed.
-        """
-        self._in_line.append(connection)
-        if self._turns is None:
-            self._schedule_turns()
-
     def send_later(self, connection: "Connection") -> bool:
         """Has its small reply sent at the end of this round of the event loop, if there is a place.
 
@@ -123,23 +111,6 @@ class Connections:
             except Exception as error:
                 self.drop_for_fault(connection, error)
 
-    def _schedule_turns(self) -> None:
-        # An empty context, or one request's variables would be seen by those of other clients.
-        loop = asyncio.get_running_loop()
-        self._turns = loop.call_soon(self._give_turns, context=contextvars.Context())
-
-    def _give_turns(self) -> None:
-        end = perf_counter() + TURNS_SECONDS
-        while self._in_line and perf_counter() < end:
-            connection = self._in_line.popleft()
-            try:
-                connection.take_turn()
-            except Exception as error:
-                self.drop_for_fault(connection, error)
-        self._turns = None
-        if self._in_line:
-            self._schedule_turns()
-
     async def _keep_sweeping(self) -> None:
         """Enforces all deadlines, which is far cheaper than a timer for each request."""
         while self._held:
@@ -150,7 +121,9 @@ class Connections:
                 if connection.is_idle:
                     if now - connection.stalled_since > self._keep_alive:
                         connection.transport.close()
-                elif not connection.is_being_answered:
+                elif connection.is_being_answered:
+                    connection.report_held_bytes()  # which grow as its request is worked on
+                else:
                     connection.note_progress()
                     if now - connection.stalled_since > STALL_SECONDS:
                         why = f"it stalled for {STALL_SECONDS} s in a request or a reply"

@@ -28,7 +28,8 @@ from uvicorn.supervisors import Multiprocess
 from shopql.data.util.eager import start_eagerly
 from shopql.server.http.connection import Connection
 from shopql.server.http.request_reader import Request
-from shopql.server.http.transport import TRANSPORT, GraphQLTransport
+from shopql.server.http.transport import SHORT_BODY_BYTES, TRANSPORT, GraphQLTransport
+from shopql.server.http.weight import weight_of_work, weight_when_decoded
 
 # The keys of the worker's `Backlog`, `Connections` and file slots in the state of ASGI's lifespan.
 BACKLOG = "shopql.backlog"
@@ -58,10 +59,15 @@ class ApiProtocol(Connection):
         self._config = config
         self._api: GraphQLTransport = app_state[TRANSPORT]
         self._api.pacer.wait_for_space = self._connections.wait_for_space
+        line = self._connections.line
+        self._api.pacer.is_resting = lambda: line.is_resting
         self._app_state = app_state
         # When it shuts down, uvicorn calls `shutdown` on the connections here, and then waits for
         # them and for the tasks.
         self._server: Any = server_state
+        # These two are of the request that a task is answering.
+        self._scope: Scope = {}
+        self._request_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -103,9 +109,19 @@ class ApiProtocol(Connection):
         else:
             task = asyncio.create_task(self._answer_the_long_way(request, scope))
         if task:
+            self._scope, self._request_bytes = scope, request.size()
+            if len(request.body) > SHORT_BODY_BYTES:
+                self._request_bytes += weight_when_decoded(request.body)
             self._server.tasks.add(task)
-            task.add_done_callback(self._server.tasks.discard)
+            task.add_done_callback(self._forget)
         return task
+
+    def weigh_answer(self) -> int:
+        return self._request_bytes + weight_of_work(self._scope)
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        self._server.tasks.discard(task)
+        self._scope = {}
 
     async def _answer_the_short_way(self, request: Request, scope: Scope) -> None:
         status, headers, body = await self._api.respond(scope, request.headers, request.body)

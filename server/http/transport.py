@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from shopql.server.errors import HttpError, describe
 from shopql.server.http.encoding import encode_in_chunks
 from shopql.server.http.negotiation import GRAPHQL_JSON, JSON, accepts, is_json, media_type_for
+from shopql.server.http.weight import UNDER_WAY, count_values
 from shopql.server.operations import Batch, Operations, Params, decode_request
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.pacing import Pacer
@@ -82,6 +83,7 @@ class GraphQLTransport:
         context = self._new_context(headers.get(b"authorization", b""), scope)
         is_post = scope["method"] == "POST"
         budget = Budget(self.pacer)
+        scope[UNDER_WAY] = budget, context
         request: Params | Batch
         reply: Any
         encoded: bytes | list[bytes]
@@ -115,6 +117,7 @@ class GraphQLTransport:
         except Exception as error:
             status, encoded = 500, _encode({"errors": [describe(error)]})
         finally:
+            del scope[UNDER_WAY]
             if budget.is_large:
                 budget.leave_room()
 
@@ -176,7 +179,7 @@ def _read_body(headers: Headers, body: bytes | None) -> Params | Batch:
 def _read_long_body(headers: Headers, body: bytes, budget: Budget) -> Params | Batch:
     # Decoding cannot pause, and its result can take 25 times the memory of the body. So the values
     # are counted first, roughly, and a request with very many waits for its turn.
-    budget.hold(sum(map(body.count, (b",", b"[", b"{"))), 0)
+    budget.hold(count_values(body), 0)
     budget.pause_if_due()
     return _read_body(headers, body)
 

@@ -65,6 +65,8 @@ class Pacer:
         self.large_requests = 0
         self.wait_for_space: Callable[[], Awaitable[None]] | None = None
         """Set by a server that knows when its unsent replies leave space for a large one."""
+        self.is_resting: Callable[[], bool] = lambda: False
+        """Set by a server that rests from clients' work for a moment when it is overloaded."""
         self._room_watch: asyncio.TimerHandle | None = None
         self.spare_runner: _Runner | None = None
         self._waiting: dict[Work, deque[asyncio.Future[None]]] = {}
@@ -76,7 +78,7 @@ class Pacer:
 
     def may_go_on(self, work: "Work") -> bool:
         """Whether `work` may use the slice of this turn, and some of that is left."""
-        if self._chosen not in (None, work):
+        if self._chosen not in (None, work) or self.is_resting():
             return False
         if self._slice_ends is None:
             self._slice_ends = self.wall_time() + SLICE_SECONDS
@@ -135,7 +137,9 @@ class Pacer:
         self._is_turning = False
         self._slice_ends = self._head_starts_began = self._chosen = None
         if not self._waiting:
-            return
+            return None
+        if self.is_resting():
+            return self._keep_turning()
         self._chosen = self._choose()
         futures, woken = self._waiting[self._chosen], 0
         while futures and woken < TASKS_PER_SLICE:
@@ -144,7 +148,7 @@ class Pacer:
                 woken += 1
         if not futures:
             del self._waiting[self._chosen]
-        self._keep_turning()
+        return self._keep_turning()
 
     def _choose(self) -> "Work":
         """Every other slice goes to the oldest request, and the rest to those that have had little.
@@ -209,6 +213,10 @@ class Work:
         self.begun = begun = now()
         self.next_look = begun + LOOK_EVERY_SECONDS
         """A checkpoint does nothing until `now()` is past this. Hot loops test that themselves."""
+
+    @property
+    def is_in_room(self) -> bool:
+        return self._admission is not None and self._admission.done()
 
     def check_time(self) -> None:
         """Raises if the request has had too much processor time, or is evicted."""

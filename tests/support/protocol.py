@@ -103,7 +103,7 @@ class Worker:
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.listener.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**16)
         self.address = self.listener.getsockname()
-        self.backlog = Backlog(self.listener, max_connections)
+        self.backlog = Backlog(self.listener, max_connections, self.connections.line)
 
     def new_protocol(self):
         state = {TRANSPORT: self.api, CONNECTIONS: self.connections, BACKLOG: self.backlog}
