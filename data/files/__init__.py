@@ -1,1 +1,1 @@
-"""Reading shops from files."""
+"""Shops and types in files: `importing` reads them in, and `exporting` writes them out."""

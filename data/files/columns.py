@@ -1,25 +1,36 @@
-"""Which of a file's columns fills which field."""
+"""Which of a file's columns fills which field.
+
+A field goes by the name of its column in the table, such as `avg_price`, except in messages.
+"""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from enum import IntEnum, auto
+from functools import lru_cache
 
 from sqlalchemy import Table
 
 from shopql.data.columns import field_name
 from shopql.data.errors import ShopqlError
+from shopql.data.files.literal import MARKER
+from shopql.data.own_fields import OwnField, spelling
 from shopql.data.sql import tables
 
 TYPE_NAME = "type"
 """A field that is no column: the name of a shop's type."""
 
-# Where a GeoJSON feature's point goes. It outranks any coordinates among the properties.
 POINT = {"geometry.x": "x", "geometry.y": "y"}
+"""The columns in which a GeoJSON feature's point arrives."""
+
+MAX_LISTED = 40
 
 _OTHER_NAMES = {
-    "x": ["longitude", "lon", "lng", "long"],
-    "y": ["latitude", "lat"],
+    "x": ["longitude", "lon", "lng", "long", "@lon"],
+    "y": ["latitude", "lat", "@lat"],
     "open_hours": ["opening hours", "hours"],
     "avg_price": ["average price"],
+    "score": ["stars", "rating"],
     "images": ["image"],
     "create_time": ["created at"],
     "update_time": ["updated at"],
@@ -31,67 +42,177 @@ _OTHER_NAMES_IN = {
 }
 
 
-class Columns:
-    def __init__(self, table: Table, mapping: list[str]) -> None:
-        """`mapping` holds the FIELD=COLUMN of each --map. With no COLUMN, none fills FIELD."""
-        self._fields = [*table.c.keys(), *([TYPE_NAME] if table is tables.shops else [])]
-        other_names = _OTHER_NAMES | _OTHER_NAMES_IN[table.name]
-        # For a column's name, the fields it may fill, each with its rank: the lowest wins.
-        self._claims: dict[str, list[tuple[str, int]]] = {}
-        for field in self._fields:
-            self._claims[_plain(field)] = [(field, 2)]
-            self._claims |= {_plain(name): [(field, 3)] for name in other_names.get(field, ())}
-        self._claims |= {_plain(name): [(f, 1)] for name, f in POINT.items() if f in self._fields}
+class _Claim(IntEnum):
+    """Why a column may fill a field. If several columns may, the first reason wins."""
 
-        self._mapped = dict(map(self._parse_mapping, mapping))
-        for name, claims in self._claims.items():
-            self._claims[name] = [claim for claim in claims if claim[0] not in self._mapped]
-        for column in filter(None, self._mapped.values()):
-            wanting = (f for f, other in self._mapped.items() if _plain(other) == _plain(column))
-            self._claims[_plain(column)] = [(field, 0) for field in wanting]
+    MAPPED = auto()
+    POINT = auto()
+    SAME_NAME = auto()
+    OTHER_NAME = auto()
+
+
+class Columns:
+    def __init__(
+        self,
+        table: Table,
+        mapping: Iterable[str] = (),
+        own_fields: Sequence[OwnField] = (),
+        kept: Mapping[str, OwnField] | None = None,
+        key: Iterable[str] = (),
+    ) -> None:
+        """`mapping` holds the FIELD=COLUMN of each --map. With no COLUMN, none fills FIELD.
+
+        `kept` holds the COLUMN of each --keep, with the one of `own_fields` that it fills. `key`
+        holds the names in --key.
+        """
+        self._holds_shops = table is tables.shops
+        fixed = [*map(str, table.c.keys()), *([TYPE_NAME] if self._holds_shops else [])]
+        self.labels = {field: field_name(field) for field in fixed}
+        """Each field's name in the API."""
+        self.labels |= {own.column: own.name for own in own_fields}
+        self._own = {own.column for own in own_fields}
+        self._own_by_spelling = {spelling(own.name): own.column for own in own_fields}
+        self._claims = self._claims_by_name(_OTHER_NAMES | _OTHER_NAMES_IN[table.name])
+        self._fields_by_name = {name: list(claims) for name, claims in self._claims.items()}
+
+        self.pair: tuple[str, ...] = ()
+        """x and y in the order in which one cell holds them both, if --map says that one does."""
+        self._mapped = {own.column: column for column, own in (kept or {}).items()}
+        self._flags = {own.column: f"--keep {column}" for column, own in (kept or {}).items()}
+        for text in mapping:
+            self._read_mapping(text)
+        self._apply_mapping()
+
+        self.key = list(dict.fromkeys(map(self._key_field, key)))
+        self.identifying = {"id", "name", *self.key}
+        """A row is of no use unless it has one of these fields."""
+
+        self.filled: set[str] = set()
+        """The fields that any of the columns seen so far fills."""
         self._used: dict[str, bool] = {}
 
-    def count_known(self, names: Sequence[str]) -> int:
-        return len({_plain(name) for name in names if self._claims.get(_plain(name))})
+    @property
+    def paths(self) -> list[str]:
+        """The columns that were asked for and may be paths into nested JSON."""
+        return [column for column in self._mapped.values() if "." in column]
+
+    def fields_named(self, names: Iterable[str]) -> set[str]:
+        """The fields that these would fill, if they were the names of the columns."""
+        return {field for name in names for field in self._claims_of(name)}
 
     def match(self, names: Sequence[str]) -> dict[str, int]:
         """For each field that these columns fill, its column's index."""
-        candidates: dict[str, list[tuple[int, int]]] = {}
+        candidates: dict[str, list[tuple[tuple[_Claim, bool], int]]] = {}
         for index, name in enumerate(names):
-            for field, rank in self._claims.get(_plain(name), ()):
-                # Of two names that differ only in case, --map means the one that it spells.
-                exact = self._mapped.get(field) == name
-                candidates.setdefault(field, []).append((rank - exact, index))
+            for field, claim in self._claims_of(name).items():
+                # Of two names that differ only in case, the one that was spelt out is meant.
+                spelt = self._mapped.get(field, self.labels[field] if field in self._own else None)
+                candidates.setdefault(field, []).append(((claim, name != spelt), index))
         indexes = {}
         for field, ranked in candidates.items():
             (rank, index), *others = sorted(ranked)
             if others and others[0][0] == rank:
                 raise ShopqlError(
                     f"The columns {names[index]!r} and {names[others[0][1]]!r} could both be "
-                    f"{field_name(field)}. Rename one, or use --map {field_name(field)}=COLUMN."
+                    f"{self.labels[field]}. Rename one, or use --map {self.labels[field]}=COLUMN."
                 )
             indexes[field] = index
         self._check_not_types(names, indexes)
+        self.filled.update(indexes)
         for index, name in enumerate(names):
             self._used[name] = self._used.get(name, False) or index in indexes.values()
         return indexes
 
     def ignored(self) -> list[str]:
-        return [name for name, used in self._used.items() if not used and name.strip()]
+        """Of the columns seen so far. A part of an object that filled a field is not among them."""
+        return [
+            name
+            for name, used in self._used.items()
+            if not (used or self._used.get(name.rpartition(".")[0]))
+            and name.strip() not in ("", MARKER)
+        ]
 
     def check_mapping_was_used(self) -> None:
         seen = set(map(_plain, self._used))
         for field, column in self._mapped.items():
             if seen and column and _plain(column) not in seen:
                 raise ShopqlError(
-                    f"--map {field_name(field)}={column}: the file has no such column, "
-                    f"only {', '.join(map(repr, self._used))}."
+                    f"{self._flags[field]}: the file has no such column, only {listed(self._used)}."
                 )
+
+    def why_no_name(self) -> str:
+        return no_name_among(self._used)
+
+    def _claims_of(self, name: str) -> dict[str, _Claim]:
+        # `--keep addr:city` made the field addrCity, which that column must fill from then on.
+        field = self._own_by_spelling.get(spelling(name)) if self._own else None
+        unmapped = {field: _Claim.OTHER_NAME} if field and field not in self._mapped else {}
+        return unmapped | self._claims.get(_plain(name), {})
+
+    def _claims_by_name(self, other_names: dict[str, list[str]]) -> dict[str, dict[str, _Claim]]:
+        """For the plain form of a column's name, the fields that the column may fill."""
+        claims: dict[str, dict[str, _Claim]] = {}
+        for field, label in self.labels.items():
+            claims.setdefault(_plain(label), {})[field] = _Claim.SAME_NAME
+        # An own field that is called `rating` takes that column, which then gives no score.
+        for field in self.labels.keys() - self._own:
+            for name in other_names.get(field, ()):
+                claims.setdefault(_plain(name), {field: _Claim.OTHER_NAME})
+        if self._holds_shops:
+            claims |= {name: {field: _Claim.POINT} for name, field in POINT.items()}
+        return claims
+
+    def _key_field(self, name: str) -> str:
+        field = self._field_called(name)
+        if field is None or field == TYPE_NAME:
+            fields = (label for label in self.labels.values() if label != TYPE_NAME)
+            raise ShopqlError(
+                f"--key {name}: it must name fields of {', '.join(fields)}. "
+                "To match by another column, also add --keep COLUMN."
+            )
+        return field
+
+    def _field_called(self, name: str) -> str | None:
+        fields = self._fields_by_name.get(_plain(name), [])
+        exact = (field for field in fields if self.labels[field] == name)
+        return next(exact, fields[0] if fields else self._own_by_spelling.get(spelling(name)))
+
+    def _read_mapping(self, text: str) -> None:
+        names, equals, column = text.partition("=")
+        fields = [self._field_called(name) or "" for name in names.split(",")]
+        is_pair = sorted(fields) == ["x", "y"]
+        if not (equals and all(fields) and (len(fields) == 1 or is_pair)):
+            raise ShopqlError(
+                f"--map {text}: it must be FIELD=COLUMN, "
+                f"with a field of {', '.join(self.labels.values())}."
+            )
+        if {"x", "y"} & set(fields):
+            self.pair = tuple(fields) if is_pair else ()
+        for field in fields:
+            self._mapped[field], self._flags[field] = column, f"--map {text}"
+
+    def _apply_mapping(self) -> None:
+        if not self.pair and (column := self._mapped.get("x")) and column == self._mapped.get("y"):
+            raise ShopqlError(
+                f"Say which half of {column!r} is which: --map x,y={column} if the longitude "
+                f"comes first, or --map y,x={column} if the latitude does."
+            )
+        # A column that is mapped to one field no longer fills another, unless that is an own field.
+        taken = set(map(_plain, self._mapped.values()))
+        for name, claims in self._claims.items():
+            self._claims[name] = {
+                field: claim
+                for field, claim in claims.items()
+                if field not in self._mapped and (name not in taken or field in self._own)
+            }
+        for field, column in self._mapped.items():
+            if column:
+                self._claims.setdefault(_plain(column), {})[field] = _Claim.MAPPED
 
     def _check_not_types(self, names: Sequence[str], indexes: dict[str, int]) -> None:
         """A file of types, loaded as shops, would rename the shops that have its ids."""
         if (
-            TYPE_NAME in self._fields
+            self._holds_shops
             and not self._mapped
             and {"icon", "sort"} & set(map(_plain, names))
             and "id" in indexes
@@ -101,14 +222,24 @@ class Columns:
                 "These look like shop types; add --types. If they are shops, add --map id=id."
             )
 
-    def _parse_mapping(self, text: str) -> tuple[str, str]:
-        name, equals, column = text.partition("=")
-        claims = self._claims.get(_plain(name))
-        if not claims or not equals:
-            fields = ", ".join(map(field_name, self._fields))
-            raise ShopqlError(f"--map {text}: it must be FIELD=COLUMN, with a field of {fields}.")
-        return claims[0][0], column
+
+def no_name_among(names: Iterable[str]) -> str:
+    return f"none of the columns {listed(names)} gives a name; use --map name=COLUMN"
 
 
+def listed(names: Iterable[str]) -> str:
+    """The first few dozen names in quotes, and how many more there are."""
+    shown = [repr(name[:100]) for name in names if name]
+    more = f" and {len(shown) - MAX_LISTED:,} more" if len(shown) > MAX_LISTED else ""
+    return ", ".join(shown[:MAX_LISTED]) + more
+
+
+@lru_cache(4096)
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_\-\ufeff]", "", name).casefold()
+    """A name without its case, accents and word breaks.
+
+    A leading underscore stays. Tools put one before their own columns, such as `_type`.
+    """
+    letters = unicodedata.normalize("NFKD", name).strip("\ufeff \t")
+    plain = re.sub(r"[\s_\-\ufeff\u0300-\u036f]", "", letters).casefold()
+    return "_" + plain if letters.startswith("_") else plain

@@ -1,44 +1,42 @@
-"""Loading shops and shop types from a file: all of it, or nothing."""
+"""Loading shops and shop types from a file: all of it, or nothing.
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+An import has two halves. The first reads the whole file and makes a plan, which says what is to be
+added, changed and deleted. The second carries out the plan in one transaction.
+"""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
+from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
+from shopql.data.files import literal
+from shopql.data.files.changes import guards
+from shopql.data.files.changes.plan import Plan
+from shopql.data.files.changes.target import Target
+from shopql.data.files.changes.turn import turn_to_import
+from shopql.data.files.changes.type_names import TypeNames
+from shopql.data.files.changes.writer import Writer
 from shopql.data.files.columns import Columns
-from shopql.data.files.conventions import Conventions
-from shopql.data.files.file import File
-from shopql.data.files.rows import BadRow, RowParser
-from shopql.data.files.writer import Writer
+from shopql.data.files.formats.file import File, opened
+from shopql.data.files.formats.record import Record
+from shopql.data.files.new_fields import NewFields
+from shopql.data.files.options import Options
+from shopql.data.files.rows import BadRow, Row, RowParser
+from shopql.data.files.summary import Summary
+from shopql.data.files.values.conventions import Conventions
+from shopql.data.files.values.ratings import SCORE
 from shopql.data.sql import tables
 from shopql.data.sql.database import DATABASE_ERRORS, Database
 from shopql.data.sql.default_zone import default_zone
 from shopql.data.sql.layout import Layout
-from shopql.data.sql.write_rules import Rules
+from shopql.data.sql.own_fields import shops_with
 from shopql.data.util.outage import one_line
 
-ROWS_PER_WRITE = 1000
+ROWS_PER_PAGE = 1000
 _WAYS_OUT = "--skip-bad loads the other rows; --map FIELD= leaves a field out."
-
-
-@dataclass(frozen=True)
-class Options:
-    types: bool = False
-    mapping: list[str] = field(default_factory=list)
-    timezone: str = "UTC"
-    encoding: str = "utf-8"
-    date_order: str | None = None
-    decimal: str | None = None
-    skip_bad: bool = False
-
-
-@dataclass
-class Summary:
-    added: int = 0
-    updated: int = 0
-    skipped: int = 0
-    new_types: int = 0
-    ignored_columns: list[str] = field(default_factory=list)
 
 
 async def import_file(
@@ -46,49 +44,136 @@ async def import_file(
     path: Path,
     options: Options,
     on_skip: Callable[[BadRow], None] = lambda _: None,
-    on_progress: Callable[[int], None] = lambda _: None,
+    on_progress: Callable[[str, int], None] = lambda *_: None,
 ) -> Summary:
-    """Raises ShopqlError, with nothing written, at the first fault that may not be skipped."""
-    table = tables.shop_types if options.types else tables.shops
-    columns = Columns(table, options.mapping)
-    file = File(path, options.encoding, columns)
-    conventions = Conventions(file, columns, options.timezone, options.date_order, options.decimal)
-    summary = Summary()
+    """Raises ShopqlError, with nothing written, at the first fault that may not be skipped.
 
-    def reject(bad: BadRow) -> None:
-        if not options.skip_bad:
-            raise ShopqlError(f"{bad}. Nothing was imported. {_WAYS_OUT}")
-        summary.skipped += 1
-        on_skip(bad)
+    `on_progress` is told how many rows have been "read", "matched" or "written".
+    """
+    with opened(path, options) as file:
+        try:
+            async with AsyncExitStack() as stack:
+                if not options.dry_run:
+                    await stack.enter_async_context(turn_to_import(database))
+                return await _Import(database, file, options, on_skip, on_progress).run()
+        except (*DATABASE_ERRORS, sqlite3.Error) as error:
+            raise ShopqlError(f"The import failed: {one_line(error)}") from error
 
-    layout = await Layout.read(database, table, await default_zone(database))
-    try:
-        async with database.transaction() as connection, layout.writing(connection):
-            rules = await Rules.of(connection, table, layout.writing_zone)
-            parser = RowParser(columns, conventions, rules)
-            async with Writer(connection, table, rules, reject) as writer:
+
+class _Import:
+    def __init__(
+        self,
+        database: Database,
+        file: File,
+        options: Options,
+        on_skip: Callable[[BadRow], None],
+        on_progress: Callable[[str, int], None],
+    ) -> None:
+        self._database = database
+        self._file = file
+        self._table = tables.shop_types if options.types else tables.shops
+        self._exported_fields = self._read_marker()
+        self._is_literal = self._exported_fields is not None
+        if self._is_literal and not options.score_out_of:
+            options = replace(options, score_out_of=SCORE)
+        self._options = options
+        self._on_skip = on_skip
+        self._on_progress = on_progress
+        self._summary = Summary()
+        self._first_skipped: BadRow | None = None
+
+    async def run(self) -> Summary:
+        database, options, summary = self._database, self._options, self._summary
+        layout = await Layout.read(database, self._table, await default_zone(database))
+        exported = {} if options.types else self._exported_fields or {}
+        new = await NewFields.propose(database, layout.own_fields, exported, options)
+        fields = (*layout.own_fields, *new.fields)
+        columns = Columns(
+            self._table, options.mapping, [*fields, *new.left_out], new.kept, options.key
+        )
+        table = self._table if options.types else shops_with(fields)
+        target = await Target.read(database, table, layout, new.without_column)
+        types = await TypeNames.read(database)
+
+        with Plan(
+            target, columns, types, summary, self._reject, is_literal=self._is_literal
+        ) as plan:
+            await self._make(plan, target, columns)
+            summary.new_types, summary.new_fields = types.new, new.fields
+            summary.ignored_columns = columns.ignored()
+            if not options.dry_run:
+                await new.add_columns(database, allow_rollbacks=options.allow_rollbacks)
+                await self._carry_out(plan, target, new)
+        return summary
+
+    def _read_marker(self) -> dict[str, Kind] | None:
+        """The own fields of an export, or None if the file is no export."""
+        first = None
+        # Whatever is wrong with the file is reported when it is read with the user's --map.
+        with suppress(ShopqlError):
+            first = next(self._file.records(Columns(self._table)), None)
+        if first is None or literal.MARKER not in first.names:
+            return None
+        cells = dict(zip(first.names, first.cells, strict=False))
+        return literal.fields_in_marker(cells.get(literal.MARKER))
+
+    async def _make(self, plan: Plan, target: Target, columns: Columns) -> None:
+        options, summary = self._options, self._summary
+        parser = RowParser(
+            columns,
+            Conventions(self._file, columns, options),
+            target.rules,
+            is_literal=self._is_literal,
+            is_guarded=self._file.format in ("csv", "workbook"),
+        )
+        await plan.begin(will_delete=options.delete_missing)
+        for rows in self._pages(parser, self._file.records(columns)):
+            await plan.add(rows)
+        columns.check_mapping_was_used()
+        await plan.finish(lambda count: self._on_progress("matched", count))
+        summary.at_zero_zero = parser.at_zero_zero
+
+        self._check_something_is_left()
+        if not options.overwrite:
+            guards.check_renamings(plan)
+        if options.delete_missing and not summary.skipped:
+            await guards.plan_deletions(plan, target, summary, overwrite=options.overwrite)
+
+    def _pages(self, parser: RowParser, records: Iterator[Record]) -> Iterator[list[Row]]:
+        rows: list[Row] = []
+        for count, record in enumerate(records, 1):
+            try:
+                rows.append(parser.parse(record))
+            except BadRow as bad:
+                if not self._options.skip_bad:
+                    yield rows  # in which the plan may find an earlier fault
+                self._reject(bad)
+            if count % ROWS_PER_PAGE == 0:
+                yield rows
                 rows = []
-                for count, record in enumerate(file.records(), 1):
-                    try:
-                        rows.append(parser.parse(record))
-                    except BadRow as bad:
-                        if not options.skip_bad:
-                            await writer.write(rows)  # which may find an earlier fault
-                        reject(bad)
-                    if count % ROWS_PER_WRITE == 0:
-                        await writer.write(rows)
-                        rows = []
-                        on_progress(count)
-                await writer.write(rows)
-                columns.check_mapping_was_used()
-                await writer.finish(on_progress)
-    except DATABASE_ERRORS as error:
-        raise ShopqlError(f"The import failed: {one_line(error)}") from error
+                self._on_progress("read", count)
+        yield rows
 
-    summary.added, summary.updated, summary.new_types = (
-        writer.added,
-        writer.updated,
-        writer.new_types,
-    )
-    summary.ignored_columns = columns.ignored()
-    return summary
+    async def _carry_out(self, plan: Plan, target: Target, new: NewFields) -> None:
+        def on_progress(count: int) -> None:
+            self._on_progress("written", count)
+
+        async with self._database.transaction() as connection, target.layout.writing(connection):
+            await new.publish(connection)
+            writer = Writer(connection, target, self._summary, self._reject, on_progress)
+            await writer.write(plan, may_skip=self._options.skip_bad)
+            self._check_something_is_left()
+
+    def _reject(self, bad: BadRow) -> None:
+        if not self._options.skip_bad:
+            raise ShopqlError(f"{bad}. Nothing was imported. {_WAYS_OUT}")
+        self._summary.skipped += 1
+        self._first_skipped = self._first_skipped or bad
+        self._on_skip(bad)
+
+    def _check_something_is_left(self) -> None:
+        summary = self._summary
+        if summary.skipped and not (summary.added or summary.updated or summary.unchanged):
+            raise ShopqlError(
+                f"Every row was skipped, so nothing was imported. See {self._first_skipped}."
+            )

@@ -7,16 +7,30 @@ from typing import Any
 import msgspec
 
 from shopql.data.columns import Kind
-from shopql.data.errors import BadInput
-from shopql.data.files import times, values
+from shopql.data.errors import BadInput, ShopqlError
+from shopql.data.files import literal
 from shopql.data.files.columns import TYPE_NAME, Columns
-from shopql.data.files.conventions import Conventions
-from shopql.data.files.record import Record
+from shopql.data.files.formats.record import Record
+from shopql.data.files.values import numbers, texts, times
+from shopql.data.files.values.conventions import Conventions
+from shopql.data.files.values.ratings import Ratings
+from shopql.data.records import SHOP_COLUMNS, SHOP_TYPE_COLUMNS
 from shopql.data.sql.write_rules import Check, Rules
+
+Reader = Callable[[Any], Any]
+
+
+class Row(msgspec.Struct, array_like=True):
+    line: int
+    values: dict[str, Any]
+    """By column, for just the columns that the file gives. A time is a datetime with a zone."""
 
 
 class BadRow(Exception):
+    """A fault that concerns only one row, which --skip-bad can therefore pass over."""
+
     def __init__(self, line: int, reason: str, column: str | None = None, cell: Any = None) -> None:
+        self.line = line
         if column is None:
             super().__init__(f"line {line}: {reason}")
         else:
@@ -25,17 +39,25 @@ class BadRow(Exception):
             super().__init__(f"line {line}, column {column!r}, value {shown}: {reason}")
 
 
-class Row(msgspec.Struct):
-    line: int
-    values: dict[str, Any]
-
-
 class RowParser:
-    def __init__(self, columns: Columns, conventions: Conventions, rules: Rules) -> None:
+    def __init__(
+        self,
+        columns: Columns,
+        conventions: Conventions,
+        rules: Rules,
+        *,
+        is_literal: bool,
+        is_guarded: bool,
+    ) -> None:
+        """An export `is_literal`. If it is in cells, not JSON, its text also `is_guarded`."""
+        self.at_zero_zero = 0
+        """How many rows were at 0, 0, which is how many programs write "no place"."""
         self._columns = columns
         self._conventions = conventions
+        self._ratings = Ratings(conventions)
         self._rules = rules
-        self._ids: set[int] = set()
+        self._is_literal = is_literal
+        self._is_guarded = is_guarded
         self._steps = lru_cache(256)(self._steps_for)  # JSON rows differ in their keys
 
     def parse(self, record: Record) -> Row:
@@ -47,38 +69,71 @@ class RowParser:
             try:
                 row[field] = check(read(cells[index]))
             except (ValueError, BadInput) as error:
-                reason = error.reason if isinstance(error, BadInput) else f"{error}"
-                raise BadRow(line, f"it {reason}", names[index], cells[index]) from None
-        if row.get("id") is None:
-            row.pop("id", None)
-        elif row["id"] in self._ids:
-            index = self._columns.match(names)["id"]
-            raise BadRow(line, "an earlier row has the same id", names[index], cells[index])
-        else:
-            self._ids.add(row["id"])
+                reason = f"it {error.reason if isinstance(error, BadInput) else error}"
+                if field == "id":
+                    reason += " (--map id= leaves the file's ids out)"
+                raise BadRow(line, reason, names[index], cells[index]) from None
+            except ShopqlError as error:  # a doubt about the whole column
+                raise ShopqlError(f"line {line}, column {names[index]!r}: {error}") from None
+        if row.get("id", 0) is None:
+            del row["id"]
+        if row.get("x") == 0 == row.get("y") and not self._is_literal:
+            self._clear_place(line, row)
         return Row(line, row)
 
-    def _steps_for(self, names: tuple[str, ...]) -> list[tuple[str, int, Check, Check]]:
-        fields = self._columns.match(names)
-        return [(f, index, self._cell_parser(f), self._check(f)) for f, index in fields.items()]
+    def _clear_place(self, line: int, row: dict[str, Any]) -> None:
+        try:
+            row["x"], row["y"] = self._rules.checks["x"](None), self._rules.checks["y"](None)
+        except BadInput as error:
+            raise BadRow(line, f"0, 0 is no place, and {error}") from None
+        self.at_zero_zero += 1
 
-    def _cell_parser(self, field: str) -> Callable[[Any], Any]:
+    def _steps_for(self, names: tuple[str, ...]) -> list[tuple[str, int, Reader, Check]]:
+        return [
+            (field, index, self._reader(field, names[index]), self._check(field))
+            for field, index in self._columns.match(names).items()
+        ]
+
+    def _reader(self, field: str, heading: str) -> Reader:
         match Kind.TEXT if field == TYPE_NAME else self._rules.columns[field].kind:
+            case Kind.INTEGER if field == "score":
+                return partial(self._ratings.score, self._ratings.scale_of(heading))
+            case Kind.BIG_INTEGER if field == "avg_price":
+                return partial(numbers.price, self._conventions)
             case Kind.ID | Kind.INTEGER | Kind.BIG_INTEGER:
-                return partial(values.whole_number, self._conventions)
+                return partial(numbers.whole_number, self._conventions)
+            case Kind.FLOAT if field in self._columns.pair:
+                return partial(numbers.half_of_pair, self._columns.pair.index(field))
+            case Kind.FLOAT if field in ("x", "y") or self._is_literal:
+                return numbers.plain_number
+            case Kind.FLOAT:
+                return partial(numbers.real_number, self._conventions)
+            case Kind.BOOLEAN:
+                return texts.boolean
             case Kind.TIME:
                 return partial(times.instant, self._conventions)
-            case Kind.FLOAT:
-                return values.coordinate
-            case Kind.TEXT_LIST:
-                return values.images
-            case Kind.TEXT | Kind.BOOLEAN:
-                return values.text
+            case Kind.TEXT | Kind.TEXT_LIST:
+                return self._text_reader(field)
+
+    def _text_reader(self, field: str) -> Reader:
+        is_own = field not in (*SHOP_COLUMNS, *SHOP_TYPE_COLUMNS, TYPE_NAME)
+        read = _TEXT_READERS.get(field, texts.anything if is_own else texts.optional)
+        if not self._is_literal:
+            return read
+        exactly: Reader = literal.unguard if self._is_guarded else str
+        return lambda cell: exactly(cell) if type(cell) is str else read(cell)
 
     def _check(self, field: str) -> Check:
         if field == TYPE_NAME:
-            return lambda name: (name or "").strip() or None
+            return lambda name: name
         check = self._rules.checks[field]
         if field in ("id", "type_id"):  # either may be filled in later
             return lambda value: None if value is None else check(value)
         return check
+
+
+_TEXT_READERS: dict[str, Reader] = {
+    "name": texts.name,
+    "images": texts.images,
+    "open_hours": texts.hours,
+}

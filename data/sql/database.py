@@ -126,6 +126,13 @@ class Database:
             if self.file:
                 await self.file.confirm()  # or the commit would land in the WAL of a new file
 
+    @asynccontextmanager
+    async def reading(self) -> AsyncIterator[AsyncConnection]:
+        """Like `transaction`, but for reads: each statement stands alone, and takes no lock."""
+        file = self.file.in_use(thorough=True) if self.file else nullcontext()
+        async with file, self.read_engine.connect() as connection:
+            yield connection
+
     async def probe(self) -> bool:
         """Whether the database answers. If it has answered nothing for a while, it is down."""
         try:

@@ -118,6 +118,7 @@ async def add_field(
     report: Callable[[str], None] = lambda _: None,
     allow_rollbacks: bool = False,
     clock: Clock = SYSTEM_CLOCK,
+    publish: bool = True,
 ) -> Proposal:
     """Publishes the column that `heading` names, and first adds it to tb_shop if there is none.
 
@@ -126,22 +127,35 @@ async def add_field(
 
     It commits by itself and needs a lock on tb_shop, so call it outside any transaction. It waits
     for that lock as a migration does: see `migrations.locks` for `report` and `allow_rollbacks`.
+    Without `publish` it adds just the column, for `add_in_transaction` to publish later.
     """
 
     def add(connection: Connection) -> Proposal:
-        proposal = _propose(connection, heading, kind, description)
-        if proposal.needs_column:
-            # MySQL commits this at once. If the rest is cut short, the next try finds the column.
-            connection.exec_driver_sql(_add_column(connection, proposal.field))
-        if proposal.field != proposal.listed:
-            _put_in_list(connection, proposal)
-        return proposal
+        return add_in_transaction(connection, heading, kind, description, publish=publish)
 
     try:
         async with locks.runner_for(database, report, clock, allow_rollbacks) as runner:
             return await runner.run(add, "tb_shop")
     except DATABASE_ERRORS as error:
         raise _explain(heading, error) from error
+
+
+def add_in_transaction(
+    connection: Connection,
+    heading: str,
+    kind: Kind | None,
+    description: str | None = None,
+    *,
+    publish: bool = True,
+) -> Proposal:
+    """The work of `add_field`, for a caller that sees to the transaction and its locks."""
+    proposal = _propose(connection, heading, kind, description)
+    if proposal.needs_column:
+        # MySQL commits this at once. If the rest is cut short, the next try finds the column.
+        connection.exec_driver_sql(_add_column(connection, proposal.field))
+    if publish and proposal.field != proposal.listed:
+        _put_in_list(connection, proposal)
+    return proposal
 
 
 async def hide_field(connection: AsyncConnection, heading: str) -> OwnField:

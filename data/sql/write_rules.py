@@ -133,10 +133,6 @@ class Rules:
     def for_update(self, values: Mapping[str, Any]) -> dict[str, Any]:
         return {column: self.checks[column](value) for column, value in values.items()}
 
-    def for_insert(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        given = {column: value for column, value in values.items() if value is not None}
-        return self.for_update(dict.fromkeys(self.required) | given)
-
 
 def time_of_write() -> datetime:
     """Now, in whole seconds, which every table holds without rounding."""

@@ -49,13 +49,18 @@ def _run(args: argparse.Namespace) -> int:
         actions = {"add": fields.add, "list": fields.show, "remove": fields.remove}
         return asyncio.run(actions[args.action](settings, args))
 
+    if args.command in ("import", "export"):
+        from shopql.server.cli import files
+
+        if args.command == "export":
+            return asyncio.run(files.export_file(settings, args.file, types=args.types))
+        return asyncio.run(files.import_file(settings, args))
+
     from shopql.server.cli import commands
 
     if args.command == "migrate":
         return asyncio.run(commands.migrate(settings, allow_rollbacks=args.allow_rollbacks))
-    if args.command == "check":
-        return asyncio.run(commands.check(settings, args.ids, repair=args.repair))
-    return asyncio.run(commands.import_file(settings, args))
+    return asyncio.run(commands.check(settings, args.ids, repair=args.repair))
 
 
 class _Parser(argparse.ArgumentParser):
@@ -82,15 +87,29 @@ def _parser() -> argparse.ArgumentParser:
     add("--cors-origin", type=_origin, action="append", default=[], help="may call; repeatable")
     add("--demo", action="store_true", help="serve invented shops, until real ones are imported")
 
-    add = command("import", "Load shops from CSV, JSON, JSON Lines or GeoJSON: all, or none.")
-    add("file", type=Path)
+    add = command("import", "Load shops from CSV, Excel, JSON or GeoJSON: all, or none.")
+    add("file", type=Path, help="or - for standard input")
     add("--types", action="store_true", help="the file holds shop types")
-    add("--map", action="append", default=[], metavar="FIELD=COLUMN", help="repeatable")
-    add("--timezone", default="UTC", metavar="ZONE", help="of times that have none (UTC)")
+    add("--sheet", metavar="NAME", help="of a workbook, or one of a JSON file's tables")
+    many = {"action": "append", "default": []}
+    add("--map", dest="mapping", metavar="FIELD=COLUMN", help="or x,y=COLUMN; repeatable", **many)
+    add("--keep", metavar="COLUMN", help="add an own field for it; repeatable", **many)
     add("--encoding", default="utf-8", help="of the file (utf-8)")
+    add("--quotes", choices=["standard", "backslash", "text"], help="how the CSV uses them")
+    add("--timezone", default="UTC", metavar="ZONE", help="of times that have none (UTC)")
     add("--date-order", choices=["dmy", "mdy"], help="for dates such as 01/02/2024")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , for numbers such as 1,234")
+    add("--score-out-of", type=_number(1, 1000), metavar="N", help="the best possible rating")
+    add("--key", type=_names, action="extend", default=[], metavar="FIELD,...", help="to match by")
     add("--skip-bad", action="store_true", help="load the good rows, and list the others")
+    add("--delete-missing", action="store_true", help="delete the shops that the file lacks")
+    add("--overwrite", action="store_true", help="even if most shops are renamed or deleted")
+    add("--dry-run", action="store_true", help="show what would change, and change nothing")
+    add("--allow-rollbacks", action="store_true", help=f"for --keep: {_ALLOW_ROLLBACKS}")
+
+    add = command("export", "Write all shops to a file, which import reads back exactly.")
+    add("file", type=Path, help="ending in .csv, .jsonl or .geojson")
+    add("--types", action="store_true", help="write the shop types instead")
 
     add = command("migrate", "Create or upgrade the tables, the change log and its triggers.")
     add("--allow-rollbacks", action="store_true", help=_ALLOW_ROLLBACKS)
@@ -115,6 +134,10 @@ def _parser() -> argparse.ArgumentParser:
 
     command("schema", "Print the GraphQL schema, with the database's own fields.")
     return parser
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
 
 
 def _number(low: int, high: int) -> Callable[[str], int]:

@@ -19,8 +19,8 @@ class Progress:
         if self._in_place:
             print("\x1b[K", end="", file=sys.stderr, flush=True)
 
-    def show(self, count: int) -> None:
+    def show(self, count: int, unit: str | None = None) -> None:
         if monotonic() >= self._next:
             self._next = monotonic() + self._pause
             end = "\x1b[K\r" if self._in_place else "\n"
-            print(f"{count:,} {self._unit} so far", end=end, file=sys.stderr, flush=True)
+            print(f"{count:,} {unit or self._unit} so far", end=end, file=sys.stderr, flush=True)

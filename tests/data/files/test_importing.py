@@ -5,7 +5,6 @@ import subprocess
 import pytest
 
 from shopql.data.errors import ShopqlError
-from shopql.data.files.importing import Options, import_file
 from shopql.data.records import Shop
 from shopql.data.sql.store import Store
 from support.processes import eventually
@@ -74,16 +73,6 @@ SAME_SHOP = {
 }
 
 
-@pytest.fixture
-def load(database, tmp_path):
-    async def load(content, name="shops.csv", on_skip=print, **options):
-        path = tmp_path / name
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return await import_file(database, path, Options(**options), on_skip)
-
-    return load
-
-
 @sqlite_only
 @pytest.mark.parametrize("name", SAME_SHOP)
 async def test_a_file_as_people_save_it_loads_like_a_clean_one(load, database, name):
@@ -102,11 +91,7 @@ async def test_every_database_holds_the_same_values(load, database):
     [
         ("name,sold\na,1\n\nb,many", {}, "line 4, column 'sold', value 'many': it must be a whole"),
         ('name,sold\n"a\nb",1\n,2', {}, "line 4, column 'name', value '': it must be given"),
-        (
-            "id,name\n7,a\n007,b",
-            {},
-            "line 3, column 'id', value '007': an earlier row has the same",
-        ),
+        ("id,name\n7,a\n007,b", {}, "line 3: an earlier row has the same id, 7"),
         ("id,sold\n7,1", {}, "line 2: name must be given"),
         ("name,sold\na,1.5", {}, "value '1.5': it must be a whole number"),
         ("id,name\n1.2E+17,a", {}, "value '1.2E+17': it must be a whole number"),
@@ -141,7 +126,9 @@ async def test_every_database_holds_the_same_values(load, database):
         ('[{"name": "a", "sold": 1e9999999}]', {}, "must be a whole number"),
         ('[{"name": "a"},\n {"name": "a"},\n {"name": true}]', {}, "line 3, column 'name'"),
         ('[{"name": "a", "images": ["b,c"]}]', {}, "must not hold a comma"),
-        ('[{"name": "a"},\n{"x": NaN}]', {}, "on line 2 at 'NaN}]'"),
+        ('[{"name": "a"},\n{"x": Infinity}]', {}, "on line 2 at 'Infinity}]'"),
+        ("name,x,y\na,1,", {}, "line 2: y must be given together with x"),
+        ("name,lat\na,1", {}, "line 2: x must be given together with y"),
         ('{"name": "a"}\n{"name": ', {}, "line 2"),
         (json.dumps(FEATURE | {"geometry": {"type": "Polygon"}}), {}, "not a point"),
     ],
@@ -196,7 +183,7 @@ async def test_a_row_without_an_id_never_takes_that_of_a_later_row(load, sql, da
 async def test_type_names_are_looked_up_and_new_ones_created(load, sql):
     await load("id,name,sort\n7,Tea,1", types=True)
     summary = await load("name,type\na,Tea\nb,Cake\nc,Cake\nd,\n,Unused", skip_bad=True)
-    assert (summary.added, summary.skipped, summary.new_types) == (4, 1, 1)
+    assert (summary.added, summary.skipped, summary.new_types) == (4, 1, ["Cake"])
     assert sql("SELECT id, name FROM tb_shop_type ORDER BY id") == [(7, "Tea"), (8, "Cake")]
     assert sql("SELECT type_id FROM tb_shop ORDER BY name") == [(7,), (8,), (8,), (None,)]
 
@@ -224,17 +211,21 @@ def test_an_interrupted_import_leaves_nothing_and_reads_go_on_meanwhile(
 ):
     sql.add_shops([1])
     server = worker()
-    rows = "".join(f"{i},new\n" for i in range(2, 1_000_000))
-    (tmp_path / "shops.csv").write_text(
-        f"id,name\n1,new\n{rows[:20000].rpartition('new')[0]}\n{rows}"
-    )
+    # Only the database can refuse the row 1500, so by the time that it is skipped, others are in.
+    sql("CREATE UNIQUE INDEX own_rule ON tb_shop (sold)")
+    rows = "".join(f"{i},new,{1 if i == 1500 else i}\n" for i in range(1, 60_000))
+    (tmp_path / "shops.csv").write_text(f"id,name,sold\n{rows}")
     command = [SHOPQL, "import", "shops.csv", "--skip-bad"]
     settings = environment(database_url=sql.url) | {"PYTHONUNBUFFERED": "1"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, cwd=tmp_path, env=settings, text=True, **pipes) as importing:
-        assert importing.stdout.readline().startswith("Skipped")  # so some rows are written
-        assert server.names_of([1, 2]) == ["old", None]
-        importing.send_signal(number)
+        assert importing.stdout.readline().startswith("Skipped line 1501")
+        importing.send_signal(signal.SIGSTOP)
+        try:
+            assert server.names_of([1, 2]) == ["old", None]
+        finally:
+            importing.send_signal(number)
+            importing.send_signal(signal.SIGCONT)
         assert "Traceback" not in importing.communicate()[1]
     assert importing.returncode in (130, -9)
     eventually(lambda: sql("SELECT id, name FROM tb_shop") == [(1, "old")])
@@ -252,5 +243,6 @@ def test_what_an_import_changed_is_no_longer_served_from_the_cache(
     assert shops == [{"name": "new", "type": {"name": "Tea"}}] * 2
 
     server.stop()
+    (tmp_path / "shops.csv").write_text("id,name\n1,newer\n2,newer")
     run_shopql(tmp_path, "import", "shops.csv", database_url=sql.url, redis_url=redis_server.url)
     assert redis_server.client.keys("cache:shop:*") == []

@@ -1,23 +1,28 @@
-"""Reading a cell as an instant. A ValueError says why it is none."""
+"""Reading a cell as an instant."""
 
 import re
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any
 
 from dateutil import parser
 
-from shopql.data.files.conventions import DAY_AND_MONTH, Conventions, evident_order
-from shopql.data.files.values import is_missing
+from shopql.data.files.values.conventions import DAY_AND_MONTH, Conventions, evident_order
+from shopql.data.files.values.offsets import UNCLEAR, split_offset
+from shopql.data.files.values.texts import is_missing
 from shopql.data.records import from_epoch_millis
 
-_CJK_DATE = str.maketrans("年月日", "-- ")
+_IN_ASCII = str.maketrans("年月日\u2212\u2013＋－：\xa0\u202f", "-- --+-:  ")
+_COMPACT_ISO = re.compile(r"[0-9]{8}T[0-9]{4,6}(\.[0-9]+)?[+-][0-9:]{2,5}")
 _DOTTED_TIME = re.compile(r"(?<=\d[ T])\d\d?\.\d\d(\.\d\d)?(?![\d.])")  # 18.30
+_HOUR = timedelta(hours=1)
 _NO_TIME = "must be a date and time, such as 2024-01-31 18:30:00"
 
 
 def instant(conventions: Conventions, cell: Any) -> datetime | None:
     try:
-        time = datetime.fromisoformat(cell) if cell[4] == "-" and cell[13:14] != "." else None
+        # Python takes any character for the T, even the sign of an offset, so this looks first.
+        is_iso = cell[4] == "-" and cell[10:14:3] in (" :", "T:", "")
+        time = datetime.fromisoformat(cell) if is_iso else None
     except (ValueError, TypeError, LookupError):
         time = None
     if time is None:
@@ -30,7 +35,13 @@ def instant(conventions: Conventions, cell: Any) -> datetime | None:
             raise ValueError(
                 "falls in a change of the clocks, so it needs an offset such as +01:00"
             )
-    return time
+    elif time.tzinfo is not UTC and not -12 <= time.utcoffset() / _HOUR <= 14:  # type: ignore[operator]
+        raise ValueError(UNCLEAR)  # it is more likely a span, such as 10:00-22:00
+    return to_the_millisecond(time) if time.microsecond else time
+
+
+def to_the_millisecond(time: datetime) -> datetime:
+    return time.replace(microsecond=time.microsecond // 1000 * 1000)
 
 
 def _spelt_otherwise(conventions: Conventions, text: str) -> datetime:
@@ -43,9 +54,11 @@ def _spelt_otherwise(conventions: Conventions, text: str) -> datetime:
     if len(text) > 100 or (re.fullmatch(r"[0-9.,]+", text) and not _is_compact_date(text)):
         raise ValueError(_NO_TIME)
 
-    # dateutil reads GMT+8 as POSIX does, eight hours behind, which no one who writes it means.
-    text = re.sub(r"(?:GMT|UTC)(?=[+-])", "", text.translate(_CJK_DATE))
-    text = _DOTTED_TIME.sub(lambda time: time[0].replace(".", ":"), text)
+    if _COMPACT_ISO.fullmatch(text):
+        return datetime.fromisoformat(text)
+
+    text = _DOTTED_TIME.sub(lambda time: time[0].replace(".", ":"), text.translate(_IN_ASCII))
+    text, offset = split_offset(text)
     day_first = _is_day_first(conventions, text)
     try:
         # It takes whatever is missing from the default, so two defaults show a partial date.
@@ -57,7 +70,9 @@ def _spelt_otherwise(conventions: Conventions, text: str) -> datetime:
         raise ValueError(_NO_TIME) from None
     if one != other:
         raise ValueError("must have a year, a month and a day")
-    return one
+    if offset and one.tzinfo:
+        raise ValueError(UNCLEAR)
+    return one.replace(tzinfo=offset) if offset else one
 
 
 def _is_compact_date(text: str) -> bool:
@@ -82,8 +97,11 @@ def _is_day_first(conventions: Conventions, text: str) -> bool:
 
 
 def _zone_named(name: str | None, offset: int | None) -> tzinfo | None:
-    if offset is not None:
-        return timezone(timedelta(seconds=offset))
+    """What dateutil is to make of a zone that `split_offset` has left in the text."""
+    if offset:
+        raise ValueError(UNCLEAR)
+    if offset == 0:
+        return UTC
     if name is not None:  # CST is both China's and Chicago's
         raise ValueError(f"has the ambiguous zone {name}; use an offset, or none and --timezone")
     return None

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, tzinfo
 from functools import cached_property
+from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from shopql.data.errors import ShopqlError
 from shopql.data.files.columns import Columns
-from shopql.data.files.file import File
+from shopql.data.files.formats.file import File
+from shopql.data.files.options import Options
 
 # A date that begins with its day or its month.
 DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-] ?| )(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
@@ -17,18 +19,19 @@ DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-] ?| )(\d\d?)\2(\d{4}|\d\d
 class Conventions:
     """The file is searched for proof only if a value turns out to be ambiguous."""
 
-    def __init__(
-        self, file: File, columns: Columns, zone: str, date_order: str | None, decimal: str | None
-    ) -> None:
-        self.zone = _zone(zone)
-        self.stated_decimal_mark = decimal
-        self.stated_date_order = date_order
+    def __init__(self, file: File, columns: Columns, options: Options) -> None:
+        self.zone = _zone(options.timezone)
+        self.stated_decimal_mark = options.decimal
+        self.stated_date_order = options.date_order
+        self.stated_scale = options.score_out_of
         self._file = file
         self._columns = columns
 
     @cached_property
     def coordinates_mark(self) -> str | None:
         """The decimal mark of the coordinates, if they agree on one."""
+        if self._columns.pair:  # a comma may just be what separates the two
+            return "." if any("." in text for text in self._texts("x")) else None
         marks = {mark for text in self._texts("x", "y") for mark in ".," if mark in text}
         return marks.pop() if len(marks) == 1 else None
 
@@ -43,14 +46,18 @@ class Conventions:
             return "dmy"  # as wherever dates are written with dots
         return orders.pop() if len(orders) == 1 else None
 
-    def _texts(self, *fields: str) -> Iterator[str]:
+    def cells(self, *fields: str) -> Iterator[Any]:
+        """Every cell that fills one of these fields, from the start of the file."""
         names, indexes = None, []
-        for record in self._file.records():
+        for record in self._file.records(self._columns):
             if record.names != names:
                 names = record.names
                 indexes = [i for field, i in self._columns.match(names).items() if field in fields]
             if record.fault is None:
-                yield from (record.cells[i] for i in indexes if isinstance(record.cells[i], str))
+                yield from (record.cells[i] for i in indexes)
+
+    def _texts(self, *fields: str) -> Iterator[str]:
+        return (cell for cell in self.cells(*fields) if isinstance(cell, str))
 
 
 def evident_order(date: re.Match[str]) -> str | None:

@@ -1,0 +1,65 @@
+"""What an import must remember about every row, kept in a temporary SQLite database on disk."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import msgspec
+
+Side = Literal["file", "stored"]
+
+_SET_UP = """
+    PRAGMA journal_mode = OFF;
+    PRAGMA cache_size = -16000;
+    CREATE TABLE claimed (id INTEGER PRIMARY KEY);
+    CREATE TABLE earlier (id INTEGER PRIMARY KEY);
+    CREATE TABLE file (number INTEGER PRIMARY KEY, digest BLOB);
+    CREATE TABLE stored (number INTEGER PRIMARY KEY, digest BLOB);
+"""
+_IN_LIST = "SELECT value FROM json_each(?)"
+_MISSING = "FROM earlier WHERE id NOT IN claimed"
+
+
+class Ledger:
+    """An id is claimed once a row of the file has turned out to be the shop with that id."""
+
+    def __init__(self) -> None:
+        self._db = sqlite3.connect("")  # with no name, SQLite deletes the file by itself
+        self._db.executescript(_SET_UP)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def claim(self, ids: list[int]) -> set[int]:
+        """Returns those of the ids that were claimed before."""
+        listed = [msgspec.json.encode(ids).decode()]
+        taken = self._db.execute(f"SELECT id FROM claimed WHERE id IN ({_IN_LIST})", listed)
+        before = {each for (each,) in taken}
+        self._db.execute(f"INSERT OR IGNORE INTO claimed {_IN_LIST}", listed)
+        return before
+
+    def note_earlier(self, ids: list[int]) -> None:
+        """Notes ids that the table had when the import began."""
+        self._db.execute(f"INSERT INTO earlier {_IN_LIST}", [msgspec.json.encode(ids).decode()])
+
+    def count_missing(self) -> tuple[int, int]:
+        """How many of the earlier ids are not claimed, and how many there are in all."""
+        query = f"SELECT (SELECT count(*) {_MISSING}), (SELECT count(*) FROM earlier)"
+        missing, earlier = self._db.execute(query).fetchone()
+        return missing, earlier
+
+    def missing(self, page_size: int) -> Iterator[list[int]]:
+        rows = self._db.execute(f"SELECT id {_MISSING} ORDER BY id")
+        while page := rows.fetchmany(page_size):
+            yield [each for (each,) in page]
+
+    def note_digests(self, side: Side, digests: Iterable[tuple[int, bytes]]) -> None:
+        """Each comes with a number: a stored row's id, or the index of a row of the file."""
+        self._db.executemany(f"INSERT INTO {side} VALUES (?, ?)", digests)
+
+    def sorted_digests(self, side: Side, *, unclaimed: bool = False) -> Iterator[tuple[bytes, int]]:
+        where = "WHERE number NOT IN claimed" if unclaimed else ""
+        return self._db.execute(f"SELECT digest, number FROM {side} {where} ORDER BY 1, 2")
+
+    def forget_digests(self) -> None:
+        self._db.executescript("DELETE FROM file; DELETE FROM stored")

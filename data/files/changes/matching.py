@@ -1,0 +1,172 @@
+"""Finding which stored shop each row of a file is, when ids do not say so.
+
+The values that identify a row are hashed into a short digest. The file's digests and the table's
+are sorted on disk and then walked side by side, so memory holds just one id for each row. Comparing
+here, and not in SQL, also keeps a table's collation from taking `Cafe` for `Café`.
+"""
+
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from itertools import chain, islice
+from typing import Any
+from unicodedata import normalize
+
+import msgspec
+
+from shopql.data.errors import ShopqlError
+from shopql.data.files.changes.ledger import Ledger
+from shopql.data.files.changes.spool import Spool
+from shopql.data.files.changes.target import Target
+from shopql.data.files.changes.type_names import folded
+from shopql.data.files.columns import Columns
+from shopql.data.files.rows import Row
+from shopql.data.files.values.texts import NO_TEXT
+from shopql.data.sql.tables import shop_types
+
+Values = dict[str, Any]
+Identify = Callable[[Values], object]
+"""Gives what a row is matched by, or None if it is not to be matched."""
+
+_SHOP_IDENTITY = ("name", "address", "x", "y")
+_encode = msgspec.msgpack.Encoder().encode
+
+
+@dataclass(frozen=True)
+class _Round:
+    """One way to match. Each round takes only the rows and shops that those before it left."""
+
+    columns: Sequence[str]
+    of_row: Identify
+    of_stored: Identify
+    must_be_unique: bool = False
+
+
+def key_of(key: Sequence[str], values: Values) -> list[Any] | None:
+    """A row's values for --key, or None if it has none. Some tables hold "" for no value."""
+    parts = [None if (value := values.get(column)) == "" else value for column in key]
+    return parts if parts.count(None) < len(parts) else None
+
+
+class Matcher:
+    def __init__(self, target: Target, columns: Columns, ledger: Ledger, rows: Spool) -> None:
+        self._target = target
+        self._columns = columns
+        self._ledger = ledger
+        self._rows = rows
+        self._ids = array("q", [0]) * len(rows)
+        self._is_matched = bytearray(len(rows))
+
+    async def match(self) -> Iterator[int | None]:
+        """For each row in turn, the id of its shop, or None. No shop is given to two rows."""
+        for index, each in enumerate(self._rounds()):
+            if all(self._is_matched):
+                break
+            await self._note_digests(each)
+            if each.must_be_unique:
+                self._check_rows_are_unique()
+            self._pair(each, is_first=index == 0)
+            self._ledger.forget_digests()
+        return self._results()
+
+    def _rounds(self) -> list[_Round]:
+        key = self._columns.key
+        if self._target.table is shop_types:
+            usual = [_Round(["name"], _name, _name), _Round(["name"], _folded_name, _folded_name)]
+        else:
+            usual = [_Round(_SHOP_IDENTITY, _name_and_place, _name_and_place)]
+        if not key:
+            return usual
+
+        def by_key(values: Values) -> object:
+            return key_of(key, values)
+
+        def unless_keyed(values: Values) -> object:
+            return None if by_key(values) else usual[0].of_stored(values)
+
+        # A shop that has no key yet is found in the usual way. Otherwise the first import that
+        # brings the keys would add every shop a second time.
+        return [
+            _Round(key, by_key, by_key, must_be_unique=True),
+            _Round([*key, *usual[0].columns], usual[0].of_row, unless_keyed),
+        ]
+
+    async def _note_digests(self, each: _Round) -> None:
+        rows = enumerate(row.values for row in chain.from_iterable(self._rows.pages()))
+        left = ((index, values) for index, values in rows if not self._is_matched[index])
+        self._ledger.note_digests("file", self._digests(each.of_row, left))
+        async for page in self._target.scan(each.columns):
+            stored = ((values["id"], values) for values in page)
+            self._ledger.note_digests("stored", self._digests(each.of_stored, stored))
+
+    def _digests(
+        self, identify: Identify, rows: Iterator[tuple[int, Values]]
+    ) -> Iterator[tuple[int, bytes]]:
+        as_held = self._target.as_held
+        for number, values in rows:
+            if (identity := identify(as_held(values))) is not None:
+                yield number, blake2b(_encode(identity), digest_size=16).digest()
+
+    def _pair(self, each: _Round, *, is_first: bool) -> None:
+        """Gives the first of the rows with one digest the lowest id that has it, and so on."""
+        if not is_first:
+            matched = (shop_id for shop_id in self._results() if shop_id is not None)
+            while ids := list(islice(matched, 10_000)):
+                self._ledger.claim(ids)
+        stored = self._ledger.sorted_digests("stored", unclaimed=True)
+        shop = next(stored, None)
+        for digest, index in self._ledger.sorted_digests("file"):
+            while shop and shop[0] < digest:
+                shop = next(stored, None)
+            if shop is None:
+                return
+            if shop[0] == digest:
+                self._ids[index], self._is_matched[index] = shop[1], True
+                shop = next(stored, None)
+                if each.must_be_unique and shop and shop[0] == digest:
+                    ids_text = f"{self._ids[index]} and {shop[1]}"
+                    raise self._not_unique(index, f"the stored rows with the ids {ids_text}")
+
+    def _results(self) -> Iterator[int | None]:
+        pairs = zip(self._ids, self._is_matched, strict=True)
+        return (shop_id if is_matched else None for shop_id, is_matched in pairs)
+
+    def _check_rows_are_unique(self) -> None:
+        last_digest, last_index = b"", 0
+        for digest, index in self._ledger.sorted_digests("file"):
+            if digest == last_digest:
+                lines = f"lines {self._row(last_index).line} and {self._row(index).line}"
+                raise self._not_unique(index, lines)
+            last_digest, last_index = digest, index
+
+    def _not_unique(self, index: int, which: str) -> ShopqlError:
+        key, values = self._columns.key, self._row(index).values
+        names = ",".join(self._columns.labels[column] for column in key)
+        shown = ", ".join(repr(values.get(column)) for column in key)
+        return ShopqlError(
+            f"--key {names} is not unique: {which} both have {shown}. Nothing was imported."
+        )
+
+    def _row(self, index: int) -> Row:
+        return next(islice(chain.from_iterable(self._rows.pages()), index, None))
+
+
+def _name_and_place(values: Values) -> object:
+    # A stored shop may have an address of "null" or be at 0, 0, which in a file are no values.
+    address, x, y = values.get("address"), values.get("x"), values.get("y")
+    address = None if address in NO_TEXT else _as_seen(address)
+    return _as_seen(values.get("name")), address or None, x or None, y or None
+
+
+def _as_seen(text: object) -> object:
+    """The same for texts that differ only in spaces, or in how their accents are encoded."""
+    return " ".join(normalize("NFC", text).split()) if type(text) is str else text
+
+
+def _name(values: Values) -> object:
+    return [values.get("name")]
+
+
+def _folded_name(values: Values) -> object:
+    return folded(name) if isinstance(name := values.get("name"), str) else None

@@ -1,0 +1,71 @@
+"""Imports take turns. Two that planned side by side would each add the same new shops."""
+
+import asyncio
+import fcntl
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from sqlalchemy import text
+
+from shopql.data.errors import ShopqlError
+from shopql.data.sql.database import Database
+
+WAIT_SECONDS = 60
+_PAUSE = 0.1
+
+# These locks mean something only to shopql, and end with the session. PostgreSQL's is named by the
+# table's oid. MySQL's names are the same in all of a server's databases, and at most 64 long.
+_ARGUMENTS = {
+    "postgresql": "'tb_shop'::regclass::oid::int, hashtext('shopql import')",
+    "mysql": "CONCAT('shopql import ', SHA1(DATABASE()))",
+}
+_TAKE = {"postgresql": "SELECT pg_try_advisory_lock({})", "mysql": "SELECT GET_LOCK({}, 0)"}
+
+
+@asynccontextmanager
+async def turn_to_import(database: Database) -> AsyncIterator[None]:
+    if database.dialect == "sqlite":
+        async with _holding_file(Path(f"{Path(str(database.url.database)).resolve()}-import")):
+            yield
+        return
+    take = text(_TAKE[database.dialect].format(_ARGUMENTS[database.dialect]))
+    async with database.reading() as connection:
+        try:
+            await _until(lambda: connection.scalar(take))
+            yield
+        finally:
+            await connection.invalidate()  # which ends the session, even if it has broken
+
+
+@asynccontextmanager
+async def _holding_file(path: Path) -> AsyncIterator[None]:
+    held = []
+
+    async def take() -> bool:
+        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o666)
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.fstat(descriptor).st_nlink:  # or its last holder has just removed it
+                held.append(descriptor)
+                return True
+        os.close(descriptor)
+        return False
+
+    await _until(take)
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+        os.close(held[0])
+
+
+async def _until(take: Callable[[], Awaitable[object]]) -> None:
+    for _ in range(round(WAIT_SECONDS / _PAUSE)):
+        if await take():
+            return
+        await asyncio.sleep(_PAUSE)
+    raise ShopqlError(
+        f"Another import has been running for over {WAIT_SECONDS} s. Try again when it has ended."
+    )

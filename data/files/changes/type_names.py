@@ -1,0 +1,92 @@
+"""The types that a file's shops name: which of them exist, and creating the others."""
+
+import unicodedata
+from typing import Self
+
+from sqlalchemy import func, insert, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from shopql.data.errors import BadInput
+from shopql.data.sql.database import Database
+from shopql.data.sql.sequences import follow_ids
+from shopql.data.sql.tables import shop_types, shops
+from shopql.data.sql.write_rules import Rules
+
+
+def folded(name: str) -> str:
+    """The same for names that differ only in case, in width or in their spaces."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+class TypeNames:
+    """Until `create` has given a new type its id, the type's name stands in for that."""
+
+    def __init__(self, stored: dict[int, str | None], highest_used: int, rules: Rules) -> None:
+        self.names = stored
+        """By id."""
+        self._rules = rules
+        self._highest_used = highest_used
+        # Of two types with one name, the one with the lower id counts.
+        named = [(name, i) for i, name in sorted(stored.items(), reverse=True) if name]
+        self._by_name: dict[str, int | str] = dict(named)
+        self._by_folded_name: dict[str, int | str] = {folded(name): i for name, i in named}
+        self._new: dict[int | str, str] = {}
+
+    @classmethod
+    async def read(cls, database: Database) -> Self:
+        async with database.reading() as connection:
+            stored = await connection.execute(select(shop_types.c.id, shop_types.c.name))
+            highest_used = await connection.scalar(select(func.max(shops.c.type_id)))
+            rules = await Rules.of(connection, shop_types, zone=None)
+        return cls({row.id: row.name for row in stored}, highest_used or 0, rules)
+
+    @property
+    def new(self) -> list[str]:
+        return list(self._new.values())
+
+    def id_of(self, name: str) -> int | str:
+        """Raises BadInput if the type is new, and its table would not take it."""
+        if name not in self._by_name:
+            if (key := folded(name)) not in self._by_folded_name:
+                self._by_folded_name[key] = self._add(name, name)
+            self._by_name[name] = self._by_folded_name[key]
+        return self._by_name[name]
+
+    def note_use(self, type_id: int, name: str | None) -> None:
+        """Notes that a shop has this type. With a name, the type is created if it is missing."""
+        if type_id > self._highest_used:
+            self._highest_used = type_id
+        if name is not None and type_id not in self.names:
+            self._by_folded_name.setdefault(folded(name), self._add(type_id, name))
+            self.names[type_id] = name
+
+    async def create(self, connection: AsyncConnection) -> dict[str, int]:
+        """Inserts the new types, and returns the ids that those with only a name were given."""
+        if not self._new:
+            return {}
+        for type_id, name in self._new.items():
+            if isinstance(type_id, int):
+                await connection.execute(insert(shop_types), self._row(type_id, name))
+        # Shops may point at a type that is missing, and must not get a new one by chance.
+        highest = await connection.scalar(select(func.max(shop_types.c.id))) or 0
+        free_id = self._highest_used + 1 if self._highest_used > highest else None
+        ids = {}
+        for name in (each for each in self._new if isinstance(each, str)):
+            await follow_ids(connection, shop_types)
+            result = await connection.execute(insert(shop_types), self._row(free_id, name))
+            ids[name], free_id = result.inserted_primary_key[0], None  # type: ignore[index]
+        await follow_ids(connection, shop_types)
+        return ids
+
+    def _add(self, type_id: int | str, name: str) -> int | str:
+        try:
+            self._row(type_id if isinstance(type_id, int) else None, name)
+        except BadInput as error:
+            raise BadInput(f"the type {name!r}:", f"its {error}") from None
+        self._new[type_id] = name
+        return type_id
+
+    def _row(self, type_id: int | None, name: str) -> dict[str, object]:
+        given = {"name": name} if type_id is None else {"id": type_id, "name": name}
+        values = dict.fromkeys(self._rules.required) | given
+        return {column: self._rules.checks[column](value) for column, value in values.items()}

@@ -1,0 +1,163 @@
+"""Carrying out a plan, many rows to a statement, inside the import's one transaction."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import lru_cache
+from itertools import chain, groupby
+from typing import Any
+
+from sqlalchemy import bindparam, delete, insert, update
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from shopql.data.errors import ShopqlError
+from shopql.data.files.changes.plan import Plan
+from shopql.data.files.changes.spool import Spool
+from shopql.data.files.changes.target import Target
+from shopql.data.files.rows import BadRow, Row
+from shopql.data.files.summary import Summary
+from shopql.data.records import TIME_COLUMNS
+from shopql.data.sql.sequences import follow_ids
+from shopql.data.sql.tables import Instant
+from shopql.data.sql.write_rules import as_input_error, time_of_write
+
+IDS_PER_DELETE = 1000
+_SQLITE_MAX_PARAMETERS = 32_766
+
+
+class Writer:
+    """It corrects the summary for what the database refuses, which no plan can foresee."""
+
+    def __init__(
+        self,
+        connection: AsyncConnection,
+        target: Target,
+        summary: Summary,
+        reject: Callable[[BadRow], None],
+        on_progress: Callable[[int], None],
+    ) -> None:
+        self._connection = connection
+        self._table = target.table
+        self._zone = target.layout.writing_zone
+        self._summary = summary
+        self._reject = reject
+        self._on_progress = on_progress
+        self._is_sqlite = connection.dialect.name == "sqlite"
+        self._statement = lru_cache(256)(self._compile)
+        self._new_type_ids: dict[str, int] = {}
+        self._written = 0
+
+    async def write(self, plan: Plan, *, may_skip: bool) -> None:
+        if self._is_sqlite:
+            await self._connection.exec_driver_sql("PRAGMA cache_size = -64000")  # KiB, for indexes
+        self._new_type_ids = await plan.types.create(self._connection)
+        # Deleting first frees the values that a unique index allows only once. But if rows may
+        # still be skipped, it is not yet known whether to delete at all.
+        if not may_skip:
+            await self._delete(plan)
+        self._summary.updated = await self._write_all(plan.updates, is_update=True)
+        self._summary.added = await self._write_all(plan.inserts)
+        # These go last, or the id that one is given could be that of a row further down the file.
+        await follow_ids(self._connection, self._table)
+        self._summary.added += await self._write_all(plan.inserts_without_id)
+        if may_skip:
+            await self._delete(plan)
+
+    async def _delete(self, plan: Plan) -> None:
+        if self._summary.skipped or not self._summary.deleted:
+            self._summary.deleted, self._summary.deletions = 0, []
+            return
+        await follow_ids(self._connection, self._table)  # so that no id is given out again
+        self._summary.deleted = 0
+        for ids in plan.ledger.missing(IDS_PER_DELETE):
+            try:
+                statement = delete(self._table).where(self._table.c.id.in_(ids))
+                self._summary.deleted += (await self._connection.execute(statement)).rowcount
+            except DBAPIError as error:
+                if reason := as_input_error(error):
+                    raise ShopqlError(
+                        f"--delete-missing cannot delete a row. {reason} Nothing was imported."
+                    ) from None
+                raise
+
+    async def _write_all(self, spool: Spool, *, is_update: bool = False) -> int:
+        """Returns how many rows went in."""
+        count = 0
+        for page in spool.pages():
+            now = time_of_write()
+            for row in page if is_update else ():
+                row.values.setdefault("update_time", now)
+            for rows in _runs_of_alike(page):
+                count += await self._write_alike(rows, is_update)
+            self._written += len(page)
+            self._on_progress(self._written)
+        return count
+
+    async def _write_alike(self, rows: list[Row], is_update: bool) -> int:
+        try:
+            async with self._connection.begin_nested():
+                await self._execute(rows, is_update)
+        except DBAPIError as error:
+            reason = as_input_error(error)
+            if reason is None:
+                raise
+            # The table has a constraint of its own. One by one shows which row breaks it.
+            if len(rows) > 1:
+                return sum([await self._write_alike([row], is_update) for row in rows])
+            self._summary.forget_row(rows[0].line)
+            self._reject(BadRow(rows[0].line, str(reason).rstrip(".")))
+            return 0
+        return len(rows)
+
+    async def _execute(self, rows: list[Row], is_update: bool) -> None:
+        """Hands the values straight to the driver, as SQLAlchemy takes long to bind each row."""
+        statement, columns = self._statement(frozenset(rows[0].values), is_update)
+        values = list(zip(*(self._bound(column, rows) for column in columns), strict=True))
+        if is_update or not self._is_sqlite:
+            await self._connection.exec_driver_sql(statement, values)
+            return
+        # On a table with triggers SQLite keeps a journal for every statement, which makes a
+        # statement for each row slow. The other drivers batch the rows by themselves.
+        one_more = f", ({', '.join('?' * len(columns))})"
+        size = _SQLITE_MAX_PARAMETERS // len(columns)
+        for part in (values[start : start + size] for start in range(0, len(values), size)):
+            await self._connection.exec_driver_sql(
+                statement + one_more * (len(part) - 1), tuple(chain.from_iterable(part))
+            )
+
+    def _compile(self, columns: frozenset[str], is_update: bool) -> tuple[str, Sequence[str]]:
+        """The statement for one row, and the column that each of its parameters is for."""
+        # A column's name may be any text, so the parameters are numbered.
+        names = {f"value_{n}": column for n, column in enumerate(sorted(columns))}
+        bound: dict[str, Any] = {
+            column: bindparam(name, None, self._table.c[column].type)
+            for name, column in names.items()
+        }
+        if is_update:
+            statement: Any = update(self._table).where(self._table.c.id == bound.pop("id"))
+        else:
+            statement = insert(self._table).inline()
+        compiled = statement.values(bound).compile(dialect=self._connection.dialect)
+        return compiled.string, [names[name] for name in compiled.positiontup]
+
+    def _bound(self, column: str, rows: list[Row]) -> list[Any]:
+        values = [row.values[column] for row in rows]
+        if column == "type_id" and self._new_type_ids:
+            return [self._new_type_ids.get(value, value) for value in values]
+        if column in TIME_COLUMNS:
+            texts = {time: self._time_for_driver(time) for time in set(values)}
+            return [texts[time] for time in values]
+        return values
+
+    def _time_for_driver(self, time: datetime | None) -> datetime | str | None:
+        if time and self._zone:
+            time = time.astimezone(self._zone).replace(tzinfo=None)
+        return _INSTANT.process_bind_param(time, self._connection.dialect)
+
+
+_INSTANT = Instant()
+
+
+def _runs_of_alike(rows: list[Row]) -> list[list[Row]]:
+    """The rows in their order, cut wherever the columns change, as they may in JSON."""
+    return [list(run) for _, run in groupby(rows, lambda row: row.values.keys())]

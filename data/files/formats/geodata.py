@@ -1,0 +1,61 @@
+"""The rows of GeoJSON, and of the JSON that OpenStreetMap's Overpass service answers with."""
+
+import re
+from typing import Any
+
+from shopql.data.errors import ShopqlError
+from shopql.data.files.columns import POINT
+
+# WGS 84, and the national systems in degrees, which differ from it by a few metres at most.
+_IN_DEGREES = {84, 4326, 4979, 4167, 4171, 4258, 4269, 4283, 4490, 4612, 4617, 4674, 6668, 7844}
+
+
+def check_is_in_degrees(crs: Any) -> None:
+    """`crs` is the member by which older GeoJSON names its coordinate system."""
+    match crs:
+        case {"properties": {"name": name}} | {"properties": {"code": name}}:
+            code = re.search(r"[0-9]{1,9}$", str(name))
+            if code and int(code[0]) not in _IN_DEGREES:
+                raise ShopqlError(
+                    f"The file's coordinates are in EPSG:{code[0]}, and not the longitudes and "
+                    "latitudes of EPSG:4326. To convert it: "
+                    "ogr2ogr -t_srs EPSG:4326 new.geojson old.geojson"
+                )
+
+
+def check_is_whole_answer(remark: Any) -> None:
+    if "error" in str(remark):
+        raise ShopqlError(f"Overpass did not finish this answer. It says: {remark!r}")
+
+
+def columns_of_feature(feature: dict[str, Any]) -> dict[str, Any]:
+    properties = feature.get("properties") or {}
+    if not isinstance(properties, dict):
+        raise ValueError("the feature's properties are not an object")
+    check_is_in_degrees(feature.get("crs"))
+    # Many tools number their features from 0, and taking that for an id would overwrite shops.
+    own_id = {"feature.id": feature["id"]} if "id" in feature else {}
+    match feature["geometry"]:
+        case None | {"coordinates": [] | None}:
+            return properties | own_id
+        case {"type": "Point", "coordinates": [x, y, *_]} | {
+            "type": "MultiPoint",
+            "coordinates": [[x, y, *_]],
+        }:
+            return properties | own_id | dict(zip(POINT, (x, y), strict=True))
+        case _:
+            raise ValueError("the feature's geometry is not a point")
+
+
+def columns_of_element(element: dict[str, Any]) -> dict[str, Any]:
+    """An element's tags, and its own members under the names that Overpass's CSV gives them.
+
+    Its id is no shop's id, as a node and a way may have the same one.
+    """
+    tags, centre = element.get("tags", {}), element.get("center", element)
+    if not (isinstance(tags, dict) and isinstance(centre, dict)):
+        raise ValueError("the element's tags or its center are not an object")
+    # The tag `type` says how the parts of a relation fit together, and not what a shop sells.
+    columns = {f"tags.{key}" if key in ("id", "type") else key: tag for key, tag in tags.items()}
+    columns |= {f"@{key}": element[key] for key in ("id", "type") if key in element}
+    return columns | {f"@{key}": centre[key] for key in ("lat", "lon") if key in centre}

@@ -1,0 +1,170 @@
+"""Excel workbooks. A sheet is read into memory whole, so its size is checked first."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import date, time, timedelta
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from shopql.data.errors import ShopqlError
+from shopql.data.files.columns import Columns, listed
+from shopql.data.files.formats.header import (
+    HEADER_WITHIN_LINES,
+    Candidate,
+    column_names,
+    find_header,
+)
+from shopql.data.files.formats.record import Record
+
+MAX_UNPACKED_MB = 200
+MAX_CELLS = 10_000_000
+"""From A1 to the last row and column in use. An empty cell takes as much memory as any other."""
+
+_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_FILLED_CELL = re.compile(rb"""\sr=["']([A-Za-z]{1,9})([0-9]{1,12})["'][^<>]*+(?<!/)>""")
+_SAVE_AS_CSV = "Save the sheet as CSV, which has no limit."
+
+
+def is_workbook(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) in (_ZIP, _OLD_EXCEL)
+
+
+class Workbook:
+    def __init__(self, path: Path) -> None:
+        with _reading(), path.open("rb") as file:
+            if file.read(4) == _ZIP:
+                _check_unpacked_size(file)
+            file.seek(0)
+            self._book = CalamineWorkbook.from_filelike(file)
+        self._loaded: dict[str, CalamineSheet] = {}
+
+    def records(self, columns: Columns, sheet_name: str | None) -> Iterator[Record]:
+        sheet = self._sheet(sheet_name or self._only_sheet(columns))
+        top = _first_rows(sheet, columns)
+        index = find_header(top)
+        header = top[index].cells
+        names = column_names(header, columns)
+        for line, row in islice(enumerate(_rows(sheet), 1), index + 1, None):
+            cells = row[: len(names)]
+            if cells != header[: len(names)] and any(str(cell).strip() for cell in cells):
+                yield Record(line, names, cells)
+
+    def _sheet(self, name: str) -> CalamineSheet:
+        if name not in (names := self._book.sheet_names):
+            raise ShopqlError(
+                f"--sheet {name}: the workbook has no such sheet, only {listed(names)}."
+            )
+        if name not in self._loaded:
+            with _reading():
+                self._loaded = {name: self._book.get_sheet_by_name(name, load_merged_cells=False)}
+        return self._loaded[name]
+
+    def _only_sheet(self, columns: Columns) -> str:
+        """The one visible sheet, or of several, the one whose header names any field."""
+        visible = [
+            each.name
+            for each in self._book.sheets_metadata
+            if each.visible == SheetVisibleEnum.Visible and each.typ == SheetTypeEnum.WorkSheet
+        ]
+        if len(visible) == 1:
+            return visible[0]
+        tables = []
+        for name in visible:
+            top = _first_rows(self._sheet(name), columns)
+            with suppress(ShopqlError):
+                find_header(top)
+                tables.append(name)
+        if len(tables) != 1:
+            raise ShopqlError(
+                f"The workbook has the sheets {listed(self._book.sheet_names)}. "
+                "Name one with --sheet."
+            )
+        return tables[0]
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise ShopqlError(f"The file cannot be read as an Excel workbook: {error}") from None
+
+
+def _check_unpacked_size(file: IO[bytes]) -> None:
+    with zipfile.ZipFile(file) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_MB * 10**6:
+            raise ShopqlError(f"The workbook unpacks to over {MAX_UNPACKED_MB} MB. {_SAVE_AS_CSV}")
+        if "xl/workbook.xml" not in archive.namelist():
+            raise ShopqlError(
+                "The file is a ZIP archive, but no .xlsx workbook. "
+                "Unpack it, or if it is a spreadsheet, save it as .xlsx or CSV."
+            )
+        # Reading a part also shows up a size that it has stated falsely.
+        for part in archive.infolist():
+            with archive.open(part) as content:
+                rows, columns = _extent(content)
+            if rows * columns > MAX_CELLS:
+                raise ShopqlError(
+                    f"A sheet spans {rows:,} rows and {columns:,} columns, which is over "
+                    f"{MAX_CELLS:,} cells. {_SAVE_AS_CSV}"
+                )
+
+
+def _extent(xml: IO[bytes]) -> tuple[int, int]:
+    """The last row and the last column in which a sheet has a value."""
+    letters: set[bytes] = set()
+    rows, overlap = 0, b""
+    while chunk := xml.read(2**20):
+        if cells := _FILLED_CELL.findall(overlap + chunk):
+            columns, numbers = zip(*cells, strict=True)
+            letters.update(columns)
+            rows = max(rows, *map(int, set(numbers)))
+        overlap = chunk[-200:]
+    return rows, max(map(_column_number, letters), default=0)
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((code - 64) * 26**place for place, code in enumerate(reversed(letters.upper())))
+
+
+def _first_rows(sheet: CalamineSheet, columns: Columns) -> list[Candidate]:
+    rows = islice(_rows(sheet), HEADER_WITHIN_LINES)
+    return [Candidate(list(map(str, row)), columns) for row in rows]
+
+
+def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
+    if sheet.start is not None:
+        for row in sheet.iter_rows(preserve_errors=True):
+            yield [cell if type(cell) is str else _as_in_json(cell) for cell in row]
+
+
+def _as_in_json(cell: Any) -> Any:
+    match cell:
+        case float() if cell.is_integer() and abs(cell) < 10**15:
+            return int(cell)
+        case float() if abs(cell) >= 10**15:
+            return f"{cell:.14E}"  # Excel keeps 15 digits, so this must not pass for an id
+        case float():
+            return Decimal(repr(cell))
+        case date() | time():
+            return cell.isoformat()
+        case timedelta():
+            return str(cell)
+        case CellError():  # A failed lookup is no value. Any other error fits no field.
+            return "" if cell.value == "#N/A" else ValueError(cell.value)
+    return cell

@@ -1,0 +1,58 @@
+"""What export and import agree on, so that an export is read back exactly.
+
+Every row of an export has the column MARKER. It tells import to take each value as it stands,
+and not as a person may have meant it. Its value names the format's version, and then the own
+fields with their types: `v1 award:text seats:int`.
+"""
+
+import re
+from collections.abc import Iterable
+
+from shopql.data.columns import Kind
+from shopql.data.errors import ShopqlError
+from shopql.data.own_fields import KINDS, TYPE_NAMES, OwnField
+
+MARKER = "shopql_export"
+_VERSION = "v1"
+
+# A spreadsheet runs a cell that begins with one of these signs, and takes one that begins with an
+# apostrophe for text. It does not always cut the cells where we do: where lists are written with
+# semicolons, Excel begins a cell after each semicolon or line break, even within our quotes. So the
+# apostrophe goes there too. It also goes before another apostrophe, or it could not be told from
+# one of the text's own, and it stands alone for empty text, as an empty cell is no value.
+_SIGN = "[-=+@'\"＝＋－＠]"
+_RISKY_START = re.compile(rf"{_SIGN}|\s|\Z")
+_RISKY_BREAK = re.compile(rf"[;\t\r\n](?= *{_SIGN})")
+_GUARDED_BREAK = re.compile(rf"([;\t\r\n])'(?= *{_SIGN})")
+
+
+def marker_for(fields: Iterable[OwnField]) -> str:
+    return " ".join([_VERSION, *(f"{each.name}:{TYPE_NAMES[each.kind]}" for each in fields)])
+
+
+def fields_in_marker(marker: object) -> dict[str, Kind]:
+    """The own fields that an export has, by name."""
+    version, *fields = str(marker or "").split() or [_VERSION]
+    kinds = dict(field.partition(":")[::2] for field in fields)
+    if version != _VERSION or not set(kinds.values()) <= set(KINDS):
+        raise ShopqlError(
+            f"The column {MARKER} holds {marker!r}, which this version of shopql does not write. "
+            "Import the file with the version that exported it."
+        )
+    return {name: KINDS[kind] for name, kind in kinds.items()}
+
+
+def guard(text: str) -> str:
+    """The text as a CSV cell that no spreadsheet runs as a formula."""
+    if _RISKY_BREAK.search(text):
+        text = _RISKY_BREAK.sub(r"\g<0>'", text)
+    return "'" + text if _RISKY_START.match(text) else text
+
+
+def unguard(cell: str) -> str | None:
+    """Undoes `guard`."""
+    if "'" not in cell:
+        return cell or None
+    if cell[0] == "'" and _RISKY_START.match(cell, 1):
+        cell = cell[1:]
+    return _GUARDED_BREAK.sub(r"\1", cell)

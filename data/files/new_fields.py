@@ -1,0 +1,103 @@
+"""The own fields that an import adds: those of --keep, and those that an export has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from shopql.data.columns import Kind
+from shopql.data.errors import ShopqlError
+from shopql.data.files.options import Options
+from shopql.data.own_fields import OwnField, spelling
+from shopql.data.sql import own_fields
+from shopql.data.sql.database import Database
+from shopql.data.sql.own_fields import MAX_FIELDS, Proposal
+
+
+@dataclass(frozen=True)
+class NewFields:
+    kept: dict[str, OwnField]
+    """For each --keep COLUMN, the field that it fills, which may exist already."""
+    left_out: list[OwnField]
+    """Fields of an export that `--map FIELD=` has declined."""
+    proposals: list[Proposal]
+
+    @classmethod
+    async def propose(
+        cls,
+        database: Database,
+        served: tuple[OwnField, ...],
+        exported: Mapping[str, Kind],
+        options: Options,
+    ) -> Self:
+        """Changes nothing. `served` are the fields that the catalogue has now."""
+        if options.keep and options.types:
+            raise ShopqlError("--keep is for shops. Types have no own fields.")
+        declined = {spelling(text[:-1]) for text in options.mapping if text.endswith("=")}
+        kinds = {spelling(name): kind for name, kind in exported.items()}
+        kept: dict[str, OwnField] = {}
+        left_out: list[OwnField] = []
+        proposals: list[Proposal] = []
+        async with database.reading() as connection:
+            for heading in dict.fromkeys([*options.keep, *exported]):
+                known = [*served, *(each.field for each in proposals)]
+                field = next((each for each in known if each.is_called(heading)), None)
+                is_asked_for = heading in options.keep
+                if field is None and not is_asked_for and spelling(heading) in declined:
+                    left_out.append(OwnField.named(heading))
+                elif field is None:
+                    kind = kinds.get(spelling(heading))
+                    proposals.append(await _propose(connection, heading, kind, is_asked_for))
+                    field = proposals[-1].field
+                if field and is_asked_for:
+                    if field in kept.values():
+                        raise ShopqlError(f"--keep {heading}: {field.name} is kept twice.")
+                    kept[heading] = field
+        if len(served) + len(proposals) > MAX_FIELDS:
+            raise ShopqlError(f"A catalogue may have at most {MAX_FIELDS} own fields.")
+        return cls(kept, left_out, proposals)
+
+    @property
+    def fields(self) -> list[OwnField]:
+        return [each.field for each in self.proposals]
+
+    @property
+    def without_column(self) -> list[OwnField]:
+        return [each.field for each in self.proposals if each.needs_column]
+
+    async def add_columns(self, database: Database, *, allow_rollbacks: bool) -> None:
+        """Before the import's transaction, which would hold the table's lock until it ended.
+
+        SQLite has only one lock anyway, so there `publish` adds the columns.
+        """
+        for field in self.without_column if database.dialect != "sqlite" else ():
+            await own_fields.add_field(
+                database, field.name, field.kind, allow_rollbacks=allow_rollbacks, publish=False
+            )
+
+    async def publish(self, connection: AsyncConnection) -> None:
+        """In the import's transaction, so the fields appear with their values or not at all."""
+        for field in self.fields:
+            await connection.run_sync(own_fields.add_in_transaction, field.name, field.kind)
+
+
+async def _propose(
+    connection: AsyncConnection, heading: str, kind: Kind | None, is_asked_for: bool
+) -> Proposal:
+    try:
+        proposal = await own_fields.propose_field(connection, heading, kind)
+    except ShopqlError as error:
+        if not is_asked_for:
+            raise
+        raise ShopqlError(
+            f"--keep {heading}: {error} To keep the column under another name, run "
+            f"`shopql field add NAME`, and import with --map NAME={heading}"
+        ) from None
+    if not (proposal.needs_column or is_asked_for):
+        raise ShopqlError(
+            f"The export has the field {heading}, and tb_shop has a column of that name which is "
+            f"not published. To publish and fill it, add --keep {heading}. "
+            f"To leave it out, add --map {heading}="
+        )
+    return proposal

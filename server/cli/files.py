@@ -1,0 +1,104 @@
+"""`shopql import` and `export`. Each returns its exit status."""
+
+import argparse
+import asyncio
+import gc
+import signal
+import sys
+import tempfile
+from dataclasses import fields
+from pathlib import Path
+from time import monotonic
+
+from shopql.data.cache.link import CacheUnavailable, RedisLink
+from shopql.data.check import Checker
+from shopql.data.errors import DatabaseFailure, ShopqlError
+from shopql.data.files import exporting, importing
+from shopql.data.files.options import Options
+from shopql.data.freshness import FRESH_SECONDS
+from shopql.data.sql import migrations
+from shopql.data.sql.changelog import ChangeLog
+from shopql.data.sql.database import Database
+from shopql.data.sql.engines import parse_database_url
+from shopql.server.cli import demo
+from shopql.server.cli.commands import LOCK_WAIT, has_redis
+from shopql.server.cli.import_summary import lines_of, printable
+from shopql.server.cli.progress import Progress
+from shopql.server.settings import Settings, sqlite_url
+
+
+async def import_file(settings: Settings, args: argparse.Namespace) -> int:
+    options = Options(**{each.name: getattr(args, each.name) for each in fields(Options)})
+    gc.set_threshold(100_000)  # rows hold no cycles, so looking for any would be wasted time
+    if options.dry_run:
+        with tempfile.TemporaryDirectory(prefix="shopql-") as directory:
+            # A dry run does not even create the SQLite file. An empty one stands in for it.
+            stand_in = _missing_file(settings) and sqlite_url(Path(directory) / "empty.db")
+            async with Database(stand_in or settings.database, lock_wait=LOCK_WAIT) as database:
+                await _import(database, args.file, options)
+        return 0
+
+    was_demo = demo.applies(settings)
+    async with Database(settings.database, lock_wait=LOCK_WAIT) as database:
+        await _import(database, args.file, options)
+        committed = monotonic()
+        if was_demo and not demo.applies(settings):
+            print("These replace the demo shops. To serve them, run scripts/serve or shopql serve,")
+            print("after stopping any server that is showing the demo.")
+        await _invalidate(settings, database)
+    # By then every worker has the new types too, or has stopped trusting what it holds.
+    await asyncio.sleep(committed + FRESH_SECONDS - monotonic())
+    return 0
+
+
+async def export_file(settings: Settings, path: Path, *, types: bool) -> int:
+    # Run in the wrong folder, it would otherwise replace the last export with an empty one.
+    if missing := _missing_file(settings):
+        raise ShopqlError(f"There is nothing to export, as the database {missing} is missing.")
+    gc.set_threshold(100_000)
+    # Like Ctrl-C, these end the export by an exception, on which it removes its partial file.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
+    async with Database(settings.database, lock_wait=LOCK_WAIT) as database:
+        await migrations.prepare(database)
+        with Progress("rows written") as progress:
+            count = await exporting.export_file(
+                database, path, types=types, on_progress=progress.show
+            )
+    print(printable(f"{'Types' if types else 'Shops'}: {count} exported to {path}."))
+    return 0
+
+
+async def _import(database: Database, path: Path, options: Options) -> None:
+    await migrations.prepare(database)
+    try:
+        with Progress("rows") as progress:
+            summary = await importing.import_file(
+                database,
+                path,
+                options,
+                lambda bad: print(printable(f"Skipped {bad}")),
+                lambda done, count: progress.show(count, f"rows {done}"),
+            )
+    except ShopqlError as error:  # a database's own message may quote the file
+        raise ShopqlError(printable(str(error))) from None
+    print("\n".join(map(printable, lines_of(summary, options))))
+
+
+def _missing_file(settings: Settings) -> str | None:
+    url = parse_database_url(settings.database)
+    is_missing = url.get_backend_name() == "sqlite" and not Path(str(url.database)).exists()
+    return url.database if is_missing else None
+
+
+async def _invalidate(settings: Settings, database: Database) -> None:
+    """For other services that read the cache; shopql's own servers follow the log anyway."""
+    try:
+        await ChangeLog(database).state()  # which numbers the new changes, so that no server must
+        if has_redis(settings):
+            async with RedisLink(settings.redis) as link:
+                checker = await Checker.connect(database, link, settings.cache)
+                await checker.catch_up()
+    except (CacheUnavailable, DatabaseFailure) as error:
+        print(f"The cache was not updated ({error}); shopql serve will do it.", file=sys.stderr)

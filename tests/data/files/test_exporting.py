@@ -1,0 +1,174 @@
+import asyncio
+import csv
+import re
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import Phase, given, seed, settings
+from hypothesis import strategies as st
+from sqlalchemy import insert, select
+
+from shopql.data.columns import MAX_INT, Kind
+from shopql.data.errors import ShopqlError
+from shopql.data.files import literal
+from shopql.data.files.exporting import export_file
+from shopql.data.files.importing import import_file
+from shopql.data.files.options import Options
+from shopql.data.ids import MAX_ID, MIN_ID
+from shopql.data.records import BLANKS, from_epoch_millis
+from shopql.data.sql.database import Database
+from shopql.data.sql.own_fields import add_field, shops_with
+from shopql.data.sql.tables import shop_types
+from support.databases import sqlite_database
+
+sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
+
+OWN = {"group": Kind.TEXT, "seats": Kind.INTEGER, "rating": Kind.FLOAT, "wifi": Kind.BOOLEAN}
+PIECES = [*"=+-@'\";,|\\ \t\r\n＝\ufeff\u2028\x85", "null", "NULL", "\\N", "NaN", "[", "name", "0"]
+LETTERS = st.characters(exclude_categories=["Cs"], exclude_characters="\x00")
+TEXTS = st.lists(st.sampled_from(PIECES) | LETTERS, max_size=5).map("".join)
+# MySQL's TIMESTAMP holds these years.
+TIMES = st.integers(1000, MAX_INT * 1000).map(from_epoch_millis)
+TYPES = {MIN_ID: "Cafe", 0: "CAFE", 7: " =null", 2**53 + 1: ""}
+SHOPS = st.fixed_dictionaries(
+    {
+        "id": st.integers(MIN_ID, MAX_ID),
+        "name": TEXTS.filter(lambda name: name.strip(BLANKS)),
+        "type_id": st.sampled_from([*TYPES, 8, None]),
+        **dict.fromkeys(["images", "area", "address", "open_hours", "group"], st.none() | TEXTS),
+        "x": st.sampled_from([None, 0.0]) | st.floats(-180, 180),
+        "y": st.sampled_from([None, 0.0]) | st.floats(-90, 90),
+        "avg_price": st.none() | st.integers(0, MAX_INT),
+        **dict.fromkeys(["sold", "comments"], st.integers(0, MAX_INT)),
+        "score": st.integers(0, 5),
+        **dict.fromkeys(["create_time", "update_time"], st.none() | TIMES),
+        "seats": st.none() | st.integers(-MAX_INT, MAX_INT),
+        "rating": st.none() | st.floats(allow_nan=False, allow_infinity=False),
+        "wifi": st.none() | st.booleans(),
+    }
+)
+
+
+@pytest.fixture(scope="module")
+def random_shops():
+    """They are drawn beforehand and go through in one file, as a new database for each is slow."""
+    shops = {}
+
+    @seed(16)
+    @settings(max_examples=400, database=None, deadline=None, phases=[Phase.generate])
+    @given(SHOPS)
+    def draw(shop):
+        shops[len(shops) + 1 if shop["id"] in shops else shop["id"]] = shop
+
+    draw()
+    return [shop | {"id": shop_id} for shop_id, shop in shops.items()]
+
+
+@given(TEXTS)
+@seed(16)
+@settings(max_examples=500, database=None, deadline=None)
+def test_guarding_text_can_be_undone(text):
+    assert literal.unguard(literal.guard(text)) == text
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".geojson"])
+async def test_an_export_gives_the_same_shops_in_an_empty_database(
+    sql, database, migrate, random_shops, tmp_path, suffix
+):
+    table = shops_with(tuple([(await add_field(database, *each)).field for each in OWN.items()]))
+    async with database.transaction() as connection:
+        types = [{"id": i, "name": name, "icon": name, "sort": -1} for i, name in TYPES.items()]
+        await connection.execute(insert(shop_types), types)
+        await connection.execute(insert(table), random_shops)
+
+    async def contents(of):
+        queries = [select(table), select(shop_types.c.id, shop_types.c.name)]
+        return [await of.read(of.upkeep, query.order_by("id")) for query in queries]
+
+    shops_file, types_file = tmp_path / f"shops{suffix}", tmp_path / f"types{suffix}"
+    assert await export_file(database, shops_file) == len(random_shops) > 300
+    assert await export_file(database, types_file, types=True) == len(TYPES)
+    for file, options in [(shops_file, Options()), (types_file, Options(types=True))]:
+        summary = await import_file(database, file, options)
+        assert (summary.added, summary.updated, summary.ignored_columns) == (0, 0, [])
+
+    (tmp_path / "empty").mkdir()
+    is_sqlite = sql.dialect == "sqlite"
+    empty = sqlite_database(tmp_path / "empty") if is_sqlite else sql.server.new_database()
+    await asyncio.to_thread(migrate, empty)
+    async with Database(empty.url) as other:
+        await import_file(other, shops_file, Options())
+        assert await contents(other) == await contents(database)
+        await import_file(other, types_file, Options(types=True))
+    for query in ("SELECT id, name, icon, sort FROM tb_shop_type", "SELECT * FROM shopql_field"):
+        assert sorted(empty(query)) == sorted(sql(query))
+
+
+@sqlite_only
+async def test_excel_reads_the_letters_and_finds_no_formula(sql, database, tmp_path):
+    texts = ["=1+1", "+1", "-1+1", "@A1", "\t=1", "\r=1", " =1", "a;=1", "a\n=1", 'a;"=1', "茶"]
+    async with database.transaction() as connection:
+        await connection.execute(insert(shops_with(())), [{"name": text} for text in texts])
+    await export_file(database, tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_bytes().startswith(b"\xef\xbb\xbfid,name,")
+    for delimiter in ",;":  # Excel takes the one that the computer's region uses
+        with (tmp_path / "a.csv").open(newline="") as file:
+            cells = [cell for row in csv.reader(file, delimiter=delimiter) for cell in row]
+        assert [cell for cell in cells if re.match(r"\s*[-=+@]", cell)] == []
+
+
+async def test_an_export_is_one_snapshot_and_holds_no_writer_up(sql, database, tmp_path):
+    sql.add_shops(range(1, 2501))
+
+    def change_everything(count):
+        if count == 1000:
+            sql("UPDATE tb_shop SET name = 'new'", "DELETE FROM tb_shop WHERE id = 2500")
+
+    await export_file(database, tmp_path / "a.jsonl", on_progress=change_everything)
+    assert (tmp_path / "a.jsonl").read_text().count('"name":"old"') == 2500
+    assert sql("SELECT count(*) FROM tb_shop WHERE name = 'new'") == [(2499,)]
+
+
+@sqlite_only
+async def test_a_failed_export_leaves_the_last_one_as_it_was(sql, database, tmp_path):
+    sql.add_shops(range(1, 1501))
+    (folder := tmp_path / "out").mkdir()
+    (file := folder / "a.csv").write_text("the last one")
+    file.chmod(0o600)
+    sql("UPDATE tb_shop SET create_time = 'soon' WHERE id = 1500")
+    with pytest.raises(ShopqlError, match="id 1500 has 'soon' as its createTime"):
+        await export_file(database, file)
+    assert [each.read_text() for each in folder.iterdir()] == ["the last one"]
+
+    sql("DELETE FROM tb_shop WHERE id = 1500")
+    await export_file(database, file)
+    assert (list(folder.iterdir()), file.stat().st_mode & 0o777) == ([file], 0o600)
+    with pytest.raises(ShopqlError, match=r"must end in one of \.csv"):
+        await export_file(database, folder / "a.xlsx")
+
+
+@sqlite_only
+async def test_an_export_publishes_no_column_unasked(load, sql):
+    sql("ALTER TABLE tb_shop ADD COLUMN phone TEXT")
+    content = "id,name,phone,shopql_export\n1,a,007,v1 phone:text"
+    with pytest.raises(ShopqlError, match=r"--keep phone.*--map phone="):
+        await load(content)
+    await load(content, mapping=["phone="])
+    assert (sql("SELECT phone FROM tb_shop"), sql("SELECT * FROM shopql_field")) == ([(None,)], [])
+    await load(content, keep=["phone"])
+    assert sql("SELECT phone FROM tb_shop") == [("007",)]
+    with pytest.raises(ShopqlError, match="this version of shopql does not write"):
+        await load(content.replace("v1", "v2"))
+
+
+@pytest.mark.parametrize("dialect", ["mysql"])
+async def test_a_java_services_table_is_exported_with_its_true_times(empty_sql, migrate, tmp_path):
+    empty_sql.load("java_service.mysql.sql")
+    await asyncio.to_thread(migrate, empty_sql)
+    async with Database(empty_sql.url) as database:
+        await export_file(database, tmp_path / "a.csv")
+        assert (await import_file(database, tmp_path / "a.csv", Options())).unchanged == 3
+    with (tmp_path / "a.csv").open() as file:
+        first = next(csv.DictReader(file))
+    assert (first["sold"], first["type"]) == ("1200", "茶馆")
+    assert datetime.fromisoformat(first["createTime"]) == datetime(2024, 3, 1, 8, 30, 5, tzinfo=UTC)

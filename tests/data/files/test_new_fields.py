@@ -1,0 +1,71 @@
+"""Own fields in an import."""
+
+import pytest
+
+from shopql.data.columns import Kind
+from shopql.data.errors import ShopqlError
+from shopql.data.sql.own_fields import add_field
+
+sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
+
+FIELDS = "SELECT name, kind FROM shopql_field ORDER BY position"
+
+
+async def test_keep_adds_a_field_that_later_imports_fill_and_match_by(load, sql):
+    await load("name\na\nb")
+    content = "name,Order,addr:phone,note\na,1st,007,x\nb,NULL,008,y"
+    summary = await load(content, keep=["Order", "addr:phone"], key=["addr:phone"])
+    assert (summary.added, summary.updated, summary.ignored_columns) == (0, 2, ["note"])
+    assert sql(FIELDS) == [("order", "text"), ("addrPhone", "text")]
+
+    summary = await load("name,ORDER,addr:phone\nrenamed,2nd,008", key=["addrPhone"])
+    assert (summary.updated, summary.new_fields) == (1, [])
+    order = "`order`" if sql.dialect == "mysql" else '"order"'
+    rows = sql(f"SELECT name, {order}, addr_phone FROM tb_shop ORDER BY id")
+    assert rows == [("a", "1st", "007"), ("renamed", "2nd", "008")]
+
+
+async def test_a_failed_import_adds_no_field(load, sql):
+    sql("CREATE UNIQUE INDEX own_rule ON tb_shop (sold)")
+    with pytest.raises(ShopqlError, match="line 3"):
+        await load("name,sold,Award\na,1,x\nb,many,y", keep=["Award"])
+    with pytest.raises(Exception, match="award"):
+        sql("SELECT award FROM tb_shop")
+    with pytest.raises(ShopqlError, match="line 3"):  # which only the database finds
+        await load("name,sold,Award\na,1,x\nb,1,y", keep=["Award"])
+    assert sql(FIELDS) == []
+    assert (await load("name,sold,Award\na,1,x", keep=["Award"])).added == 1
+
+
+async def test_cells_are_read_by_their_fields_types(load, sql, database):
+    for name, kind in [("seats", Kind.INTEGER), ("rating", Kind.FLOAT), ("wifi", Kind.BOOLEAN)]:
+        await add_field(database, name, kind)
+    content = 'name,seats,rating,wifi\na,1 200,"1,234.5",Yes\nb,NA,8.125,0\nc,1,1,maybe\nd,1,1e999,'
+    assert (await load(content, skip_bad=True)).skipped == 2
+    rows = sql("SELECT seats, rating, wifi, score FROM tb_shop ORDER BY id")
+    assert rows == [(1200, 1234.5, True, 0), (None, 8.125, False, 0)]
+    assert (await load(content, skip_bad=True)).unchanged == 2
+
+
+@sqlite_only
+async def test_a_column_is_filled_only_once_it_is_published(load, sql):
+    sql("ALTER TABLE tb_shop ADD COLUMN seats INTEGER")
+    assert (await load("name,seats\na,4")).ignored_columns == ["seats"]
+    await load("name,seats,Cuisine\na,4,Thai", keep=["seats", "Cuisine"], mapping=["type=Cuisine"])
+    assert sql(FIELDS) == [("seats", "int"), ("cuisine", "text")]
+    assert sql("SELECT seats, cuisine, type_id FROM tb_shop") == [(4, "Thai", 1)]
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    ("keep", "message"),
+    [
+        ("Phone", "--keep Phone: the file has no such column"),
+        ("area", "--keep area: The name area is taken"),
+        ("电话", "cannot name a field.*--map NAME=电话"),
+    ],
+)
+async def test_a_column_that_cannot_be_kept_is_refused(load, sql, keep, message):
+    with pytest.raises(ShopqlError, match=message):
+        await load("name,area,电话\na,b,c", keep=[keep])
+    assert sql(FIELDS) == []
