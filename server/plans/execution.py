@@ -72,8 +72,14 @@ class Execution:
                 # With nothing else to do meanwhile, the wait is spared the cost of being paced.
                 run, awaitable, field = started[0]
                 budget.stop_charging()
-                started[0] = run, await _value_or_error(awaitable), field
-            if started:
+                value = await _value_or_error(awaitable)
+                selection = field.output.selection
+                if selection and selection.projection.is_quick:  # and so is the little that is left
+                    started.clear()
+                    self._complete_root(run, value, field)
+                else:
+                    started[0] = run, value, field
+            if started or self._waiting:
                 await budget.paced(self._finish_queries(started))
         except BaseException:
             _cancel([*started, *self._waiting])

@@ -12,6 +12,7 @@ import msgspec
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.getters import Getter
 
+FEW_FIELDS = 50
 MAX_ROW_BYTES = 2**18
 """A longer row is made field by field, which can pause."""
 
@@ -39,6 +40,8 @@ class Projection:
         self._uses = Counter(filter(None, getters.values()))
         self._is_whole = self._uses.total() == len(getters)
         self._has_repeats = self._uses.total() > len(self._uses)
+        self.is_quick = self._is_whole and not self._has_repeats and len(getters) <= FEW_FIELDS
+        """Whether it gives the finished JSON, in too short a time to need pacing."""
 
     def of(self, source: Any, budget: Budget) -> Any:
         """Finished JSON or a PartialRow, or None if the executor must go field by field."""
