@@ -48,6 +48,17 @@ def run_workers(config: uvicorn.Config, listener: socket.socket) -> None:
 
 
 class ApiProtocol(Connection):
+    # Python reads all of an object's attributes more slowly once its dictionary has 30 of them.
+    __slots__ = (
+        "_api",
+        "_app_state",
+        "_config",
+        "_request_bytes",
+        "_scope",
+        "_server",
+        "_usual_scope",
+    )
+
     def __init__(
         self,
         config: uvicorn.Config,

@@ -1,5 +1,7 @@
 """What one HTTP request may cost."""
 
+from dataclasses import dataclass
+
 from shopql.server.plans.pacing import MAX_IDLE_IN_ROOM_SECONDS, Work
 
 MAX_TOKENS = 20_000
@@ -26,17 +28,18 @@ class OverBudget(BaseException):
     """
 
 
+@dataclass(slots=True, eq=False)
 class Budget(Work):
     """What is left for one request to spend. Each method raises OverBudget past its limit."""
 
-    tokens = MAX_TOKENS
-    mutations = MAX_MUTATIONS
-    fields = MAX_FIELDS
-    bytes = MAX_REPLY_BYTES
+    tokens: int = MAX_TOKENS
+    mutations: int = MAX_MUTATIONS
+    fields: int = MAX_FIELDS
+    bytes: int = MAX_REPLY_BYTES
     documents: tuple[str, ...] = ()
     # The reply's size needs no closer look until what is left falls below one of these.
-    _fields_mark = MAX_FIELDS - SMALL_VALUES
-    _bytes_mark = MAX_REPLY_BYTES - SMALL_BYTES
+    _fields_mark: int = MAX_FIELDS - SMALL_VALUES
+    _bytes_mark: int = MAX_REPLY_BYTES - SMALL_BYTES
 
     def spend_document(self, text: str, tokens: int) -> None:
         self.documents += (text,)

@@ -93,21 +93,19 @@ def _direct_call(
     function, sources, info = resolver.function, resolver.sources, resolver.info
     template = [constants.get(index, default) for index, default in enumerate(resolver.defaults)]
     from_variables = [(resolver.arguments[name], variable) for name, variable in variables.items()]
-    lists = [index for index, value in constants.items() if type(value) is list]
+    has_lists = any(type(value) is list for value in constants.values())
     filled = {*sources, info, *(index for index, _ in from_variables)}
     if any(value is Parameter.empty and i not in filled for i, value in enumerate(template)):
         return wrapped
 
     def call(run: Run, source: Any, place: Place) -> Any:
-        arguments = template.copy()
         # Lists are copied, because a resolver may change the one that it gets.
+        arguments = list(map(_copy_if_list, template)) if has_lists else template.copy()
         for index, variable in from_variables:
             value = run.variables.get(variable)
             if value is None:  # graphql-core decides whether a default applies, or an error
                 return wrapped(run, source, place)
             arguments[index] = value.copy() if type(value) is list else value
-        for index in lists:
-            arguments[index] = template[index].copy()
         for index in sources:
             arguments[index] = source
         if info is not None:
@@ -115,6 +113,10 @@ def _direct_call(
         return function(*arguments)
 
     return call
+
+
+def _copy_if_list(value: Any) -> Any:
+    return value.copy() if type(value) is list else value
 
 
 def _hides_variable(value: ValueNode) -> bool:

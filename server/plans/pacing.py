@@ -16,6 +16,7 @@ import asyncio
 import types
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Generator
+from dataclasses import dataclass, field
 from time import perf_counter, thread_time
 from typing import Any, TypeVar
 
@@ -189,30 +190,33 @@ class _Runner(greenlet):  # type: ignore[misc]
         self.step = None
 
 
+@dataclass(slots=True, eq=False)
 class Work:
     """The work of one request: how much processor time it has had, and when it must give way."""
 
-    # These defaults are on the class, so that a short request does not pay for setting them.
-    seconds = 0.0
-    body_bytes = 0
+    pacer: Pacer
+    now: Callable[[], float] = field(init=False)
+    begun: float = field(init=False)
+    next_look: float = field(init=False)
+    """A checkpoint does nothing until `now()` is past this. Hot loops test that themselves."""
+    seconds: float = 0.0
+    body_bytes: int = 0
     """Set unless the body is short. Among quick requests, a shorter one will likely end sooner."""
-    is_large = False
+    is_large: bool = False
     """Whether it holds so much memory that it may go on only in the pacer's room."""
-    is_evicted = False
+    is_evicted: bool = False
     """Whether it has kept others out of the room for too long, and must stop."""
     _awaited: dict[object, Any] | None = None  # the futures that its paced coroutines wait for
-    _head_start = HEAD_START_SECONDS
-    _has_extended_head_start = False
+    _head_start: float = HEAD_START_SECONDS
+    _has_extended_head_start: bool = False
     _charged_until: float | None = None  # None while the thread is busy with other requests
-    _runners = 0
+    _runners: int = 0
     _admission: asyncio.Task[Any] | None = None
 
-    def __init__(self, pacer: Pacer) -> None:
-        self.pacer = pacer
-        self.now = now = pacer.wall_time
+    def __post_init__(self) -> None:
+        self.now = now = self.pacer.wall_time
         self.begun = begun = now()
         self.next_look = begun + LOOK_EVERY_SECONDS
-        """A checkpoint does nothing until `now()` is past this. Hot loops test that themselves."""
 
     @property
     def is_in_room(self) -> bool:
