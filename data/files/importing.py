@@ -4,6 +4,7 @@ An import has two halves. The first reads the whole file and makes a plan, which
 added, changed and deleted. The second carries out the plan in one transaction.
 """
 
+import asyncio
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, suppress
@@ -129,6 +130,7 @@ class _Import:
         await plan.begin(will_delete=options.delete_missing)
         for rows in self._pages(parser, self._file.records(columns)):
             await plan.add(rows)
+            await asyncio.sleep(0)  # where Ctrl-C takes effect, if the plan had nothing to wait for
         columns.check_mapping_was_used()
         await plan.finish(lambda count: self._on_progress("matched", count))
         summary.at_zero_zero = parser.at_zero_zero

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time, tzinfo
+from decimal import Decimal
+from itertools import repeat
 from typing import Any
 
 from sqlalchemy import ColumnElement, Table, type_coerce
@@ -22,16 +24,17 @@ def stored_values(
     table: Table, layout: Layout, columns: Sequence[str], rows: Iterable[Sequence[Any]]
 ) -> list[dict[str, Any]]:
     """Each row by column. A value that does not fit its field, as SQLite allows, stays as it is."""
-    found = [dict(zip(columns, row, strict=True)) for row in rows]
+    found = list(map(dict, map(zip, repeat(columns), rows)))
     holds = {name.lower(): each for name, each in layout.columns.items()}
     for name, column in descriptions(table).items():
         if name in columns and column.kind is Kind.TIME:
             zone = UTC if holds.get(name) is Holds.INSTANT else layout.zone
+            instants = {each: _instant(each, zone) for each in {values[name] for values in found}}
             for values in found:
-                values[name] = _instant(values[name], zone)
+                values[name] = instants[values[name]]
         elif name in columns and column.kind is Kind.FLOAT:
             for values in found:  # the column may be one of decimals, or in SQLite, hold an int
-                if not isinstance(values[name], float | str | bytes | None):
+                if type(values[name]) in (int, Decimal):
                     values[name] = float(values[name])
         elif name in columns and column.kind is Kind.BOOLEAN:
             for values in found:

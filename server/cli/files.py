@@ -15,6 +15,7 @@ from shopql.data.check import Checker
 from shopql.data.errors import DatabaseFailure, ShopqlError
 from shopql.data.files import exporting, importing
 from shopql.data.files.options import Options
+from shopql.data.files.summary import Summary
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.sql import migrations
 from shopql.data.sql.changelog import ChangeLog
@@ -26,6 +27,11 @@ from shopql.server.cli.import_summary import lines_of, printable
 from shopql.server.cli.progress import Progress
 from shopql.server.settings import Settings, sqlite_url
 
+_DEMO_IS_REPLACED = (
+    "These replace the demo shops. To serve them, run scripts/serve or shopql serve,\n"
+    "after stopping any server that is showing the demo."
+)
+
 
 async def import_file(settings: Settings, args: argparse.Namespace) -> int:
     options = Options(**{each.name: getattr(args, each.name) for each in fields(Options)})
@@ -35,17 +41,19 @@ async def import_file(settings: Settings, args: argparse.Namespace) -> int:
             # A dry run does not even create the SQLite file. An empty one stands in for it.
             stand_in = _missing_file(settings) and sqlite_url(Path(directory) / "empty.db")
             async with Database(stand_in or settings.database, lock_wait=LOCK_WAIT) as database:
-                await _import(database, args.file, options)
+                _show(await _import(database, args.file, options), options)
         return 0
 
     was_demo = demo.applies(settings)
     async with Database(settings.database, lock_wait=LOCK_WAIT) as database:
-        await _import(database, args.file, options)
+        summary = await _import(database, args.file, options)
         committed = monotonic()
-        if was_demo and not demo.applies(settings):
-            print("These replace the demo shops. To serve them, run scripts/serve or shopql serve,")
-            print("after stopping any server that is showing the demo.")
-        await _invalidate(settings, database)
+        try:
+            _show(summary, options)
+            if was_demo and not demo.applies(settings):
+                print(_DEMO_IS_REPLACED)
+        finally:  # even if nobody is reading the output any more
+            await _invalidate(settings, database)
     # By then every worker has the new types too, or has stopped trusting what it holds.
     await asyncio.sleep(committed + FRESH_SECONDS - monotonic())
     return 0
@@ -70,11 +78,11 @@ async def export_file(settings: Settings, path: Path, *, types: bool) -> int:
     return 0
 
 
-async def _import(database: Database, path: Path, options: Options) -> None:
+async def _import(database: Database, path: Path, options: Options) -> Summary:
     await migrations.prepare(database)
     try:
         with Progress("rows") as progress:
-            summary = await importing.import_file(
+            return await importing.import_file(
                 database,
                 path,
                 options,
@@ -83,7 +91,10 @@ async def _import(database: Database, path: Path, options: Options) -> None:
             )
     except ShopqlError as error:  # a database's own message may quote the file
         raise ShopqlError(printable(str(error))) from None
-    print("\n".join(map(printable, lines_of(summary, options))))
+
+
+def _show(summary: Summary, options: Options) -> None:
+    sys.stdout.write("".join(f"{printable(line)}\n" for line in lines_of(summary, options)))
 
 
 def _missing_file(settings: Settings) -> str | None:

@@ -30,17 +30,16 @@ class Ledger:
     def close(self) -> None:
         self._db.close()
 
-    def claim(self, ids: list[int]) -> set[int]:
-        """Returns those of the ids that were claimed before."""
-        listed = [msgspec.json.encode(ids).decode()]
-        taken = self._db.execute(f"SELECT id FROM claimed WHERE id IN ({_IN_LIST})", listed)
-        before = {each for (each,) in taken}
-        self._db.execute(f"INSERT OR IGNORE INTO claimed {_IN_LIST}", listed)
-        return before
+    def claim(self, ids: list[int]) -> None:
+        self._db.execute(f"INSERT OR IGNORE INTO claimed {_IN_LIST}", _as_list(ids))
+
+    def claimed_among(self, ids: list[int]) -> set[int]:
+        rows = self._db.execute(f"SELECT id FROM claimed WHERE id IN ({_IN_LIST})", _as_list(ids))
+        return {each for (each,) in rows}
 
     def note_earlier(self, ids: list[int]) -> None:
         """Notes ids that the table had when the import began."""
-        self._db.execute(f"INSERT INTO earlier {_IN_LIST}", [msgspec.json.encode(ids).decode()])
+        self._db.execute(f"INSERT INTO earlier {_IN_LIST}", _as_list(ids))
 
     def count_missing(self) -> tuple[int, int]:
         """How many of the earlier ids are not claimed, and how many there are in all."""
@@ -63,3 +62,8 @@ class Ledger:
 
     def forget_digests(self) -> None:
         self._db.executescript("DELETE FROM file; DELETE FROM stored")
+
+
+def _as_list(ids: list[int]) -> list[str]:
+    """The parameters of _IN_LIST."""
+    return [msgspec.json.encode(ids).decode()]

@@ -9,7 +9,7 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import Any
 from unicodedata import normalize
 
@@ -50,27 +50,42 @@ def key_of(key: Sequence[str], values: Values) -> list[Any] | None:
 
 
 class Matcher:
-    def __init__(self, target: Target, columns: Columns, ledger: Ledger, rows: Spool) -> None:
+    def __init__(self, target: Target, columns: Columns, ledger: Ledger) -> None:
         self._target = target
         self._columns = columns
         self._ledger = ledger
-        self._rows = rows
-        self._ids = array("q", [0]) * len(rows)
-        self._is_matched = bytearray(len(rows))
+        self._rounds = self._ways_to_match()
+        self._rows = Spool()
+        self._ids = array("q")
+        self._is_matched = bytearray()
 
-    async def match(self) -> Iterator[int | None]:
-        """For each row in turn, the id of its shop, or None. No shop is given to two rows."""
-        for index, each in enumerate(self._rounds()):
+    def close(self) -> None:
+        self._rows.close()
+
+    def add(self, rows: list[Row]) -> None:
+        numbered = enumerate((row.values for row in rows), len(self._ids))
+        self._ledger.note_digests("file", self._digests(self._rounds[0].of_row, numbered))
+        self._rows.add(rows)
+        self._ids.frombytes(bytes(8 * len(rows)))
+        self._is_matched += bytes(len(rows))
+
+    async def match(self) -> Iterator[tuple[list[Row], list[int | None]]]:
+        """The pages of rows again, with the id of each row's shop, or None if it has none."""
+        for each in self._rounds:
             if all(self._is_matched):
                 break
-            await self._note_digests(each)
+            if each is not self._rounds[0]:
+                self._note_what_is_left(each)
             if each.must_be_unique:
                 self._check_rows_are_unique()
-            self._pair(each, is_first=index == 0)
-            self._ledger.forget_digests()
-        return self._results()
+            async for page in self._target.scan(each.columns):
+                stored = ((values["id"], values) for values in page)
+                self._ledger.note_digests("stored", self._digests(each.of_stored, stored))
+            self._pair(each)
+        results = self._results()
+        return ((rows, list(islice(results, len(rows)))) for rows in self._rows.pages())
 
-    def _rounds(self) -> list[_Round]:
+    def _ways_to_match(self) -> list[_Round]:
         key = self._columns.key
         if self._target.table is shop_types:
             usual = [_Round(["name"], _name, _name), _Round(["name"], _folded_name, _folded_name)]
@@ -92,13 +107,14 @@ class Matcher:
             _Round([*key, *usual[0].columns], usual[0].of_row, unless_keyed),
         ]
 
-    async def _note_digests(self, each: _Round) -> None:
+    def _note_what_is_left(self, each: _Round) -> None:
+        self._ledger.forget_digests()
+        matched = compress(self._ids, self._is_matched)
+        while ids := list(islice(matched, 10_000)):
+            self._ledger.claim(ids)
         rows = enumerate(row.values for row in chain.from_iterable(self._rows.pages()))
         left = ((index, values) for index, values in rows if not self._is_matched[index])
         self._ledger.note_digests("file", self._digests(each.of_row, left))
-        async for page in self._target.scan(each.columns):
-            stored = ((values["id"], values) for values in page)
-            self._ledger.note_digests("stored", self._digests(each.of_stored, stored))
 
     def _digests(
         self, identify: Identify, rows: Iterator[tuple[int, Values]]
@@ -108,12 +124,8 @@ class Matcher:
             if (identity := identify(as_held(values))) is not None:
                 yield number, blake2b(_encode(identity), digest_size=16).digest()
 
-    def _pair(self, each: _Round, *, is_first: bool) -> None:
+    def _pair(self, each: _Round) -> None:
         """Gives the first of the rows with one digest the lowest id that has it, and so on."""
-        if not is_first:
-            matched = (shop_id for shop_id in self._results() if shop_id is not None)
-            while ids := list(islice(matched, 10_000)):
-                self._ledger.claim(ids)
         stored = self._ledger.sorted_digests("stored", unclaimed=True)
         shop = next(stored, None)
         for digest, index in self._ledger.sorted_digests("file"):

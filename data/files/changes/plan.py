@@ -5,7 +5,6 @@ refused has never held anybody up.
 """
 
 from collections.abc import Callable
-from itertools import islice
 from typing import Any, Self
 
 from shopql.data.errors import BadInput, ShopqlError
@@ -47,7 +46,7 @@ class Plan:
         self._summary = summary
         self._reject = reject
         self._is_literal = is_literal
-        self._to_match = Spool()
+        self._matcher = Matcher(target, columns, self.ledger)
         self._was_empty = False
         self._holds_types = target.table is shop_types
         self._type_names = {folded(name) for name in types.names.values() if name}
@@ -56,8 +55,9 @@ class Plan:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for each in (self.updates, self.inserts, self.inserts_without_id, self._to_match):
+        for each in (self.updates, self.inserts, self.inserts_without_id):
             each.close()
+        self._matcher.close()
         self.ledger.close()
 
     async def begin(self, *, will_delete: bool) -> None:
@@ -68,11 +68,11 @@ class Plan:
 
     async def add(self, rows: list[Row]) -> None:
         if key := self._columns.key:
-            self._to_match.add([row for row in rows if self._has_key(row, key)])
+            self._matcher.add([row for row in rows if self._has_key(row, key)])
             return
         if not self._was_empty:
             # These wait, as the shop that one of them is like may be another row's by its id.
-            self._to_match.add([row for row in rows if "id" not in row.values])
+            self._matcher.add([row for row in rows if "id" not in row.values])
             rows = [row for row in rows if "id" in row.values]
         await self._decide(rows, [None] * len(rows))
 
@@ -81,9 +81,8 @@ class Plan:
         if lacking := [each for each in self._columns.key if each not in self._columns.filled]:
             name = self._columns.labels[lacking[0]]
             raise ShopqlError(f"--key {name}: no column of the file gives it. See --map.")
-        matches = await Matcher(self._target, self._columns, self.ledger, self._to_match).match()
-        for rows in self._to_match.pages():
-            await self._decide(rows, list(islice(matches, len(rows))))
+        for rows, matches in await self._matcher.match():
+            await self._decide(rows, matches)
             on_progress(self._summary.added + self._summary.updated + self._summary.unchanged)
 
     def shown(self, values: Values) -> Values:
@@ -110,8 +109,8 @@ class Plan:
         given = [row.values["id"] for row in rows if "id" in row.values]
         found = [match for match in matches if match is not None]
         stored = {} if self._was_empty else await self._target.rows(given + found)
-        claimed = self.ledger.claim(given)
-        self.ledger.claim(found)
+        claimed = self.ledger.claimed_among(given)
+        self.ledger.claim(given + found)
 
         updates: list[Row] = []
         inserts: list[Row] = []
@@ -134,7 +133,8 @@ class Plan:
                 row.values["id"] = old["id"]
             else:
                 self._summary.unchanged += 1
-            self._note_example(self._summary.first_rows, row, old or {})
+            if len(self._summary.first_rows) < EXAMPLES:
+                self._note_example(self._summary.first_rows, row, old or {})
         self.updates.add(updates)
         self.inserts.add(inserts)
         self.inserts_without_id.add(inserts_without_id)
@@ -216,6 +216,8 @@ class Plan:
         self._type_names.add(name)
 
     def _differs(self, values: Values, old: Values) -> bool:
+        if values.items() <= old.items():
+            return False
         as_held = self._target.as_held
         return not as_held(values).items() <= as_held(old).items()
 

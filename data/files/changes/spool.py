@@ -15,15 +15,10 @@ class Spool:
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile(prefix="shopql-")  # noqa: SIM115
         self._page_sizes: list[int] = []
-        self._count = 0
-
-    def __len__(self) -> int:
-        return self._count
 
     def add(self, page: list[Row]) -> None:
         if page:
             self._page_sizes.append(self._file.write(_encode(page)))
-            self._count += len(page)
 
     def pages(self) -> Iterator[list[Row]]:
         """In the order in which they were added. None can be added afterwards."""
