@@ -58,5 +58,8 @@ def _instant(value: Any, zone: tzinfo) -> Any:
     if value.tzinfo is None:
         value = datetime.combine(value, value.time(), zone)
         if zone is not UTC:  # or a time in the hour that occurs twice would equal no other
-            value = value.astimezone(UTC)
+            try:
+                value = value.astimezone(UTC)
+            except OverflowError:  # the first day of the year 1, east of UTC
+                return str(value)
     return to_the_millisecond(value) if value.microsecond else value

@@ -13,9 +13,10 @@ from shopql.data.columns import Kind
 from shopql.data.files.stored import stored_values, untyped
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.own_fields import OwnField
+from shopql.data.records import TIME_COLUMNS
 from shopql.data.sql.database import Database
 from shopql.data.sql.layout import Layout
-from shopql.data.sql.write_rules import Rules
+from shopql.data.sql.write_rules import Check, Rules
 
 ROWS_PER_SCAN = 5000
 
@@ -40,7 +41,10 @@ class Target:
             ReflectedColumn(name=name, type=table.c[name].type, nullable=True, default=None)
             for name in self._coming
         ]
-        self.rules = Rules(table, reflected + planned, database.dialect, zone=None)
+        self.rules = Rules(table, reflected + planned, database.dialect, layout.writing_zone)
+        if layout.writing_zone:  # times keep their zone until they are written
+            for name in TIME_COLUMNS:
+                self.rules.checks[name] = partial(_checked, self.rules.checks[name])
         self.columns = list(map(str, self.rules.columns))
         types = {each["name"].lower(): each["type"] for each in reflected}
         self._roundings = {
@@ -99,6 +103,11 @@ class Target:
         rows = await self.database.read(self.database.upkeep, query)
         found = stored_values(self.table, self.layout, names, rows)
         return [values | self._coming for values in found] if self._coming else found
+
+
+def _checked(check: Check, value: Any) -> Any:
+    check(value)
+    return value
 
 
 def _rounding(dialect: str, type_: Any) -> Callable[[float], float] | None:

@@ -6,7 +6,7 @@ from typing import Self
 from sqlalchemy import func, insert, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from shopql.data.errors import BadInput
+from shopql.data.errors import BadInput, ShopqlError
 from shopql.data.sql.database import Database
 from shopql.data.sql.sequences import follow_ids
 from shopql.data.sql.tables import shop_types, shops
@@ -30,6 +30,7 @@ class TypeNames:
         named = [(name, i) for i, name in sorted(stored.items(), reverse=True) if name]
         self._by_name: dict[str, int | str] = dict(named)
         self._by_folded_name: dict[str, int | str] = {folded(name): i for name, i in named}
+        self._named: set[int | str] = set()
         self._new: dict[int | str, str] = {}
 
     @classmethod
@@ -50,6 +51,7 @@ class TypeNames:
             if (key := folded(name)) not in self._by_folded_name:
                 self._by_folded_name[key] = self._add(name, name)
             self._by_name[name] = self._by_folded_name[key]
+        self._named.add(self._by_name[name])
         return self._by_name[name]
 
     def note_use(self, type_id: int, name: str | None) -> None:
@@ -77,6 +79,21 @@ class TypeNames:
             ids[name], free_id = result.inserted_primary_key[0], None  # type: ignore[index]
         await follow_ids(connection, shop_types)
         return ids
+
+    async def hold(self, connection: AsyncConnection) -> None:
+        """Keeps the types that the file names from being deleted until the commit.
+
+        Call it last, so that the locks are brief. Raises ShopqlError if one has gone already.
+        """
+        ids = sorted(each for each in self._named if isinstance(each, int))
+        for page in (ids[start : start + 1000] for start in range(0, len(ids), 1000)):
+            query = select(shop_types.c.id).where(shop_types.c.id.in_(page))
+            found = await connection.scalars(query.with_for_update(read=True, key_share=True))
+            if gone := set(page) - set(found):
+                raise ShopqlError(
+                    f"The type {self.names[min(gone)]!r} was deleted while the file was read. "
+                    "Nothing was imported. Try again."
+                )
 
     def _add(self, type_id: int | str, name: str) -> int | str:
         try:

@@ -62,6 +62,7 @@ class Writer:
         self._summary.added += await self._write_all(plan.inserts_without_id)
         if may_skip:
             await self._delete(plan)
+        await plan.types.hold(self._connection)
 
     async def _delete(self, plan: Plan) -> None:
         if self._summary.skipped or not self._summary.deleted:

@@ -9,6 +9,7 @@ from shopql.data.files.columns import Columns, no_name_among
 
 HEADER_WITHIN_LINES = 50
 
+_LIKE_DATA = {"id", "x", "y"}
 _NUMBER = re.compile(r"[-+]?[0-9][0-9.,]*")
 
 
@@ -31,8 +32,11 @@ class Candidate:
         is_wider = len(self.texts) > len(above.texts)
         has_number = any(map(_NUMBER.fullmatch, self.texts))
         if "name" not in self.fields:
+            is_below_title = len(self.cells) > len(above.cells) or (
+                len(above.texts) == 1 and not self.fields <= _LIKE_DATA
+            )
             is_surely_header = len(self.fields) == len(self.texts) or (
-                len(self.cells) > len(above.cells) and not has_number
+                is_below_title and not has_number
             )
             return is_wider and is_surely_header and "name" not in above.fields
         if above.fields:

@@ -74,6 +74,12 @@ async def test_a_difference_that_cannot_be_seen_does_not_make_another_shop(load)
 
 
 @sqlite_only
+async def test_a_file_of_changes_needs_no_names_even_below_a_title(load):
+    await load(numbered("ab"))
+    assert counts(await load("This week,,\nid,sold,note\n1,5,x\n2,0,name")) == (0, 1, 1, 0)
+
+
+@sqlite_only
 async def test_one_coordinate_may_change_but_not_be_left_alone(load, sql):
     await load("id,name,x,y\n1,a,1,2\n2,b,,\n3,c,1,2")
     assert (await load("id,x\n1,5\n2,5\n3,", skip_bad=True)).skipped == 2
@@ -153,6 +159,19 @@ async def test_a_shop_that_is_added_meanwhile_is_not_missing(sql, database, tmp_
     options = Options(delete_missing=True)
     await importing.import_file(database, tmp_path / "shops.csv", options, on_progress=add_one)
     assert sql("SELECT id FROM tb_shop WHERE name <> 'new' ORDER BY id") == [(1,), (2,), (4,)]
+
+
+async def test_no_shop_gets_a_type_that_is_deleted_meanwhile(sql, database, tmp_path):
+    sql("INSERT INTO tb_shop_type (id, name) VALUES (1, 'Tea')")
+    (tmp_path / "shops.csv").write_text("name,type" + "\nnew,Tea" * 1000)
+
+    def delete(stage, _):
+        if stage == "read":
+            sql("DELETE FROM tb_shop_type")
+
+    with pytest.raises(ShopqlError, match="'Tea' was deleted"):
+        await importing.import_file(database, tmp_path / "shops.csv", Options(), on_progress=delete)
+    assert sql("SELECT count(*) FROM tb_shop") == [(0,)]
 
 
 @pytest.mark.parametrize("takes_turns", [True, False])
