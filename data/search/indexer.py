@@ -21,8 +21,8 @@ MAX_CHANGED = 100_000
 """With more changed shops than this waiting, the index is built anew instead."""
 MAX_MENDED = 500
 """If the audit finds this many unlogged changes at once, there will be more all over the table."""
-RESTART_SECONDS = 0.5
-SECONDS_WORTH_A_LINE = 1
+FIRST_PAUSE_SECONDS = 0.1
+LONGEST_PAUSE_SECONDS = 30
 
 logger = logging.getLogger("shopql")
 
@@ -75,13 +75,18 @@ class Indexer:
         return build if build and build.poll and self._is_sound(build) else None
 
     async def run(self) -> None:
+        pause = FIRST_PAUSE_SECONDS
         while True:
             try:
                 async with running_index() as process:
                     await self._keep(process)
             except IndexLost as lost:
                 logger.warning("The search index is lost, and will be built again (%s)", lost)
-                await self._clock.sleep(RESTART_SECONDS)
+                # A process that never gets through its build, as when memory is short, must not
+                # have the table read again and again without a break.
+                was_built = self._build and self._build.poll
+                pause = FIRST_PAUSE_SECONDS if was_built else min(2 * pause, LONGEST_PAUSE_SECONDS)
+                await self._clock.sleep(pause)
             finally:
                 self._build = None
 
@@ -99,13 +104,10 @@ class Indexer:
         self._build = build = Build(process, table, self._basis())
         await process.ask(Reset(table.columns))
 
-        begun = self._clock.monotonic()
         while self._is_sound(build):
             try:
                 if build.unread_from <= MAX_ID:
                     await self._fill(build)
-                    if (seconds := self._clock.monotonic() - begun) >= SECONDS_WORTH_A_LINE:
-                        logger.info("Reading the table for the search index took %.1f s", seconds)
                 else:
                     await self._follow(build)
                 self.refusal = None

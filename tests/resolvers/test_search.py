@@ -7,6 +7,7 @@ import re
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from shopql.data.own_fields import KINDS
@@ -202,6 +203,23 @@ def test_a_shop_that_cannot_be_read_is_left_out_with_an_error_and_paging_goes_on
 
     page = server.data(query, after=page["pageInfo"]["endCursor"])["findShops"]
     assert [edge["node"]["id"] for edge in page["edges"]] == ["4", "5"]
+
+
+@sqlite_only
+def test_a_worker_that_is_killed_leaves_no_index_behind(worker):
+    server = worker()
+    assert ids_found(server) == []
+    process = psutil.Process(server.pid)
+    [index] = process.children()
+    process.kill()
+    eventually(lambda: has_ended(index))
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def test_bad_arguments_are_the_users_error(demo):

@@ -39,7 +39,7 @@ ORDERS = {
     "COMMENTS_DESC": ("comments", -1),
     "NEWEST": ("day", -1),
 }
-SOME_COUNTS = [0, 1, 2, 2**24, 2**24 + 1]  # single precision cannot tell the last two apart
+SOME_COUNTS = [0, 1, 300, 2**24, 2**24 + 1]  # single precision cannot tell the last two apart
 
 
 def random_place(rng):

@@ -21,7 +21,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 
 def read_numbers(values: Sequence[Any], holding: Holding) -> Array:
-    """An array of floats, in which NaN is a missing value."""
+    """An array of the smallest type that loses nothing. NaN is a missing value."""
     if holding is Holding.TIME:
         values = list(map(_epoch_millis, values))
     try:
@@ -29,9 +29,12 @@ def read_numbers(values: Sequence[Any], holding: Holding) -> Array:
     except (ValueError, TypeError):
         numbers = np.array(list(map(_number, values)), np.float64)
     numbers[~np.isfinite(numbers)] = 0 if holding is Holding.COUNT else math.nan
-    with np.errstate(over="ignore"):
-        smaller = numbers.astype(np.float32)
-    return smaller if np.array_equal(smaller, numbers, equal_nan=True) else numbers
+    for smaller in (np.uint8, np.uint16, np.float32) if holding is Holding.COUNT else (np.float32,):
+        with np.errstate(over="ignore", invalid="ignore"):
+            narrowed = numbers.astype(smaller)
+        if np.array_equal(narrowed, numbers, equal_nan=True):
+            return narrowed
+    return numbers
 
 
 class Labels:

@@ -4,6 +4,9 @@ The names lie end to end in one array of UTF-16 code units. Each is padded with 
 up to a whole number of *slots* of eight units, so no match can run from one name into the next.
 Comparing the whole array with a word gives a flag for each unit, and the eight flags of a slot
 pack into one byte. Going from matches to rows is thus work for each slot, and not for each unit.
+
+Most names need no such scan. Each has a *signature* of 32 bits, in which every pair of neighbouring
+units sets one. A name can hold a word only if its signature has all the bits of the word's.
 """
 
 import unicodedata
@@ -36,16 +39,20 @@ class Phrase:
         # A longer word leaves fewer rows for the next one to scan.
         words = sorted(set(folded.split()), key=len, reverse=True)
         self.words: list[list[int]] = [_units(word).tolist() for word in words]
+        self.signature = np.bitwise_or.reduce(_pair_bits(_units("\0".join([*words, ""]))))
 
 
 class Names:
-    def __init__(self, text: Array, word_starts: Array, slot_counts: Array) -> None:
+    def __init__(
+        self, text: Array, word_starts: Array, slot_counts: Array, signatures: Array
+    ) -> None:
         self.text = text
         """One byte for each unit if that is enough, and otherwise two."""
         self._word_starts = word_starts
         """For each slot, a bit for each of its units that begins a word."""
         self._first_slots = np.append(0, np.cumsum(slot_counts)).astype(np.int32)
         """For each row, and for one more after the last."""
+        self._signatures = signatures
 
     @classmethod
     def of(cls, folded: Sequence[str]) -> Self:
@@ -55,7 +62,9 @@ class Names:
         text = np.frombuffer(b"".join(padded), "<u2")
         follows_word = np.append(False, _is_in_word(text[:-1]))
         narrowest = text.astype(np.min_scalar_type(text.max()))
-        return cls(narrowest, np.packbits(~follows_word), np.array(slot_counts))
+        counts = np.array(slot_counts)
+        signatures = np.bitwise_or.reduceat(_pair_bits(text), (np.cumsum(counts) - counts) * SLOT)
+        return cls(narrowest, np.packbits(~follows_word), counts, signatures)
 
     @classmethod
     def merge(cls, parts: Sequence[Self], rows: Array) -> "Names":
@@ -64,10 +73,16 @@ class Names:
             np.concatenate([each.text for each in parts]),
             np.concatenate([each._word_starts for each in parts]),
             np.concatenate([np.diff(each._first_slots) for each in parts]),
+            np.concatenate([each._signatures for each in parts]),
         )._take(rows)
 
     def __len__(self) -> int:
         return len(self._first_slots) - 1
+
+    def may_hold(self, phrase: Phrase) -> Array:
+        """For each row, whether its signature leaves it a chance."""
+        has_all_bits: Array = (self._signatures & phrase.signature) == phrase.signature
+        return has_all_bits
 
     def find(self, phrase: Phrase, rows: Array, *, ranked: bool) -> tuple[Array, Array]:
         """Those of `rows` whose names hold every word, and if `ranked`, how well each matches."""
@@ -134,7 +149,7 @@ class Names:
         moves = first - (np.cumsum(counts) - counts)
         slots = moves.repeat(counts) + np.arange(counts.sum())
         text = self.text.reshape(-1, SLOT).take(slots, axis=0).ravel()
-        return Names(text, self._word_starts.take(slots), counts)
+        return Names(text, self._word_starts.take(slots), counts, self._signatures.take(rows))
 
 
 def is_narrow(folded: str) -> bool:
@@ -144,6 +159,14 @@ def is_narrow(folded: str) -> bool:
 
 def _units(text: str) -> Array:
     return np.frombuffer(text.encode("utf-16-le"), "<u2")
+
+
+def _pair_bits(text: Array) -> Array:
+    """For each unit but the last, the bit that it and the next one set, or none if either is 0."""
+    first, second = text[:-1].astype(np.uint32), text[1:].astype(np.uint32)
+    mixed = (first << 16 | second) * np.uint32(0x9E3779B1)  # Knuth's multiplicative hash
+    bits: Array = ((first != 0) & (second != 0)).astype(np.uint32) << (mixed >> 27)
+    return bits
 
 
 def _is_in_word(text: Array) -> Array:

@@ -76,6 +76,8 @@ class _Matcher:
             passes &= segment.labels[column].among(labels)
         for box in self._boxes:
             passes &= places.in_box(box, xs, ys)
+        if self._phrase.words:
+            passes &= segment.names.may_hold(self._phrase)
         rows = measures = np.flatnonzero(passes)
 
         order, circle = self._criteria.order, self._criteria.near

@@ -289,6 +289,7 @@ async def test_the_audit_has_a_truncated_table_indexed_anew(sql, start):
     assert worker.sample("index_builds") == 2
 
 
+@pytest.mark.parametrize("dialect", ["sqlite", "mysql"])
 async def test_check_repair_has_every_index_built_again(
     sql, start, redis_server, tmp_path, monkeypatch
 ):
