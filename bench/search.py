@@ -126,6 +126,7 @@ def searches(server):
         "A map's view, newest first": {"box": view, "orderBy": "NEWEST"},
         "A circle of 12 km, by score": {"near": circle, "orderBy": "SCORE_DESC"},
         "Nearest, from 120 km outside the data": {"near": outside},
+        "The same, with a word that all have": {"near": outside, "name": "餐厅"},
         "A page 900,000 shops deep, by price": {"orderBy": "PRICE_ASC", "after": deep},
     }
 

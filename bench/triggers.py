@@ -1,6 +1,6 @@
 """What the triggers cost another service's writes: the same statements with and without them.
 
-Both databases have shopql's tables and indexes, and one has had its triggers dropped. No shopql
+Both databases have shopql's tables, and one has had its triggers dropped. No shopql
 runs. One connection writes, and the times include its round trips. Commits are not flushed to
 disk, as that wait would hide the triggers' share.
 """
