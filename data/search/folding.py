@@ -38,6 +38,8 @@ def _fold_character(character: str) -> str:
         return " "
     if code in _LONE_JAMO:
         return character
+    if (decomposition := unicodedata.decomposition(character)).startswith("<narrow>"):
+        return _fold_character(chr(int(decomposition.split()[1], 16)))  # it may be one of those
     if (simpler := character.casefold()) != character:
         return "".join(map(_fold_character, simpler))
     category = unicodedata.category(character)

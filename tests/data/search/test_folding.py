@@ -17,6 +17,7 @@ from shopql.data.search.folding import fold
         ("Ёлка Ґанок", "елка ганок"),
         ("ＡＢＣ（１）", "abc(1)"),
         ("ﾊﾟﾝ", "パン"),
+        ("\uffa1\uffc2", "ㄱㅏ"),
         ("ハ\u309aン", "パン"),
         ("\u1103\u1161\u11af", "달"),
         ("Milo’s “Deli” «x» d´or", "milo's \"deli\" 'x' d'or"),
