@@ -1,11 +1,15 @@
 """Names of own fields, and their values on the way from a row through Redis to a client."""
 
 import json
+from datetime import UTC
 
 import pytest
 
+from shopql.data.cache.copies import Copies, Fetch
+from shopql.data.cache.values import ShopFormat
 from shopql.data.errors import ShopqlError
 from shopql.data.own_fields import OwnField
+from shopql.data.util.clock import SYSTEM_CLOCK
 from support.java_service import JavaService
 from support.outages import hang
 from support.own_fields import add_fields, wait_for_field
@@ -182,3 +186,14 @@ def test_a_field_is_withheld_while_its_column_is_missing_or_unfit(sql, worker):
     add_fields(sql, "seats")
     eventually(lambda: read(server, [1], "seats") == {"data": {"shops": [{"seats": "4"}]}})
     assert "Traceback" not in server.log
+
+
+def test_own_values_count_towards_the_bytes_of_a_copy():
+    def bytes_used(fields):
+        shop_format, copies = ShopFormat(None, lambda: UTC), Copies(10**6, SYSTEM_CLOCK)
+        shop_format.use_own_fields(fields)
+        shop = shop_format.decode(1, b'{"id":1,"name":"a","note":"%s"}' % (b"n" * 5000), None)
+        copies.keep(Fetch(is_void=False), {1: shop}, {})
+        return copies.used_bytes
+
+    assert 5000 < bytes_used((OwnField.named("note"),)) - bytes_used(()) < 5200

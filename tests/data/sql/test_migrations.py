@@ -150,8 +150,8 @@ def test_the_documented_statements_remove_what_migrate_added(sql, tmp_path):
         "INSERT INTO tb_shop_type (id) VALUES (1)",
     )
     again = run_shopql(tmp_path, "migrate", database_url=sql.url).stdout
-    assert again.count("Added table") == 3
-    assert again.count("Added trigger") == (11 if sql.dialect == "postgresql" else 6)
+    assert again.count("Added table") == 4
+    assert again.count("Added trigger") == (12 if sql.dialect == "postgresql" else 6)
 
 
 @pytest.fixture

@@ -134,3 +134,26 @@ async def test_a_user_of_0_1_0_needs_no_new_grant(empty_sql):
         ]
         with pytest.raises(ShopqlError, match=r"must be owner.*must be allowed .* alter tb_shop"):
             await add_field(database, "seats")
+
+
+@pytest.mark.parametrize("dialect", ["mysql"])
+async def test_a_column_that_would_stop_writers_is_left_to_the_user(database, sql):
+    sql("ALTER TABLE tb_shop ENGINE = MyISAM")
+    with pytest.raises(ShopqlError, match="add the column seat_count yourself"):
+        await add_field(database, "seatCount")
+
+
+@pytest.mark.parametrize("dialect", ["mysql"])
+async def test_a_user_who_may_not_alter_the_table_can_publish_a_column(sql):
+    user = f"writer_of_{sql.name}"
+    sql(
+        "ALTER TABLE tb_shop ADD COLUMN award TEXT",
+        f"CREATE USER {user}@localhost",
+        f"GRANT SELECT, INSERT, UPDATE, DELETE ON {sql.name}.* TO {user}@localhost",
+    )
+    async with Database(sql.url_as(user)) as database:
+        await add_field(database, "award")
+        with pytest.raises(ShopqlError, match=r"must be allowed .* alter tb_shop"):
+            await add_field(database, "seats")
+        sql(f"GRANT ALTER ON {sql.name}.tb_shop TO {user}@localhost")
+        assert (await add_field(database, "seats")).needs_column

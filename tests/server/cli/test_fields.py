@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from support.migrating import load_0_1_0
@@ -70,3 +73,16 @@ def test_looking_neither_creates_nor_migrates_a_database(empty_sql, tmp_path):
     load_0_1_0(empty_sql)
     assert "type Shop {" in run_shopql(tmp_path, "schema", database_url=empty_sql.url).stdout
     assert empty_sql("SELECT version_num FROM shopql_version") == [("0001",)]
+
+
+def test_the_commands_in_the_docs_serve_a_file_filtered_by_its_awards(tmp_path, serve):
+    page = (Path(__file__).parents[3] / "docs/own-fields.md").read_text()
+    commands, query = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "michelin.csv").write_text(
+        "Name,Location,Price,Award\nPlain,Here,$,Bib Gourmand\nGrand,There,$$$$,3 MICHELIN Stars\n"
+    )
+    importing, serving = (line.split()[1:] for line in commands.splitlines())
+    assert run_shopql(tmp_path, *importing).returncode == 0
+    assert serving == ["serve"]
+    node = {"name": "Grand", "area": "There", "award": "3 MICHELIN Stars"}
+    assert serve().data(query) == {"findShops": {"totalCount": 1, "edges": [{"node": node}]}}
