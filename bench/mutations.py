@@ -1,6 +1,6 @@
 """Mutations a second, and `changeShops` against the same changes made one by one.
 
-One worker serves 20,000 shops. The database, Redis and the clients share the other core. Every
+One worker serves 10,000 shops. The database, Redis and the clients share the other core. Every
 reply is checked, and so in the end is the sum of the increments. PostgreSQL does not flush its
 commits to disk, while SQLite and MariaDB do.
 """
@@ -16,7 +16,7 @@ import harness
 from support.databases import SERVERS, sqlite_database
 from support.redis_server import RedisServer
 
-SHOPS = 20_000
+SHOPS = 10_000
 CHANGES = 1000
 CLIENTS = 32
 SECONDS = 4

@@ -96,7 +96,7 @@ def row_to_update(change: Update, shop: Shop | None, rules: Rules, now: datetime
         raise Conflict("There is no such shop, so it does not hold what was expected.")
     if differing:
         raise Conflict(f"The shop no longer has the expected {', '.join(differing)}.", differing)
-    return row and row | rules.for_update({"update_time": now})
+    return row and row | {"update_time": rules.checks["update_time"](now)}
 
 
 def _differing(

@@ -130,9 +130,6 @@ class Rules:
             given.setdefault(self._fields[name], None)
         return self.stored(given, faults)
 
-    def for_update(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        return {column: self.checks[column](value) for column, value in values.items()}
-
 
 def time_of_write() -> datetime:
     """Now, in whole seconds, which every table holds without rounding."""

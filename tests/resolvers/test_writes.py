@@ -1,6 +1,6 @@
 import pytest
 
-from support.shopql_server import SHOPQL, TOKEN, codes
+from support.shopql_server import SHOPQL, TOKEN, codes, run_shopql
 from support.with_extension import PROGRAM as WITH_EXTENSION
 
 sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
@@ -197,3 +197,15 @@ def test_types_need_the_token_and_a_request_sees_its_own(worker):
         {"type": {"name": "coffee"}},
         *(None, True, True, False),
     ]
+
+
+@sqlite_only
+def test_an_own_field_is_written_and_expected_through_the_api(sql, worker, tmp_path):
+    assert run_shopql(tmp_path, "field", "add", "Green Star", database_url=sql.url).returncode == 0
+    server = worker()
+    query = "mutation($changes: [ShopChange!]!) { changeShops(changes: $changes) { greenStar } }"
+    edit = {"update": {"id": 1, "patch": {"greenStar": None}, "expect": {"greenStar": "one"}}}
+    changes = [{"create": {"id": 1, "name": "a", "greenStar": "one"}}, edit]
+    shops = server.data(query, changes=changes)["changeShops"]
+    assert shops == [{"greenStar": "one"}, {"greenStar": None}]
+    assert server.ask(query, changes=[edit])["errors"][0]["extensions"]["fields"] == ["greenStar"]
