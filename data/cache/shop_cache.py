@@ -18,11 +18,11 @@ from shopql.data.cache.keys import Keys
 from shopql.data.cache.link import CacheUnavailable, Command, RedisLink
 from shopql.data.cache.read_size import ReadSize
 from shopql.data.cache.values import (
+    Partial,
     ShopFormat,
     as_envelope,
     in_both_forms,
     in_envelope,
-    is_partial,
 )
 from shopql.data.metrics import Metrics
 from shopql.data.own_fields import OwnField
@@ -218,7 +218,7 @@ class ShopCache:
                 broken[shop_id] = value
             else:
                 if (envelope and envelope.expire_time <= now) or (
-                    has_own_fields and is_partial(shop)
+                    has_own_fields and isinstance(shop, Partial)
                 ):
                     found.ran_out[shop_id] = shop
                     continue

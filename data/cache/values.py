@@ -36,7 +36,6 @@ STALE_MARK = 1_000_000_000_000
 UNFIT_KEY = "shopqlUnfit"
 """Lists the own fields whose type cannot hold the row's value, if there are any. Without this, an
 odd value in the row could not be told from one that another service has cached in its own way."""
-_UNFIT_BYTES = UNFIT_KEY.encode()
 
 _encode = msgspec.json.Encoder().encode
 
@@ -95,7 +94,7 @@ class ShopFormat:
     def use_own_fields(self, fields: tuple[OwnField, ...]) -> None:
         """From now on, shops are decoded with these fields."""
         self.own_fields = fields
-        self._decode = _OwnFieldsDecoder(fields).decode if fields else _decode_shop
+        self._decode = _own_fields_decoder(fields) if fields else _decode_shop
 
     def encode(self, shop: Shop) -> bytes:
         """The shop's plain value."""
@@ -106,15 +105,19 @@ class ShopFormat:
         # Own fields are among the other columns, and are written as those are, or else as null.
         nulls = {field.attribute: None for field in shop.own_fields}
         fields = msgspec.to_builtins(msgspec.structs.replace(shop, other_columns={}, **nulls))
-        if unfit := [n for n, v in shop.own_values.items() if isinstance(v, UnreadableField)]:
-            fields[UNFIT_KEY] = unfit
         others = shop.other_columns.items()
-        return _encode(fields | {k: self._as_hutool_would(v) for k, v in others if v is not None})
+        fields |= {k: self._as_hutool_would(v) for k, v in others if v is not None}
+        for field in shop.own_fields:
+            if isinstance(getattr(shop, field.attribute), UnreadableField):
+                fields.setdefault(UNFIT_KEY, []).append(field.name)
+                if _encode(fields[field.cache_key]) == b"null":  # as an infinity is, or bytes
+                    del fields[field.cache_key]
+        return _encode(fields)
 
     def decode(self, shop_id: int, value: bytes, envelope: Envelope | None) -> Shop | None:
         """What a value says about `shop_id`, given `as_envelope(value)`.
 
-        Raises ValueError if the value is broken. See `is_partial` for one that lacks own fields.
+        Raises ValueError if the value is broken. See `Partial` for one that lacks own fields.
         """
         try:
             shop = self._decode(envelope.data if envelope else value)
@@ -143,43 +146,42 @@ class ShopFormat:
         return value
 
 
-def is_partial(shop: Shop | None) -> bool:
-    """Whether a decoded value leaves an own field unknown, so that the row must be read.
+class Partial:
+    """Marks a shop from a value that leaves an own field unknown, so that the row must be read.
 
     Such a shop is served only while the database is down, with an error on each unknown field.
     """
-    return shop is not None and Unavailable in map(type, shop.own_tuple)
+
+    __slots__ = ()
 
 
-class _OwnFieldsDecoder:
-    def __init__(self, fields: tuple[OwnField, ...]) -> None:
-        self._record: type[Shop] = with_own_fields(Shop, fields)
-        self._decode_exactly: _Decode = msgspec.json.Decoder(self._record | None).decode
+def _own_fields_decoder(fields: tuple[OwnField, ...]) -> _Decode:
+    whole = with_own_fields(Shop, fields)
+    partial: Any = msgspec.defstruct("PartialShop", [], bases=(whole, Partial))
+    decode_exactly: _Decode = msgspec.json.Decoder(whole | None).decode
 
-    def decode(self, json: bytes | msgspec.Raw) -> Shop | None:
-        json = bytes(json)
-        if _UNFIT_BYTES not in json:
-            try:
-                return self._decode_exactly(json)
-            except msgspec.ValidationError:
-                pass
-        shop = _decode_shop(json)
-        if shop is None:
-            return None
+    def decode(json: bytes | msgspec.Raw) -> Shop | None:
+        try:
+            return decode_exactly(json)
+        except msgspec.ValidationError:
+            shop = _decode_shop(json)  # which raises too, unless only an own field was at fault
+        assert shop is not None
         cached = msgspec.json.decode(json)
-        own = {field.attribute: _own_value(field, cached) for field in self._record.own_fields}
-        return self._record(*msgspec.structs.astuple(shop), **own)
+        own = {field.attribute: _own_value(field, cached) for field in fields}
+        record: type[Shop] = partial if Unavailable in map(type, own.values()) else whole
+        return record(*msgspec.structs.astuple(shop), **own)
+
+    return decode
 
 
 def _own_value(field: OwnField, cached: dict[str, Any]) -> Any:
+    unfit = cached.get(UNFIT_KEY)
+    if isinstance(unfit, list) and field.name in unfit:
+        return field.unfit()
     if field.cache_key in cached:
         value = field.value_of(cached[field.cache_key])
-        unfit = cached.get(UNFIT_KEY)
-        is_noted_as_unfit = isinstance(unfit, list) and field.name in unfit
-        if isinstance(value, UnreadableField) == is_noted_as_unfit:
+        if not isinstance(value, UnreadableField):
             return value
-        if is_noted_as_unfit and value is None:  # JSON has no way to write an infinity or bytes
-            return field.unfit()
     return Unavailable(f"{field.name} is not cached, and the database is unavailable.")
 
 

@@ -103,8 +103,7 @@ def test_a_value_that_lacks_a_field_is_not_read_as_null(sql, worker, redis_serve
     sql.add_shops(range(1, 7))
     sql("UPDATE tb_shop SET award = 'star', level = 2 WHERE id <> 2")
     server, service = worker(), JavaService(sql, redis_server.client)
-    for _ in range(3):  # which leaves copies in memory, and JSON on them
-        read(server, [1, 2], "name")
+    eventually(lambda: read(server, [1, 2], "name") and server.metric("shopql_memory_hits_total"))
     assert "award" not in cached(redis_server, 2)
 
     add_fields(sql, "award", "level")
