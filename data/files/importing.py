@@ -125,7 +125,7 @@ class _Import:
             Conventions(self._file, columns, options),
             target.rules,
             is_literal=self._is_literal,
-            is_guarded=self._file.format in ("csv", "workbook"),
+            file_format=self._file.format,
         )
         await plan.begin(will_delete=options.delete_missing)
         for rows in self._pages(parser, self._file.records(columns)):

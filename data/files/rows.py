@@ -19,6 +19,8 @@ from shopql.data.sql.write_rules import Check, Rules
 
 Reader = Callable[[Any], Any]
 
+_OFTEN_REPEATED = {"type_id", "avg_price", "score", "create_time", "update_time"}
+
 
 class Row(msgspec.Struct, array_like=True):
     line: int
@@ -47,9 +49,9 @@ class RowParser:
         rules: Rules,
         *,
         is_literal: bool,
-        is_guarded: bool,
+        file_format: str,
     ) -> None:
-        """An export `is_literal`. If it is in cells, not JSON, its text also `is_guarded`."""
+        """`is_literal` says that the file is an export. For `file_format`, see `File.format`."""
         self.at_zero_zero = 0
         """How many rows were at 0, 0, which is how many programs write "no place"."""
         self._columns = columns
@@ -57,7 +59,7 @@ class RowParser:
         self._ratings = Ratings(conventions)
         self._rules = rules
         self._is_literal = is_literal
-        self._is_guarded = is_guarded
+        self._format = file_format
         self._steps = lru_cache(256)(self._steps_for)  # JSON rows differ in their keys
 
     def parse(self, record: Record) -> Row:
@@ -89,10 +91,14 @@ class RowParser:
         self.at_zero_zero += 1
 
     def _steps_for(self, names: tuple[str, ...]) -> list[tuple[str, int, Reader, Check]]:
-        return [
-            (field, index, self._reader(field, names[index]), self._check(field))
-            for field, index in self._columns.match(names).items()
-        ]
+        steps = []
+        for field, index in self._columns.match(names).items():
+            read = self._reader(field, names[index])
+            # In JSON a cell may be a list, which cannot be looked up.
+            if field in _OFTEN_REPEATED and self._format == "csv":
+                read = lru_cache(4096)(read)
+            steps.append((field, index, read, self._check(field)))
+        return steps
 
     def _reader(self, field: str, heading: str) -> Reader:
         match Kind.TEXT if field == TYPE_NAME else self._rules.columns[field].kind:
@@ -120,7 +126,7 @@ class RowParser:
         read = _TEXT_READERS.get(field, texts.anything if is_own else texts.optional)
         if not self._is_literal:
             return read
-        exactly: Reader = literal.unguard if self._is_guarded else str
+        exactly: Reader = literal.unguard if self._format in ("csv", "workbook") else str
         return lambda cell: exactly(cell) if type(cell) is str else read(cell)
 
     def _check(self, field: str) -> Check:

@@ -119,9 +119,9 @@ class Matcher:
     def _digests(
         self, identify: Identify, rows: Iterator[tuple[int, Values]]
     ) -> Iterator[tuple[int, bytes]]:
-        as_held = self._target.as_held
+        as_held, rounds = self._target.as_held, self._target.rounds_numbers
         for number, values in rows:
-            if (identity := identify(as_held(values))) is not None:
+            if (identity := identify(as_held(values) if rounds else values)) is not None:
                 yield number, blake2b(_encode(identity), digest_size=16).digest()
 
     def _pair(self, each: _Round) -> None:
@@ -165,15 +165,11 @@ class Matcher:
 
 
 def _name_and_place(values: Values) -> object:
+    """Texts that differ only in spaces, or in how their accents are encoded, count as the same."""
     # A stored shop may have an address of "null" or be at 0, 0, which in a file are no values.
-    address, x, y = values.get("address"), values.get("x"), values.get("y")
-    address = None if address in NO_TEXT else _as_seen(address)
-    return _as_seen(values.get("name")), address or None, x or None, y or None
-
-
-def _as_seen(text: object) -> object:
-    """The same for texts that differ only in spaces, or in how their accents are encoded."""
-    return " ".join(normalize("NFC", text).split()) if type(text) is str else text
+    address = values.get("address")
+    text = f"{values.get('name')} \0 {'' if address is None or address in NO_TEXT else address}"
+    return normalize("NFC", text).split(), values.get("x") or None, values.get("y") or None
 
 
 def _name(values: Values) -> object:

@@ -219,7 +219,7 @@ class Plan:
         if values.items() <= old.items():
             return False
         as_held = self._target.as_held
-        return not as_held(values).items() <= as_held(old).items()
+        return not (self._target.rounds_numbers and as_held(values).items() <= as_held(old).items())
 
     def _note_example(self, examples: list[Example], row: Row, old: Values) -> None:
         if len(examples) < EXAMPLES:

@@ -62,6 +62,10 @@ class Target:
             found = await connection.run_sync(lambda sync: inspect(sync).get_columns(table.name))
         return cls(database, table, layout, found, coming)
 
+    @property
+    def rounds_numbers(self) -> bool:
+        return bool(self._roundings)
+
     async def is_empty(self) -> bool:
         return not await self.database.read(self.database.upkeep, select(self.table.c.id).limit(1))
 
@@ -86,8 +90,6 @@ class Target:
 
     def as_held(self, values: dict[str, Any]) -> dict[str, Any]:
         """The values to compare by. Another service's column may hold fewer digits than a file."""
-        if not self._roundings:
-            return values
         return values | {
             name: rounding(values[name])
             for name, rounding in self._roundings.items()

@@ -37,10 +37,10 @@ def read(text: TextIO, columns: Columns, quotes: str | None) -> Iterator[Record]
     for line, cells in splitter.rows(islice(text, lines_before_data, None), lines_before_data + 1):
         if is_padded:
             cells = [cell.strip() for cell in cells]
-        if not any(map(str.strip, cells)):
+        if not (cells and cells[0].strip()) and not any(map(str.strip, cells)):
             continue
         # Files that were joined end to end repeat their header, and its byte order mark.
-        if cells[0].lstrip('\ufeff"').rstrip('" ') == first_name and _repeats(cells, names):
+        if cells[0].strip('\ufeff" ') == first_name and _repeats(cells, names):
             continue
         yield Record(line, names, cells, None if len(cells) == width else misfit(cells, width))
 
