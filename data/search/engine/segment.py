@@ -38,9 +38,10 @@ class Segment:
                 labels[column] = Labels.read(values, holding)
             else:
                 numbers[column] = read_numbers(values, holding)
+        id_type = np.int32 if ids[0] >= -(2**31) and ids[-1] < 2**31 else np.int64
         alive = np.ones(len(rows), bool)
         return cls(
-            np.array(ids, np.int64), checksums, alive, Names.of(folded_names), numbers, labels
+            np.array(ids, id_type), checksums, alive, Names.of(folded_names), numbers, labels
         )
 
     @classmethod
@@ -70,6 +71,8 @@ class Segment:
 
     def rows_within(self, low: int, high: int, ids: Array | None) -> Array:
         """The living rows with ids from `low` to `high`, and if `ids` is given, among those."""
+        if high < self.ids[0] or low > self.ids[-1]:
+            return np.arange(0)
         start, stop = self.ids.searchsorted(low), self.ids.searchsorted(high, "right")
         if ids is None or start == stop:
             rows = np.arange(start, stop)
