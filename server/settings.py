@@ -16,7 +16,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL
 
-from shopql.data.cache.link import parse_redis_url
+from shopql.data.cache.redis_url import parse_redis_url
 from shopql.data.cache.shop_cache import CacheSettings
 from shopql.data.errors import ShopqlError
 from shopql.data.sql.engines import parse_database_url
@@ -45,7 +45,7 @@ class Settings(BaseSettings):
         None, repr=False, description="sqlite:///, postgresql:// or mysql:// (a file in DATA_DIR)"
     )
     redis_url: str | None = Field(
-        None, repr=False, description="redis://, rediss://, unix:// or redis+cluster:// (private)"
+        None, repr=False, description="redis[s][+cluster|+sentinel]:// or unix:// (private)"
     )
     key_prefix: str = Field(CacheSettings.prefix, description="of shops' keys (cache:shop:)")
     shop_ttl: Seconds = Field(CacheSettings.shop_ttl, description="seconds a shop is cached (1800)")
@@ -112,7 +112,7 @@ class Settings(BaseSettings):
     def _check_key_prefix(self) -> Self:
         if any(own.startswith(self.key_prefix) for own in ("lease:{", "relay:{")):
             raise ValueError("must not cover shopql's own keys, which begin lease:{ and relay:{")
-        clustered = self.redis_url and parse_redis_url(self.redis_url)[1]
+        clustered = self.redis_url and parse_redis_url(self.redis_url).is_cluster
         if clustered and set(self.key_prefix) & set("{}"):
             raise ValueError("must have no braces on Redis Cluster")
         return self

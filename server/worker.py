@@ -72,6 +72,7 @@ async def running_worker(
         cors_origins=cors_origins,
     )
     async with database, link, catalog.running():
+        await link.outlast_earlier_master()
         yield transport
 
 
@@ -97,6 +98,7 @@ async def provisioned(settings: Settings) -> AsyncIterator[Settings]:
     It gives the settings with which a worker reaches them. `shopql serve` does the same once, for
     all of its workers.
     """
+    await refuse_wrong_redis(settings)
     await prepare_database(settings)
     if settings.redis_url is not None:
         yield settings
@@ -110,6 +112,12 @@ async def provisioned(settings: Settings) -> AsyncIterator[Settings]:
         yield settings.model_copy(update={"redis_url": redis.url})
     finally:
         await asyncio.to_thread(redis.stop)
+
+
+async def refuse_wrong_redis(settings: Settings) -> None:
+    if settings.redis_url is not None:
+        async with RedisLink(settings.redis_url) as link:
+            await link.refuse_wrong_server()
 
 
 async def prepare_database(settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""The connection to Redis, single or clustered, with a deadline and a breaker on every call."""
+"""The connection to Redis, of whichever kind, with a deadline and a breaker on every call."""
 
 import asyncio
 import random
@@ -9,13 +9,18 @@ from typing import Any, Self, TypeVar
 
 from redis.asyncio import ConnectionPool, Redis, RedisCluster
 from redis.asyncio.cluster import ClusterNode
-from redis.asyncio.connection import AbstractConnection, parse_url
+from redis.asyncio.connection import AbstractConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.crc import key_slot
 from redis.exceptions import ClusterError, ReadOnlyError, RedisClusterException, RedisError
 
 from shopql.data.cache import redis_internals
+from shopql.data.cache.redis_url import Address, parse_redis_url
+from shopql.data.cache.sentinels import Sentinels
+from shopql.data.cache.server_info import WrongServer, run_id_in
+from shopql.data.errors import ShopqlError
+from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.deadline import Deadline
 from shopql.data.util.outage import Outage, one_line
 
@@ -34,25 +39,6 @@ class CacheUnavailable(Exception):
     """Redis failed, or must not be believed just now."""
 
 
-def parse_redis_url(url: str) -> tuple[dict[str, Any], bool]:
-    """The client's options and whether it is a cluster. The ValueError never quotes the URL."""
-    scheme, separator, rest = url.partition("://")
-    is_cluster = scheme.endswith("+cluster")
-    try:
-        options: dict[str, Any] = dict(
-            parse_url(scheme.removesuffix("+cluster") + separator + rest)
-        )
-        pool: Any = ConnectionPool(**options)
-        pool.make_connection()  # which connects nothing, but checks each option
-    except (ValueError, TypeError, RedisError):
-        raise ValueError(
-            "must be a valid redis://, rediss://, unix:// or redis+cluster:// URL"
-        ) from None
-    if is_cluster and (options.get("db") or "path" in options):
-        raise ValueError("must be a host and port for a cluster, which has only database 0")
-    return options, is_cluster
-
-
 class RedisLink:
     """A call that fails opens the breaker: Redis is then bypassed until it has proved well again.
 
@@ -62,12 +48,17 @@ class RedisLink:
     has checked the cache in one generation can rely on it for as long as that lasts.
     """
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, clock: Clock = SYSTEM_CLOCK) -> None:
         self.generation = 0
         self.breaker = Outage("Redis is unavailable; reading from SQL", "Redis is back")
-        self._options, self.is_cluster = parse_redis_url(url)
+        parsed = parse_redis_url(url)
+        self._options, self.is_cluster = parsed.options, parsed.is_cluster
+        self._sentinels = Sentinels(parsed, _client_options(), clock) if parsed.sentinels else None
+        self._master: Address | None = None  # as the Sentinels last named it
+        self.can_be_demoted = self.is_cluster or bool(self._sentinels)
+        """Whether a master may become a replica while shopql is connected to it."""
         self._calls = asyncio.Semaphore(CONNECTIONS)
-        self._servers_met: set[str] = set()
+        self._servers_met: set[bytes] = set()
         self._known_nodes: list[tuple[str, Any]] = []
         self._client = self._new_client()
 
@@ -75,9 +66,9 @@ class RedisLink:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        with suppress(*REDIS_ERRORS):
-            async with asyncio.timeout(CONNECT_DEADLINE):
-                await self._client.aclose()
+        await _close(self._client.aclose())
+        if self._sentinels:
+            await _close(self._sentinels.close())
 
     async def run(self, *command: Any) -> Any:
         return await self._call(lambda: self._client.execute_command(*command))
@@ -118,15 +109,28 @@ class RedisLink:
     async def identify(self, *, afresh: bool = False) -> str:
         """The masters' run ids, which change whenever one restarts or is replaced."""
         try:
-            async with Deadline(CONNECT_DEADLINE):
-                if isinstance(self._client, RedisCluster):
-                    await self._client.initialize()
-                    if afresh:
-                        await redis_internals.fetch_map_again(self._client)
-                run_ids = [await self._run_id(target) for target in self._masters()]
+            return await self._identify(afresh=afresh)
         except REDIS_ERRORS as error:
             raise self.trip(error) from error
-        return ",".join(sorted(run_ids))
+
+    async def refuse_wrong_server(self) -> None:
+        """Raises ShopqlError if the server can never be used. One that is merely down passes."""
+        try:
+            await self._identify(afresh=False)
+        except REDIS_ERRORS as error:
+            # A cluster's client wraps the error that it met.
+            reason = error.__cause__ if isinstance(error.__cause__, WrongServer) else error
+            if isinstance(reason, WrongServer):
+                raise ShopqlError(f"Cannot use Redis: {reason}.") from None
+            if "Cluster mode is not enabled" in str(error):
+                raise ShopqlError(
+                    "Cannot use Redis: the server is no cluster, so its URL must not have +cluster."
+                ) from None
+
+    async def outlast_earlier_master(self) -> None:
+        """Returns once no worker can believe a master that came before this link's first."""
+        if self._sentinels:
+            await self._sentinels.outlast_earlier_master()
 
     async def reconnect(self) -> None:
         """Makes a new client. After a failure, the connections and the map of slots are suspect."""
@@ -134,8 +138,8 @@ class RedisLink:
         # client that never got the map knows none, and then the older list is kept.
         if isinstance(self._client, RedisCluster) and (nodes := self._client.get_nodes()):
             self._known_nodes = [(node.host, node.port) for node in nodes]
-        await self.__aexit__()
-        self._client = self._new_client()
+        old, self._client = self._client, self._new_client()
+        await _close(old.aclose())
 
     def trip(self, error: Exception) -> CacheUnavailable:
         """Opens the breaker because of `error`, and returns the exception to raise for it."""
@@ -152,6 +156,8 @@ class RedisLink:
         return redis_internals.spare_connections(self._client)
 
     async def _call(self, send: Callable[[], Awaitable[T]]) -> T:
+        if self._sentinels and not self._master:
+            raise CacheUnavailable("no Sentinel has named the master yet")
         generation = self.generation
         # Queueing for a connection is this worker's own delay, so it is outside the deadline.
         async with self._calls:
@@ -186,9 +192,21 @@ class RedisLink:
             return [{"target_nodes": node} for node in self._client.get_primaries()]
         return [{}]
 
+    async def _identify(self, *, afresh: bool) -> str:
+        if self._sentinels and (master := await self._sentinels.master()) != self._master:
+            self._master = master
+            self.generation += 1  # even if this server was met before, when it was last the master
+            await self.reconnect()
+        async with Deadline(CONNECT_DEADLINE):
+            if isinstance(self._client, RedisCluster):
+                await self._client.initialize()
+                if afresh:
+                    await redis_internals.fetch_map_again(self._client)
+            return ",".join(sorted([await self._run_id(target) for target in self._masters()]))
+
     async def _run_id(self, target: dict[str, Any]) -> str:
         if (
-            self.is_cluster
+            self.can_be_demoted
             and (await self._client.execute_command("ROLE", **target))[0] != b"master"
         ):
             raise ReadOnlyError("a master has become a replica")
@@ -205,26 +223,23 @@ class RedisLink:
         await connection.on_connect()
         redis_internals.pack_mget_quickly(connection)
         await connection.send_command("INFO", "server")
-        run_id = (await connection.read_response()).partition(b"run_id:")[2][:40]
+        run_id = run_id_in(await connection.read_response(), expects_cluster=self.is_cluster)
         if run_id not in self._servers_met:
             self._servers_met.add(run_id)
             self.generation += 1
 
     def _new_client(self) -> Any:
-        options: dict[str, Any] = self._options | {
-            "protocol": 2,
-            "driver_info": None,
-            "retry": Retry(NoBackoff(), 0),
-            "socket_timeout": None,  # Deadline does this job
-            "socket_connect_timeout": None,
-            "max_connections": 4 * CONNECTIONS,
-        }
+        options = self._options | _client_options()
+        if self._master:
+            options["host"], options["port"] = self._master
         if not self.is_cluster:
             return Redis.from_pool(ConnectionPool(**options, redis_connect_func=self._greet))
 
         seed = (options.pop("host", "localhost"), options.pop("port", 6379))
         addresses = list({seed, *self._known_nodes})
         random.shuffle(addresses)  # so that one hung node cannot block every attempt
+        # The cluster's constructor does not take all of the options for TLS that a connection does.
+        tls = {name: options.pop(name) for name in list(options) if name.startswith("ssl_")}
         cluster = RedisCluster(
             startup_nodes=[ClusterNode(*address) for address in addresses],
             ssl=bool(options.pop("connection_class", None)),
@@ -232,5 +247,22 @@ class RedisLink:
         )
         redis_internals.limit_redirections(cluster, 4)  # the default would outlast the deadline
         redis_internals.fail_plainly_on_unknown_nodes(cluster)
-        redis_internals.greet_each_connection(cluster, self._greet)
+        redis_internals.add_connection_options(cluster, redis_connect_func=self._greet, **tls)
         return cluster
+
+
+def _client_options() -> dict[str, Any]:
+    return {
+        "protocol": 2,
+        "driver_info": None,
+        "retry": Retry(NoBackoff(), 0),
+        "socket_timeout": None,  # Deadline does this job
+        "socket_connect_timeout": None,
+        "max_connections": 4 * CONNECTIONS,
+    }
+
+
+async def _close(closing: Awaitable[None]) -> None:
+    with suppress(*REDIS_ERRORS):
+        async with asyncio.timeout(CONNECT_DEADLINE):
+            await closing

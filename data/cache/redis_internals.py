@@ -1,16 +1,13 @@
 """Every reach below redis-py's documented surface. pyproject.toml pins its minor version."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
 import hiredis
 from redis.asyncio import Redis, RedisCluster
-from redis.asyncio.connection import AbstractConnection
+from redis.asyncio.connection import AbstractConnection, SSLConnection
 from redis.exceptions import RedisClusterException
-
-Greeting = Callable[[AbstractConnection], Awaitable[None]]
 
 
 def limit_redirections(cluster: RedisCluster, count: int) -> None:
@@ -32,11 +29,17 @@ def fail_plainly_on_unknown_nodes(cluster: RedisCluster) -> None:
     cluster.get_node = get_known_node  # type: ignore[method-assign]
 
 
-def greet_each_connection(cluster: RedisCluster, greet: Greeting) -> None:
-    """The cluster's constructor takes no such hook, unlike that of a single server's pool."""
+def add_connection_options(cluster: RedisCluster, **added: Any) -> None:
+    """For options that a connection takes, but that the cluster's constructor does not."""
     nodes_made = (node.connection_kwargs for node in cluster.startup_nodes)
     for options in (cluster.connection_kwargs, *nodes_made):
-        options["redis_connect_func"] = greet
+        options.update(added)
+
+
+def load_tls_options(options: dict[str, Any]) -> None:
+    """Raises now for a missing file or a wrong value, as otherwise every connection would."""
+    if tls := {name: value for name, value in options.items() if name.startswith("ssl_")}:
+        SSLConnection(**tls).ssl_context.get()
 
 
 async def fetch_map_again(cluster: RedisCluster) -> None:

@@ -122,8 +122,8 @@ class Tracker:
                 await each.close()
 
     async def _open(self, connections: list[TrackingConnection]) -> None:
-        prefix, in_cluster = self._keys.prefix, self._link.is_cluster
-        opening = (each.open(prefix, in_cluster=in_cluster) for each in connections)
+        prefix, can_be_demoted = self._keys.prefix, self._link.can_be_demoted
+        opening = (each.open(prefix, can_be_demoted=can_be_demoted) for each in connections)
         for outcome in await asyncio.gather(*opening, return_exceptions=True):
             if outcome is not None:
                 raise outcome

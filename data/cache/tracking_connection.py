@@ -39,12 +39,12 @@ class TrackingConnection(asyncio.Protocol):
         self._parser = hiredis.Reader()
         self._set_up: deque[asyncio.Future[Any]] = deque()
 
-    async def open(self, prefix: bytes, *, in_cluster: bool) -> None:
+    async def open(self, prefix: bytes, *, can_be_demoted: bool) -> None:
         await self._connection.connect()  # type: ignore[no-untyped-call]
         self._transport = redis_internals.take_over(self._connection, self)
-        # A cluster's master can become a replica, which hears of changes late. So there the ping
-        # is the command ROLE, whose answer would show that.
-        self._ping = _pack("ROLE" if in_cluster else "PING")
+        # In a cluster or under Sentinel, a master can become a replica, which hears of changes
+        # late. So there the ping is the command ROLE, whose answer would show that.
+        self._ping = _pack("ROLE" if can_be_demoted else "PING")
         await self._ask(_pack("HELLO", 3))
         await self._ask(_pack("CLIENT", "TRACKING", "ON", "BCAST", "PREFIX", prefix))
         await self._ask(self._ping)

@@ -44,6 +44,9 @@ async def import_file(settings: Settings, args: argparse.Namespace) -> int:
                 _show(await _import(database, args.file, options), options)
         return 0
 
+    if settings.redis_url:
+        async with RedisLink(settings.redis_url) as link:
+            await link.refuse_wrong_server()
     was_demo = demo.applies(settings)
     async with Database(settings.database, lock_wait=LOCK_WAIT) as database:
         summary = await _import(database, args.file, options)

@@ -31,7 +31,7 @@ from shopql.server.http.http_protocol import (
     run_workers,
 )
 from shopql.server.settings import Settings
-from shopql.server.worker import prepare_database
+from shopql.server.worker import prepare_database, refuse_wrong_redis
 
 UNSENT_BYTES_IN_KERNEL = 2**17
 
@@ -68,6 +68,7 @@ def serve(
             asyncio.run(demo.create(settings))
             command = "shopql" if shutil.which("shopql") else sys.argv[0]
             print(f"Serving invented demo shops. Load your own with: {command} import FILE")
+        asyncio.run(refuse_wrong_redis(settings))
         asyncio.run(prepare_database(settings))
 
         if settings.redis_url is None:

@@ -2,7 +2,6 @@
 
 import json
 import socket
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -13,7 +12,7 @@ import pytest
 from support import faults
 from support.outages import fill, hang, kill, make_read_only
 from support.processes import eventually, free_port
-from support.redis_server import RedisServer
+from support.redis_server import RedisServer, tls_options
 from support.shopql_server import codes, run_shopql
 
 sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
@@ -246,12 +245,9 @@ def test_a_worker_that_was_held_up_still_uses_redis(sql, worker):
 
 @sqlite_only
 def test_redis_with_a_password_and_tls(sql, serve, need, tmp_path):
-    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    command = [need("openssl"), *request.split(), "-keyout", key, "-out", certificate]
-    subprocess.run(command, check=True, capture_output=True)
-    tls = ["--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key]
-    tls += ["--tls-auth-clients", "no", "--requirepass", "hush@"]
+    port = free_port()
+    certificate, tls = tls_options(need("openssl"), tmp_path)
+    tls += ["--tls-port", port, "--requirepass", "hush@"]
     sql.add_shops([1])
     with RedisServer(tmp_path / "tls", *tls, password="hush@") as redis:
         address = f"127.0.0.1:{port}?ssl_ca_certs={certificate}"

@@ -10,6 +10,7 @@ from redis.crc import key_slot
 
 from shopql.data.cache.link import RedisLink
 from support import faults
+from support.acl import add_documented_user
 from support.disturbances import GENTLE, disturbing
 from support.history import run_history
 from support.processes import eventually, free_port
@@ -27,7 +28,9 @@ class Cluster:
     def __init__(self, nodes):
         self.masters, self.replica = nodes[:3], nodes[3]
         self.holder = self.masters[0]
-        self.url = self.holder.url.replace("redis://", "redis+cluster://")
+        self.url = self.holder.url.replace("redis://", "redis+cluster://shopql:hush@")
+        for node in nodes:
+            add_documented_user(node, "A cluster")
         for number, node in enumerate(self.masters):
             run(node, "ADDSLOTSRANGE", *SLOTS[number])
             run(node, "SET-CONFIG-EPOCH", number + 1)

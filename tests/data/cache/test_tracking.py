@@ -186,18 +186,18 @@ async def test_everything_is_dropped_when_reads_may_reach_another_server(
     await until(lambda: worker.copies.used_bytes == 0)
 
 
-@pytest.mark.parametrize("in_cluster", [True, False])
+@pytest.mark.parametrize("can_be_demoted", [True, False])
 async def test_only_the_command_role_shows_that_a_master_has_become_a_replica(
-    redis_server, dialect, in_cluster
+    redis_server, dialect, can_be_demoted
 ):
     async with RedisLink(redis_server.url) as link:
         [spare] = link.spare_connections()
         connection = TrackingConnection(spare, on_change=print, on_answer=lambda: None)
-        await connection.open(b"cache:shop:", in_cluster=in_cluster)
+        await connection.open(b"cache:shop:", can_be_demoted=can_be_demoted)
         make_read_only(redis_server)
         connection.ping(7)
         await until(lambda: connection.is_lost or connection.heard_up_to == 7)
-        assert connection.is_lost == in_cluster
+        assert connection.is_lost == can_be_demoted
         await connection.close()
 
 
