@@ -14,7 +14,7 @@ from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.records import ShopType
 from shopql.data.search.finder import Search
 from shopql.data.sql.changes import Change, Fields
-from shopql.data.sql.shop_transaction import Outcome
+from shopql.data.sql.rounds import Outcome
 from shopql.data.sql.shop_writes import ShopWrites, Written
 from shopql.data.sql.type_writes import TypeWrites
 from shopql.data.sync.envelopes import Envelopes

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from shopql.data.ids import parse_id
 from shopql.data.records import ShopType
 from shopql.data.sql.changes import Change, Create, Delete, Fields, Update
-from shopql.data.sql.shop_transaction import Outcome
+from shopql.data.sql.rounds import Outcome
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
 

@@ -12,7 +12,7 @@ import msgspec
 
 from shopql.data.columns import Kind
 from shopql.data.errors import BadInput, Conflict, InvalidFields
-from shopql.data.records import Shop
+from shopql.data.records import Shop, to_epoch_millis
 from shopql.data.sql.write_rules import Rules, as_id
 
 Fields = Mapping[str, Any]
@@ -35,10 +35,6 @@ class Update(msgspec.Struct, frozen=True):
         """Whether what it writes, or whether it may, depends on what the shop holds now."""
         moves_by_half = ("x" in self.values) != ("y" in self.values)
         return bool(self.increment or self.expect or moves_by_half)
-
-    @property
-    def only_increments(self) -> bool:
-        return bool(self.increment) and not (self.values or self.expect)
 
 
 class Delete(msgspec.Struct, frozen=True):
@@ -85,6 +81,9 @@ def row_to_update(change: Update, shop: Shop | None, rules: Rules, now: datetime
     """
     faults: list[BadInput] = []
     row = rules.stored(change.values, faults)
+    for field in change.values:
+        if change.increment.get(field):
+            faults.append(BadInput(field, "must not be both in patch and in increment"))
     differing = _differing(change.expect, shop, rules, faults)
     # Whether the shop allows the change is beside the point if its editor saw another shop.
     if shop and not differing:
@@ -97,6 +96,15 @@ def row_to_update(change: Update, shop: Shop | None, rules: Rules, now: datetime
     if differing:
         raise Conflict(f"The shop no longer has the expected {', '.join(differing)}.", differing)
     return row and row | {"update_time": rules.checks["update_time"](now)}
+
+
+def shop_after(shop: Shop, row: Mapping[str, Any], now: datetime) -> Shop:
+    """The shop once a `row_to_update` is written, if `Rules.foresees` that."""
+    if not row:
+        return shop
+    own = {field.column: field.attribute for field in shop.own_fields}
+    values = {own.get(column, column): value for column, value in row.items()}
+    return msgspec.structs.replace(shop, **values | {"update_time": to_epoch_millis(now)})
 
 
 def _differing(
@@ -129,9 +137,7 @@ def _incremented(
 ) -> dict[str, int]:
     row = {}
     for field, amount in change.increment.items():
-        if amount and field in change.values:
-            faults.append(BadInput(field, "must not be both in patch and in increment"))
-        elif amount:
+        if amount and field not in change.values:
             name = rules.column_of(field)
             count = getattr(shop, name)
             try:

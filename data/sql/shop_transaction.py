@@ -1,13 +1,10 @@
 """Making a list of changes to shops inside one transaction, with few statements.
 
-First every shop that the list names is locked, in the order of ids. All of shopql's writes lock in
-that order, so they queue instead of deadlocking. A locked shop cannot change, so `expect` and
+First every shop that the list names is locked. A locked shop cannot change, so `expect` and
 `increment` can then be worked out here, from what the shop holds.
 
-The changes are made in rounds. Round one has each shop's first change, round two its second, and
-so on. Within a round no change depends on another, so many can share a statement. The shops are
-read back after each round, which gives every change its own result, as the table stored it.
-A row of increments to one shop, as a list of sales has, is added up and takes a single round.
+The changes are made in `rounds`. The shops are read back after each round, which gives the results
+as the table has stored them.
 """
 
 import asyncio
@@ -17,13 +14,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
-import msgspec
-from sqlalchemy import Table, bindparam, delete, insert, select, update
+from sqlalchemy import bindparam, delete, insert, update
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import Conflict, RefusedWrite
-from shopql.data.records import COUNTS, LargeShop, Shop
+from shopql.data.records import LargeShop, Shop
 from shopql.data.sql.changes import (
     Change,
     Create,
@@ -31,40 +27,25 @@ from shopql.data.sql.changes import (
     Update,
     row_to_insert,
     row_to_update,
-    shape_of,
+    shop_after,
     shop_id_of,
     type_id_of,
 )
+from shopql.data.sql.refusals import as_input_error
+from shopql.data.sql.rounds import Outcome, Run, Task, rounds
+from shopql.data.sql.row_locks import lock_rows
 from shopql.data.sql.sequences import follow_ids, insert_with_new_ids
 from shopql.data.sql.shop_rows import ShopRows
 from shopql.data.sql.tables import shop_types
-from shopql.data.sql.write_rules import Rules, as_input_error, time_of_write
+from shopql.data.sql.write_rules import Rules, time_of_write
 
 T = TypeVar("T")
 Row = dict[str, Any]
-Outcome = Shop | LargeShop | bool | None
-"""The shop after a create or an update, or None if there is none. For a delete, if there was."""
 
 # The event loop serves others whenever a statement is awaited, so this bounds how long it is held.
 CHANGES_PER_STEP = 50
-# MariaDB turns a list of 1,000 ids into a join, which would lock them in an order of its own.
-IDS_PER_LOCK = 250
 
 _OLD_ID = "shopql old id"  # a parameter's name, which must not be that of a column
-
-
-@dataclass(slots=True)
-class _Task:
-    index: int
-    change: Change
-    shop_id: int | None
-    outcome: Outcome = None
-    counts: Row = field(default_factory=dict)
-    """If it is added up with other increments, the counts as it leaves them."""
-
-
-Run = list[_Task]
-"""Changes to one shop that are written as one. It has one change, or else only increments."""
 
 
 @dataclass
@@ -73,7 +54,7 @@ class _Statements:
 
     deletes: list[int] = field(default_factory=list)
     updates: dict[frozenset[str], list[Row]] = field(default_factory=partial(defaultdict, list))
-    inserts: dict[frozenset[str], list[tuple[_Task, Row]]] = field(
+    inserts: dict[frozenset[str], list[tuple[Task, Row]]] = field(
         default_factory=partial(defaultdict, list)
     )
 
@@ -99,7 +80,7 @@ class ShopTransaction:
         self._read_later = read_later
         self._now = time_of_write()
         self._is_list = False
-        self._added_up = 0
+        self._merged = 0
         self._deleted_types: set[int] = set()
         self._existing: set[int] = set()
         """The named shops that exist by now. Each is locked, or was made in this transaction."""
@@ -108,75 +89,68 @@ class ShopTransaction:
         self.written_ids: set[int] = set()
 
     async def make(self, change: Change) -> Outcome:
-        [task] = await self._run([change])
+        [task] = await self._lock([change])
+        await self._make_step([[task]])
         return task.outcome
 
     async def make_all(self, changes: Sequence[Change]) -> list[Outcome]:
         """An error names the first change that fails. Updating a missing shop is such a failure."""
         self._is_list = True
-        return [task.outcome for task in await self._run(changes)]
+        tasks = await self._lock(changes)
+        # New shops with no id go last, so that none is given an id that a later change names.
+        unnamed = [task for task in tasks if task.shop_id is None]
+        try:
+            await self._make_or_find_fault([task for task in tasks if task.shop_id is not None])
+        except RefusedWrite as refusal:
+            # One of those that were put off may fail too, and come earlier in the list.
+            assert refusal.index is not None
+            await self._make_or_find_fault([task for task in unnamed if task.index < refusal.index])
+            raise
+        await self._make_or_find_fault(unnamed)
+        return [task.outcome for task in tasks]
 
-    async def _run(self, changes: Sequence[Change]) -> list[_Task]:
-        tasks = [_Task(index, each, shop_id_of(each)) for index, each in enumerate(changes)]
+    async def _lock(self, changes: Sequence[Change]) -> list[Task]:
+        """Locks the types and the shops that the changes name, and returns a task for each."""
+        tasks = [Task(index, each, shop_id_of(each)) for index, each in enumerate(changes)]
         # Deleting a type takes its lock first. So it either waits and then finds these shops, or
         # has ended by the time that this lock is granted.
         types = {each for each in map(type_id_of, changes) if each is not None}
-        missing_types = types - await self._lock(shop_types, types, shared=True)
+        missing_types = types - await lock_rows(self._connection, shop_types, types, shared=True)
         self._deleted_types = {each for each in missing_types if each in self._known_types}
         ids = {task.shop_id for task in tasks if task.shop_id is not None}
-        self._existing = await self._lock(self._table, ids, shared=False)
-        await self._make_or_find_fault(tasks)
+        self._existing = await lock_rows(self._connection, self._table, ids)
         return tasks
 
-    async def _lock(self, table: Table, ids: set[int], *, shared: bool) -> set[int]:
-        """Locks those of the rows that exist, and returns their ids."""
-        found: set[int] = set()
-        for part in _parts(sorted(ids), IDS_PER_LOCK):
-            query = select(table.c.id).where(table.c.id.in_(part)).order_by(table.c.id)
-            # A scan of the whole table, which MySQL likes if it is small, would wait for the
-            # locks on other rows too.
-            query = query.with_hint(table, "FORCE INDEX (PRIMARY)", "mysql")
-            # On PostgreSQL, `key_share` leaves others free to rename a type or refer to a shop.
-            query = query.with_for_update(read=shared, key_share=True)
-            found.update(await self._connection.scalars(query))
-        return found
-
-    async def _make_or_find_fault(self, tasks: list[_Task]) -> None:
+    async def _make_or_find_fault(self, tasks: list[Task]) -> None:
         """If the changes fail together, they are undone, and each half is tried in its turn.
 
         That leads to the first change that fails, though the database does not say which row of a
         statement it refused. It also lets through a list that needs its own order, as when one
         shop gives up a unique name and then another takes it.
         """
-        if len(tasks) == 1:
-            try:
-                return await self._make_in_rounds(tasks)
-            except RefusedWrite as refusal:
-                if self._is_list:
-                    refusal.name_change(tasks[0].index)
-                raise
+        if not tasks:
+            return
         existing = self._existing.copy()
         # This is no `async with`, as MySQL has no savepoint to go back to after a deadlock.
         savepoint = await self._connection.begin_nested()
         try:
-            await self._make_in_rounds(tasks)
-        except RefusedWrite:
+            for round_ in rounds(tasks, self._rules):
+                for step in _parts(round_, CHANGES_PER_STEP):
+                    await self._make_step(step)
+        except RefusedWrite as refusal:
             await savepoint.rollback()
             self._existing, self._shops = existing, {}
+            if len(tasks) == 1:
+                refusal.name_change(tasks[0].index)
+                raise
             middle = len(tasks) // 2
             await self._make_or_find_fault(tasks[:middle])
             await self._make_or_find_fault(tasks[middle:])
         else:
             await savepoint.commit()
 
-    async def _make_in_rounds(self, tasks: list[_Task]) -> None:
-        for round_ in _rounds(tasks):
-            round_.sort(key=lambda run: shape_of(run[0].change))
-            for step in _parts(round_, CHANGES_PER_STEP):
-                await self._make_step(step)
-
     async def _make_step(self, runs: Sequence[Run]) -> None:
-        await self._read(run[0].shop_id for run in runs if _depends_on_shop(run[0].change))
+        await self._read(run[0].shop_id for run in runs if _depends_on_shop(run))
         statements = _Statements()
         for run in runs:
             await self._prepare(run, statements)
@@ -184,22 +158,16 @@ class ShopTransaction:
             async with self._rows.layout.writing(self._connection):
                 new_ids = await self._execute(statements)
         except DBAPIError as error:
-            raise as_input_error(error) or error from None
+            raise as_input_error(error, self._rules.fields) or error from None
 
         kept = [
-            (run, new_ids.get(run[0].index, run[0].shop_id))
+            (run[-1], new_ids.get(run[0].index, run[0].shop_id))
             for run in runs
             if not isinstance(run[0].change, Delete)
         ]
         await self._read(shop_id for _, shop_id in kept)
-        for run, shop_id in kept:
-            if self._is_list and shop_id is not None and shop_id not in self._shops:
-                for task in run:
-                    task.outcome = LargeShop(partial(self._read_later, shop_id))
-            else:
-                run[-1].outcome = shop = await self._shop(shop_id)
-                for task in run[:-1]:
-                    task.outcome = shop and msgspec.structs.replace(shop, **task.counts)
+        for task, shop_id in kept:
+            task.outcome = self._if_large(shop_id) or await self._shop(shop_id)
 
     async def _prepare(self, run: Run, statements: _Statements) -> None:
         """Adds what the run writes to `statements`, or raises the reason why it may not."""
@@ -212,11 +180,8 @@ class ShopTransaction:
                 raise Conflict(f"id {shop_id} is taken.", ["id"])
             statements.inserts[frozenset(row)].append((task, row))
         elif isinstance(change, Update):
-            shop = await self._shop(shop_id) if change.depends_on_shop else None
-            if shop and len(run) > 1:
-                row = await self._add_up(run, shop)
-            else:
-                row = row_to_update(change, shop, self._rules, self._now)
+            shop = await self._shop(shop_id) if _depends_on_shop(run) else None
+            row = await self._merge(run, shop)
             if not exists and self._is_list:
                 raise Conflict("There is no such shop to update.")
             if exists and row:
@@ -225,24 +190,26 @@ class ShopTransaction:
             task.outcome = exists
             if exists and shop_id is not None:
                 statements.deletes.append(shop_id)
-        if self._deleted_types and (type_id := type_id_of(change)) in self._deleted_types:
-            raise Conflict(f"The type {type_id} has just been deleted.", ["typeId"])
+        if deleted := self._deleted_types & {type_id_of(each.change) for each in run}:
+            raise Conflict(f"The type {min(deleted)} has just been deleted.", ["typeId"])
         if shop_id is not None:
             self._shops.pop(shop_id, None)
             self.written_ids.add(shop_id)
 
-    async def _add_up(self, run: Run, shop: Shop) -> Row:
-        """Checks each increment against the sum so far, and returns the row that they come to."""
-        row: Row = {}
+    async def _merge(self, run: Run, shop: Shop | None) -> Row:
+        """Checks each update against what those before it leave, and returns one row for all."""
+        merged: Row = {}
         for task in run:
             assert isinstance(task.change, Update)
-            row |= row_to_update(task.change, shop, self._rules, self._now)
-            task.counts = {name: row.get(name, getattr(shop, name)) for name in COUNTS}
-            shop = msgspec.structs.replace(shop, **task.counts)
-            self._added_up += 1
-            if self._added_up % CHANGES_PER_STEP == 0:
-                await asyncio.sleep(0)
-        return row
+            row = row_to_update(task.change, shop, self._rules, self._now)
+            merged |= row
+            if shop and task is not run[-1]:
+                shop = shop_after(shop, row, self._now)
+                task.outcome = self._if_large(task.shop_id) or shop
+                self._merged += 1
+                if self._merged % CHANGES_PER_STEP == 0:
+                    await asyncio.sleep(0)
+        return merged
 
     async def _execute(self, statements: _Statements) -> dict[int, int]:
         """Returns the ids that the database has picked, by the indexes of their changes."""
@@ -278,6 +245,12 @@ class ShopTransaction:
                 if row.id is not None:
                     self._shops[row.id] = self._rows.shop(row)
 
+    def _if_large(self, shop_id: int | None) -> LargeShop | None:
+        """In a list, a stand-in for a shop that `_read` has passed over."""
+        if self._is_list and shop_id is not None and shop_id not in self._shops:
+            return LargeShop(partial(self._read_later, shop_id))
+        return None
+
     async def _shop(self, shop_id: int | None) -> Shop | None:
         if shop_id is None or shop_id not in self._existing:
             return None
@@ -287,29 +260,9 @@ class ShopTransaction:
         return self._rows.shop(row)
 
 
-def _depends_on_shop(change: Change) -> bool:
-    return isinstance(change, Update) and change.depends_on_shop
-
-
-def _only_increments(change: Change) -> bool:
-    return isinstance(change, Update) and change.only_increments
-
-
-def _rounds(tasks: list[_Task]) -> list[list[Run]]:
-    runs_by_shop: defaultdict[int, list[Run]] = defaultdict(list)
-    for task in tasks:
-        if task.shop_id is not None:
-            runs = runs_by_shop[task.shop_id]
-            if runs and _only_increments(runs[-1][0].change) and _only_increments(task.change):
-                runs[-1].append(task)
-            else:
-                runs.append([task])
-    rounds: defaultdict[int, list[Run]] = defaultdict(list)
-    for shop_id in sorted(runs_by_shop):  # as inserting an id locks it too
-        for number, run in enumerate(runs_by_shop[shop_id]):
-            rounds[number].append(run)
-    # New shops with no id go last, so that none is given an id that a later change names.
-    return [*rounds.values(), [[task] for task in tasks if task.shop_id is None]]
+def _depends_on_shop(run: Run) -> bool:
+    change = run[0].change
+    return len(run) > 1 or (isinstance(change, Update) and change.depends_on_shop)
 
 
 def _parts(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:

@@ -11,8 +11,9 @@ from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.sql.changes import Change
 from shopql.data.sql.database import Database
 from shopql.data.sql.own_fields import shops_with
+from shopql.data.sql.rounds import Outcome
 from shopql.data.sql.shop_rows import ShopRows
-from shopql.data.sql.shop_transaction import Outcome, ShopTransaction
+from shopql.data.sql.shop_transaction import ShopTransaction
 from shopql.data.sql.store import Store
 from shopql.data.sql.write_rules import Rules
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock

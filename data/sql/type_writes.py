@@ -13,10 +13,12 @@ from shopql.data.records import BLANKS, ShopType
 from shopql.data.sql.changes import Fields
 from shopql.data.sql.database import Database
 from shopql.data.sql.layout import Layout
+from shopql.data.sql.refusals import as_input_error
+from shopql.data.sql.row_locks import lock_rows
 from shopql.data.sql.sequences import follow_ids, insert_with_new_ids
 from shopql.data.sql.store import SELECT_TYPES, Store
 from shopql.data.sql.tables import shop_types, shops
-from shopql.data.sql.write_rules import Rules, as_input_error, time_of_write
+from shopql.data.sql.write_rules import Rules, time_of_write
 
 T = TypeVar("T")
 
@@ -48,6 +50,8 @@ class TypeWrites:
             faults = _blank_name(values)
             row = rules.stored({**values, "updateTime": time_of_write()}, faults)
             InvalidFields.raise_any(faults)
+            if not await lock_rows(connection, shop_types, {type_id}):
+                return None
             if values:
                 await connection.execute(update(shop_types).where(shop_types.c.id == type_id), row)
             return await _read(connection, type_id)
@@ -62,7 +66,7 @@ class TypeWrites:
             if await connection.scalar(locking) is None:
                 return False
             if (shop_id := await _a_shop_of(connection, type_id)) is not None:
-                raise Conflict(f"The type {type_id} is in use, for one by the shop {shop_id}.")
+                raise Conflict(f"The type {type_id} is in use: the shop {shop_id} has it.")
             await follow_ids(connection, shop_types)  # or the deleted id could be picked later
             await connection.execute(delete(shop_types).where(shop_types.c.id == type_id))
             return True
@@ -81,7 +85,7 @@ class TypeWrites:
                 async with layout.writing(connection):
                     return await work(connection, rules)
             except DBAPIError as error:
-                raise as_input_error(error) or error from None
+                raise as_input_error(error, rules.fields) or error from None
 
         return await self._database.write(self._database.writes, explained)
 

@@ -1,34 +1,30 @@
 """What may be written: the API's own rules, narrowed by what the real table can hold."""
 
+import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Decimal
 from typing import Any, Self
 
 from sqlalchemy import Table, inspect
 from sqlalchemy.dialects import mysql
 from sqlalchemy.engine.interfaces import ReflectedColumn
-from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.columns import MAX_INT, Column, Kind, field_name
-from shopql.data.errors import BadInput, Conflict, InvalidFields, RefusedWrite, StatementRefused
+from shopql.data.errors import BadInput, StatementRefused
 from shopql.data.ids import ID_RULE, parse_id
 from shopql.data.own_fields import OwnField
 from shopql.data.records import BLANKS, attribute_for_api
-from shopql.data.sql.failures import error_code
 from shopql.data.sql.tables import descriptions
-from shopql.data.util.outage import one_line
 
 Check = Callable[[Any], Any]
 
 _TIMESTAMPS = (datetime.fromtimestamp(1, UTC), datetime.fromtimestamp(MAX_INT, UTC))
 _DATETIMES = (datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC))
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "MEDIUMINT": 24, "INTEGER": 32}
-
-_TAKEN = {"23505", 1062, "SQLITE_CONSTRAINT_PRIMARYKEY", "SQLITE_CONSTRAINT_UNIQUE"}
-_STILL_REFERRED_TO_IN_MYSQL = 1451
-_UNFIT_IN_MYSQL = {1048, 1264, 1265, 1292, 1364, 1366, 1406, 1452, 3819, 4025}
+_MAX_SINGLE_FLOAT = 3.4028234e38
 
 
 class Rules:
@@ -60,11 +56,19 @@ class Rules:
         """For each column, the attribute of a record that has its value as the API shows it."""
         self.attributes |= {each.column: each.attribute for each in own_fields}
         own = {each.column: each.name for each in own_fields}
-        self._fields = {name: own.get(name) or field_name(name) for name in self.columns}
-        self._columns_by_field = {field: name for name, field in self._fields.items()}
+        self.fields = {name: own.get(name) or field_name(name) for name in self.columns}
+        """Each column's name in the API."""
+        self._columns_by_field = {field: name for name, field in self.fields.items()}
+        self._computed = {field for name, field in self.fields.items() if "computed" in real[name]}
         self._takes_null = {field for name, field in own.items() if real[name]["nullable"]}
+        self._takes_null -= self._computed
+        self._kept_exactly = {
+            self.fields[name]
+            for name, column in self.columns.items()
+            if _is_kept_exactly(column, real[name], dialect)
+        }
         self.checks = {
-            name: _check(self._fields[name], column, real[name], dialect, zone)
+            name: _check(self.fields[name], column, real[name], dialect, zone)
             for name, column in self.columns.items()
         }
         self.required = [
@@ -97,6 +101,10 @@ class Rules:
             raise BadInput(field, "is no longer a field")
         return self._columns_by_field[field]
 
+    def foresees(self, fields: Iterable[str]) -> bool:
+        """Whether, after a write to these fields, the row holds just what `stored` has given."""
+        return not self._computed and self._kept_exactly.issuperset(fields)
+
     def stored(self, sent: Mapping[str, Any], faults: list[BadInput]) -> dict[str, Any]:
         """What to store in each column, for values that a client sent by the fields' names.
 
@@ -106,6 +114,8 @@ class Rules:
         for field, value in sent.items():
             try:
                 name = self.column_of(field)
+                if field in self._computed:
+                    raise BadInput(field, "is computed by the database, and cannot be written")
                 if value is not None and (kind := self.columns[name].kind) is Kind.ID:
                     value = as_id(field, value)
                 elif value is not None and kind is Kind.TEXT_LIST:
@@ -127,7 +137,7 @@ class Rules:
             if value is not None or field in self._takes_null
         }
         for name in self.required:
-            given.setdefault(self._fields[name], None)
+            given.setdefault(self.fields[name], None)
         return self.stored(given, faults)
 
 
@@ -150,23 +160,12 @@ def join_images(images: list[str]) -> str:
     return ",".join(images)
 
 
-def as_input_error(error: DBAPIError) -> RefusedWrite | None:
-    """The user's share in a failed write, for a constraint that `Rules` cannot see."""
-    code = error_code(error)
-    if code in _TAKEN:
-        return Conflict("Another row already has that id, or another value that must be unique.")
-    is_delete = (error.statement or "").startswith("DELETE")
-    if code == _STILL_REFERRED_TO_IN_MYSQL or (code == "23503" and is_delete):
-        return Conflict("A row of another table still refers to it.")
-    if code in _UNFIT_IN_MYSQL or (
-        isinstance(code, str) and code.startswith(("22", "23", "SQLITE_CONSTRAINT"))
-    ):
-        named = re.search(
-            r"(?:column|Field|constraint|failed:) (?:\S+\.)?[`'\"]?(\w+)", one_line(error), re.I
-        )
-        field = field_name(named[1]) if named else "input"
-        return InvalidFields([BadInput(field, "does not fit the table")])
-    return None
+def _is_kept_exactly(column: Column, real: ReflectedColumn, dialect: str) -> bool:
+    """Other types may change a value: a decimal rounds, a CHAR pads, an ENUM has its own case."""
+    if dialect == "sqlite" or column.kind not in (Kind.TEXT, Kind.TEXT_LIST, Kind.FLOAT):
+        return True
+    is_plain = re.fullmatch(r"VARCHAR|\w*TEXT|DOUBLE\w*", type(real["type"]).__name__)
+    return bool(is_plain) and getattr(real["type"], "scale", None) is None
 
 
 def _check(
@@ -192,11 +191,21 @@ def _check(
 def _range(column: Column, real: ReflectedColumn, dialect: str) -> tuple[float, float]:
     low, high = column.limits
     if column.kind is Kind.FLOAT:
+        if dialect != "sqlite":
+            largest = _largest_float(real["type"])
+            low, high = max(low, -largest), min(high, largest)
         return (max(low, 0) if getattr(real["type"], "unsigned", False) else low), high
     bits = 64 if dialect == "sqlite" else _INTEGER_BITS.get(type(real["type"]).__name__, 64)
     if getattr(real["type"], "unsigned", False):
         return max(low, 0), min(high, 2**bits - 1)
     return max(low, -(2 ** (bits - 1))), min(high, 2 ** (bits - 1) - 1)
+
+
+def _largest_float(type_: Any) -> float:
+    name, scale = type(type_).__name__, getattr(type_, "scale", None)
+    if scale is not None and type_.precision:
+        return float(Decimal(10**type_.precision - 1).scaleb(-scale))
+    return _MAX_SINGLE_FLOAT if name in ("REAL", "FLOAT") else math.inf
 
 
 def _number_check(field: str, low: float, high: float, none: Callable[[], Any]) -> Check:

@@ -17,9 +17,10 @@ from shopql.data.files.changes.target import Target
 from shopql.data.files.rows import BadRow, Row
 from shopql.data.files.summary import Summary
 from shopql.data.records import TIME_COLUMNS
+from shopql.data.sql.refusals import as_input_error
 from shopql.data.sql.sequences import follow_ids
 from shopql.data.sql.tables import Instant
-from shopql.data.sql.write_rules import as_input_error, time_of_write
+from shopql.data.sql.write_rules import time_of_write
 
 IDS_PER_DELETE = 1000
 _SQLITE_MAX_PARAMETERS = 32_766
@@ -38,6 +39,7 @@ class Writer:
     ) -> None:
         self._connection = connection
         self._table = target.table
+        self._fields = target.rules.fields
         self._zone = target.layout.writing_zone
         self._summary = summary
         self._reject = reject
@@ -75,7 +77,7 @@ class Writer:
                 statement = delete(self._table).where(self._table.c.id.in_(ids))
                 self._summary.deleted += (await self._connection.execute(statement)).rowcount
             except DBAPIError as error:
-                if reason := as_input_error(error):
+                if reason := as_input_error(error, self._fields):
                     raise ShopqlError(
                         f"--delete-missing cannot delete a row. {reason} Nothing was imported."
                     ) from None
@@ -99,7 +101,7 @@ class Writer:
             async with self._connection.begin_nested():
                 await self._execute(rows, is_update)
         except DBAPIError as error:
-            reason = as_input_error(error)
+            reason = as_input_error(error, self._fields)
             if reason is None:
                 raise
             # The table has a constraint of its own. One by one shows which row breaks it.

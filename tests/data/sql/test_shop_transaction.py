@@ -6,8 +6,9 @@ from sqlalchemy import event
 
 from shopql.data.errors import BadInput, Conflict, RefusedWrite
 from shopql.data.records import LargeShop
-from shopql.data.sql import shop_transaction
+from shopql.data.sql import row_locks, shop_transaction
 from shopql.data.sql.changes import Create, Delete, Update
+from shopql.data.sql.own_fields import add_field
 from support.writing import WritingStore, until_waiting_for_locks
 
 on_servers = pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
@@ -107,6 +108,69 @@ async def test_increments_to_one_shop_are_written_as_one_and_answered_each(store
     assert sql("SELECT sold, comments FROM tb_shop") == [(500, 500)]
 
 
+async def test_patches_to_one_shop_are_written_as_one_and_answered_as_if_alone(
+    store, sql, database
+):
+    await add_field(database, "Call Me")
+    sql.add_shops([1, 2])
+    steps = [
+        ({"name": "a ", "images": ["b", "c"], "callMe": "1"}, {}, {"name": "old"}),
+        ({"x": 0.1, "y": 2.0, "typeId": "007"}, {"sold": 3}, {"images": ["b", "c"]}),
+        ({"x": 1.5, "sold": None, "callMe": None}, {}, {"callMe": "1", "typeId": "7"}),
+        ({"images": None}, {"sold": 1}, {"sold": 0, "callMe": None}),
+        ({"name": "last"}, {}, {}),
+    ]
+    alone = [(await store.change(Update(1, *step)))[0] for step in steps]
+    [(logged,)] = sql("SELECT count(*) FROM shopql_change")
+    together = await store.change(*(Update(2, *step) for step in steps))
+    assert sql("SELECT count(*) FROM shopql_change") == [(logged + 1,)]
+
+    def shown(shop):
+        fields = (shop.name, shop.image_list, shop.x, shop.y, shop.type_id, shop.sold)
+        return fields, shop.own_values
+
+    assert list(map(shown, together)) == list(map(shown, alone))
+    assert {shop.update_time for shop in together} == {together[-1].update_time}
+    with pytest.raises(Conflict, match=r"^changes\[1\]: The type 9 has just"):
+        await store.writes.make_all([Update(2, {"typeId": each}) for each in "898"], {9})
+
+
+@on_servers
+async def test_a_value_that_the_table_changes_is_read_back_before_the_next_patch(
+    store, sql, database
+):
+    sql.add_shops([1])
+    sql("ALTER TABLE tb_shop ADD fee decimal(5, 2)")
+    await add_field(database, "fee")
+    shops = await store.change(Update(1, {"fee": 1.239}), Update(1, {"fee": 2}, {}, {"fee": 1.24}))
+    assert [shop.own_values["fee"] for shop in shops] == [1.24, 2]
+
+
+async def test_the_search_for_a_fault_gives_no_new_shop_an_id_that_the_list_names(store):
+    picked, bad = Create({"name": "a"}), Create({"name": ""})
+    given = [Create({"id": each, "name": "b"}) for each in (1, 2)]
+    with pytest.raises(BadInput, match=r"^changes\[3\]: name"):
+        await store.change(picked, *given, bad)
+    with pytest.raises(BadInput, match=r"^changes\[1\]: name"):
+        await store.change(picked, bad, given[0], given[0])
+    with pytest.raises(Conflict, match=r"^changes\[2\]: id 1 is taken"):
+        await store.change(picked, given[0], given[0], bad)
+
+
+@on_servers
+async def test_a_write_finds_a_shop_that_was_deleted_and_made_anew_while_it_waited(store, sql):
+    sql.add_shops([1])
+    with sql.session() as other:
+        other("BEGIN")
+        other("DELETE FROM tb_shop WHERE id = 1")
+        other("INSERT INTO tb_shop (id, name, sold) VALUES (1, 'new', 5)")
+        adding = asyncio.create_task(store.update(1, increment={"sold": 1}))
+        await until_waiting_for_locks(sql, 1)
+        other("COMMIT")
+    await adding
+    assert sql("SELECT name, sold FROM tb_shop") == [("new", 6)]
+
+
 @pytest.mark.parametrize("dialect", ["sqlite"])
 @pytest.mark.parametrize("shops", [1, 10, 1000])
 async def test_a_long_list_gives_way_to_other_work(store, sql, monkeypatch, shops):
@@ -123,7 +187,8 @@ async def test_a_long_list_gives_way_to_other_work(store, sql, monkeypatch, shop
     while not writing.done():
         checked.append(0)  # for each turn of the event loop
         await asyncio.sleep(0)
-    assert (sum(checked), max(checked)) == (1000, shop_transaction.CHANGES_PER_STEP)
+    assert sum(checked) == 1000
+    assert max(checked) <= 2 * shop_transaction.CHANGES_PER_STEP
 
 
 async def test_the_tables_own_constraint_is_met_in_the_lists_order_and_named_by_index(store, sql):
@@ -148,9 +213,9 @@ async def test_a_shop_that_another_table_refers_to_is_a_conflict(store, sql):
 async def test_a_list_checks_large_shops_but_does_not_hold_them(store):
     text = "long " * 5000
     await store.create({"id": 1, "name": "a", "address": text})
-    [large] = await store.change(Update(1, {}, {"sold": 1}, {"address": text}))
-    assert isinstance(large, LargeShop)
-    assert (await large).sold == 1
+    outcomes = await store.change(Update(1, {}, {"sold": 1}, {"address": text}), Update(1))
+    assert [type(each) for each in outcomes] == [LargeShop] * 2
+    assert (await outcomes[0]).sold == 1
     with pytest.raises(BadInput):
         await store.change(Update(1, {}, {"sold": -2}))
 
@@ -175,7 +240,7 @@ async def test_a_write_waits_for_another_services_and_then_sees_it(store, sql):
 @on_servers
 async def test_shops_are_locked_in_the_order_of_their_ids(store, sql, monkeypatch):
     """While the list waits for shop 2, it holds no later shop, so the service can take those."""
-    monkeypatch.setattr(shop_transaction, "IDS_PER_LOCK", 3)
+    monkeypatch.setattr(row_locks, "IDS_PER_LOCK", 3)
     sql.add_shops(range(9, 0, -1))
     with sql.session() as service:
         service("BEGIN")

@@ -76,6 +76,7 @@ async def test_an_increment_stays_within_the_column(store, sql):
     assert error.reason == f"must be from 0 to {MAX_INT}, but is -1 after adding -1 to 0"
     error = await refusal(store.update(1, {"sold": 5}, increment={"sold": 1}))
     assert str(error) == "sold must not be both in patch and in increment"
+    assert (await refusal(store.update(404, {"sold": 5}, increment={"sold": 1}))).field == "sold"
     assert await store.update(1, increment={"sold": None, "comments": 0}) == shop
     assert await store.update(404, increment={"sold": 1}) is None
     assert sql("SELECT name, sold FROM tb_shop") == [("b", 0)]
@@ -188,6 +189,44 @@ async def test_own_fields_are_written_and_expected_like_any_column(store, sql, d
     sql("ALTER TABLE tb_shop DROP COLUMN mass")
     assert (await store.update(1, {"open": True})).own_values["open"] is True
     assert str(await refusal(store.update(1, {"mass": 1}))) == "mass is no longer a field"
+
+
+async def test_a_computed_field_is_read_after_each_change_and_never_written(store, sql, database):
+    kept = "VIRTUAL" if sql.dialect == "sqlite" else "STORED"
+    sql(f"ALTER TABLE tb_shop ADD twice bigint GENERATED ALWAYS AS (sold * 2) {kept}")
+    await add_field(database, "twice")
+    await store.create({"id": 1, "name": "a", "twice": None})
+    for write in (store.create({"name": "a", "twice": 1}), store.update(1, {"twice": None})):
+        assert str(await refusal(write)).startswith("twice is computed by the database")
+    shops = await store.change(*[Update(1, {}, {"sold": 1})] * 2)
+    assert [shop.own_values["twice"] for shop in shops] == [2, 4]
+
+
+async def test_a_refusal_by_the_table_names_the_field_or_else_the_constraint(store, sql, database):
+    quoted = "`Top (n)`" if sql.dialect == "mysql" else '"Top (n)"'
+    sql(
+        f"ALTER TABLE tb_shop ADD {quoted} int CHECK ({quoted} < 10)",
+        "ALTER TABLE tb_shop ADD fee decimal(5, 2)",
+    )
+    for name in ("topN", "fee"):
+        await add_field(database, name)
+    await store.create({"id": 1, "name": "a", "fee": -999.99})
+    messages = [({"topN": 10}, "topN does not fit the table")]
+    if sql.dialect != "sqlite":
+        sql(
+            "ALTER TABLE tb_shop ADD FOREIGN KEY (type_id) REFERENCES tb_shop_type (id)",
+            "ALTER TABLE tb_shop ADD CONSTRAINT modest CHECK (sold <= comments)",
+        )
+        messages += [
+            ({"typeId": "7"}, "typeId refers to no row"),
+            ({"sold": 1}, "input does not fit the table, because of modest"),
+            ({"fee": 1000}, "fee must be from -999.99 to 999.99, but is 1000"),
+        ]
+    if sql.dialect == "mysql":
+        sql("ALTER TABLE tb_shop MODIFY area text CHARSET latin1")
+        messages += [({"area": "茶 column 'name'"}, "area does not fit the table")]
+    for patch, message in messages:
+        assert str(await refusal(store.update(1, patch))) == message
 
 
 @pytest.mark.parametrize("dialect", ["mysql"])
