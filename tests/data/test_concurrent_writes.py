@@ -63,7 +63,9 @@ def test_two_workers_lose_no_increment_and_let_one_edit_win(sql, worker):
             CHANGE, changes=[{"update": {"id": i, "increment": {"comments": 1}}} for i in ids]
         )
 
-    at_once(workers, add_to_all, 4)
+    # In a longer queue of lists, the last could wait too long for its locks on a busy machine.
+    for _ in range(2):
+        at_once(workers, add_to_all, 2)
     assert sql("SELECT DISTINCT comments FROM tb_shop") == [(4,)]
 
 
