@@ -87,6 +87,12 @@ class OwnField:
         """
         return f"own_{TYPE_NAMES[self.kind]}_{self.name}"
 
+    @staticmethod
+    def name_in(attribute: str) -> str | None:
+        """The name of the field that has this `attribute`, or None if no own field could."""
+        match = re.fullmatch(rf"own_(?:{'|'.join(KINDS)})_(\w+)", attribute)
+        return match[1] if match else None
+
     @cached_property
     def cache_key(self) -> str:
         """Its key in a shop's JSON in Redis, which is the name that Java gives its column."""

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 import msgspec
 
 from shopql.data.columns import MAX_INT, Column, Kind, columns_of
+from shopql.data.errors import Unavailable
 from shopql.data.own_fields import OwnField
 from shopql.data.util.keeps_json import KeepsJson
 
@@ -149,6 +150,18 @@ def with_own_fields(record: type[S], fields: tuple[OwnField, ...]) -> type[S]:
         kw_only=True,
     )
     return subclass  # type: ignore[no-any-return]
+
+
+def as_changed_field(error: Exception) -> Unavailable | None:
+    """What to tell a client, if the error came of reading an own field that its shop lacks.
+
+    A request keeps to the schema that it began with, but gets its shops with the fields of the
+    moment. A `__getattr__` on Shop could tell of that, but would slow down every other attribute.
+    """
+    if not (isinstance(error, AttributeError) and isinstance(error.obj, Shop)):
+        return None
+    name = OwnField.name_in(error.name or "")
+    return Unavailable(f"The field {name} has just been removed or changed.") if name else None
 
 
 class ShopType(msgspec.Struct, frozen=True):

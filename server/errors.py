@@ -15,6 +15,7 @@ from shopql.data.errors import (
     Unavailable,
 )
 from shopql.data.own_fields import UnreadableField
+from shopql.data.records import as_changed_field
 from shopql.resolvers.errors import FieldOverLimit, RequestOverLimit, Unauthenticated
 from shopql.server.plans.budget import OverBudget
 
@@ -48,6 +49,7 @@ class HttpError(Exception):
 
 def describe(error: Exception) -> dict[str, Any]:
     """The message and code of an error that is meant for users. Any other is logged and masked."""
+    error = as_changed_field(error) or error
     if code := next((_CODES[kind] for kind in type(error).__mro__ if kind in _CODES), None):
         return {"message": str(error), "extensions": {"code": code, **_details(error)}}
     if isinstance(error, GraphQLError) and _is_for_clients(error):

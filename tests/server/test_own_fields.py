@@ -64,7 +64,9 @@ def test_the_applications_fields_and_extensions_outlive_a_change(
 
 
 @pytest.mark.parametrize("extensions", [[], [Stamp]], ids=["plans", "strawberry"])
-def test_a_request_that_outlasts_its_field_fails_only_that_field(sql, redis_server, extensions):
+def test_a_request_that_outlasts_its_field_fails_only_that_field(
+    sql, redis_server, extensions, caplog
+):
     has_begun, may_end = threading.Event(), threading.Event()
 
     @strawberry.type
@@ -87,4 +89,7 @@ def test_a_request_that_outlasts_its_field_fails_only_that_field(sql, redis_serv
         may_end.set()
         reply = asking.result()
     assert reply["data"] == {"late": {"name": "a", "award": None}}
-    assert [error["path"] for error in reply["errors"]] == [["late", "award"]]
+    [error] = reply["errors"]
+    assert (error["path"], error["extensions"]) == (["late", "award"], {"code": "UNAVAILABLE"})
+    assert error["message"] == "The field award has just been removed or changed."
+    assert "Unexpected error" not in caplog.text
