@@ -14,6 +14,7 @@ field was written without knowing of it, and says nothing about it. Such a value
 from collections.abc import Callable
 from datetime import datetime, tzinfo
 from decimal import Decimal
+from math import isfinite
 from typing import Any
 
 import msgspec
@@ -106,11 +107,11 @@ class ShopFormat:
         nulls = {field.attribute: None for field in shop.own_fields}
         fields = msgspec.to_builtins(msgspec.structs.replace(shop, other_columns={}, **nulls))
         others = shop.other_columns.items()
-        fields |= {k: self._as_hutool_would(v) for k, v in others if v is not None}
+        fields |= {k: self._as_hutool_would(v) for k, v in others if _has_json(v)}
         for field in shop.own_fields:
             if isinstance(getattr(shop, field.attribute), UnreadableField):
                 fields.setdefault(UNFIT_KEY, []).append(field.name)
-                if _encode(fields[field.cache_key]) == b"null":  # as an infinity is, or bytes
+                if fields[field.cache_key] is None:  # JSON cannot hold it, but it is no null
                     del fields[field.cache_key]
         return _encode(fields)
 
@@ -153,6 +154,11 @@ class Partial:
     """
 
     __slots__ = ()
+
+
+def _has_json(value: Any) -> bool:
+    """An infinity would be written as null, and be believed once its column is published."""
+    return isfinite(value) if isinstance(value, float) else value is not None
 
 
 def _own_fields_decoder(fields: tuple[OwnField, ...]) -> _Decode:

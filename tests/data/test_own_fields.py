@@ -6,9 +6,11 @@ from datetime import UTC
 import pytest
 
 from shopql.data.cache.copies import Copies, Fetch
-from shopql.data.cache.values import ShopFormat
+from shopql.data.cache.values import Partial, ShopFormat
+from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
 from shopql.data.own_fields import OwnField
+from shopql.data.sql.store import Store
 from shopql.data.util.clock import SYSTEM_CLOCK
 from support.java_service import JavaService
 from support.outages import hang
@@ -95,6 +97,16 @@ def test_whatever_sqlite_holds_is_an_error_and_never_a_null(sql, worker):
         assert codes(reply) == ["INTERNAL_SERVER_ERROR"] * 8
     assert server.sql_reads() == 1
     assert "Traceback" not in server.log
+
+
+@SQLITE
+async def test_an_infinity_cached_before_its_field_was_added_is_not_read_as_null(sql, database):
+    sql("ALTER TABLE tb_shop ADD COLUMN mass REAL")
+    sql("INSERT INTO tb_shop (id, name, mass) VALUES (1, 'a', 9e999)")
+    shop_format = ShopFormat(None, lambda: UTC)
+    value = shop_format.encode((await Store(database).read([1]))[1])
+    shop_format.use_own_fields((OwnField.named("mass", Kind.FLOAT),))
+    assert isinstance(shop_format.decode(1, value, None), Partial)
 
 
 @SQLITE
