@@ -72,7 +72,9 @@ class Columns:
         self.labels |= {own.column: own.name for own in own_fields}
         self._own = {own.column for own in own_fields}
         self._own_by_spelling = {spelling(own.name): own.column for own in own_fields}
-        self._claims = self._claims_by_name(_OTHER_NAMES | _OTHER_NAMES_IN[table.name])
+        self._other_names = _OTHER_NAMES | _OTHER_NAMES_IN[table.name]
+        self._kept = list(kept or ())
+        self._claims = self._claims_by_name(self._other_names)
         self._fields_by_name = {name: list(claims) for name, claims in self._claims.items()}
 
         self.pair: tuple[str, ...] = ()
@@ -118,6 +120,7 @@ class Columns:
                 )
             indexes[field] = index
         self._check_not_types(names, indexes)
+        self._check_kept_take_nothing(names, indexes)
         self.filled.update(indexes)
         for index, name in enumerate(names):
             self._used[name] = self._used.get(name, False) or index in indexes.values()
@@ -208,6 +211,20 @@ class Columns:
         for field, column in self._mapped.items():
             if column:
                 self._claims.setdefault(_plain(column), {})[field] = _Claim.MAPPED
+
+    def _check_kept_take_nothing(self, names: Sequence[str], indexes: dict[str, int]) -> None:
+        """`rating` fills score, so `--keep rating` may mean to fill it as well, or not to."""
+        for column in self._kept:
+            if _plain(column) not in map(_plain, names):
+                continue
+            for field, other_names in self._other_names.items():
+                is_settled = field in indexes or field in self._mapped
+                if not is_settled and _plain(column) in map(_plain, other_names):
+                    label = self.labels[field]
+                    raise ShopqlError(
+                        f"--keep {column}: that column would otherwise fill {label}. Add "
+                        f"--map {label}={column} to fill both, or --map {label}= to only keep it."
+                    )
 
     def _check_not_types(self, names: Sequence[str], indexes: dict[str, int]) -> None:
         """A file of types, loaded as shops, would rename the shops that have its ids."""

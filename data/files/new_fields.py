@@ -79,7 +79,7 @@ class NewFields:
     async def publish(self, connection: AsyncConnection) -> None:
         """In the import's transaction, so the fields appear with their values or not at all."""
         for field in self.fields:
-            await connection.run_sync(own_fields.add_in_transaction, field.name, field.kind)
+            await connection.run_sync(own_fields.add_in_transaction, field.column, field.kind)
 
 
 async def _propose(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Column, Connection, MetaData, Table, delete, insert, select, update
+from sqlalchemy import Column, Connection, MetaData, Table, delete, insert, inspect, select, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.sql import quoted_name
 
@@ -97,11 +97,6 @@ async def list_fields(connection: AsyncConnection) -> dict[OwnField, str | None]
     return {field: fault_of(field, connection.dialect.name, types) for field in listed}
 
 
-async def read_own_fields(connection: AsyncConnection) -> tuple[OwnField, ...]:
-    """The fields that can be served, as this connection sees them, in the order of their adding."""
-    return tuple(field for field, fault in (await list_fields(connection)).items() if not fault)
-
-
 async def propose_field(
     connection: AsyncConnection, heading: str, kind: Kind | None = None
 ) -> Proposal:
@@ -160,7 +155,7 @@ def add_in_transaction(
 
 async def hide_field(connection: AsyncConnection, heading: str) -> OwnField:
     """Takes a field off the list, and returns it. Its column and its values stay."""
-    listed = fields_in(await connection.execute(LISTED))
+    listed, _ = await connection.run_sync(_look)
     field = next((each for each in listed if each.is_called(heading)), None)
     if field is None:
         names = ", ".join(each.name for each in listed) or "none"
@@ -171,6 +166,8 @@ async def hide_field(connection: AsyncConnection, heading: str) -> OwnField:
 
 def _look(connection: Connection) -> tuple[tuple[OwnField, ...], dict[str, str]]:
     """The listed fields, and the declared type of each column of tb_shop."""
+    if not inspect(connection).has_table(field_list.name):
+        raise ShopqlError(f"The table {field_list.name} is missing. Run: shopql migrate")
     types = connection.execute(declared_types(connection.dialect.name, shops.name)).all()
     return fields_in(connection.execute(LISTED)), {row[0]: row[1] for row in types}
 
@@ -178,23 +175,20 @@ def _look(connection: Connection) -> tuple[tuple[OwnField, ...], dict[str, str]]
 def _propose(
     connection: Connection, heading: str, kind: Kind | None, description: str | None
 ) -> Proposal:
-    name = (field := OwnField.named(heading)).name
-    if why := _TAKEN.get(spelling(name)):
-        raise ShopqlError(f"The name {name} is taken: {why}.")
+    field = OwnField.named(heading)
+    if why := _TAKEN.get(spelling(field.name)):
+        raise ShopqlError(f"The name {field.name} is taken: {why}.")
     if description and (len(description) > MAX_DESCRIPTION or not _is_plain_text(description)):
         raise ShopqlError(f"A description must be text of at most {MAX_DESCRIPTION} characters.")
 
     fields, types = _look(connection)
-    listed = next((each for each in fields if each.is_called(name)), None)
-    if listed is None and len(fields) >= MAX_FIELDS:
-        raise ShopqlError(f"A catalogue may have at most {MAX_FIELDS} own fields.")
-    if listed and name != listed.name != heading:
-        raise ShopqlError(f"The name {name} differs only in case from the field {listed.name}.")
+    listed = _listed_as(field.name, heading, fields)
     field = listed or field
     if description is not None:
         field = replace(field, description=description)
 
-    column = _existing_column(field, types)
+    has_column = listed is not None and listed.column in types
+    column = field.column if has_column else _existing_column(field, heading, types)
     if column is None:
         return Proposal(replace(field, kind=kind or field.kind), True, listed)
     fitting = kinds_that_fit(connection.dialect.name, types[column])
@@ -208,7 +202,17 @@ def _propose(
     return Proposal(replace(field, column=column, kind=kind), False, listed)
 
 
-def _existing_column(field: OwnField, columns: Iterable[str]) -> str | None:
+def _listed_as(name: str, heading: str, fields: tuple[OwnField, ...]) -> OwnField | None:
+    """The listed field that is meant, or None if there is room for a new one."""
+    listed = next((each for each in fields if each.is_called(name)), None)
+    if listed is None and len(fields) >= MAX_FIELDS:
+        raise ShopqlError(f"A catalogue may have at most {MAX_FIELDS} own fields.")
+    if listed and listed.name not in (name, heading):
+        raise ShopqlError(f"The name {name} differs only in case from the field {listed.name}.")
+    return listed
+
+
+def _existing_column(field: OwnField, heading: str, columns: Iterable[str]) -> str | None:
     """The column that has the field's name, in snake case, camel case or capitals."""
     alike = [column for column in columns if field.is_called(column)]
     if not alike:
@@ -223,6 +227,12 @@ def _existing_column(field: OwnField, columns: Iterable[str]) -> str | None:
         raise ShopqlError(
             f"The name {field.name} differs only in case from the column {column}. "
             f"To publish that column, name it {meant}."
+        )
+    # Marks around a name, as in `_notes`, often say that the column is private.
+    if not (column[0].isalnum() and column[-1].isalnum()) and heading.lower() != column.lower():
+        raise ShopqlError(
+            f"The name {field.name} differs only in punctuation from the column {column!r}. "
+            "To publish that column, give its exact name."
         )
     return column
 

@@ -57,6 +57,19 @@ async def test_a_column_is_filled_only_once_it_is_published(load, sql):
 
 
 @sqlite_only
+async def test_keeping_a_column_takes_it_from_no_other_field_unasked(load, sql):
+    sql("ALTER TABLE tb_shop ADD COLUMN _note TEXT")
+    content, keep = "name,Rating,Hours,_note\na,4.5,9-17,n", ["Rating", "Hours", "_note"]
+    with pytest.raises(ShopqlError, match="--map score=Rating to fill both"):
+        await load(content, keep=keep)
+    with pytest.raises(ShopqlError, match="--map openHours= to only keep it"):
+        await load(content, keep=keep, mapping=["score=Rating"])
+    await load(content, keep=keep, mapping=["score=Rating", "openHours="])
+    stored = sql("SELECT rating, score, hours, open_hours, _note FROM tb_shop")
+    assert stored == [("4.5", 45, "9-17", None, "n")]
+
+
+@sqlite_only
 @pytest.mark.parametrize(
     ("keep", "message"),
     [

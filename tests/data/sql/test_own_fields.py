@@ -5,13 +5,14 @@ import pytest
 from sqlalchemy import insert, select
 
 from shopql.data.columns import Kind
-from shopql.data.errors import ShopqlError
+from shopql.data.errors import BadInput, ShopqlError
 from shopql.data.own_fields import OwnField
 from shopql.data.sql.database import Database
 from shopql.data.sql.migrations import migrate
-from shopql.data.sql.own_fields import Proposal, add_field, hide_field, read_own_fields, shops_with
+from shopql.data.sql.own_fields import Proposal, add_field, hide_field, list_fields, shops_with
 from shopql.data.sql.store import Store
 from support.migrating import load_0_1_0, logged_by
+from support.writing import WritingStore
 
 
 async def test_fields_of_each_kind_are_written_read_logged_and_hidden(database, sql):
@@ -25,7 +26,7 @@ async def test_fields_of_each_kind_are_written_read_logged_and_hidden(database, 
         assert (await add_field(database, heading, kind)).needs_column
     values = {"order": "云 🍵", "seat_count": -(2**31), "from": 0.1, "ids": False}
     async with database.transaction() as connection:
-        fields = await read_own_fields(connection)
+        fields = tuple(await list_fields(connection))
         await connection.execute(insert(shops_with(fields)).values(id=1, name="a", **values))
     sql.add_shops([2])
     assert fields[1] == OwnField("seatCount", "seat_count", Kind.INTEGER)
@@ -87,6 +88,31 @@ async def test_taken_names_and_ambiguous_columns_are_refused(database, sql):
         await add_field(database, "note", description="a" * 2001)
 
 
+@pytest.mark.parametrize("dialect", ["sqlite"])
+@pytest.mark.parametrize("column", ["_notes", "notes_", "notes$"])
+async def test_a_column_marked_as_private_is_published_only_by_its_exact_name(
+    database, sql, column
+):
+    sql(f"ALTER TABLE tb_shop ADD COLUMN {column} TEXT")
+    with pytest.raises(ShopqlError, match="differs only in punctuation"):
+        await add_field(database, "notes")
+    assert (await add_field(database, column)).field == OwnField("notes", column, Kind.TEXT)
+    # A field keeps its column, whatever columns appear beside it.
+    sql("ALTER TABLE tb_shop ADD COLUMN notes TEXT")
+    assert (await add_field(database, "notes", description="Public.")).field.column == column
+
+
+async def test_a_generated_column_is_read_but_not_written(database, sql):
+    how = "STORED" if sql.dialect == "postgresql" else "VIRTUAL"
+    sql(f"ALTER TABLE tb_shop ADD COLUMN twice integer GENERATED ALWAYS AS (2 * sold) {how}")
+    await add_field(database, "twice")
+    store = WritingStore(database)
+    shop = await store.create({"name": "a", "sold": 2, "twice": None})
+    assert (await store.update(shop.id, {"sold": 3}, expect={"twice": 4})).own_values["twice"] == 6
+    with pytest.raises(BadInput, match="twice is computed by the database"):
+        await store.update(shop.id, {"twice": 1})
+
+
 async def test_adding_again_changes_only_what_is_given(database):
     description = 'It\'s "🍵" %s :name \\'
     first = await add_field(database, "seats", Kind.INTEGER, description)
@@ -94,7 +120,7 @@ async def test_adding_again_changes_only_what_is_given(database):
     assert again == Proposal(first.field, needs_column=False, listed=first.field)
     await add_field(database, "seats", description="Indoors.")
     async with database.transaction() as connection:
-        assert await read_own_fields(connection) == (replace(first.field, description="Indoors."),)
+        assert await list_fields(connection) == {replace(first.field, description="Indoors."): None}
 
 
 async def test_commands_that_race_add_one_column(database, sql):
@@ -116,6 +142,8 @@ async def test_shops_are_served_without_a_lost_list_which_migrate_makes_anew(dat
     sql.add_shops([1])
     sql("DROP TABLE shopql_field")
     assert (await Store(database).read([1]))[1].own_values == {}
+    with pytest.raises(ShopqlError, match=r"shopql_field is missing\. Run: shopql migrate"):
+        await add_field(database, "award")
     assert (await migrate(database))[0] == "Added table shopql_field"
     assert not (await add_field(database, "award")).needs_column
 
