@@ -81,7 +81,12 @@ async def show(settings: Settings, _: argparse.Namespace) -> int:
 async def print_schema(settings: Settings) -> int:
     from shopql.schema import ShopSchema
 
-    listed = await _listed(settings)
+    try:
+        listed = await _listed(settings)
+    except ShopqlError as error:
+        # A schema without the own fields would look right, and clients would be generated from it.
+        advice = "For the schema without own fields, run this where no database is set."
+        raise ShopqlError(f"{str(error).rstrip('.')}. {advice}") from error
     print(ShopSchema(own_fields=[field for field, fault in listed.items() if not fault]))
     return 0
 

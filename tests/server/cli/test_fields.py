@@ -75,6 +75,13 @@ def test_looking_neither_creates_nor_migrates_a_database(empty_sql, tmp_path):
     assert empty_sql("SELECT version_num FROM shopql_version") == [("0001",)]
 
 
+def test_no_schema_is_printed_if_the_database_cannot_be_read(tmp_path):
+    (tmp_path / "shops.db").write_text("This is no database. " * 100)
+    done = run_shopql(tmp_path, "schema", database_url=f"sqlite:///{tmp_path}/shops.db")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "run this where no database is set" in done.stderr
+
+
 def test_the_commands_in_the_docs_serve_a_file_filtered_by_its_awards(tmp_path, serve):
     page = (Path(__file__).parents[3] / "docs/own-fields.md").read_text()
     commands, query = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
