@@ -8,7 +8,7 @@ from typing import Self
 from shopql.data.cache.comparison import Comparison, compare
 from shopql.data.cache.keys import Keys
 from shopql.data.cache.link import RedisLink
-from shopql.data.cache.read_size import MAX_IDS
+from shopql.data.cache.read_size import MAX_BATCH_IDS
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
 from shopql.data.cache.tracking import wait_out_leeway
 from shopql.data.cache.values import as_envelope
@@ -61,8 +61,8 @@ class Checker:
     async def entries(self, ids: Iterable[int]) -> list[Entry]:
         ids = list(ids)
         entries: dict[int, Entry] = {}
-        for start in range(0, len(ids), MAX_IDS):
-            page = ids[start : start + MAX_IDS]
+        for start in range(0, len(ids), MAX_BATCH_IDS):
+            page = ids[start : start + MAX_BATCH_IDS]
             keys = await self._cache.inspect(page)
             async for rows in self._store.read_in_parts(keys):
                 entries |= {i: self._entry(i, *keys[i], row) for i, row in rows.items()}
@@ -91,8 +91,8 @@ class Checker:
         return [entry for entry in again if (entry.value, entry.difference) == before[entry.id]]
 
     async def repair(self, entries: list[Entry]) -> None:
-        for start in range(0, len(entries), MAX_IDS):
-            await self._cache.invalidate([e.id for e in entries[start : start + MAX_IDS]])
+        for start in range(0, len(entries), MAX_BATCH_IDS):
+            await self._cache.invalidate([e.id for e in entries[start : start + MAX_BATCH_IDS]])
             await self._envelopes.refresh_marked()
         await wait_out_leeway(SYSTEM_CLOCK)
 

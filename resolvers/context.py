@@ -10,7 +10,7 @@ from starlette.types import Scope
 from shopql.data.batcher import Batcher
 from shopql.data.catalog import Catalog
 from shopql.resolvers.errors import RequestOverLimit, Unauthenticated
-from shopql.resolvers.loader import ShopLoader, new_loader
+from shopql.resolvers.loader import LoadShops, ShopLoader, new_loader
 
 MAX_SHOPS = 10_000
 MAX_SEARCHES = 100
@@ -30,6 +30,7 @@ class Context:
     searches_asked: int = 0
     changes_asked: int = 0
     has_written_types: bool = False
+    _load: LoadShops | None = None
     _loader: ShopLoader | None = None
     _long_list_turn: asyncio.Lock | None = None
     _search_slots: asyncio.Semaphore | None = None
@@ -38,8 +39,21 @@ class Context:
     def loader(self) -> ShopLoader:
         """This request's DataLoader. It is made on first use, as many requests need none."""
         if self._loader is None:
-            self._loader = new_loader(self.batcher)
+            self._load = LoadShops(self.batcher)
+            self._loader = new_loader(self._load)
         return self._loader
+
+    @property
+    def large_shop_bytes(self) -> int:
+        return self._load.large_shop_bytes if self._load else 0
+
+    @property
+    def is_writer(self) -> bool:
+        """Whether the request came with the write token."""
+        scheme, _, token = self.authorization.partition(b" ")
+        if self.write_token is None or scheme.lower() != b"bearer":
+            return False
+        return hmac.compare_digest(token.strip(), self.write_token)
 
     @property
     def long_list_turn(self) -> asyncio.Lock:
@@ -82,8 +96,7 @@ class Context:
                 "This needs the write token, and none is set. Start shopql with "
                 "SHOPQL_WRITE_TOKEN set, and send the header 'Authorization: Bearer <token>'."
             )
-        scheme, _, token = self.authorization.partition(b" ")
-        if scheme.lower() != b"bearer" or not hmac.compare_digest(token.strip(), self.write_token):
+        if not self.is_writer:
             raise Unauthenticated(
                 "This needs the header 'Authorization: Bearer <token>', with the right token."
             )

@@ -1,11 +1,11 @@
 """The DataLoader for shops. Each HTTP request has its own."""
 
-from functools import partial
 from typing import Any
 
 from strawberry.dataloader import DataLoader
 
 from shopql.data.batcher import Batcher
+from shopql.data.cache.footprint import text_bytes
 from shopql.data.ids import MAX_ID, MIN_ID, parse_id
 from shopql.data.memory import ManyIds, OneId
 from shopql.data.records import Answer, LargeShop, Shop
@@ -19,24 +19,35 @@ shopql's own lists come as ManyIds, whose answer is a list.
 ShopLoader = DataLoader[ShopKey, Shop | None]
 
 
-def new_loader(batcher: Batcher) -> ShopLoader:
+def new_loader(load: "LoadShops") -> ShopLoader:
     # Without a cache, a read that follows a mutation in the same request sees what it wrote.
     # An id that is asked for twice is still read once, because a batch is a set.
-    return DataLoader(partial(_load_shops, batcher), cache=False)
+    return DataLoader(load, cache=False)
 
 
-async def _load_shops(batcher: Batcher, keys: list[Any]) -> list[Any]:
-    groups: list[Any] = [key if type(key) is ManyIds else (_id_of(key),) for key in keys]
-    found = await batcher.read(set().union(*groups) - {None})
+class LoadShops:
+    """What a loader calls with the keys that it has gathered."""
 
-    answers: list[Any] = []
-    for key, group in zip(keys, groups, strict=True):
-        answer = list(map(found.get, group)) if type(key) is ManyIds else found.get(group[0])
-        if isinstance(answer, LargeShop) and type(key) is not OneId:
-            answers.append(await _read_now(answer))  # for a user's resolver, which expects a shop
-        else:
+    def __init__(self, batcher: Batcher) -> None:
+        self.large_shop_bytes = 0
+        """The size of the last call's shops, worked out only while large ones are expected."""
+        self._batcher = batcher
+
+    async def __call__(self, keys: list[Any]) -> list[Any]:
+        groups: list[Any] = [key if type(key) is ManyIds else (_id_of(key),) for key in keys]
+        ids = set().union(*groups) - {None}
+        found = await self._batcher.read(ids)
+        if self._batcher.size.expects_large_shops:
+            shops = (each for each in map(found.get, ids) if isinstance(each, Shop))
+            self.large_shop_bytes = sum(map(text_bytes, shops))
+
+        answers: list[Any] = []
+        for key, group in zip(keys, groups, strict=True):
+            answer = list(map(found.get, group)) if type(key) is ManyIds else found.get(group[0])
+            if isinstance(answer, LargeShop) and type(key) is not OneId:
+                answer = await _read_now(answer)  # for a user's resolver, which expects a shop
             answers.append(answer)
-    return answers
+        return answers
 
 
 def _id_of(key: Any) -> int | None:

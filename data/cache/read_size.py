@@ -6,7 +6,7 @@ from collections.abc import Collection
 from shopql.data.cache.scripts import MAX_VALUE_BYTES
 from shopql.data.util.clock import Clock
 
-MAX_IDS = 1000
+MAX_BATCH_IDS = 1000
 BYTES_PER_READ = 3 * 10**6
 TELLING_BYTES = 300_000
 """A read of less than this says little about the size of the other shops."""
@@ -17,7 +17,7 @@ class ReadSize:
     """No one knows how large shops are before they are read, so each read learns from the last."""
 
     def __init__(self, clock: Clock) -> None:
-        self.ids = MAX_IDS
+        self.ids = MAX_BATCH_IDS
         """How many ids one read may have. It is fewer after a read of many large shops."""
         self._clock = clock
         self._fewer_ids_until = self._oversized_until = -math.inf
@@ -28,9 +28,8 @@ class ReadSize:
         return self._clock.monotonic() < self._oversized_until
 
     @property
-    def bytes_per_large_shop(self) -> int:
-        """The size of the shops that have made reads smaller, or 0 if none have."""
-        return BYTES_PER_READ // self.ids if self.ids < MAX_IDS else 0
+    def expects_large_shops(self) -> bool:
+        return self.ids < MAX_BATCH_IDS
 
     def note_oversized(self) -> None:
         self._oversized_until = self._clock.monotonic() + REMEMBER_SECONDS
@@ -39,7 +38,7 @@ class ReadSize:
         """Learns from the values that one call has read from Redis, or written to it."""
         now, total = self._clock.monotonic(), sum(map(len, values))
         if now >= self._fewer_ids_until:
-            self.ids = MAX_IDS
+            self.ids = MAX_BATCH_IDS
         if total > MAX_VALUE_BYTES and max(map(len, values)) > MAX_VALUE_BYTES:
             self.note_oversized()
         elif total > TELLING_BYTES:

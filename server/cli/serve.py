@@ -21,7 +21,7 @@ from shopql.server.app import App
 from shopql.server.cli import demo
 from shopql.server.extensions import ServedSchema
 from shopql.server.http.backlog import Backlog
-from shopql.server.http.connections import Connections, connections_allowed
+from shopql.server.http.connections import GRACE_SECONDS, Connections, connections_allowed
 from shopql.server.http.http_protocol import (
     BACKLOG,
     CONNECTIONS,
@@ -91,7 +91,7 @@ def serve(
             http=ApiProtocol,
             ws="none",
             lifespan="on",
-            timeout_graceful_shutdown=10,
+            timeout_graceful_shutdown=GRACE_SECONDS,
             timeout_worker_healthcheck=30,
         )
         address = f"[{host}]" if ":" in host else host

@@ -7,8 +7,9 @@ reply, so a client that reads nothing is owed one reply at most.
 import asyncio
 from abc import ABC, abstractmethod
 from collections import deque
+from functools import partial
 
-from shopql.server.http.connections import Connections
+from shopql.server.http.connections import GRACE_SECONDS, Connections
 from shopql.server.http.request_reader import Request, RequestReader
 
 READ_AHEAD_BYTES = 2**16
@@ -32,6 +33,7 @@ class Connection(asyncio.Protocol, ABC):
         self.is_ending = False
         """Whether it takes no further request."""
         self._task: asyncio.Task[None] | None = None
+        self._request_bytes = 0  # of the request that the task answers
         self._held_bytes = 0
         self._awaits_turn = False
         self._is_reading = True
@@ -59,8 +61,8 @@ class Connection(asyncio.Protocol, ABC):
         """Replies through `begin_reply` and `write`, either at once or in the task it returns."""
 
     @abstractmethod
-    def weigh_answer(self) -> int:
-        """Roughly how many bytes the task that `answer` returned holds just now."""
+    def weigh_work(self) -> int:
+        """Roughly how many bytes the task that `answer` returned holds, besides its request."""
 
     def begin_reply(self, data: bytes) -> None:
         self._reply_has_begun = True
@@ -92,6 +94,7 @@ class Connection(asyncio.Protocol, ABC):
     def shutdown(self) -> None:
         """Closes, but first finishes a request whose head has arrived."""
         self.is_shutting_down = True
+        asyncio.get_running_loop().call_later(GRACE_SECONDS, self.transport.abort)
         if self.is_idle or self._is_lingering:
             self.transport.close()
         elif self._task or self._is_blocked or self._short_reply:
@@ -104,7 +107,8 @@ class Connection(asyncio.Protocol, ABC):
     @property
     def is_being_answered(self) -> bool:
         """Whether it is the client that waits for the worker, and not the other way round."""
-        return bool(self._task or self._short_reply) and not self._is_blocked
+        is_in_line = self._awaits_turn and not self._is_lingering
+        return bool(self._task or self._short_reply or is_in_line) and not self._is_blocked
 
     def note_progress(self) -> None:
         """Gives the client credit for what it has read. Nothing else tells of part of a reply."""
@@ -120,9 +124,8 @@ class Connection(asyncio.Protocol, ABC):
             self._decide_what_is_next()
 
     def report_held_bytes(self) -> None:
-        answer = self.weigh_answer() if self._task else 0
-        self._held_bytes = self._reader.held_bytes() + answer + self.unsent_bytes
-        self._connections.set_held_bytes(self, self._held_bytes)
+        self._held_bytes = self._reader.held_bytes() + self._request_bytes + self.unsent_bytes
+        self._connections.set_bytes(self, self._held_bytes, self.weigh_work() if self._task else 0)
 
     # The event loop calls the next six.
 
@@ -189,12 +192,12 @@ class Connection(asyncio.Protocol, ABC):
                 if not request.keep_alive or self.is_shutting_down:
                     self.is_ending, self._may_still_send = True, not request.is_whole
                 if task := self.answer(request):
-                    self._task = task
+                    self._task, self._request_bytes = task, request.size()
                     task.add_done_callback(self._answered)
         self._decide_what_is_next()
 
     def _answered(self, task: asyncio.Task[None]) -> None:
-        self._task = None
+        self._task, self._request_bytes = None, 0
         if task.cancelled():
             self.transport.abort()
         elif error := task.exception():
@@ -233,10 +236,14 @@ class Connection(asyncio.Protocol, ABC):
     def _await_turn(self) -> None:
         if not self._awaits_turn:
             self._awaits_turn = True
-            self._connections.line.join(self._take_turn_from_line, self._reader.held_bytes())
+            turn = partial(self._take_turn_from_line, self._now())
+            self._connections.line.join(turn, self._reader.held_bytes())
 
-    def _take_turn_from_line(self) -> None:
+    def _take_turn_from_line(self, joined: float) -> None:
         self._awaits_turn = False
+        if not self._is_lingering:  # the wait was the worker's doing, and so no stall
+            now = self._now()
+            self.stalled_since = min(now, self.stalled_since + now - joined)
         try:
             self._take_turn()
         except Exception as error:

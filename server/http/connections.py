@@ -1,4 +1,4 @@
-"""What a worker's connections share: their number, their memory, and the event loop's time."""
+"""What a worker's connections share: their number and their memory."""
 
 import asyncio
 import heapq
@@ -11,6 +11,7 @@ from shopql.data.metrics import Metrics
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.outage import SparseLog
 from shopql.server.http.line import Line
+from shopql.server.plans.pacing import Pacer
 
 if TYPE_CHECKING:
     from shopql.server.http.connection import Connection
@@ -19,8 +20,12 @@ MAX_CONNECTIONS = 10_000
 RESERVED_FILES = 256  # for SQL, Redis and the process itself
 MAX_HELD_BYTES = 140 * 10**6
 """Past half of this, memory is short. The largest reply must fit in the other half."""
+MIN_WORK_BYTES = 60 * 10**6
+"""The work of answering may hold what is left of MAX_HELD_BYTES, and always this much."""
+LONG_BODIES_AT_ONCE = 16
 STALL_SECONDS = 60
 SHORT_STALL_SECONDS = 2  # what is allowed while memory is short, or the worker is shutting down
+GRACE_SECONDS = 10  # for its requests to finish, once the worker is shutting down
 NEW_SECONDS = 1
 SPACE_POLL_SECONDS = 0.05
 SWEEP_SECONDS = 0.25
@@ -36,6 +41,19 @@ def connections_allowed() -> int:
     return min(MAX_CONNECTIONS, max(files - RESERVED_FILES, files // 2))
 
 
+class _Tally(dict["Connection", int]):
+    """Bytes for each connection, and their sum."""
+
+    total = 0
+
+    def set(self, connection: "Connection", count: int) -> None:
+        self.total += count - self.get(connection, 0)
+        self[connection] = count
+
+    def remove(self, connection: "Connection") -> None:
+        self.total -= self.pop(connection, 0)
+
+
 class Connections:
     def __init__(
         self,
@@ -46,20 +64,31 @@ class Connections:
         clock: Clock = SYSTEM_CLOCK,
     ) -> None:
         self.clock = clock
-        self.held_bytes = 0
         self.line = Line()
+        self.long_bodies = asyncio.Semaphore(LONG_BODIES_AT_ONCE)
+        """Held while a request with a long body is answered, as decoding multiplies its size."""
         self._metrics = metrics
         self._keep_alive = keep_alive
         self._max_connections = max_connections
         self._max_held_bytes = max_held_bytes
         self._ample_bytes = max_held_bytes // 2
-        self._held: dict[Connection, int] = {}  # every open connection, with the bytes it holds
+        self._held = _Tally()  # every open connection, with its requests and unsent replies
+        self._work = _Tally()  # what answering those requests is estimated to hold besides
         self._sending: list[Connection] = []
         self._sweeper: asyncio.Task[None] | None = None
         self._log = SparseLog(clock)
 
     def __len__(self) -> int:
         return len(self._held)
+
+    @property
+    def held_bytes(self) -> int:
+        return self._held.total
+
+    def govern(self, pacer: Pacer) -> None:
+        """Has long work wait while replies pile up unread, and rest when the line does."""
+        pacer.wait_for_space = self.wait_for_space
+        pacer.is_resting = lambda: self.line.is_resting
 
     def add(self, newcomer: "Connection") -> None:
         if len(self._held) >= self._max_connections:
@@ -69,14 +98,23 @@ class Connections:
             self._sweeper = asyncio.create_task(self._keep_sweeping())
 
     def remove(self, connection: "Connection") -> None:
-        self.held_bytes -= self._held.pop(connection, 0)
+        self._held.remove(connection)
+        self._work.remove(connection)
 
-    def set_held_bytes(self, connection: "Connection", count: int) -> None:
-        if connection in self._held:
-            self.held_bytes += count - self._held[connection]
-            self._held[connection] = count
-            if self.held_bytes > self._max_held_bytes:
-                self._free_bytes(self._max_held_bytes * 0.95, self._held)
+    def set_bytes(self, connection: "Connection", held: int, work: int) -> None:
+        """Only those with work are dropped for work, so an estimate never cuts off a download."""
+        if connection not in self._held:
+            return
+        self._held.set(connection, held)
+        if work:
+            self._work.set(connection, work)
+        else:
+            self._work.remove(connection)
+        if self._held.total > self._max_held_bytes:
+            self._free_bytes(self._held, self._max_held_bytes, self._held)
+        allowed = max(MIN_WORK_BYTES, self._max_held_bytes - self._held.total)
+        if self._work.total > allowed:
+            self._free_bytes(self._work, allowed, self._work)
 
     async def wait_for_space(self) -> None:
         """Returns when so little is unsent that the largest reply would fit."""
@@ -133,7 +171,7 @@ class Connections:
                         if connection.is_shutting_down:
                             connection.transport.abort()
             if self.held_bytes > self._ample_bytes:
-                self._free_bytes(self._ample_bytes * 0.95, stalled)
+                self._free_bytes(self._held, self._ample_bytes, stalled)
         self._sweeper = None
 
     # Finding whom to drop means looking at every connection. So the next two free more than
@@ -145,14 +183,14 @@ class Connections:
         for connection in heapq.nsmallest(count, self._held, key=self._drop_order(self._held)):
             self._drop(connection, "connections", why)
 
-    def _free_bytes(self, enough: float, candidates: Collection["Connection"]) -> None:
-        why = f"requests and unread replies took up over {self._ample_bytes // 10**6} MB"
+    def _free_bytes(self, tally: _Tally, limit: int, candidates: Collection["Connection"]) -> None:
+        why = "requests and unread replies took up too much memory"
         # Dropping those that hold little would free nothing, however long they have stalled.
-        half_of_average = self.held_bytes / sum(map(bool, self._held.values())) / 2
-        holders = [each for each in candidates if self._held[each] >= half_of_average]
+        half_of_average = tally.total / sum(map(bool, tally.values())) / 2
+        holders = [each for each in candidates if tally.get(each, 0) >= half_of_average]
         for connection in sorted(holders, key=self._drop_order(holders)):
             self._drop(connection, "memory", why)
-            if self.held_bytes <= enough:
+            if tally.total <= 0.95 * limit:
                 break
 
     def _drop_order(

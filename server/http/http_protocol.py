@@ -12,6 +12,7 @@ An embedded application has its host's server instead.
 
 import asyncio
 import socket
+from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -28,8 +29,8 @@ from uvicorn.supervisors import Multiprocess
 from shopql.data.util.eager import start_eagerly
 from shopql.server.http.connection import Connection
 from shopql.server.http.request_reader import Request
-from shopql.server.http.transport import SHORT_BODY_BYTES, TRANSPORT, GraphQLTransport
-from shopql.server.http.weight import weight_of_work, weight_when_decoded
+from shopql.server.http.transport import LONG_BODY_BYTES, TRANSPORT, GraphQLTransport
+from shopql.server.http.weight import count_values, weight_of
 
 # The keys of the worker's `Backlog`, `Connections` and file slots in the state of ASGI's lifespan.
 BACKLOG = "shopql.backlog"
@@ -53,7 +54,7 @@ class ApiProtocol(Connection):
         "_api",
         "_app_state",
         "_config",
-        "_request_bytes",
+        "_decoded_values",
         "_scope",
         "_server",
         "_usual_scope",
@@ -69,16 +70,14 @@ class ApiProtocol(Connection):
         super().__init__(app_state[CONNECTIONS])
         self._config = config
         self._api: GraphQLTransport = app_state[TRANSPORT]
-        self._api.pacer.wait_for_space = self._connections.wait_for_space
-        line = self._connections.line
-        self._api.pacer.is_resting = lambda: line.is_resting
+        self._connections.govern(self._api.pacer)
         self._app_state = app_state
         # When it shuts down, uvicorn calls `shutdown` on the connections here, and then waits for
         # them and for the tasks.
         self._server: Any = server_state
         # These two are of the request that a task is answering.
         self._scope: Scope = {}
-        self._request_bytes = 0
+        self._decoded_values = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -110,29 +109,39 @@ class ApiProtocol(Connection):
         scope["http_version"] = request.http_version
         scope["headers"] = request.header_list
         scope["state"] = self._app_state.copy()
-        if (
+        is_usual = (
             request.url == b"/graphql"
             and request.method == b"POST"
             and request.is_whole
             and not (self._api.has_cors and b"origin" in request.headers)
-        ):
-            task = start_eagerly(self._answer_the_short_way(request, scope))
+        )
+        answer = self._answer_the_short_way if is_usual else self._answer_the_long_way
+        task: asyncio.Task[None] | None
+        if is_long := len(request.body) > LONG_BODY_BYTES and request.is_whole:
+            task = asyncio.create_task(self._answer_in_turn(answer, request, scope))
+        elif is_usual:
+            task = start_eagerly(answer(request, scope))
         else:
-            task = asyncio.create_task(self._answer_the_long_way(request, scope))
+            task = asyncio.create_task(answer(request, scope))
         if task:
-            self._scope, self._request_bytes = scope, request.size()
-            if len(request.body) > SHORT_BODY_BYTES:
-                self._request_bytes += weight_when_decoded(request.body)
+            # Long bodies are bounded by their turns instead.
+            self._scope, self._decoded_values = scope, 0 if is_long else count_values(request.body)
             self._server.tasks.add(task)
             task.add_done_callback(self._forget)
         return task
 
-    def weigh_answer(self) -> int:
-        return self._request_bytes + weight_of_work(self._scope)
+    def weigh_work(self) -> int:
+        return weight_of(self._scope, self._decoded_values)
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._server.tasks.discard(task)
         self._scope = {}
+
+    async def _answer_in_turn(
+        self, answer: Callable[[Request, Scope], Awaitable[None]], request: Request, scope: Scope
+    ) -> None:
+        async with self._connections.long_bodies:
+            await answer(request, scope)
 
     async def _answer_the_short_way(self, request: Request, scope: Scope) -> None:
         status, headers, body = await self._api.respond(scope, request.headers, request.body)

@@ -8,7 +8,7 @@ from time import perf_counter
 
 AT_ONCE_SECONDS = 0.005
 LINE_SECONDS = 0.002
-SHORT_BYTES = 2**10
+SHORT_BYTES = 2**12  # with its head, which a browser fills with cookies
 BUSY_SECONDS = 0.1
 REST_TICKS = 10
 TICK_SECONDS = 0.001

@@ -6,8 +6,8 @@ thousands of them hold together. The factors are rounded up from what floods wer
 
 from starlette.types import Scope
 
-from shopql.resolvers.reads import MAX_IDS
-from shopql.server.plans.budget import LARGE_VALUES, MAX_REPLY_BYTES
+from shopql.resolvers.context import Context
+from shopql.server.plans.budget import MAX_REPLY_BYTES, Budget
 
 UNDER_WAY = "shopql.under_way"
 """The key of a request's budget and context in its scope, for as long as it is being answered."""
@@ -24,22 +24,21 @@ def count_values(body: bytes) -> int:
     return sum(map(body.count, (b",", b"[", b"{")))
 
 
-def weight_when_decoded(body: bytes) -> int:
-    values = count_values(body)
-    # A body with more is decoded only in the room for large requests.
-    return values * BYTES_PER_VALUE if values <= LARGE_VALUES else 0
+def weight_of(scope: Scope, decoded_values: int) -> int:
+    """Two kinds of request weigh nothing, so that they are never dropped for their weight.
 
-
-def weight_of_work(scope: Scope) -> int:
-    """Nothing for the one request that is in the room, as space is always kept free for that."""
+    One is the large request whose turn it is: there is only one, and its own limits bound it. The
+    other is any with the write token, whose client could not tell whether its write was made.
+    """
     if UNDER_WAY not in scope:
         return 0
-    budget, context = scope[UNDER_WAY]
-    if budget.is_in_room:
+    under_way: tuple[Budget, Context] = scope[UNDER_WAY]
+    budget, context = under_way
+    if budget.is_in_room or context.is_writer:
         return 0
-    made = min(int(budget.seconds * BYTES_PER_SECOND), BYTES_OF_LARGEST_DOCUMENT)
-    reply = MAX_REPLY_BYTES - budget.bytes
-    shops = context.shops_asked * BYTES_PER_SHOP_ASKED
-    if budget.is_large:  # so it may be waiting for the room with a whole list that it has read
-        shops += min(context.shops_asked, MAX_IDS) * context.batcher.size.bytes_per_large_shop
-    return int(max(made, reply, shops))
+    object_bytes = min(int(budget.seconds * BYTES_PER_SECOND), BYTES_OF_LARGEST_DOCUMENT)
+    reply_bytes = MAX_REPLY_BYTES - budget.bytes - budget.borrowed_bytes
+    shop_bytes = context.shops_asked * BYTES_PER_SHOP_ASKED
+    if budget.is_large:  # it waits for its turn, perhaps with a whole list that it has just read
+        shop_bytes += context.large_shop_bytes
+    return decoded_values * BYTES_PER_VALUE + max(object_bytes, reply_bytes, shop_bytes)

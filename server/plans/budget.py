@@ -36,6 +36,8 @@ class Budget(Work):
     mutations: int = MAX_MUTATIONS
     fields: int = MAX_FIELDS
     bytes: int = MAX_REPLY_BYTES
+    borrowed_bytes: int = 0
+    """Of those spent, the bytes that the reply so far only refers to, as others keep them."""
     documents: tuple[str, ...] = ()
     # The reply's size needs no closer look until what is left falls below one of these.
     _fields_mark: int = MAX_FIELDS - SMALL_VALUES

@@ -45,6 +45,7 @@ MAX_HEAVY_REQUESTS = 32
 MAX_IDLE_IN_ROOM_SECONDS = 3
 """How long a request may wait for data in the room, in all, while others wait for the room."""
 WATCH_ROOM_SECONDS = 0.05
+REST_POLL_SECONDS = 0.002
 TASKS_PER_SLICE = 32
 
 
@@ -138,9 +139,10 @@ class Pacer:
         self._is_turning = False
         self._slice_ends = self._head_starts_began = self._chosen = None
         if not self._waiting:
-            return None
+            return
         if self.is_resting():
-            return self._keep_turning()
+            asyncio.get_running_loop().call_later(REST_POLL_SECONDS, self._keep_turning)
+            return
         self._chosen = self._choose()
         futures, woken = self._waiting[self._chosen], 0
         while futures and woken < TASKS_PER_SLICE:
@@ -149,7 +151,7 @@ class Pacer:
                 woken += 1
         if not futures:
             del self._waiting[self._chosen]
-        return self._keep_turning()
+        self._keep_turning()
 
     def _choose(self) -> "Work":
         """Every other slice goes to the oldest request, and the rest to those that have had little.

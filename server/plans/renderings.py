@@ -69,6 +69,7 @@ def recaller(output: Output) -> Callable[[Any, Budget], Any]:
             nulls = 0 if fields == null_fields else rows.count(null)
             budget.spend_reply(len(rows) * fields - nulls * (fields - null_fields), size)
             if budget.is_large:
+                budget.borrowed_bytes += size
                 return list(map(Raw, rows))  # these refer to the kept JSON, which a join would copy
             return Raw(b"[%s]" % b",".join(rows))
         except (AttributeError, KeyError, TypeError):

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -20,23 +21,45 @@ TEN_LISTS = ONE_LIST.replace(
 @pytest.mark.parametrize("dialect", ["sqlite"])
 @pytest.mark.parametrize(
     ("query", "variables"),
-    [(TEN_LISTS, {"ids": [2] * 1000}), (ONE_LIST, {"ids": [2], "unused": [{}] * 10_000})],
+    [(TEN_LISTS, {"ids": [2] * 1000}), (ONE_LIST, {"ids": [2], "unused": [[]] * 7500})],
     ids=["many shops", "many values"],
 )
 def test_short_bodies_that_grow_large_are_bounded_in_total(sql, worker, tmp_path, query, variables):
     sql.add_shops([1, 2])
     server = worker(faults.hold_after_select)
-    server.name_of(1)
     (tmp_path / "hold").touch()
     body = json.dumps({"query": query, "variables": variables}).encode()
     request = post(b"/graphql", body, b"content-type: application/json")
     with ExitStack() as stack:
-        for count in range(1, 201):
+        for count in range(1, 301):
             stack.enter_context(socket.create_connection(("127.0.0.1", server.port))).sendall(
                 request
             )
             if count == 50:
                 assert server.metric(DROPPED) == 0
         eventually(lambda: server.metric(DROPPED) > 0)
-        assert server.name_of(1) == "old"
-        (tmp_path / "hold").unlink()
+    (tmp_path / "hold").unlink()
+    eventually(lambda: server.ask("{ shop(id: 1) { name } }")["data"]["shop"] == {"name": "old"})
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+def test_crowds_of_large_requests_wait_their_turn_and_none_is_dropped(sql, worker):
+    ids = list(range(1, 1001))
+    sql.add_shops([*ids, *range(2001, 2031)])
+    sql("UPDATE tb_shop SET address = hex(zeroblob(CASE WHEN id > 2000 THEN 7500 ELSE 100 END))")
+    server = worker()
+    aliases = " ".join(f"a{n}: address" for n in range(15))
+    large_reply = {
+        "query": ONE_LIST.replace("{ id }", f"{{ {aliases} }}"),
+        "variables": {"ids": ids},
+    }
+
+    def ask(body):
+        with server.http.stream("POST", "/graphql", json=body) as reply:
+            return next(reply.iter_bytes()).startswith(b'{"data":{"shops":[{')
+
+    assert all(map(ask, [large_reply] * 2))
+    server.names_of(range(2001, 2031))  # after which large shops are expected
+    with ThreadPoolExecutor(80) as pool:
+        assert all(pool.map(ask, [large_reply] * 80))
+    assert server.metric(DROPPED) == 0
