@@ -1,8 +1,8 @@
 """The GraphiQL page. It uses the copies of its assets in static/vendor, or without them a CDN."""
 
 import json
+import zlib
 from pathlib import Path
-from string import Template
 
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
@@ -12,12 +12,35 @@ from starlette.staticfiles import StaticFiles
 STATIC = Path(__file__).with_name("static")
 CDN = "https://cdn.jsdelivr.net/npm"
 
+_PAGE = """\
+<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>shopql</title>
+<link rel="icon" href="data:,">
+{assets}
+<link rel="stylesheet" href="{layout}">
+</head>
+<body>
+<div id="graphiql">
+  GraphiQL could not be loaded. Without access to its CDN, run scripts/setup in a clone of shopql
+  and install from there.
+</div>
+<script src="{examples}"></script>
+<script src="{start}"></script>
+</body>
+</html>
+"""
+
 
 def routes() -> list[BaseRoute]:
     html = page()
 
     async def show(_: Request) -> Response:
-        return HTMLResponse(html, headers={"vary": "accept"})
+        # The page shares its URLs with queries by GET, and some CDNs pay no heed to Vary.
+        return HTMLResponse(html, headers={"vary": "accept", "cache-control": "no-store"})
 
     files = StaticFiles(directory=STATIC, follow_symlink=True)
     return [Route("/graphql", show), Mount("/graphiql", files)]
@@ -25,8 +48,17 @@ def routes() -> list[BaseRoute]:
 
 def page() -> str:
     assets = json.loads((STATIC / "assets.json").read_text())
-    template = Template((STATIC / "graphiql.html").read_text())
-    return template.substitute(assets="\n".join(_tag(**asset) for asset in assets))
+    return _PAGE.format(
+        assets="\n".join(_tag(**asset) for asset in assets),
+        layout=_own_url("layout.css"),
+        examples=_own_url("examples.js"),
+        start=_own_url("start.js"),
+    )
+
+
+def _own_url(name: str) -> str:
+    """It changes with the file, so that a browser does not keep an old copy after an upgrade."""
+    return f"graphiql/{name}?v={zlib.crc32((STATIC / name).read_bytes()):x}"
 
 
 def _tag(package: str, path: str, integrity: str) -> str:

@@ -79,7 +79,8 @@ async def running_worker(
 def _pages(catalog: Catalog) -> ASGIApp:
     async def home(request: Request) -> Response:
         prefix = request.scope.get("root_path", "").rstrip("/")
-        return RedirectResponse(f"{quote(prefix)}/graphql")
+        query = request.scope["query_string"].decode("latin-1")  # of a link to GraphiQL
+        return RedirectResponse(f"{quote(prefix)}/graphql{'?' if query else ''}{query}")
 
     async def health(_: Request) -> Response:
         return monitoring.health(catalog)

@@ -16,6 +16,13 @@ def media_type_for(accept: bytes) -> bytes:
     return GRAPHQL_JSON if quality and quality >= _quality(accept, b"application/json") else JSON
 
 
+def prefers_html(accept: bytes) -> bool:
+    """Whether this is what a browser sends for a link that it follows."""
+    # Java's HttpURLConnection asks for HTML by default, in a header that ends like no browser's.
+    is_java = accept.endswith(b"*/*; q=.2")
+    return b"json" not in accept and accepts(accept, b"text/html") and not is_java
+
+
 def accepts(header: bytes, choice: bytes) -> bool:
     return bool(header) and _quality(header, choice) > 0
 

@@ -12,7 +12,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from shopql.server.errors import HttpError, describe
 from shopql.server.http.encoding import encode_in_chunks
-from shopql.server.http.negotiation import GRAPHQL_JSON, JSON, accepts, is_json, media_type_for
+from shopql.server.http.negotiation import (
+    GRAPHQL_JSON,
+    JSON,
+    accepts,
+    is_json,
+    media_type_for,
+    prefers_html,
+)
 from shopql.server.http.weight import UNDER_WAY, count_values
 from shopql.server.operations import Batch, Operations, Params, decode_request
 from shopql.server.plans.budget import Budget
@@ -148,8 +155,11 @@ def _wants_page(scope: Scope) -> bool:
         return False
     fields = dict(parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True))
     accept = dict(scope["headers"]).get(b"accept", b"")
-    only_json = b"json" in accept and b"html" not in accept
-    return not ("query" in fields or "extensions" in fields or only_json)
+    if "extensions" in fields:
+        return False
+    if "query" in fields:
+        return prefers_html(accept)
+    return b"html" in accept or b"json" not in accept
 
 
 async def _receive_body(headers: Headers, receive: Receive) -> bytes | None:

@@ -1,37 +1,117 @@
-const examples = `# Press the play button and pick an example.
-# The book at the top left opens the docs.
+// Starts GraphiQL, with links to queries, plain words for failures, and no token left in History.
 
-query OneShop {
-  shop(id: 1) {
-    name
-    type { name }
-    address
-    score
+const HISTORY_KEYS = ["graphiql:queries", "graphiql:favorites"];
+
+// GraphiQL stores the headers of every entry in History, whatever "Persist headers" says. They
+// hold the write token, so this storage leaves them out.
+const storage = {
+  getItem: (key) => localStorage.getItem(key),
+  setItem: (key, value) =>
+    localStorage.setItem(key, HISTORY_KEYS.includes(key) ? withoutHeaders(value) : value),
+  removeItem: (key) => localStorage.removeItem(key),
+  // An embedding application shares localStorage, so only GraphiQL's own keys are cleared.
+  clear: () => ownKeys().forEach(storage.removeItem),
+  get length() {
+    return ownKeys().length;
+  },
+};
+
+function ownKeys() {
+  return Object.keys(localStorage).filter((key) => key.startsWith("graphiql:"));
+}
+
+function withoutHeaders(json) {
+  return JSON.stringify(JSON.parse(json), (key, value) => (key === "headers" ? undefined : value));
+}
+
+// A browser may hold entries that were stored with their headers.
+function removeStoredHeaders() {
+  for (const key of HISTORY_KEYS) {
+    const entries = storage.getItem(key);
+    if (entries) storage.setItem(key, entries);
   }
 }
 
-# Null. Redis now holds "" for this id, so asking again costs no SQL.
-query AbsentShop {
-  shop(id: 999999999) { name }
-}
-
-# One Redis MGET, answered in the order asked.
-query SeveralShops {
-  shops(ids: [3, 1, 999999999, 2]) { id name }
-}
-
-# Nearest first. Pass endCursor as \`after\` for the next page.
-query Search {
-  findShops(near: { x: 120.15, y: 30.31 }, first: 5) {
-    edges { distance node { name } }
-    pageInfo { hasNextPage endCursor }
+// GraphiQL starts with the query and variables that it stored last, and adds a tab for them unless
+// one of its stored tabs has them. So storing those of a link opens them in a tab, and runs nothing.
+function openLink() {
+  const link = new URLSearchParams(location.search);
+  if (!link.get("query")) return;
+  if (!storage.getItem("graphiql:tabState")) {
+    const blank = { variables: null, headers: null, operationName: null, response: null };
+    const tabs = [{ ...blank, id: "examples", title: "Examples", query: examples }];
+    storage.setItem("graphiql:tabState", JSON.stringify({ tabs, activeTabIndex: 0 }));
   }
+  storage.setItem("graphiql:query", link.get("query"));
+  storage.setItem("graphiql:variables", link.get("variables") ?? "");
+  // Otherwise each reload after an edit would open the link's query once more.
+  history.replaceState(null, "", location.pathname);
 }
-`;
 
+function CopyLinkButton() {
+  const { queryEditor, variableEditor } = GraphiQL.React.useEditorContext();
+  const [isCopied, setIsCopied] = React.useState(false);
+
+  async function copy() {
+    const link = new URL(location.pathname, location.origin);
+    link.searchParams.set("query", queryEditor.getValue());
+    const variables = variableEditor.getValue().trim();
+    if (variables) link.searchParams.set("variables", variables);
+    try {
+      await navigator.clipboard.writeText(link.href);
+      setIsCopied(true);
+      setTimeout(() => setIsCopied(false), 1500);
+    } catch {
+      // A page has no clipboard over plain HTTP, unless it is on localhost.
+      prompt("Copy this link:", link.href);
+    }
+  }
+
+  const tick = "M4 13l5 5L20 7";
+  const chain = "M9 15l6-6M11 6l2-2a4.9 4.9 0 0 1 7 7l-2 2M13 18l-2 2a4.9 4.9 0 0 1-7-7l2-2";
+  const icon = React.createElement(
+    "svg",
+    { className: "graphiql-toolbar-icon", viewBox: "0 0 24 24", "aria-hidden": true },
+    React.createElement("path", {
+      d: isCopied ? tick : chain,
+      fill: "none",
+      stroke: "currentColor",
+      strokeWidth: 1.5,
+    }),
+  );
+  const label = isCopied ? "Link copied" : "Copy a link to this query";
+  return React.createElement(GraphiQL.React.ToolbarButton, { label, onClick: copy }, icon);
+}
+
+// It never throws, because GraphiQL would show the stack.
+async function fetcher(operation, options) {
+  const failure = (message) => ({ errors: [{ message }] });
+  let request, response;
+  try {
+    const headers = new Headers(options?.headers ?? {});
+    headers.set("content-type", "application/json");
+    request = { method: "POST", headers, body: JSON.stringify(operation) };
+  } catch {
+    return failure("A name or value under Headers has a character that HTTP does not allow.");
+  }
+  try {
+    response = await fetch(location.pathname, request);
+  } catch {
+    return failure("The server could not be reached. Is shopql running?");
+  }
+  const reply = await response.json().catch(() => null);
+  if (reply?.data !== undefined || reply?.errors) return reply;
+  const status = `${response.status} ${response.statusText}`.trim();
+  return failure(`The server answered ${status}, with no GraphQL reply. Is shopql running?`);
+}
+
+removeStoredHeaders();
+openLink();
 ReactDOM.createRoot(document.getElementById("graphiql")).render(
   React.createElement(GraphiQL, {
-    fetcher: GraphiQL.createFetcher({ url: location.pathname, enableIncrementalDelivery: false }),
+    fetcher,
+    storage,
     defaultQuery: examples,
+    toolbar: { additionalComponent: CopyLinkButton },
   }),
 );

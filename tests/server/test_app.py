@@ -96,7 +96,7 @@ def test_mounted_under_a_prefix(new_host):
         for path in ("/shops", "/shops/", "/shops/graphql/"):
             page = client.get(path)
             assert (page.url.path, page.status_code) == ("/shops/graphql", 200)
-        assert 'src="graphiql/start.js"' in page.text
+        assert 'src="graphiql/start.js?' in page.text
         assert client.get(str(page.url.join("graphiql/start.js"))).status_code == 200
 
 
