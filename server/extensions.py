@@ -76,6 +76,12 @@ class ServedSchema(ShopSchema):
             return None
         return [NoSchemaIntrospectionCustomRule] if self.extensions else []
 
+    @property
+    def runs_hosts_code(self) -> bool:
+        """Whether an embedding application's fields or extensions can have a say in a reply."""
+        has_fields = self._options.get("query_fields") or self._options.get("shop_fields")
+        return bool(has_fields) or self.rules_for_plans is None
+
     def get_extensions(self, sync: bool = False) -> list[SchemaExtension]:
         given = super().get_extensions(sync)
         operation = supervisor.get(None)

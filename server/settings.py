@@ -56,6 +56,9 @@ class Settings(BaseSettings):
         CacheSettings.memory_bytes // 10**6, description="a worker may fill with hot shops (140)"
     )
     keep_alive: Seconds = Field(75, description="seconds an idle connection stays open (75)")
+    max_age: Annotated[int, Field(ge=0, le=365 * 86_400)] = Field(
+        0, description="seconds a CDN or browser may keep the reply to a GET (0)"
+    )
     service_timezone: str | None = Field(
         None, description="of a Java service's JVM, if it shares the keys (the database's)"
     )

@@ -24,6 +24,7 @@ from shopql.data.sql.migrations import prepare
 from shopql.resolvers.context import Context
 from shopql.server import graphiql, monitoring, private_redis
 from shopql.server.extensions import ServedSchema
+from shopql.server.http.caching import CachePolicy
 from shopql.server.http.transport import GraphQLTransport
 from shopql.server.operations import Operations
 from shopql.server.settings import Settings
@@ -70,6 +71,9 @@ async def running_worker(
         observe_seconds=metrics.request_seconds.observe,
         pages=_pages(catalog),
         cors_origins=cors_origins,
+        cache_policy=CachePolicy(
+            settings.max_age, is_personal=schema.runs_hosts_code, has_cors=bool(cors_origins)
+        ),
     )
     async with database, link, catalog.running():
         await link.outlast_earlier_master()

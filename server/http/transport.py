@@ -11,6 +11,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from shopql.server.errors import HttpError, describe
+from shopql.server.http.caching import NEVER_STORED, CachePolicy, etag_of, is_held_by_client
 from shopql.server.http.encoding import encode_in_chunks
 from shopql.server.http.negotiation import (
     GRAPHQL_JSON,
@@ -52,6 +53,7 @@ class GraphQLTransport:
         pages: ASGIApp,
         cors_origins: Sequence[str],
         pacer: Pacer | None = None,
+        cache_policy: CachePolicy | None = None,
     ) -> None:
         self.has_cors = bool(cors_origins)
         self._app: ASGIApp = self._serve
@@ -64,6 +66,7 @@ class GraphQLTransport:
         self._new_context = new_context
         self._observe_seconds = observe_seconds
         self._pages = pages
+        self._cache_policy = cache_policy or CachePolicy()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._app(scope, receive, send)
@@ -75,7 +78,8 @@ class GraphQLTransport:
         body = await _receive_body(headers, receive) if scope["method"] == "POST" else b""
         status, sent, reply = await self.respond(scope, headers, body)
         chunks = reply if isinstance(reply, list) else [reply]
-        sent = [*sent, (b"content-length", b"%d" % sum(map(len, chunks)))]
+        if status != 304:  # whose length would be taken for that of the client's copy
+            sent = [*sent, (b"content-length", b"%d" % sum(map(len, chunks)))]
         await send({"type": "http.response.start", "status": status, "headers": sent})
         chunks.reverse()
         while len(chunks) > 1:
@@ -86,7 +90,7 @@ class GraphQLTransport:
         """Answers a request that has arrived whole. A `body` of None was too long to be read."""
         # Only a single operation can get the newer media type, GRAPHQL_JSON. Apollo Client
         # misreads a refused batch that has it.
-        status, media_type = 200, JSON
+        status, media_type, may_be_cached = 200, JSON, False
         context = self._new_context(headers.get(b"authorization", b""), scope)
         is_post = scope["method"] == "POST"
         budget = Budget(self.pacer)
@@ -111,6 +115,7 @@ class GraphQLTransport:
                 reply = await self._operations.answer(request, context, budget, may_mutate=is_post)
                 if media_type is GRAPHQL_JSON and "data" not in reply:
                     status = 400
+                may_be_cached = not is_post and "errors" not in reply
             else:
                 reply = await self._operations.answer_batch(request, context, budget)
             if budget.is_large:
@@ -129,14 +134,21 @@ class GraphQLTransport:
                 budget.leave_room()
 
         sent = [(b"content-type", media_type)]
-        if not is_post:
-            sent.append((b"cache-control", b"no-store"))
+        if may_be_cached and status == 200:
+            etag = await etag_of(media_type, encoded)
+            if is_held_by_client(headers, etag):
+                status, sent, encoded = 304, [], b""
+            sent += self._cache_policy.headers(headers, etag)
+        elif not is_post:
+            sent.append(NEVER_STORED)
         if status == 405:
             sent.append((b"allow", b"POST" if scope["method"] == "GET" else b"GET, POST"))
         if (type(encoded) is list or len(encoded) >= GZIP_FROM_BYTES) and _accepts_gzip(headers):
             if isinstance(encoded, bytes):  # chunks are compressed as they are made
                 encoded = await _gzip(encoded)
-            sent += [(b"content-encoding", b"gzip"), (b"vary", b"accept-encoding")]
+            sent.append((b"content-encoding", b"gzip"))
+            if not may_be_cached:  # or else it has a Vary already
+                sent.append((b"vary", b"accept-encoding"))
         self._observe_seconds(budget.now() - budget.begun)
         return status, sent, encoded
 

@@ -68,7 +68,7 @@ def test_a_persisted_query_is_missed_registered_and_then_found_every_way(demo):
     assert demo.http.post("/graphql", json=batch).json() == [NOT_FOUND, ANSWER, ANSWER]
     params = {"extensions": json.dumps(persisted(text))}
     found = demo.http.get("/graphql", params=params, headers={"accept": "text/html"})
-    assert (found.json(), found.headers["cache-control"]) == (ANSWER, "no-store")
+    assert (found.json(), found.headers["cache-control"]) == (ANSWER, "no-cache")
 
 
 def test_a_hash_that_is_not_of_its_text_is_refused_and_not_stored(demo):
