@@ -80,7 +80,8 @@ class Splitter:
             in_prose = line if self._is_padded else re.sub("[,;] ", " ", line)
             return len(self._cells_of_line(in_prose)) == self._width
 
-        return is_row(lines[0]) and any(map(is_row, lines[1:]))
+        # One proves nothing, as the first or the last line of a true row may hold all its cells.
+        return sum(map(is_row, lines)) > 1
 
     def _check_may_separate(self, number: int, count: int) -> None:
         # Text is full of commas, but does not have a whole row's tabs on each line by chance.

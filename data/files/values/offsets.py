@@ -20,7 +20,11 @@ _AFTER_CLOCK = re.compile(rf"{_CLOCK}(?P<offset>\s*{_OFFSET})", re.IGNORECASE)
 _AFTER_DATE = re.compile(
     rf"^[^:+]*?\d(?P<offset>\s*(?=\(?(?:UTC|GMT)|\+){_OFFSET})$", re.IGNORECASE
 )
-_HYPHEN_AFTER_DATE = re.compile(r"\d{4}-\d\d-\d\d ?-\d\d:\d\d")
+_HYPHEN_AFTER_DATE = re.compile(
+    r"\d{4}-\d\d-\d\d ?-\d\d:\d\d|[^:]*\d(?: ?-(?:0\d|1[012]):?\d\d| -\d\d?(?::\d\d)?)"
+)
+# dateutil keeps only the second of two, which may be an offset whose + a URL has made a space.
+_TWO_CLOCKS = re.compile(r"\d:\d\d(?![\d:]).*\d:\d\d")
 
 # The hours that each name may stand for. Beside any other offset, such as in POSIX's `CET-1`, it
 # is not clear which of the two is right.
@@ -36,7 +40,7 @@ def split_offset(text: str) -> tuple[str, timezone | None]:
     """The text without its offset, and the offset if it has one."""
     found = _AFTER_CLOCK.search(text) or _AFTER_DATE.search(text)
     if found is None:
-        if "+" in text or _HYPHEN_AFTER_DATE.fullmatch(text):
+        if "+" in text or _HYPHEN_AFTER_DATE.fullmatch(text) or _TWO_CLOCKS.search(text):
             raise ValueError(UNCLEAR)
         return text, None
     hours = int(found["hours"]) + int(found["minutes"] or 0) / 60
@@ -45,6 +49,6 @@ def split_offset(text: str) -> tuple[str, timezone | None]:
     name = (found["name"] or "UTC").upper()
     is_agreed = name in ("UTC", "GMT", "UT") or hours in _HOURS_OF_NAMES.get(name, ())
     rest = f"{text[: found.start('offset')]} {text[found.end('offset') :]}"
-    if not is_agreed or not -12 <= hours <= 14 or "+" in rest:
+    if not is_agreed or not -12 <= hours <= 14 or "+" in rest or _TWO_CLOCKS.search(rest):
         raise ValueError(UNCLEAR)
     return rest, timezone(timedelta(hours=hours))

@@ -12,6 +12,7 @@ from support.workbooks import workbook
 pytestmark = pytest.mark.parametrize("dialect", ["sqlite"])
 
 SWALLOWING = 'id\tname\taddress\n1\t"Aurora” Bar\t1 Elm\n2\tOtter\t2 Elm\n3\tPizza 12"\t3 Elm\n'
+SHORT_SWALLOWING = SWALLOWING.replace("\t1 Elm", "")
 SWALLOWED = [('"Aurora” Bar',), ("Otter",), ('Pizza 12"',)]
 BACKSLASHED = r'"name","area"' + "\n" + r'"Bar \"A\" East","a\\"' + "\n" + r'"Otter",\N'
 OVERPASS = {
@@ -121,6 +122,8 @@ REFUSED = {
     "no name in JSON": (NESTED, {"skip_bad": True}, "'shop.name'"),
     "all skipped": ("name,sold\na,b", {"skip_bad": True}, "Every row was skipped"),
     "rows or a line break": (SWALLOWING.replace("\t", ","), {"skip_bad": True}, "--quotes text"),
+    "quote in a short row": (SHORT_SWALLOWING.replace("\t", ","), {}, "--quotes text"),
+    "quote in a short row, tabs": (SHORT_SWALLOWING, {}, "line 2: the row has 2 cells"),
     "backslashes": (BACKSLASHED, {}, "--quotes backslash"),
     "undoubled quotes": ('name,area\n"Bar "A" East",b', {}, "line 2: the CSV is malformed"),
     "Korean": ("name\na\n달빛".encode("cp949"), {}, "on line 3.*latin-1.*cp932.*cp949 for Korean"),

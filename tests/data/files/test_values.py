@@ -75,6 +75,8 @@ async def test_an_offset_is_kept_or_the_time_is_refused(stored):
         "20240131T183000-0100": "01-31 19:30",
         "2024-01-31 18:30 UTC": "01-31 18:30",
         "31.01.2024 - 18:30": "01-31 09:30",
+        "31.01.2024-18:30": "01-31 09:30",
+        "31-01-2024": "01-30 15:00",
         "2024-01-31 18:30 CET-1": None,
         "2024-01-31 18:30 XYZ+01:00": None,
         "2024-01-31 18:30 Etc/GMT+8": None,
@@ -83,6 +85,11 @@ async def test_an_offset_is_kept_or_the_time_is_refused(stored):
         "2024-01-31 10:00-22:00": None,
         "2024-01-31 10-11": None,
         "2024-01-31-05:00": None,
+        "01/31/2024-05:00": None,
+        "31 Jan 2024 -0500": None,
+        "2024/01/31 -5": None,
+        "2024-01-31 18:30:00 08:00": None,
+        "2024-01-31 18:30 19:30 +01:00": None,
     }
     shown = "strftime('%m-%d %H:%M', create_time)"
     found = await stored("created at", in_utc, shown, timezone="Asia/Tokyo")
