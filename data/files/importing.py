@@ -8,7 +8,6 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from shopql.data.columns import Kind
@@ -28,7 +27,6 @@ from shopql.data.files.options import Options
 from shopql.data.files.rows import BadRow, Row, RowParser
 from shopql.data.files.summary import Summary
 from shopql.data.files.values.conventions import Conventions
-from shopql.data.files.values.ratings import SCORE
 from shopql.data.sql import tables
 from shopql.data.sql.database import DATABASE_ERRORS, Database
 from shopql.data.sql.default_zone import default_zone
@@ -75,8 +73,6 @@ class _Import:
         self._table = tables.shop_types if options.types else tables.shops
         self._exported_fields = self._read_marker()
         self._is_literal = self._exported_fields is not None
-        if self._is_literal and not options.score_out_of:
-            options = replace(options, score_out_of=SCORE)
         self._options = options
         self._on_skip = on_skip
         self._on_progress = on_progress
@@ -123,7 +119,7 @@ class _Import:
         parser = RowParser(
             columns,
             Conventions(self._file, columns, options),
-            target.rules,
+            target.table_rules if self._is_literal else target.rules,
             is_literal=self._is_literal,
             file_format=self._file.format,
         )
@@ -136,9 +132,12 @@ class _Import:
         summary.at_zero_zero = parser.at_zero_zero
 
         self._check_something_is_left()
+        will_delete = options.delete_missing and not summary.skipped
         if not options.overwrite:
             guards.check_renamings(plan)
-        if options.delete_missing and not summary.skipped:
+        if not (options.overwrite or options.types or will_delete):
+            await guards.check_doubles(plan, target, summary)
+        if will_delete:
             await guards.plan_deletions(plan, target, summary, overwrite=options.overwrite)
 
     def _pages(self, parser: RowParser, records: Iterator[Record]) -> Iterator[list[Row]]:

@@ -101,8 +101,9 @@ class RowParser:
         return steps
 
     def _reader(self, field: str, heading: str) -> Reader:
+        is_rating = not self._is_literal or self._conventions.stated_scale
         match Kind.TEXT if field == TYPE_NAME else self._rules.columns[field].kind:
-            case Kind.INTEGER if field == "score":
+            case Kind.INTEGER if field == "score" and is_rating:
                 return partial(self._ratings.score, self._ratings.scale_of(heading))
             case Kind.BIG_INTEGER if field == "avg_price":
                 return partial(numbers.price, self._conventions)

@@ -41,9 +41,11 @@ class Rules:
         dialect: str,
         zone: tzinfo | None,
         own_fields: Sequence[OwnField] = (),
+        columns: dict[str, Column] | None = None,
     ) -> None:
+        """`columns` takes the place of the API's own descriptions, and so of their limits."""
         self.table = table
-        self.columns = descriptions(table)
+        self.columns = columns or descriptions(table)
         self.definition = repr(reflected)
         """Differs if the real table does."""
         # Only on PostgreSQL can two columns differ just in case, and there the exact name counts.

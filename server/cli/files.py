@@ -19,8 +19,10 @@ from shopql.data.files.summary import Summary
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.sql import migrations
 from shopql.data.sql.changelog import ChangeLog
-from shopql.data.sql.database import Database
+from shopql.data.sql.database import DATABASE_ERRORS, Database
 from shopql.data.sql.engines import parse_database_url
+from shopql.data.sql.migrations import revisions
+from shopql.data.util.outage import one_line
 from shopql.server.cli import demo
 from shopql.server.cli.commands import LOCK_WAIT, has_redis
 from shopql.server.cli.import_summary import lines_of, printable
@@ -38,9 +40,8 @@ async def import_file(settings: Settings, args: argparse.Namespace) -> int:
     gc.set_threshold(100_000)  # rows hold no cycles, so looking for any would be wasted time
     if options.dry_run:
         with tempfile.TemporaryDirectory(prefix="shopql-") as directory:
-            # A dry run does not even create the SQLite file. An empty one stands in for it.
-            stand_in = _missing_file(settings) and sqlite_url(Path(directory) / "empty.db")
-            async with Database(stand_in or settings.database, lock_wait=LOCK_WAIT) as database:
+            url = await _database_for_dry_run(settings, Path(directory) / "stand-in.db")
+            async with Database(url, lock_wait=LOCK_WAIT) as database:
                 _show(await _import(database, args.file, options), options)
         return 0
 
@@ -94,6 +95,22 @@ async def _import(database: Database, path: Path, options: Options) -> Summary:
             )
     except ShopqlError as error:  # a database's own message may quote the file
         raise ShopqlError(printable(str(error))) from None
+
+
+async def _database_for_dry_run(settings: Settings, stand_in: Path) -> str:
+    """An import creates or migrates a SQLite file. A dry run does that to a stand-in."""
+    if not _missing_file(settings):
+        async with Database(settings.database, lock_wait=LOCK_WAIT) as database:
+            if database.dialect != "sqlite":
+                return settings.database
+            try:
+                async with database.reading() as connection:
+                    if await connection.run_sync(revisions.version) == revisions.HEAD:
+                        return settings.database
+                    await connection.exec_driver_sql("VACUUM INTO ?", (str(stand_in),))
+            except DATABASE_ERRORS as error:
+                raise ShopqlError(f"The dry run failed: {one_line(error)}") from error
+    return sqlite_url(stand_in)
 
 
 def _show(summary: Summary, options: Options) -> None:

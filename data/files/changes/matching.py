@@ -7,7 +7,7 @@ here, and not in SQL, also keeps a table's collation from taking `Cafe` for `Caf
 
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from itertools import chain, compress, islice
 from typing import Any
@@ -15,14 +15,16 @@ from unicodedata import normalize
 
 import msgspec
 
+from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
 from shopql.data.files.changes.ledger import Ledger
 from shopql.data.files.changes.spool import Spool
 from shopql.data.files.changes.target import Target
 from shopql.data.files.changes.type_names import folded
-from shopql.data.files.columns import Columns
+from shopql.data.files.columns import TYPE_NAME, Columns
 from shopql.data.files.rows import Row
 from shopql.data.files.values.texts import NO_TEXT
+from shopql.data.records import TIME_COLUMNS
 from shopql.data.sql.tables import shop_types
 
 Values = dict[str, Any]
@@ -50,7 +52,10 @@ def key_of(key: Sequence[str], values: Values) -> list[Any] | None:
 
 
 class Matcher:
-    def __init__(self, target: Target, columns: Columns, ledger: Ledger) -> None:
+    def __init__(
+        self, target: Target, columns: Columns, ledger: Ledger, type_names: dict[int, str | None]
+    ) -> None:
+        self._type_names = type_names
         self._target = target
         self._columns = columns
         self._ledger = ledger
@@ -79,9 +84,9 @@ class Matcher:
             if each.must_be_unique:
                 self._check_rows_are_unique()
             async for page in self._target.scan(each.columns):
-                stored = ((values["id"], values) for values in page)
-                self._ledger.note_digests("stored", self._digests(each.of_stored, stored))
-            self._pair(each)
+                self._note_stored(each, page)
+            if twins := self._pair(each):
+                await self._pair_twins(each, twins)
         results = self._results()
         return ((rows, list(islice(results, len(rows)))) for rows in self._rows.pages())
 
@@ -107,6 +112,45 @@ class Matcher:
             _Round([*key, *usual[0].columns], usual[0].of_row, unless_keyed),
         ]
 
+    async def _pair_twins(self, each: _Round, twins: set[bytes]) -> None:
+        """Pairs them anew by their other values, or a file in another order would swap those.
+
+        Two branches may differ only in their area. Their counts change weekly, so if not all of
+        the values agree, the texts decide, and only after that does the order.
+        """
+        stored = self._ledger.sorted_digests("stored", unclaimed=True)
+        ids = sorted(shop_id for digest, shop_id in stored if digest in twins)
+        for digest, index in self._ledger.sorted_digests("file"):
+            if digest in twins:
+                self._is_matched[index] = False
+        kinds = {name: column.kind for name, column in self._target.rules.columns.items()}
+        given = {c: kinds.get(c, Kind.TEXT) for c in self._columns.filled - {"id", *TIME_COLUMNS}}
+        texts = [column for column, kind in given.items() if kind is Kind.TEXT]
+        for columns in (list(given), texts, []):
+            if all(self._is_matched):
+                return
+            closer = self._also_by(each, columns)
+            self._note_what_is_left(closer)
+            for page in (ids[start : start + 1000] for start in range(0, len(ids), 1000)):
+                shops = await self._target.rows(page)
+                self._note_stored(closer, [shops[i] for i in page if i in shops])
+            self._pair(closer)
+
+    def _also_by(self, each: _Round, columns: list[str]) -> _Round:
+        def others(values: Values) -> list[Any]:
+            type_name = values.get(TYPE_NAME) or self._type_names.get(values.get("type_id", ""))
+            return [folded(type_name or "") if c == TYPE_NAME else values.get(c) for c in columns]
+
+        return replace(
+            each,
+            of_row=lambda values: (each.of_row(values), others(values)),
+            of_stored=lambda values: (each.of_stored(values), others(values)),
+        )
+
+    def _note_stored(self, each: _Round, shops: list[Values]) -> None:
+        numbered = ((values["id"], values) for values in shops)
+        self._ledger.note_digests("stored", self._digests(each.of_stored, numbered))
+
     def _note_what_is_left(self, each: _Round) -> None:
         self._ledger.forget_digests()
         matched = compress(self._ids, self._is_matched)
@@ -124,21 +168,29 @@ class Matcher:
             if (identity := identify(as_held(values) if rounds else values)) is not None:
                 yield number, blake2b(_encode(identity), digest_size=16).digest()
 
-    def _pair(self, each: _Round) -> None:
-        """Gives the first of the rows with one digest the lowest id that has it, and so on."""
+    def _pair(self, each: _Round) -> set[bytes]:
+        """Gives the first of the rows with one digest the lowest id that has it, and so on.
+
+        Returns the digests of twins: rows or shops that could have been paired in another way.
+        """
         stored = self._ledger.sorted_digests("stored", unclaimed=True)
-        shop = next(stored, None)
+        shop, last_paired, twins = next(stored, None), b"", set()
         for digest, index in self._ledger.sorted_digests("file"):
             while shop and shop[0] < digest:
                 shop = next(stored, None)
-            if shop is None:
-                return
-            if shop[0] == digest:
+            if digest == last_paired:
+                twins.add(digest)
+            elif shop is None:
+                break
+            if shop and shop[0] == digest:
                 self._ids[index], self._is_matched[index] = shop[1], True
-                shop = next(stored, None)
-                if each.must_be_unique and shop and shop[0] == digest:
-                    ids_text = f"{self._ids[index]} and {shop[1]}"
-                    raise self._not_unique(index, f"the stored rows with the ids {ids_text}")
+                shop, last_paired = next(stored, None), digest
+                if shop and shop[0] == digest:
+                    twins.add(digest)
+                    if each.must_be_unique:
+                        ids_text = f"{self._ids[index]} and {shop[1]}"
+                        raise self._not_unique(index, f"the stored rows with the ids {ids_text}")
+        return twins
 
     def _results(self) -> Iterator[int | None]:
         pairs = zip(self._ids, self._is_matched, strict=True)

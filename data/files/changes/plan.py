@@ -7,16 +7,16 @@ refused has never held anybody up.
 from collections.abc import Callable
 from typing import Any, Self
 
-from shopql.data.errors import BadInput, ShopqlError
+from shopql.data.errors import ShopqlError
+from shopql.data.files.changes.completing import RowCompleter
 from shopql.data.files.changes.ledger import Ledger
 from shopql.data.files.changes.matching import Matcher, key_of
 from shopql.data.files.changes.spool import Spool
 from shopql.data.files.changes.target import Target
-from shopql.data.files.changes.type_names import TypeNames, folded
+from shopql.data.files.changes.type_names import TypeNames
 from shopql.data.files.columns import TYPE_NAME, Columns
 from shopql.data.files.rows import BadRow, Row
 from shopql.data.files.summary import EXAMPLES, Example, Summary
-from shopql.data.sql.tables import shop_types
 
 Values = dict[str, Any]
 
@@ -37,6 +37,7 @@ class Plan:
         self.updates, self.inserts, self.inserts_without_id = Spool(), Spool(), Spool()
         self.ledger = Ledger()
         self.types = types
+        self.was_empty = False
         self.matched_by_id = self.renamed = 0
         self.first_renaming = ""
         """Of the rows that were matched by id, these count and show the ones with another name."""
@@ -45,11 +46,8 @@ class Plan:
         self._columns = columns
         self._summary = summary
         self._reject = reject
-        self._is_literal = is_literal
-        self._matcher = Matcher(target, columns, self.ledger)
-        self._was_empty = False
-        self._holds_types = target.table is shop_types
-        self._type_names = {folded(name) for name in types.names.values() if name}
+        self._completer = RowCompleter(target, columns, types, is_literal=is_literal)
+        self._matcher = Matcher(target, columns, self.ledger, types.names)
 
     def __enter__(self) -> Self:
         return self
@@ -61,7 +59,7 @@ class Plan:
         self.ledger.close()
 
     async def begin(self, *, will_delete: bool) -> None:
-        self._was_empty = await self._target.is_empty()
+        self.was_empty = await self._target.is_empty()
         if will_delete:  # a shop that someone adds from now on is not missing from the file
             async for page in self._target.scan([]):
                 self.ledger.note_earlier([values["id"] for values in page])
@@ -70,7 +68,7 @@ class Plan:
         if key := self._columns.key:
             self._matcher.add([row for row in rows if self._has_key(row, key)])
             return
-        if not self._was_empty:
+        if not self.was_empty:
             # These wait, as the shop that one of them is like may be another row's by its id.
             self._matcher.add([row for row in rows if "id" not in row.values])
             rows = [row for row in rows if "id" in row.values]
@@ -108,7 +106,7 @@ class Plan:
         """`matches` has, for each row, the id of the shop that it was found to be, if any."""
         given = [row.values["id"] for row in rows if "id" in row.values]
         found = [match for match in matches if match is not None]
-        stored = {} if self._was_empty else await self._target.rows(given + found)
+        stored = {} if self.was_empty else await self._target.rows(given + found)
         claimed = self.ledger.claimed_among(given)
         self.ledger.claim(given + found)
 
@@ -118,7 +116,7 @@ class Plan:
         for row, match in zip(rows, matches, strict=True):
             try:
                 old = self._shop_of(row, match, stored, claimed)
-                self._complete(row, old)
+                self._completer.complete(row, old)
             except BadRow as bad:
                 self._reject(bad)
                 continue
@@ -156,7 +154,7 @@ class Plan:
             raise BadRow(row.line, f"an earlier row has the same id, {shop_id}")
         claimed.add(shop_id)
         old = stored.get(shop_id)
-        if old and not self._columns.key:
+        if old and self._columns.key in ([], ["id"]):
             self._note_match_by_id(row, old)
         return old
 
@@ -165,55 +163,6 @@ class Plan:
         if (name := row.values.get("name", old["name"])) != old["name"]:
             self.renamed += 1
             self.first_renaming = self.first_renaming or f"{old['name']!r} to {name!r}"
-
-    def _complete(self, row: Row, old: Values | None) -> None:
-        """Checks the row as a whole, and fills in what the table needs."""
-        values, checks = row.values, self._target.rules.checks
-        has_type_name = TYPE_NAME in values
-        try:
-            if old is None:
-                for column in self._target.rules.required:
-                    if column not in values and not (column == "type_id" and has_type_name):
-                        values[column] = checks[column](None)
-            elif not self._is_literal and values.get("update_time", 0) is None:
-                del values["update_time"]  # an empty cell gives no time, so a change sets one
-            if self._holds_types:
-                self._check_type_is_new(row, old)
-                return
-            if (values.get("x") is None or values.get("y") is None) and not self._is_literal:
-                self._complete_place(values, old or {})
-            if has_type_name or "type_id" in values:  # last, so that a bad row creates no type
-                values["type_id"] = self._type_id(
-                    values.get("type_id"), values.pop(TYPE_NAME, None)
-                )
-        except BadInput as error:
-            reason = str(error)
-            if error.field == "name" and "name" not in self._columns.filled:
-                reason += f", and {self._columns.why_no_name()}"
-            raise BadRow(row.line, reason) from None
-
-    def _complete_place(self, values: Values, old: Values) -> None:
-        """A place is written whole, and never left with only one of its two coordinates."""
-        if "x" in values or "y" in values:
-            x, y = (values.setdefault(each, old.get(each)) for each in ("x", "y"))
-            if (x is None) != (y is None):
-                missing, other = ("x", "y") if x is None else ("y", "x")
-                raise BadInput(missing, f"must be given together with {other}")
-
-    def _type_id(self, type_id: int | None, name: str | None) -> int | str | None:
-        if type_id is not None:
-            # Only an export is sure to give the name that belongs to that id.
-            self.types.note_use(type_id, name if self._is_literal else None)
-            return type_id
-        if name := (name or "").strip():
-            return self.types.id_of(name)
-        return self._target.rules.checks["type_id"](None)  # type: ignore[no-any-return]
-
-    def _check_type_is_new(self, row: Row, old: Values | None) -> None:
-        name = folded(row.values.get("name") or "")
-        if name and name in self._type_names and old is None and "id" not in row.values:
-            raise BadRow(row.line, f"another row is already the type {row.values['name']!r}")
-        self._type_names.add(name)
 
     def _differs(self, values: Values, old: Values) -> bool:
         if values.items() <= old.items():

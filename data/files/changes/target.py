@@ -1,15 +1,18 @@
 """The table that an import goes into: its rules, and the rows that it holds now."""
 
 import struct
+import sys
 from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import replace
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import partial
+from itertools import product
 from typing import Any, Self
 
 from sqlalchemy import ColumnElement, Table, inspect, select
 from sqlalchemy.engine.interfaces import ReflectedColumn
 
-from shopql.data.columns import Kind
+from shopql.data.columns import Column, Kind
 from shopql.data.files.stored import stored_values, untyped
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.own_fields import OwnField
@@ -41,10 +44,13 @@ class Target:
             ReflectedColumn(name=name, type=table.c[name].type, nullable=True, default=None)
             for name in self._coming
         ]
-        self.rules = Rules(table, reflected + planned, database.dialect, layout.writing_zone)
+        rules = partial(Rules, table, reflected + planned, database.dialect, layout.writing_zone)
+        self.rules = rules()
+        self.table_rules = rules(columns={n: _unlimited(c) for n, c in self.rules.columns.items()})
+        """What the table can hold, which is more than the API lets anyone write."""
         if layout.writing_zone:  # times keep their zone until they are written
-            for name in TIME_COLUMNS:
-                self.rules.checks[name] = partial(_checked, self.rules.checks[name])
+            for checks, name in product((self.rules.checks, self.table_rules.checks), TIME_COLUMNS):
+                checks[name] = partial(_checked, checks[name])
         self.columns = list(map(str, self.rules.columns))
         types = {each["name"].lower(): each["type"] for each in reflected}
         self._roundings = {
@@ -105,6 +111,12 @@ class Target:
         rows = await self.database.read(self.database.upkeep, query)
         found = stored_values(self.table, self.layout, names, rows)
         return [values | self._coming for values in found] if self._coming else found
+
+
+def _unlimited(column: Column) -> Column:
+    is_float = column.kind is Kind.FLOAT
+    limits = (-sys.float_info.max, sys.float_info.max) if is_float else (MIN_ID, MAX_ID)
+    return replace(column, limits=limits, required=False)
 
 
 def _checked(check: Check, value: Any) -> Any:

@@ -55,12 +55,22 @@ class TypeNames:
         return self._by_name[name]
 
     def note_use(self, type_id: int, name: str | None) -> None:
-        """Notes that a shop has this type. With a name, the type is created if it is missing."""
+        """Notes that a shop has this type. With a name, the type is created if it is missing.
+
+        Raises ShopqlError if the type has another name, as either of the two may be the one meant.
+        """
         if type_id > self._highest_used:
             self._highest_used = type_id
-        if name is not None and type_id not in self.names:
-            self._by_folded_name.setdefault(folded(name), self._add(type_id, name))
-            self.names[type_id] = name
+        if name is None or name == self.names.get(type_id):
+            return
+        if type_id in self.names:
+            raise ShopqlError(
+                f"A row has the typeId {type_id} and the type {name!r}, but that id belongs to "
+                f"{self.names[type_id]!r}. Nothing was imported. To go by the names, add "
+                "--map typeId= and to go by the ids, add --map type="
+            )
+        self._by_folded_name.setdefault(folded(name), self._add(type_id, name))
+        self.names[type_id] = name
 
     async def create(self, connection: AsyncConnection) -> dict[str, int]:
         """Inserts the new types, and returns the ids that those with only a name were given."""
@@ -72,8 +82,14 @@ class TypeNames:
         # Shops may point at a type that is missing, and must not get a new one by chance.
         highest = await connection.scalar(select(func.max(shop_types.c.id))) or 0
         free_id = self._highest_used + 1 if self._highest_used > highest else None
+        # Someone may have created one of them while the file was read.
+        stored = await connection.execute(select(shop_types.c.id, shop_types.c.name))
+        existing = {folded(row.name): row.id for row in stored if row.name}
         ids = {}
         for name in (each for each in self._new if isinstance(each, str)):
+            if folded(name) in existing:
+                ids[name] = existing[folded(name)]
+                continue
             await follow_ids(connection, shop_types)
             result = await connection.execute(insert(shop_types), self._row(free_id, name))
             ids[name], free_id = result.inserted_primary_key[0], None  # type: ignore[index]
@@ -94,6 +110,15 @@ class TypeNames:
                     f"The type {self.names[min(gone)]!r} was deleted while the file was read. "
                     "Nothing was imported. Try again."
                 )
+
+    async def check_are_unused(self, connection: AsyncConnection, ids: list[int]) -> None:
+        """For types that --delete-missing deletes."""
+        query = select(shops.c.type_id).where(shops.c.type_id.in_(ids)).limit(1)
+        for used in await connection.scalars(query):
+            raise ShopqlError(
+                f"--delete-missing would delete the type {self.names.get(used)!r}, "
+                "which shops have. Nothing was imported."
+            )
 
     def _add(self, type_id: int | str, name: str) -> int | str:
         try:

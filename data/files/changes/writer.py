@@ -19,7 +19,7 @@ from shopql.data.files.summary import Summary
 from shopql.data.records import TIME_COLUMNS
 from shopql.data.sql.refusals import as_input_error
 from shopql.data.sql.sequences import follow_ids
-from shopql.data.sql.tables import Instant
+from shopql.data.sql.tables import Instant, shop_types
 from shopql.data.sql.write_rules import time_of_write
 
 IDS_PER_DELETE = 1000
@@ -82,6 +82,8 @@ class Writer:
                         f"--delete-missing cannot delete a row. {reason} Nothing was imported."
                     ) from None
                 raise
+            if self._table is shop_types:  # a shop may have been given one since the plan was made
+                await plan.types.check_are_unused(self._connection, ids)
 
     async def _write_all(self, spool: Spool, *, is_update: bool = False) -> int:
         """Returns how many rows went in."""

@@ -113,8 +113,56 @@ async def test_ids_that_would_rename_most_shops_stop_the_import(load, sql):
         await load(numbered("ABCDEfghi"), skip_bad=True)
     assert (await load(numbered("ABCD"), dry_run=True)).updated == 4
     assert (await load(numbered("ABCDEfghij"), dry_run=True)).updated == 5
+    with pytest.raises(ShopqlError, match="5 of the 5"):
+        await load(numbered("ABCDE"), key=["id"])
     assert sql("SELECT name FROM tb_shop WHERE id = 1") == [("a",)]
     assert (await load(numbered("ABCDE"), overwrite=True)).updated == 5
+
+
+def five(header, row):
+    return "\n".join([header, *(row.replace("#", str(n)) for n in range(1, 6))])
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("name,sold", "shop #,1"),
+        ("name,address", "SHOP #,# Elm"),
+        ("name,x,y", "shop #,#.1234,50"),
+        ("name,y,x,address", "shop #,#.12341,50,# Elm Street"),
+    ],
+)
+async def test_a_file_that_would_double_its_shops_is_stopped(load, header, row):
+    await load(five("name,address,x,y", "shop #,# Elm,#.12341,50"))
+    with pytest.raises(ShopqlError, match=r"on line 2.*--key name.*--overwrite"):
+        await load(five(header, row))
+    assert (await load(five(header, row), overwrite=True)).added == 5
+
+
+@sqlite_only
+async def test_more_branches_of_a_chain_are_no_doubles(load):
+    await load(five("name,address,x,y", "chain,# Elm,#,50") + "\nchain,,,")
+    assert (await load(five("name,address,x,y", "chain,# Oak,#,51"))).added == 5
+    assert (await load(five("name,x,y", "chain,#,52"))).added == 5
+
+
+async def test_twins_keep_their_own_values_whatever_the_files_order(load, sql):
+    header, listed = "name,area,type,sold\n", "SELECT id, area, sold FROM tb_shop ORDER BY id"
+    rows = ["a,north,Tea,1", "a,south,Tea,2", "a,south,Tea,3", "a,south,Bar,3", "b,east,,4"]
+    await load(header + "\n".join(rows))
+    assert counts(await load(header + "\n".join(reversed(rows)))) == (0, 0, 5, 0)
+
+    rows = "b,west,,5\nb,east,,4\na,south,Bar,9\na,south,Tea,3\na,north,Tea,7"
+    assert counts(await load(header + rows, delete_missing=True)) == (1, 2, 2, 1)
+    assert sql(listed)[:4] == [(1, "north", 7), (3, "south", 3), (4, "south", 9), (5, "east", 4)]
+
+
+@sqlite_only
+async def test_a_row_of_totals_is_no_shop_but_a_shop_may_be_called_total(load, sql):
+    rows = "a,,1\nTotal,1 Elm,2\nTOTAL:,,3\n合计,,3"
+    assert (await load(f"name,address,sold\n{rows}", skip_bad=True)).skipped == 2
+    assert sql("SELECT name FROM tb_shop ORDER BY id") == [("a",), ("Total",)]
 
 
 @sqlite_only
@@ -172,6 +220,42 @@ async def test_no_shop_gets_a_type_that_is_deleted_meanwhile(sql, database, tmp_
     with pytest.raises(ShopqlError, match="'Tea' was deleted"):
         await importing.import_file(database, tmp_path / "shops.csv", Options(), on_progress=delete)
     assert sql("SELECT count(*) FROM tb_shop") == [(0,)]
+
+
+@pytest.fixture
+def before_writing(sql, monkeypatch):
+    """`before_writing(statement)` has someone else run it once an import has made its plan."""
+    carry_out = importing._Import._carry_out
+
+    def arrange(statement):
+        async def late(*arguments):
+            sql(statement)
+            await carry_out(*arguments)
+
+        monkeypatch.setattr(importing._Import, "_carry_out", late)
+
+    return arrange
+
+
+async def test_a_type_that_is_created_meanwhile_is_not_doubled(load, sql, before_writing):
+    before_writing("INSERT INTO tb_shop_type (id, name) VALUES (7, 'tea')")
+    await load("name,type\na,Tea")
+    assert sql("SELECT id FROM tb_shop_type") == sql("SELECT type_id FROM tb_shop") == [(7,)]
+
+
+async def test_a_type_that_a_shop_gets_meanwhile_is_not_deleted(load, sql, before_writing):
+    await load(numbered("ab"), types=True)
+    before_writing("INSERT INTO tb_shop (name, type_id) VALUES ('new', 2)")
+    with pytest.raises(ShopqlError, match="the type 'b', which shops have"):
+        await load(numbered("a"), types=True, delete_missing=True)
+    assert sql("SELECT count(*) FROM tb_shop_type") == [(2,)]
+
+
+async def test_a_shop_that_takes_a_rows_id_meanwhile_is_not_replaced(load, sql, before_writing):
+    before_writing("INSERT INTO tb_shop (id, name) VALUES (2, 'meanwhile')")
+    with pytest.raises(ShopqlError, match="line 3: Another row already has that id"):
+        await load(numbered("ab"))
+    assert sql("SELECT name FROM tb_shop") == [("meanwhile",)]
 
 
 @pytest.mark.parametrize("takes_turns", [True, False])
@@ -234,6 +318,13 @@ async def load_twice(sql, migrate, path, content, **options):
     path.write_text(content)
     async with Database(sql.url) as database:
         return [await importing.import_file(database, path, Options(**options)) for _ in "12"]
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
+async def test_a_new_shop_needs_a_name_even_if_the_table_has_a_default(load, sql):
+    sql("ALTER TABLE tb_shop ALTER name SET DEFAULT ''")
+    with pytest.raises(ShopqlError, match="name must be given"):
+        await load("id,sold\n1,5")
 
 
 @pytest.mark.parametrize("dialect", ["mysql"])

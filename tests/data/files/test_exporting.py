@@ -15,7 +15,7 @@ from shopql.data.files.exporting import export_file
 from shopql.data.files.importing import import_file
 from shopql.data.files.options import Options
 from shopql.data.ids import MAX_ID, MIN_ID
-from shopql.data.records import BLANKS, from_epoch_millis
+from shopql.data.records import from_epoch_millis
 from shopql.data.sql.database import Database
 from shopql.data.sql.own_fields import add_field, shops_with
 from shopql.data.sql.tables import shop_types
@@ -30,17 +30,18 @@ TEXTS = st.lists(st.sampled_from(PIECES) | LETTERS, max_size=5).map("".join)
 # MySQL's TIMESTAMP holds these years.
 TIMES = st.integers(1000, MAX_INT * 1000).map(from_epoch_millis)
 TYPES = {MIN_ID: "Cafe", 0: "CAFE", 7: " =null", 2**53 + 1: ""}
+# Another program may have stored what the API would refuse, such as an empty name.
 SHOPS = st.fixed_dictionaries(
     {
         "id": st.integers(MIN_ID, MAX_ID),
-        "name": TEXTS.filter(lambda name: name.strip(BLANKS)),
+        "name": TEXTS,
         "type_id": st.sampled_from([*TYPES, 8, None]),
         **dict.fromkeys(["images", "area", "address", "open_hours", "group"], st.none() | TEXTS),
-        "x": st.sampled_from([None, 0.0]) | st.floats(-180, 180),
+        "x": st.sampled_from([None, 0.0]) | st.floats(-999, 999),
         "y": st.sampled_from([None, 0.0]) | st.floats(-90, 90),
         "avg_price": st.none() | st.integers(0, MAX_INT),
-        **dict.fromkeys(["sold", "comments"], st.integers(0, MAX_INT)),
-        "score": st.integers(0, 5),
+        **dict.fromkeys(["sold", "comments"], st.integers(-9, MAX_INT)),
+        "score": st.integers(0, 5) | st.just(99),
         **dict.fromkeys(["create_time", "update_time"], st.none() | TIMES),
         "seats": st.none() | st.integers(-MAX_INT, MAX_INT),
         "rating": st.none() | st.floats(allow_nan=False, allow_infinity=False),
@@ -102,6 +103,26 @@ async def test_an_export_gives_the_same_shops_in_an_empty_database(
         await import_file(other, types_file, Options(types=True))
     for query in ("SELECT id, name, icon, sort FROM tb_shop_type", "SELECT * FROM shopql_field"):
         assert sorted(empty(query)) == sorted(sql(query))
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("1,a,1,Tea,4.5,1,2", "'4.5': it must be a whole number"),
+        ("1,a,1,Tea,98,1,2", "score must be from 0 to 50"),
+        (",b,1,Tea,98,1,2", "score must be from 0 to 50"),
+        ("1,',1,Tea,99,1,2", "name must not be empty"),
+        ("1,a,1,Tea,99,1,", "y must be given together with x"),
+        ("1,a,1,Cake,99,1,2", "that id belongs to 'Tea'.*--map typeId=.*--map type="),
+    ],
+)
+async def test_what_was_typed_into_an_export_follows_the_rules(load, row, message):
+    header = "shopql_export,id,name,typeId,type,score,x,y\nv1,"
+    assert (await load(header + "1,a,1,Tea,99,1,2")).added == 1
+    assert (await load(header + "1,renamed,1,Tea,99,1,2", dry_run=True)).updated == 1
+    with pytest.raises(ShopqlError, match=message):
+        await load(header + row)
 
 
 @sqlite_only

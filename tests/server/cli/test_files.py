@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from support.java_service import create_zoneless_table
 from support.processes import eventually
 from support.shopql_server import SHOPQL, environment
 
@@ -44,6 +45,17 @@ def test_the_summary_shows_what_is_stored_and_sends_the_terminal_no_command(tmp_
         "  id 3, name 'Gone'",
     ]
     assert shopql(tmp_path, "export", "a.csv").stdout == "Shops: 3 exported to a.csv.\n"
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+def test_a_dry_run_migrates_nothing(empty_sql, tmp_path):
+    create_zoneless_table(empty_sql)
+    empty_sql("INSERT INTO tb_shop (id, name) VALUES (1, 'old')")
+    before = empty_sql("SELECT sql FROM sqlite_master")
+    flags = ("--dry-run", "--database-url", empty_sql.url)
+    dry = shopql(tmp_path, "import", "-", *flags, given="id,name\n1,new")
+    assert dry.stdout.startswith("Shops: 0 added, 1 updated"), dry.stderr
+    assert empty_sql("SELECT sql FROM sqlite_master") == before
 
 
 @pytest.mark.parametrize("dialect", ["sqlite"])
