@@ -10,6 +10,7 @@ from decimal import Decimal
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
+from xml.etree.ElementTree import ParseError
 
 from python_calamine import (
     CalamineError,
@@ -22,6 +23,7 @@ from python_calamine import (
 
 from shopql.data.errors import ShopqlError
 from shopql.data.files.columns import Columns, listed
+from shopql.data.files.formats.formulas import column_number, uncomputed_cells
 from shopql.data.files.formats.header import (
     HEADER_WITHIN_LINES,
     Candidate,
@@ -36,6 +38,11 @@ MAX_CELLS = 10_000_000
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _FILLED_CELL = re.compile(rb"""\sr=["']([A-Za-z]{1,9})([0-9]{1,12})["'][^<>]*+(?<!/)>""")
+_UNCOMPUTED = "a formula has never been computed; open the workbook in Excel and save it"
+_DAMAGE = (
+    *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError),
+    *(EOFError, KeyError, RuntimeError),
+)
 _SAVE_AS_CSV = "Save the sheet as CSV, which has no limit."
 
 
@@ -47,22 +54,36 @@ def is_workbook(path: Path) -> bool:
 class Workbook:
     def __init__(self, path: Path) -> None:
         with _reading(), path.open("rb") as file:
-            if file.read(4) == _ZIP:
+            self._is_zip = file.read(4) == _ZIP
+            if self._is_zip:
                 _check_unpacked_size(file)
             file.seek(0)
             self._book = CalamineWorkbook.from_filelike(file)
+        self._path = path
         self._loaded: dict[str, CalamineSheet] = {}
 
     def records(self, columns: Columns, sheet_name: str | None) -> Iterator[Record]:
-        sheet = self._sheet(sheet_name or self._only_sheet(columns))
+        sheet_name = sheet_name or self._only_sheet(columns)
+        sheet = self._sheet(sheet_name)
         top = _first_rows(sheet, columns)
         index = find_header(top)
         header = top[index].cells
         names = column_names(header, columns)
+        uncomputed = self._uncomputed_cells(sheet_name)
+        first_column = sheet.start[1] + 1 if sheet.start else 1
+        used = {first_column + each for each in columns.match(names).values()}
         for line, row in islice(enumerate(_rows(sheet), 1), index + 1, None):
             cells = row[: len(names)]
-            if cells != header[: len(names)] and any(str(cell).strip() for cell in cells):
+            if not used.isdisjoint(uncomputed.get(line, ())):
+                yield Record(line, names, cells, _UNCOMPUTED)
+            elif cells != header[: len(names)] and any(str(cell).strip() for cell in cells):
                 yield Record(line, names, cells)
+
+    def _uncomputed_cells(self, sheet_name: str) -> dict[int, list[int]]:
+        if not self._is_zip:
+            return {}
+        with _reading(), zipfile.ZipFile(self._path) as archive:
+            return uncomputed_cells(archive, sheet_name)
 
     def _sheet(self, name: str) -> CalamineSheet:
         if name not in (names := self._book.sheet_names):
@@ -101,7 +122,7 @@ class Workbook:
 def _reading() -> Iterator[None]:
     try:
         yield
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+    except _DAMAGE as error:
         raise ShopqlError(f"The file cannot be read as an Excel workbook: {error}") from None
 
 
@@ -135,11 +156,7 @@ def _extent(xml: IO[bytes]) -> tuple[int, int]:
             letters.update(columns)
             rows = max(rows, *map(int, set(numbers)))
         overlap = chunk[-200:]
-    return rows, max(map(_column_number, letters), default=0)
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((code - 64) * 26**place for place, code in enumerate(reversed(letters.upper())))
+    return rows, max(map(column_number, letters), default=0)
 
 
 def _first_rows(sheet: CalamineSheet, columns: Columns) -> list[Candidate]:

@@ -40,6 +40,17 @@ SHEET = [["Our shops"], [], [None, "Name", "sold", "x", "y", "created at", "area
 SHEET += [[None, 1984, 1200, 1.234, 2.5, datetime(2024, 1, 31, 18, 30), "#N/A"]]
 
 
+def with_formula(cell):
+    """A sheet that begins in B2, and has this XML for the rest of its last row."""
+    text = '<c r="{}" t="inlineStr"><is><t>{}</t></is></c>'.format
+    header = text("B2", "name") + text("C2", "area") + text("D2", "note")
+    return f'<row r="2">{header}</row><row r="3">{text("B3", "a")}{cell}</row>'
+
+
+UNCOMPUTED = with_formula('<c r="C3"><f>1+1</f><v/></c>')
+FORMULAS = with_formula('<c r="C3" t="str"><f>""</f><v></v></c><c r="D3"><f>1+1</f><v/></c>')
+
+
 def collection(geometry, crs=None, **properties):
     feature = {"type": "Feature", "properties": {"name": "a"} | properties, "geometry": geometry}
     named = {"crs": {"type": "name", "properties": {"name": crs}}} if crs else {}
@@ -108,6 +119,7 @@ READ = {
         "name, sold, x, create_time, area",
         [("1984", 1200, 1.234, "2024-01-31 18:30:00.000", None)],
     ),
+    "formulas": (workbook(A=UNCOMPUTED, B=FORMULAS), {"sheet": "B"}, "name, area", [("a", None)]),
     "named sheet": (workbook(A=SHEET, B=[["name"], ["b"]]), {"sheet": "B"}, "name", [("b",)]),
 }
 
@@ -144,6 +156,7 @@ REFUSED = {
     "sheet of a CSV": ("name\na", {"sheet": "C"}, "only one table"),
     "sheet's line": (workbook(A=[[], ["name"], ["a"], ["#REF!"]]), {}, "line 4.*#REF!"),
     "id that Excel rounded": (workbook(A=[["id", "name"], [2**53, "a"]]), {}, "whole number"),
+    "formula with no result": (workbook(A=UNCOMPUTED), {}, "line 3: a formula has never been"),
     "cell far away": (workbook(A=FAR_CELL), {}, "999,999 rows and 16,384 columns"),
     "cut workbook": (workbook(A=SHEET)[:-99], {}, "cannot be read as an Excel workbook"),
 }
