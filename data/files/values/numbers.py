@@ -44,11 +44,16 @@ def price(conventions: Conventions, cell: Any) -> int | None:
     """A whole number, which may have a currency's sign or word before or after it."""
     if type(cell) is str and not cell.isdecimal() and len(cell) < 100:
         # Every currency's sign becomes the one sign ¤.
-        signed = "".join("¤" if unicodedata.category(each) == "Sc" else each for each in cell)
+        signed = "".join("¤" if _is_currency_sign(each) else each for each in cell)
         parts = _PRICE.fullmatch(signed.strip().translate(TYPOGRAPHY))
         if parts and all(_CURRENCY.fullmatch(parts[side].strip()) for side in (1, 3)):
             cell = parts[2]
     return whole_number(conventions, cell)
+
+
+def _is_currency_sign(character: str) -> bool:
+    """Unicode counts the signs for a cent and a mill too, but `50¢` is not 50."""
+    return unicodedata.category(character) == "Sc" and character not in "¢￠₥₰"
 
 
 def real_number(conventions: Conventions, cell: Any) -> float | None:

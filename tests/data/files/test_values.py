@@ -55,7 +55,7 @@ async def test_a_scale_that_is_in_doubt_is_refused_even_when_skipping(load, head
 
 async def test_a_price_may_have_a_currency_but_nothing_else(stored):
     good = ["￥88", "88元", "人均88元/人", "$88.00", "88 €", "USD 88", "R$ 88", "Rs. 88", "88,- kr"]
-    bad = ["88k", "88万", "$$", "$10-20", "under 88", "$88.50", "-$88"]
+    bad = ["88k", "88万", "88¢", "$$", "$10-20", "under 88", "$88.50", "-$88"]
     assert await stored("avgPrice", good + bad, "avg_price") == [88] * len(good) + [None] * len(bad)
 
 
