@@ -1,4 +1,4 @@
-"""/healthz and /metrics."""
+"""/healthz, /readyz and /metrics."""
 
 import math
 import os
@@ -7,11 +7,15 @@ from pathlib import Path
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 from starlette.responses import JSONResponse, Response
+from starlette.types import Scope
 
 from shopql.data.catalog import Catalog
 
 # Where prometheus-client has workers keep their numbers, if there are several.
 WORKERS_DIRECTORY = "PROMETHEUS_MULTIPROC_DIR"
+
+SHUTTING_DOWN = "shopql.shutting_down"
+"""The key that `shopql serve` sets in the state of ASGI's lifespan when it is told to stop."""
 
 
 def health(catalog: Catalog) -> Response:
@@ -32,6 +36,16 @@ def health(catalog: Catalog) -> Response:
         "relayLagSeconds": round(lag, 3) if math.isfinite(lag) else None,
     }
     return JSONResponse(state, 200 if can_serve else 503, {"cache-control": "no-store"})
+
+
+def readiness(catalog: Catalog, scope: Scope) -> Response:
+    """Outages do not count. All workers share them, and a balancer would be left with none."""
+    if scope.get("state", {}).get(SHUTTING_DOWN):
+        status = "shutting down"
+    else:
+        status = "ready" if catalog.search.has_built.is_set() else "starting"
+    code = 200 if status == "ready" else 503
+    return JSONResponse({"status": status}, code, {"cache-control": "no-store"})
 
 
 def metrics(catalog: Catalog) -> Response:

@@ -1,6 +1,7 @@
 """Settings, from flags and from SHOPQL_ variables in the environment."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -30,6 +31,10 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "redis_url": parse_redis_url,
     "service_timezone": parse_zone,
 }
+
+# Each of these may be in a file instead, which SHOPQL_<NAME>_FILE names.
+_SECRETS = ("write_token", "database_url", "redis_url")
+MAX_SECRET_BYTES = 2**16
 
 
 class Settings(BaseSettings):
@@ -74,6 +79,8 @@ class Settings(BaseSettings):
             name = str(error["loc"][0] if error["loc"] else "key_prefix")
             reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
             label = f"--{name.replace('_', '-')}" if name in flags else f"SHOPQL_{name.upper()}"
+            if name not in flags and name in _SECRETS and os.environ.get(f"{label}_FILE"):
+                label = f"What {label}_FILE holds"
             raise ShopqlError(f"{label} {reason}") from None
 
     @property
@@ -83,6 +90,10 @@ class Settings(BaseSettings):
     @property
     def redis(self) -> str:
         return self.redis_url or private_redis.url_of(self.private_redis_link)
+
+    @property
+    def token_bytes(self) -> bytes | None:
+        return self.write_token.get_secret_value().encode() if self.write_token else None
 
     @property
     def private_redis_link(self) -> Path:
@@ -96,6 +107,18 @@ class Settings(BaseSettings):
         return CacheSettings(
             self.key_prefix, self.shop_ttl, self.absent_ttl, zone, self.memory_mb * 10**6
         )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_secrets_from_files(cls, values: dict[str, Any]) -> dict[str, Any]:
+        for name in _SECRETS:
+            variable = f"SHOPQL_{name.upper()}"
+            if path := os.environ.get(f"{variable}_FILE"):
+                if os.environ.get(variable):
+                    raise ShopqlError(f"Set {variable} or {variable}_FILE, but not both.")
+                if name not in values:  # a flag comes first
+                    values[name] = _read_secret(path, f"{variable}_FILE")
+        return values
 
     @field_validator(*_PARSERS)
     @classmethod
@@ -119,6 +142,22 @@ class Settings(BaseSettings):
         if clustered and set(self.key_prefix) & set("{}"):
             raise ValueError("must have no braces on Redis Cluster")
         return self
+
+
+def _read_secret(path: str, variable: str) -> str:
+    """No error quotes the path, in case the secret itself was put in its place."""
+    try:
+        with Path(path).open("rb") as file:
+            content = file.read(MAX_SECRET_BYTES + 1)
+        text = content.decode("utf-8-sig").strip()
+    except OSError as error:
+        raise ShopqlError(f"Cannot read the file of {variable}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ShopqlError(f"The file of {variable} must be text in UTF-8.") from None
+    # An empty file is refused, or shopql would quietly serve its default database instead.
+    if len(text.splitlines()) != 1 or len(content) > MAX_SECRET_BYTES:
+        raise ShopqlError(f"The file of {variable} must hold one line, of at most 64 KiB.")
+    return text
 
 
 def sqlite_url(path: Path) -> str:

@@ -64,10 +64,9 @@ async def running_worker(
 
     catalog.own_fields.listeners.append(serve_own_fields)
 
-    token = settings.write_token.get_secret_value().encode() if settings.write_token else None
     transport = GraphQLTransport(
         operations,
-        new_context=partial(Context, catalog, Batcher(catalog.reader), token),
+        new_context=partial(Context, catalog, Batcher(catalog.reader), settings.token_bytes),
         observe_seconds=metrics.request_seconds.observe,
         pages=_pages(catalog),
         cors_origins=cors_origins,
@@ -89,10 +88,18 @@ def _pages(catalog: Catalog) -> ASGIApp:
     async def health(_: Request) -> Response:
         return monitoring.health(catalog)
 
+    async def readiness(request: Request) -> Response:
+        return monitoring.readiness(catalog, request.scope)
+
     async def report(_: Request) -> Response:
         return monitoring.metrics(catalog)
 
-    routes = [Route("/", home), Route("/healthz", health), Route("/metrics", report)]
+    routes = [
+        Route("/", home),
+        Route("/healthz", health),
+        Route("/readyz", readiness),
+        Route("/metrics", report),
+    ]
     return Starlette(routes=[*routes, *graphiql.routes()])
 
 

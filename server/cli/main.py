@@ -2,6 +2,8 @@
 
 import argparse
 import asyncio
+import dataclasses
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +13,7 @@ from urllib.parse import urlsplit
 from shopql.data.errors import ShopqlError
 from shopql.data.ids import ID_RULE, parse_id
 from shopql.data.own_fields import KINDS
+from shopql.server.cli import logs
 from shopql.server.settings import Settings
 
 _SETTING_FLAGS = {name: f.description for name, f in Settings.model_fields.items() if f.description}
@@ -21,12 +24,18 @@ _ALLOW_ROLLBACKS = (
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    args = _parser().parse_args()
+    if logs_json := getattr(args, "log_format", None) == "json":
+        logs.configure("json")
     try:
-        sys.exit(_run(_parser().parse_args()))
-    except ShopqlError as error:
-        sys.exit(f"shopql: {error}")
-    except OSError as error:
-        sys.exit(f"shopql: {error.filename or 'error'}: {error.strerror or error}")
+        sys.exit(_run(args))
+    except (ShopqlError, OSError) as error:
+        reason = str(error)
+        if isinstance(error, OSError):
+            reason = f"{error.filename or 'error'}: {error.strerror or error}"
+        if logs_json:
+            logs.logger.critical("%s", reason)
+        sys.exit(1 if logs_json else f"shopql: {reason}")
     except KeyboardInterrupt:
         sys.exit(130)
 
@@ -36,9 +45,10 @@ def _run(args: argparse.Namespace) -> int:
     flags = {name: value for name, value in vars(args).items() if name in _SETTING_FLAGS}
     settings = Settings.load(**flags)
     if args.command == "serve":
-        from shopql.server.cli.serve import serve
+        from shopql.server.cli.serve import Options, serve
 
-        serve(settings, args.host, args.port, args.workers, args.cors_origin, args.demo)
+        names = [each.name for each in dataclasses.fields(Options)]
+        serve(settings, Options(**{name: getattr(args, name) for name in names}))
         return 0
 
     if args.command in ("field", "schema"):
@@ -80,12 +90,17 @@ def _parser() -> argparse.ArgumentParser:
             settings.add_argument(flag, help=description, default=argparse.SUPPRESS)
         return each.add_argument
 
-    add = command("serve", "Serve /graphql, /healthz and /metrics.")
+    add = command("serve", "Serve /graphql, /healthz, /readyz and /metrics.")
     add("--host", default="127.0.0.1", help="address to listen on (127.0.0.1)")
     add("--port", type=_number(0, 65535), default=8000, help="port to listen on (8000)")
     add("--workers", type=_number(1, 1024), default=1, help="worker processes (1)")
     add("--cors-origin", type=_origin, action="append", default=[], help="may call; repeatable")
     add("--demo", action="store_true", help="serve invented shops, until real ones are imported")
+    add("--root-path", type=_root_path, default="", metavar="PATH", help="that a proxy serves at")
+    add("--access-log", action="store_true", help="log a line for each request")
+    add("--log-format", choices=["text", "json"], default="text", help="of every line (text)")
+    delay = "to go on serving after SIGTERM, while /readyz is 503 (0)"
+    add("--shutdown-delay", type=_number(0, 3600), default=0, metavar="SECONDS", help=delay)
 
     add = command("import", "Load shops from CSV, Excel, JSON or GeoJSON: all, or none.")
     add("file", type=Path, help="or - for standard input")
@@ -154,6 +169,12 @@ def _shop_id(text: str) -> int:
     if (shop_id := parse_id(text)) is None:
         raise argparse.ArgumentTypeError(f"{ID_RULE}, but is {text!r}")
     return shop_id
+
+
+def _root_path(text: str) -> str:
+    if not re.fullmatch(r"(/(?!\.\.?(/|$))[A-Za-z0-9._~-]+)*/?", text):
+        raise argparse.ArgumentTypeError(f"must be like /shops, but is {text!r}")
+    return text.rstrip("/")
 
 
 def _origin(text: str) -> str:

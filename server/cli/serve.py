@@ -9,7 +9,9 @@ import signal
 import socket
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 
 import uvicorn
@@ -18,8 +20,11 @@ from starlette.types import ASGIApp
 from shopql.data.errors import ShopqlError
 from shopql.server import monitoring, private_redis
 from shopql.server.app import App
-from shopql.server.cli import demo
+from shopql.server.cli import demo, logs
+from shopql.server.cli.shutdown import LISTEN_BACKLOG, DrainingServer
+from shopql.server.cli.supervisor import supervise
 from shopql.server.extensions import ServedSchema
+from shopql.server.http.access_log import WRITE_TOKEN, LoggingProtocol
 from shopql.server.http.backlog import Backlog
 from shopql.server.http.connections import GRACE_SECONDS, Connections, connections_allowed
 from shopql.server.http.http_protocol import (
@@ -28,7 +33,6 @@ from shopql.server.http.http_protocol import (
     FILE_SLOTS,
     MAX_FILES_SERVED,
     ApiProtocol,
-    run_workers,
 )
 from shopql.server.settings import Settings
 from shopql.server.worker import prepare_database, refuse_wrong_redis
@@ -38,71 +42,86 @@ UNSENT_BYTES_IN_KERNEL = 2**17
 # Some builds of Python lack this name in their socket module.
 _TCP_NOTSENT_LOWAT = 0x201 if sys.platform == "darwin" else 25
 
-_LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {
-        "shopql": {"level": "INFO"},
-        # These would log a traceback for each connection that an outage breaks.
-        "redis": {"level": "CRITICAL"},
-        "asyncmy": {"level": "ERROR"},
-    },
-}
+
+@dataclass(frozen=True)
+class Options:
+    """The flags of `shopql serve` that are not settings."""
+
+    host: str
+    port: int
+    workers: int
+    cors_origin: list[str]
+    demo: bool
+    root_path: str
+    access_log: bool
+    log_format: str
+    shutdown_delay: int
 
 
-def serve(
-    settings: Settings, host: str, port: int, workers: int, cors_origins: list[str], use_demo: bool
-) -> None:
+def serve(settings: Settings, options: Options) -> None:
     # On a signal, uvicorn finishes its requests and then raises the signal again. Exiting by an
     # exception then runs the clean-up below, which the default handler would skip.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit())
+    announce = partial(logs.announce, log_format=options.log_format)
 
     with ExitStack() as stack:
-        listener = stack.enter_context(_listen(host, port))
-        if use_demo and demo.applies(settings):
+        listener = stack.enter_context(_listen(options.host, options.port))
+        if options.demo and demo.applies(settings):
             settings = demo.settings_for(settings)
             asyncio.run(demo.create(settings))
             command = "shopql" if shutil.which("shopql") else sys.argv[0]
-            print(f"Serving invented demo shops. Load your own with: {command} import FILE")
+            announce(f"Serving invented demo shops. Load your own with: {command} import FILE")
         asyncio.run(refuse_wrong_redis(settings))
         asyncio.run(prepare_database(settings))
 
         if settings.redis_url is None:
             if not private_redis.find_program():
-                print(private_redis.NOT_INSTALLED)
+                announce(private_redis.NOT_INSTALLED)
             redis = stack.enter_context(private_redis.PrivateRedis(settings.private_redis_link))
             settings = settings.model_copy(update={"redis_url": redis.url})
-        if workers > 1:
+
+        host = f"[{options.host}]" if ":" in options.host else options.host
+        announce(f"shopql is at http://{host}:{listener.getsockname()[1]}/graphql")
+        run_worker = partial(_run_worker, settings, options, listener)
+        if options.workers == 1:
+            run_worker(None)
+        else:
             directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="shopql-metrics-"))
             os.environ[monitoring.WORKERS_DIRECTORY] = directory
+            logs.configure(options.log_format)
+            supervise(run_worker, options.workers, listener, options.shutdown_delay)
 
-        config = uvicorn.Config(
-            partial(_start_worker, settings, cors_origins, listener),
-            factory=True,
-            workers=workers,
-            log_config=_LOGGING,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            http=ApiProtocol,
-            ws="none",
-            lifespan="on",
-            timeout_graceful_shutdown=GRACE_SECONDS,
-            timeout_worker_healthcheck=30,
-        )
-        address = f"[{host}]" if ":" in host else host
-        print(f"shopql is at http://{address}:{listener.getsockname()[1]}/graphql", flush=True)
-        run_workers(config, listener)
+
+def _run_worker(
+    settings: Settings,
+    options: Options,
+    listener: socket.socket,
+    show_life: Callable[[], None] | None,
+) -> None:
+    logs.configure(options.log_format)
+    config = uvicorn.Config(
+        partial(_start_worker, settings, options.cors_origin, listener),
+        factory=True,
+        workers=1,
+        root_path=options.root_path,
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        http=LoggingProtocol if options.access_log else ApiProtocol,
+        ws="none",
+        lifespan="on",
+        backlog=LISTEN_BACKLOG,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+    )
+    DrainingServer(config, options.shutdown_delay, show_life).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=LISTEN_BACKLOG)
     except OSError as error:
         reason = str(error.strerror).partition(" (while")[0]
         raise ShopqlError(
@@ -126,6 +145,7 @@ def _start_worker(settings: Settings, cors_origins: list[str], listener: socket.
 
     app = App(settings, ServedSchema(), cors_origins, is_provisioned=True)
     allowed = connections_allowed()
+    app.state[WRITE_TOKEN] = settings.token_bytes or b""
     app.state[FILE_SLOTS] = asyncio.Semaphore(MAX_FILES_SERVED)
     app.state[CONNECTIONS] = connections = Connections(app.metrics, settings.keep_alive, allowed)
     app.state[BACKLOG] = Backlog(listener, allowed, connections.line)

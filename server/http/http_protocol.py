@@ -5,13 +5,12 @@ has to wait. That halves the time of a request that is answered from memory. Oth
 long way, through ASGI. Both begin with a whole request and end in the same writes, so the guards
 in `request_reader`, `connection` and `connections` hold for both.
 
-This is the one file that depends on the insides of uvicorn, which `pyproject.toml` therefore pins
-to a minor version. Of uvicorn's options for connections, such as `limit_concurrency`, none applies.
-An embedded application has its host's server instead.
+This file and `cli/shutdown.py` depend on the insides of uvicorn, which `pyproject.toml`
+therefore pins to a minor version. Of uvicorn's options for connections, such as
+`limit_concurrency`, none applies. An embedded application has its host's server instead.
 """
 
 import asyncio
-import socket
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from functools import partial
@@ -24,7 +23,6 @@ from starlette.types import Message, Scope
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE
 from uvicorn.protocols.utils import get_local_addr, get_remote_addr
 from uvicorn.server import ServerState
-from uvicorn.supervisors import Multiprocess
 
 from shopql.data.util.eager import start_eagerly
 from shopql.server.http.connection import Connection
@@ -39,13 +37,6 @@ FILE_SLOTS = "shopql.file_slots"
 
 MAX_FILES_SERVED = 8  # at once, out of `connections.RESERVED_FILES`
 SMALL_REPLY_BYTES = 2**16
-
-
-def run_workers(config: uvicorn.Config, listener: socket.socket) -> None:
-    if config.workers > 1:
-        Multiprocess(config, [listener]).run()
-    else:
-        uvicorn.Server(config).run([listener])
 
 
 class ApiProtocol(Connection):
@@ -82,8 +73,9 @@ class ApiProtocol(Connection):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._server.connections.add(self)
-        new_protocol = partial(ApiProtocol, self._config, self._server, self._app_state)
+        new_protocol = partial(type(self), self._config, self._server, self._app_state)
         self._app_state[BACKLOG].note_arrival(new_protocol)
+        root_path = self._config.root_path
         self._usual_scope: dict[str, Any] = {
             "type": "http",
             "asgi": {"version": "3.0", "spec_version": "2.3"},
@@ -91,9 +83,9 @@ class ApiProtocol(Connection):
             "client": get_remote_addr(transport),
             "scheme": "http",
             "method": "POST",
-            "root_path": "",
-            "path": "/graphql",
-            "raw_path": b"/graphql",
+            "root_path": root_path,
+            "path": f"{root_path}/graphql",
+            "raw_path": f"{root_path}/graphql".encode(),
             "query_string": b"",
             "http_version": "1.1",
             "headers": None,
@@ -166,6 +158,10 @@ class ApiProtocol(Connection):
             path = unquote(raw_path.decode("ascii"))
         except (httptools.HttpParserInvalidURLError, UnicodeDecodeError):
             return self._refuse("Invalid URL.")
+        # In ASGI a path includes the root path. A proxy may have taken that off, or left it on.
+        root_path = scope["root_path"]
+        if root_path and not path.startswith(f"{root_path}/"):
+            path, raw_path = root_path + path, root_path.encode() + raw_path
         scope.update(path=path, raw_path=raw_path, query_string=url.query or b"")
         scope["method"] = request.method.decode()
         messages = [{"type": "http.request", "body": request.body}]
@@ -182,7 +178,7 @@ class ApiProtocol(Connection):
             elif request.method != b"HEAD":
                 self.write(message.get("body", b""))
 
-        opens_file = path.startswith("/graphiql/")
+        opens_file = path.startswith(f"{root_path}/graphiql/")
         async with self._app_state[FILE_SLOTS] if opens_file else nullcontext():
             await self._config.loaded_app(scope, receive, send)
         return None
@@ -196,6 +192,7 @@ class ApiProtocol(Connection):
         parts = [STATUS_LINE[status]]
         for name, value in self._server.default_headers + headers:
             parts += name, b": ", value, b"\r\n"
-        if self.is_ending:
+        if self.is_ending or self._server.lame_duck:  # the second is set as shutdown begins
+            self.is_ending = True
             parts.append(b"connection: close\r\n")
         return parts

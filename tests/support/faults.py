@@ -13,9 +13,10 @@ from sqlalchemy import Select, select, update
 
 from shopql.data import reader, writer
 from shopql.data.cache import link, scripts, shop_cache
+from shopql.data.search import indexer
 from shopql.data.sql import changelog, shop_writes, store, tables
 from shopql.data.sync import audit, bookmark, duty, invalidator
-from shopql.server.cli import main
+from shopql.server.cli import main, supervisor
 from support.shopql_server import SHOPQL
 
 
@@ -39,6 +40,22 @@ def hold_after_select():
         return answers
 
     store.Store.read = held
+
+
+def hold_the_index():
+    """While the file `hold` exists, no search index is built."""
+    run = indexer.Indexer.run
+
+    async def held(self):
+        while Path("hold").exists():
+            await asyncio.sleep(0.005)
+        await run(self)
+
+    indexer.Indexer.run = held
+
+
+def little_patience():
+    supervisor.HUNG_SECONDS = 3
 
 
 def slow_select():

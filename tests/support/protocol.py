@@ -107,7 +107,7 @@ class Worker:
 
     def new_protocol(self):
         state = {TRANSPORT: self.api, CONNECTIONS: self.connections, BACKLOG: self.backlog}
-        return ApiProtocol(SimpleNamespace(loaded_app=self.api), self.state, state)
+        return ApiProtocol(SimpleNamespace(loaded_app=self.api, root_path=""), self.state, state)
 
     async def connect(self, data=b""):
         """Returns once the worker has had time to read `data`."""

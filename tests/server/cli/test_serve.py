@@ -32,7 +32,6 @@ def is_gone(process):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_child_and_no_socket_is_left_behind(serve, workers, number, tmp_path):
     server = serve("--demo", "--workers", workers)
-    # A worker that Ctrl-C catches while it is still importing its code prints a traceback.
     eventually(lambda: workers == 1 or sum(map(is_serving, children(server))) == workers)
     started = children(server)
     [link] = (tmp_path / ".shopql").glob("*.sock")
@@ -105,6 +104,7 @@ def test_an_awkward_data_directory_is_no_trouble(serve, tmp_path):
         ([], {"shop_ttl": "soon"}, "SHOPQL_SHOP_TTL should be a valid integer"),
         (["--absent-ttl", "0"], {}, "--absent-ttl should be greater"),
         (["--workers", "0"], {}, "--workers: must be from 1"),
+        (["--root-path", "//shop.example"], {}, "must be like /shops"),
         (["--cors-origin", "shop.example"], {}, "must be like https://"),
         ([], {"key_prefix": "lease"}, "SHOPQL_KEY_PREFIX must not cover"),
         ([], {"redis_url": "http://:hush@127.0.0.1"}, "SHOPQL_REDIS_URL must be"),
