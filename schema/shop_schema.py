@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import strawberry
 from strawberry.types import get_object_definition, has_object_definition
 
 from shopql.data.own_fields import OwnField, spelling
+from shopql.schema.federation import SCALARS, FederationFields, as_subgraph, type_of_entity
 from shopql.schema.mutation import Mutation
 from shopql.schema.own_fields import additions_to
 from shopql.schema.query import Query
@@ -27,17 +29,27 @@ class ShopSchema(strawberry.Schema):
 
         An own field whose name the application has taken is left out, and is in `shadowed`.
         """
+        query_fields = [*query_fields, FederationFields]
         self._fields = {Query: _merge(Query, query_fields), Shop: _merge(Shop, shop_fields)}
         taken = {spelling(each.graphql_name or each.python_name) for each in self._fields[Shop]}
         own_fields = list(own_fields)
         self.shadowed = [field for field in own_fields if spelling(field.name) in taken]
         self._own_fields = [field for field in own_fields if field not in self.shadowed]
-        super().__init__(Query, Mutation, **options)
+        super().__init__(Query, Mutation, scalar_overrides=SCALARS, **options)
+        # Strawberry's way to tell a union's members apart is `is_type_of`, which would then be
+        # called for every shop of every query, and keep plans from reusing their JSON.
+        entity: Any = self._schema.type_map["_Entity"]
+        entity.resolve_type = type_of_entity
         for target, fields in self._fields.items():
             names = Counter(map(self.config.name_converter.get_graphql_name, fields))
             [(name, count)] = names.most_common(1)
             if count > 1:
                 raise ValueError(f"{target.__name__} already has a field named {name}.")
+
+    @cached_property
+    def subgraph_sdl(self) -> str:
+        """The SDL from which a federation's supergraph is composed."""
+        return as_subgraph(str(self))
 
     def get_fields(self, type_definition: Any) -> list[Any]:
         # The classes themselves stay as they are, so two schemas in one process can differ.

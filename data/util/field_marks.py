@@ -5,3 +5,9 @@ LEAVE_OUT_FAILED_ITEMS = "leave_out_failed_items"
 
 SAME_FOR_EVERY_REQUEST = "same_for_every_request"
 """See `server/plans/renderings.py`."""
+
+TAKES_ARGUMENTS_AS_SENT = "takes_arguments_as_sent"
+"""The arguments need no conversion by Strawberry, and the resolver changes nothing within them."""
+
+TYPE_OF_KEPT_JSON = "type_of_kept_json"
+"""For a list of a union: the name of the member that every item which keeps JSON belongs to."""

@@ -26,6 +26,8 @@ from strawberry.schema.schema import _OperationContextAwareGraphQLResolveInfo, v
 from strawberry.types.base import StrawberryList, StrawberryOptional
 from strawberry.types.field import StrawberryField
 
+from shopql.data.util.field_marks import TAKES_ARGUMENTS_AS_SENT
+
 __all__ = [
     "OPERATION_CHOICE_ERRORS",
     "DeferredInfo",
@@ -124,7 +126,7 @@ def plain_resolver(schema: strawberry.Schema, definition: GraphQLField) -> Plain
         field is None
         or field.base_resolver is None
         or schema.config.info_class is not strawberry.Info
-        or not all(_is_plain(argument.type) for argument in field.arguments)
+        or not _takes_plain_arguments(field)
     ):
         return None
     resolver = field.base_resolver
@@ -153,6 +155,11 @@ def _unwrapped(schema: strawberry.Schema, definition: GraphQLField) -> Strawberr
     """The field as it was declared, if nothing is wrapped around it."""
     field = _declared(definition)
     return None if field is None or field.extensions or schema.exception_handlers else field
+
+
+def _takes_plain_arguments(field: StrawberryField) -> bool:
+    is_declared = bool(field.metadata.get(TAKES_ARGUMENTS_AS_SENT))
+    return is_declared or all(_is_plain(argument.type) for argument in field.arguments)
 
 
 def _is_plain(type_: Any) -> bool:

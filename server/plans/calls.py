@@ -8,6 +8,7 @@ from graphql import (
     FieldNode,
     GraphQLField,
     ListValueNode,
+    ObjectValueNode,
     ValueNode,
     VariableNode,
     get_argument_values,
@@ -120,7 +121,9 @@ def _copy_if_list(value: Any) -> Any:
 
 
 def _hides_variable(value: ValueNode) -> bool:
-    """Whether the value is a list with a variable in it, such as `[1, $id]`."""
-    return isinstance(value, ListValueNode) and any(
-        isinstance(item, VariableNode) for item in value.values
-    )
+    """Whether the value is a list or an object with a variable in it, such as `[1, $id]`."""
+    if isinstance(value, ObjectValueNode):
+        parts = [field.value for field in value.fields]
+    else:
+        parts = list(value.values) if isinstance(value, ListValueNode) else []
+    return any(isinstance(part, VariableNode) or _hides_variable(part) for part in parts)

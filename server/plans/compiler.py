@@ -107,6 +107,7 @@ class Compiler:
             if output.items and failed_items.is_declared_for(definition):
                 output.leaves_out_failed_items = output.items.nullable = True
                 output.recall = recall_nothing
+            renderings.recall_members(output, definition)
             call = compile_call(self._strawberry, definition, nodes[0])
             self._fields[identity] = Field(key, nodes, parent, definition, output, call)
             self.size += BYTES_PER_FIELD + 8 * len(nodes)

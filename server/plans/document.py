@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 from graphql import (
     DocumentNode,
@@ -15,6 +16,7 @@ from graphql import (
     OverlappingFieldsCanBeMergedRule,
     SelectionSetNode,
     ValidationRule,
+    get_named_type,
     is_abstract_type,
     specified_rules,
 )
@@ -32,6 +34,8 @@ from shopql.server.plans.budget import MAX_DEPTH, MAX_LINES, MAX_TOKENS, too_man
 BYTES_PER_TOKEN = 650  # the memory that a token takes in the parsed document
 
 Rules = Sequence[type[ValidationRule]]
+
+_abstract_names: WeakKeyDictionary[GraphQLSchema, set[str]] = WeakKeyDictionary()
 
 
 class InvalidOperation(Exception):
@@ -148,20 +152,36 @@ def _may_conflict(schema: GraphQLSchema, tree: DocumentNode) -> bool:
     Such a document, which is the usual kind, can skip the slowest validation rule: the one that
     compares every two fields with the same key.
     """
-    if any(map(is_abstract_type, schema.type_map.values())):
-        return True  # then one name can be fields of different types, side by side
+    abstract = _ways_to_abstract_types(schema)
     meanings: dict[str, tuple[str, list[str]]] = {}
     unvisited: list[Any] = list(tree.definitions)
     while unvisited:
         node = unvisited.pop()
         if selections := getattr(node, "selection_set", None):
             unvisited += selections.selections
+        # Within a union or an interface, one name can be fields of different types, side by side.
+        named = node if isinstance(node, FieldNode) else getattr(node, "type_condition", None)
+        if named and named.name.value in abstract:
+            return True
         if isinstance(node, FieldNode):
             places = (argument.loc for argument in node.arguments or ())
             meaning = node.name.value, [at.source.body[at.start : at.end] for at in places if at]
             if meanings.setdefault((node.alias or node.name).value, meaning) != meaning:
                 return True
     return False
+
+
+def _ways_to_abstract_types(schema: GraphQLSchema) -> set[str]:
+    """The names of the unions and interfaces, and of the fields that give one."""
+    if schema not in _abstract_names:
+        types = schema.type_map.values()
+        _abstract_names[schema] = {each.name for each in types if is_abstract_type(each)} | {
+            name
+            for each in types
+            for name, field in getattr(each, "fields", {}).items()
+            if is_abstract_type(get_named_type(field.type))
+        }
+    return _abstract_names[schema]
 
 
 def _too_deep() -> InvalidOperation:

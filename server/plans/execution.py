@@ -223,7 +223,7 @@ class Execution:
         place.put(slots)
         if place.output.leaves_out_failed_items:
             self._to_thin_out.append((run, slots, place))
-        selection, budget = items.selection, self._budget
+        selection, budget = items.selection or items.selection_of_keepers, self._budget
         shape = selection.shape if selection and not selection.resolved else None
         for index, item in enumerate(value):
             # An object with only plain fields cannot fail later, and so needs no Place.

@@ -74,6 +74,8 @@ class Output:
     items: "Output | None" = None
     selection: "Selection | None" = None
     selection_by_type: "dict[str, Selection] | None" = None
+    selection_of_keepers: "Selection | None" = None
+    """For a union's items: the selection for those that keep JSON, if they are all of one type."""
     leaves_out_failed_items: bool = False
     """For a list: see `failed_items.py`."""
     recall: Callable[[Any, Budget], Any] = recall_nothing

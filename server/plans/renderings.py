@@ -11,9 +11,10 @@ from collections.abc import Callable
 from hashlib import blake2b
 from typing import Any
 
+from graphql import GraphQLField
 from msgspec import Raw
 
-from shopql.data.util.field_marks import SAME_FOR_EVERY_REQUEST
+from shopql.data.util.field_marks import SAME_FOR_EVERY_REQUEST, TYPE_OF_KEPT_JSON
 from shopql.server.internals.strawberry import metadata_of
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.nodes import Field, Output, Selection, Shape, recall_nothing
@@ -38,10 +39,11 @@ def recaller(output: Output) -> Callable[[Any, Budget], Any]:
     The function charges the budget, or returns None if any of the JSON has yet to be made.
     """
     each = output.items or output
-    if each.selection is None or each.selection.shape is None:
+    selection = each.selection or each.selection_of_keepers
+    if selection is None or selection.shape is None:
         return recall_nothing
-    name, fields = each.selection.shape.name, each.selection.shape.fields
-    null_fields = len(each.selection.fields)
+    name, fields = selection.shape.name, selection.shape.fields
+    null_fields = len(selection.fields) if each.selection else 0  # a union's null has no type
     null: Any = b"null" if each.nullable else None
 
     # Both spell out what `KeepsJson.json_for` does, as a call for each object would cost as much.
@@ -76,6 +78,14 @@ def recaller(output: Output) -> Callable[[Any, Budget], Any]:
             return None
 
     return recall_list if output.items else recall_one
+
+
+def recall_members(output: Output, definition: GraphQLField) -> None:
+    """Lets a list of a union use kept JSON too, if its field is marked with TYPE_OF_KEPT_JSON."""
+    member, items = metadata_of(definition).get(TYPE_OF_KEPT_JSON), output.items
+    if member and items and items.selection_by_type:
+        items.selection_of_keepers = items.selection_by_type[member]
+        items.recall, output.recall = recaller(items), recaller(output)
 
 
 def _inner_shape(field: Field) -> Shape | None:

@@ -44,7 +44,7 @@ class Variables:
         ]
 
     def coerce_quickly(self, sent: dict[str, Any]) -> dict[str, Any] | None:
-        """The variables, if each is a valid built-in scalar or a list of them. Otherwise None."""
+        """The variables, if each is a valid simple scalar or a list of them. Otherwise None."""
         coerced = {}
         try:
             for name, coerce, when_absent in self._quick:
@@ -97,17 +97,27 @@ def _coercer(type_: GraphQLType) -> Coercer:
 def _value_coercer(type_: GraphQLType) -> Coercer:
     if isinstance(type_, GraphQLScalarType) and is_specified_scalar_type(type_):
         return type_.coerce_input_value
+    if _takes_any_json(type_):
+        return lambda value: _unusual() if value is None else value
     if not isinstance(type_, GraphQLList):
         return _unusual
     coerce_item = _coercer(type_.of_type)
     item_type = getattr(type_.of_type, "of_type", None)
     is_text = isinstance(type_.of_type, GraphQLNonNull) and item_type in (GraphQLID, GraphQLString)
+    is_json = _takes_any_json(item_type) and isinstance(type_.of_type, GraphQLNonNull)
 
     def coerce_list(items: Any) -> Any:
         if type(items) is not list:
             raise _Unusual
         if is_text and set(map(type, items)) == {str}:
             return items
+        if is_json and set(map(type, items)) == {dict}:
+            return items
         return list(map(coerce_item, items))
 
     return coerce_list
+
+
+def _takes_any_json(type_: object) -> bool:
+    """Whether it is a scalar with no parser of its own, so that its values stay as they came."""
+    return getattr(type_, "coerce_input_value", None) is GraphQLScalarType.parse_value

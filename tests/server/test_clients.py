@@ -12,6 +12,7 @@ from support.shopql_server import TOKEN
 
 CLIENTS = Path(__file__).parents[1] / "clients"
 NAMES = "The Imaginary Teahouse null\n"
+NO_REPORTS = {"APOLLO_TELEMETRY_DISABLED": "true", "APOLLO_KEY": "", "APOLLO_GRAPH_REF": ""}
 
 
 @pytest.fixture
@@ -22,7 +23,7 @@ def node(need, demo, tmp_path):
             result = subprocess.run(
                 [need("node"), "--no-warnings", *arguments],
                 cwd=CLIENTS,
-                env=os.environ | {"SHOPQL_URL": f"{demo.url}/graphql"},
+                env=os.environ | {"SHOPQL_URL": f"{demo.url}/graphql"} | NO_REPORTS,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
                 text=True,
@@ -99,3 +100,31 @@ def test_graphql_request_sends_a_batch(documented):
 
 def test_relays_network_layer(documented):
     assert documented("Relay")[0] == "The Imaginary Teahouse\n"
+
+
+def test_a_gateway_composes_shopql_with_another_subgraph_and_queries_both(node):
+    mutation = "mutation { changeShops(changes: [{delete: 404}]) { id } }"
+    operations = [
+        {"query": "{ reviews { text shop { name type { name } } about { name } } }"},
+        {"query": "{ findShops(first: 1) { edges { node { name reviews { text } } } } }"},
+        {"query": mutation},
+        {"query": mutation, "headers": {"authorization": f"Bearer {TOKEN}"}},
+    ]
+    replies = json.loads(node("gateway.js", json.dumps(operations)).stdout)
+    from_reviews, from_shops, refused, written = replies
+
+    assert from_reviews["data"]["reviews"] == [
+        *(
+            {
+                "text": text,
+                "shop": {"name": f"The Imaginary {kind}", "type": {"name": kind}},
+                "about": {"name": kind},
+            }
+            for text, kind in (("Fine tea", "Teahouse"), ("Good bread", "Bakery"))
+        ),
+        {"text": "Closed down", "shop": None, "about": None},
+    ]
+    shop = {"name": "The Imaginary Teahouse", "reviews": [{"text": "Fine tea"}]}
+    assert from_shops == {"data": {"findShops": {"edges": [{"node": shop}]}}}
+    assert refused["errors"][0]["extensions"]["code"] == "UNAUTHENTICATED"
+    assert written == {"data": {"changeShops": [None]}}

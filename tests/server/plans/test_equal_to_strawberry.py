@@ -25,6 +25,7 @@ from shopql.data.search.criteria import Found, Hit
 from shopql.data.util.clock import SYSTEM_CLOCK
 from shopql.data.util.keeps_json import KeepsJson
 from shopql.resolvers.context import Context
+from shopql.schema import ShopSchema
 from shopql.schema import schema as shop_schema
 from shopql.server.plans.document import InvalidOperation
 from shopql.server.plans.execution import Execution
@@ -49,10 +50,10 @@ class ReportingEveryError(StrawberryGraphQLCoreExecutionContext):
 
 
 WITHOUT_BUBBLING = {
-    schema: strawberry.Schema(
-        schema.query, schema.mutation, execution_context_class=ReportingEveryError
-    )
-    for schema in PLANNERS
+    shop_schema: ShopSchema(execution_context_class=ReportingEveryError),
+    library.schema: strawberry.Schema(
+        library.schema.query, library.schema.mutation, execution_context_class=ReportingEveryError
+    ),
 }
 
 
@@ -211,6 +212,9 @@ SHOP_VALUES = {
         [{}, {"typeIds": ["1"]}, {"area": {"in": ["a"]}, "sold": {"min": 1}}]
     ),
     "ShopOrder": st.sampled_from(["ID", "DISTANCE", "NEWEST"]),
+    "_Any": st.fixed_dictionaries(
+        {"__typename": mostly(st.just("Shop"), "ShopType", "Other"), "id": small.map(str) | small}
+    ),
 }
 
 

@@ -1,0 +1,92 @@
+"""Reading shops and types for a federation's gateway.
+
+It names each by a representation, which is JSON such as `{"__typename": "Shop", "id": "1"}`.
+"""
+
+from collections.abc import Awaitable, Generator, Sequence
+from contextlib import suppress
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+
+from shopql.data.errors import BadInput
+from shopql.data.ids import parse_id
+from shopql.data.records import Answer
+from shopql.data.util.futures import give_up
+from shopql.resolvers import reads
+from shopql.resolvers.context import Context
+from shopql.resolvers.errors import FieldOverLimit
+
+_RULE = 'must each have the __typename "Shop" or "ShopType", and an id that is text or an integer'
+_type_name, _id = itemgetter("__typename"), itemgetter("id")
+
+Key = tuple[str, str] | tuple[None, None]
+"""A type's name and an id, or neither for a representation that breaks the rule."""
+
+
+def entities(context: Context, representations: Sequence[Any]) -> list[Any] | Awaitable[list[Any]]:
+    """A record, None or an error for each. All the shops among them are read as one list."""
+    count = len(representations)
+    if count > reads.MAX_IDS:
+        context.count_shops(reads.MAX_IDS)
+        limit = f"_entities takes at most {reads.MAX_IDS:,} representations"
+        raise FieldOverLimit(f"{limit}, but got {count:,}.")
+    if (ids := _ids_if_all_shops(representations)) is not None:
+        return reads.shops(context, ids)
+
+    keys = list(map(_key, representations))
+    ids = [key[1] for key in keys if key[0] == "Shop"]
+    context.count_shops(count - len(ids))
+    return _Mixed(context, keys, reads.shops(context, ids))
+
+
+def _ids_if_all_shops(representations: Sequence[Any]) -> list[str] | None:
+    """A gateway nearly always sends just shops, with ids as text. That needs no loop in Python."""
+    with suppress(KeyError, TypeError):
+        if list(map(_type_name, representations)).count("Shop") == len(representations):
+            ids = list(map(_id, representations))
+            "".join(ids)  # the quickest way to raise a TypeError unless all are text
+            return ids
+    return None
+
+
+def _key(representation: Any) -> Key:
+    match representation:
+        case {"__typename": "Shop" | "ShopType" as name, "id": id_} if type(id_) in (str, int):
+            return name, str(id_)
+    return None, None
+
+
+class _Mixed(msgspec.Struct):
+    """Awaiting it puts the shops, which are already being read, in their places among the rest."""
+
+    context: Context
+    keys: list[Key]
+    shops: list[Answer] | Awaitable[list[Answer]]
+
+    def __await__(self) -> Generator[Any, None, list[Any]]:
+        return self._merge().__await__()
+
+    def cancel(self) -> None:
+        give_up(self.shops)
+
+    async def _merge(self) -> list[Any]:
+        shops = iter(self.shops if isinstance(self.shops, list) else await self.shops)
+        types: Any = {}
+        if any(name == "ShopType" for name, _ in self.keys):
+            try:
+                types = self.context.catalog.types.current()
+                if types is None:
+                    types = await self.context.catalog.types.get()
+            except Exception as error:  # which fails each type, and spoils no shop
+                types = error
+
+        def answer(name: str | None, id_: Any) -> Any:
+            if name == "Shop":
+                return next(shops)
+            if name is None:
+                return BadInput("representations", _RULE)
+            return types if isinstance(types, Exception) else types.get(parse_id(id_))
+
+        return [answer(*key) for key in self.keys]
