@@ -2,14 +2,17 @@
 
 import unicodedata
 from contextlib import suppress
+from itertools import groupby, islice
 
 MAX_REMEMBERED = 30_000
+MAX_MARKS_IN_A_RUN = 256
 
 _QUOTES = "\"'`´‘’‚‛“”„‟‹›«»′″ʹʺʻʼʽʾʿ「」『』〝〞〟"
 # Unicode counts these as letters of their own, but people type them as the letters given here.
 _PLAIN_LETTERS = {"æ": "ae", "œ": "oe", "ı": "i", "ð": "d", "þ": "th"}
 # Korean letters that stand alone. Their plain forms would join up into syllables.
 _LONE_JAMO = range(0x3131, 0x318F)
+_HALF_WIDTH_KANA = range(0xFF66, 0xFF9E)
 # The accents of Latin, Greek and Cyrillic, and the selectors of a glyph's variants. The marks of
 # other scripts lie in those scripts' own blocks, and stay: they make another letter.
 _DROPPED_MARKS = [
@@ -25,9 +28,40 @@ _DROPPED_MARKS = [
 
 def fold(text: str) -> str:
     """The text without case, accents or width, with one kind of quote, and single spaces."""
-    plain = unicodedata.normalize("NFC", text).translate(_FOLDED)
+    plain = _composed(text).translate(_FOLDED)
     # A half-width kana and its mark can be joined only now that both have their full width.
-    return " ".join(unicodedata.normalize("NFC", plain).split())
+    return " ".join(_composed(plain).split())
+
+
+def words_of(typed: str) -> list[list[str]]:
+    """For each word that was typed, the folded spellings of which a name must hold one.
+
+    A half-width kana and its mark are two characters, and are typed one after the other. So a word
+    that ends in ﾊ may be the start of ﾊﾞ or ﾊﾟ. Spellings differ only in their last character.
+    """
+    spellings = {word: [word] for word in _words(typed)}
+    for part in typed.split():
+        if ord(part[-1]) in _HALF_WIDTH_KANA:
+            word = _words(part)[-1]
+            marked = (fold(word + mark) for mark in "ﾞﾟ")
+            spellings[word] = [word, *(each for each in marked if len(each) == len(word))]
+    return list(spellings.values())
+
+
+def _words(typed: str) -> list[str]:
+    """A kana's mark that has been cut off from its kana is left out, as no name has it alone."""
+    return [word for each in fold(typed).split() if (word := each.lstrip("\u3099\u309a"))]
+
+
+def _composed(text: str) -> str:
+    """Composing sorts each run of marks, in a time that grows as its square. No real text has a
+    long run, so one is cut short, or a single name could hold up the index for minutes."""
+    if len(text) > MAX_MARKS_IN_A_RUN:
+        runs = groupby(text, lambda character: unicodedata.category(character)[0] == "M")
+        text = "".join(
+            "".join(islice(run, MAX_MARKS_IN_A_RUN if is_marks else None)) for is_marks, run in runs
+        )
+    return unicodedata.normalize("NFC", text)
 
 
 def _fold_character(character: str) -> str:

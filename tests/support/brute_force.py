@@ -163,7 +163,7 @@ def _key(shop, order, search):
         return 0
     if order == "RELEVANCE":
         name, words = " ".join(_words(shop["name"])), _words(search["name"])
-        begin_words = all(re.search(r"(?<![\w🍵])" + re.escape(word), name) for word in words)
+        begin_words = all(re.search(r"(?<!\w)" + re.escape(word), name) for word in words)
         typed = " ".join(words)
         return [name == typed, name.startswith(typed), begin_words, True].index(True)
     column, direction = ORDERS[order]

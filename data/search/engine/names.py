@@ -11,12 +11,13 @@ units sets one. A name can hold a word only if its signature has all the bits of
 
 import unicodedata
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
 
 from shopql.data.search.engine.columns import Array
+from shopql.data.search.folding import fold, words_of
 
 SLOT = 8
 FIRST_IN_SLOT = 0b1000_0000
@@ -29,17 +30,20 @@ WHOLE_NAME, START_OF_NAME, STARTS_OF_WORDS, ANYWHERE = range(4)
 
 # For each code unit, whether it is part of a word: 1, 0, or -1 until a name first has it.
 _IN_WORDS = np.full(2**16, -1, np.int8)
+_FIRST_SYMBOL_HALF, _LAST_SYMBOL_HALF = 0xD83C, 0xD83E  # U+1F000 to U+1FBFF
 
 
 class Phrase:
     """What was typed, once folded."""
 
-    def __init__(self, folded: str) -> None:
-        self.whole = _units(folded).tolist()
+    def __init__(self, typed: str) -> None:
+        self.whole = _units(fold(typed)).tolist()
         # A longer word leaves fewer rows for the next one to scan.
-        words = sorted(set(folded.split()), key=len, reverse=True)
-        self.words: list[list[int]] = [_units(word).tolist() for word in words]
-        self.signature = np.bitwise_or.reduce(_pair_bits(_units("\0".join([*words, ""]))))
+        words = sorted(words_of(typed), key=lambda spellings: -len(spellings[0]))
+        self.words = [[_units(each).tolist() for each in spellings] for spellings in words]
+        """For each word, the code units of each of its spellings."""
+        certain = [first[:-1] if others else first for first, *others in words]
+        self.signature = np.bitwise_or.reduce(_pair_bits(_units("\0".join([*certain, ""]))))
 
 
 class Names:
@@ -88,10 +92,10 @@ class Names:
         """Those of `rows` whose names hold every word, and if `ranked`, how well each matches."""
         names, places = self, rows  # `places` are where `rows` are in `names`
         starts_words = np.ones(len(rows), bool)
-        for word in phrase.words:
+        for spellings in phrase.words:
             if len(rows) * FEW_ROWS < len(names):
                 names, places = names._take(places), np.arange(len(rows))
-            matches = names._matches(word)
+            matches = reduce(np.bitwise_or, map(names._matches, spellings))
             kept = np.flatnonzero(names._rows_with(matches).take(places))
             rows, places, starts_words = rows.take(kept), places.take(kept), starts_words.take(kept)
             if not len(rows):
@@ -101,7 +105,7 @@ class Names:
 
         ranks = ANYWHERE - starts_words.astype(np.int8)
         if ranked and phrase.words:
-            if phrase.words != [phrase.whole]:
+            if phrase.words != [[phrase.whole]]:
                 matches = names._matches(phrase.whole)
             first_slots = names._first_slots.take(places)
             begun = np.flatnonzero(matches.take(first_slots) >= FIRST_IN_SLOT)
@@ -170,9 +174,12 @@ def _pair_bits(text: Array) -> Array:
 
 
 def _is_in_word(text: Array) -> Array:
-    """Letters, digits and marks are, and so are both halves of a character that takes two units."""
+    """Letters, digits and marks are. So are both halves of a character that takes two units,
+    unless it is an emoji or a like symbol, which its first half tells."""
     for unit in set(text[_IN_WORDS.take(text) < 0].tolist()):
         category = unicodedata.category(chr(unit))
         _IN_WORDS[unit] = category[0] in "LNM" or category == "Cs"
     in_word: Array = _IN_WORDS.take(text) > 0
+    symbols = np.flatnonzero((text[:-1] >= _FIRST_SYMBOL_HALF) & (text[:-1] <= _LAST_SYMBOL_HALF))
+    in_word[symbols + 1] = False
     return in_word

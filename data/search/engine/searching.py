@@ -12,7 +12,6 @@ from shopql.data.search.engine.columns import Array, labels_of
 from shopql.data.search.engine.index import Index
 from shopql.data.search.engine.names import Phrase
 from shopql.data.search.engine.segment import Segment
-from shopql.data.search.folding import fold
 
 _RISING, _FALLING = 1, -1
 _ORDER_COLUMNS = {
@@ -50,7 +49,7 @@ def answer(index: Index, question: Question) -> Found:
 class _Matcher:
     def __init__(self, question: Question) -> None:
         self._criteria = criteria = question.criteria
-        self._phrase = Phrase(fold(criteria.name or ""))
+        self._phrase = Phrase(criteria.name or "")
         self._ranges = [each for each in criteria.filters if isinstance(each, Between)]
         self._labels = [
             (each.column, labels_of(each.values))

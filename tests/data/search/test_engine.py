@@ -63,6 +63,65 @@ def test_results_order_and_counts_equal_brute_force_as_segments_merge_and_thin(s
     assert sum(len(each.ids) for each in index.segments) <= 1.25 * len(shops)
 
 
+def index_of(shops):
+    index = Index(FIXED_COLUMNS)
+    index.store(part_of(shops))
+    return index
+
+
+def test_distances_equal_brute_force_with_ties_at_the_meridian_and_the_poles():
+    rng, points = random.Random(1), [(1e-200, 1e-200), (None, None)]
+    centres = [(120.15, 30.3), (180, 10), (-179.99, -45), (0, 90), (77, -89.99), (0, 0), (10, 89.9)]
+    for x, y in centres:
+        for spread in [0.001, 0.03, 3, 180] * 8:
+            near_x = (x + rng.uniform(-spread, spread) + 180) % 360 - 180
+            near_y = max(-90, min(90, y + rng.uniform(-spread, spread) / 2))
+            points += [(near_x, near_y)] * rng.choice([1, 1, 5])
+    shops = {i: random_shop(rng) | {"x": x, "y": y} for i, (x, y) in enumerate(points)}
+    index = index_of(shops)
+    for x, y in centres:
+        for radius, size in [(100, 2), (5000, 3), (300_000, 7), (9e6, 100), (1e300, 100)]:
+            search = {"near": {"x": x, "y": y, "radius": radius}, "where": {}, "orderBy": None}
+            assert_as_by_brute_force(shops, search, *all_pages(index, search, size))
+
+
+def names_found(names, typed, order="ID"):
+    rng = random.Random(1)
+    index = index_of({i: random_shop(rng) | {"name": name} for i, name in enumerate(names)})
+    hits, _, _ = all_pages(index, {"name": typed, "where": {}, "orderBy": order}, 2)
+    return [names[i] for i, _ in hits]
+
+
+TYPED_FOR_NAME = {
+    "Nørrebro Øl": ["NØRRE", "øl", "ol norrebro"],
+    "103茶餐厅（东门）": ["茶", "厅(东门)", "１０３"],
+    "100% a_b": ["%", "_", "% A_"],
+    "Café Zoë": ["CAFÉ", "cafe ", "zoe\u3000 cafe"],
+    "Παλιά ΟΔΟΣ": ["οδος", "οδοσ", "παλια"],
+    "Große Straße, cre\u0300me": ["STRASSE", "straße", "creme grosse", "SSE, CRÈME"],
+    "[a]*?\\.(^$": ["[A]*?\\.(^$", "*", ".", "]"],
+    "İzmir Kırmızı Çorba": ["izmir", "KIRMIZI", "İZ", "corba kir"],
+    "Otto's\u00a0Wurst": ["Otto’s", "otto's wurst"],
+    "Nell’s ＢＢＱ": ["nell's", "bbq"],
+    "ﾒﾛﾝﾊﾟﾝ": ["ﾊ", "ﾝﾊ", "ﾊﾟ", "パン", "ﾝﾊ ﾒﾛ", "ﾟﾝ"],
+    None: ["' OR 1=1 --", "ハ", "ﾊﾝ", "ﾊﾞ", "100_", "otto s'"],
+}
+
+
+@pytest.mark.parametrize("name", TYPED_FOR_NAME)
+def test_a_name_is_found_as_people_type_it_and_nothing_is_a_wildcard(name):
+    names = list(filter(None, TYPED_FOR_NAME))
+    for typed in TYPED_FOR_NAME[name]:
+        assert names_found(names, typed) == ([name] if name else []), typed
+
+
+def test_relevance_has_the_whole_name_then_its_start_then_starts_of_words():
+    names = ["Steam Bar", "𠮷tea bar", "Bar Tea", "🍵Tea-Bar", "Tea Barn", "TÉA  BAR"]
+    ranked = ["TÉA  BAR", "Tea Barn", "Bar Tea", "🍵Tea-Bar", "Steam Bar", "𠮷tea bar"]
+    assert names_found(names, "tea bar ", "RELEVANCE") == ranked
+    assert names_found(names, " ", "RELEVANCE") == names
+
+
 def test_comparing_names_the_rows_that_were_added_changed_or_removed():
     rng = random.Random(1)
     shops, index = {i: random_shop(rng) for i in range(1, 10)}, Index(FIXED_COLUMNS)

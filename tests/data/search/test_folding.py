@@ -45,6 +45,11 @@ def test_these_stay_apart(name, typed):
     assert fold(typed) not in fold(name)
 
 
+def test_a_run_of_marks_is_cut_short_before_it_is_sorted():
+    thai_marks = "\u0e48\u200b\u0e38" * 5000
+    assert len(fold(f"ก{thai_marks} end")) == len("ก end") + folding.MAX_MARKS_IN_A_RUN
+
+
 def test_every_letter_folds_as_its_other_cases_do_and_the_table_stays_small():
     for character in map(chr, [*range(0xD800), *range(0xE000, 0x1F000)]):
         folded = fold(character)
