@@ -14,7 +14,6 @@ from shopql.resolvers.loader import LoadShops, ShopLoader, new_loader
 
 MAX_SHOPS = 10_000
 MAX_SEARCHES = 100
-SEARCHES_AT_ONCE = 4
 
 
 @dataclass(slots=True)
@@ -33,7 +32,7 @@ class Context:
     _load: LoadShops | None = None
     _loader: ShopLoader | None = None
     _long_list_turn: asyncio.Lock | None = None
-    _search_slots: asyncio.Semaphore | None = None
+    _search_turn: asyncio.Lock | None = None
 
     @property
     def loader(self) -> ShopLoader:
@@ -62,11 +61,10 @@ class Context:
         return self._long_list_turn
 
     @property
-    def search_slots(self) -> asyncio.Semaphore:
-        """Held during a search, so that one request cannot fill the queue that all share."""
-        if self._search_slots is None:
-            self._search_slots = asyncio.Semaphore(SEARCHES_AT_ONCE)
-        return self._search_slots
+    def search_turn(self) -> asyncio.Lock:
+        """Held during a search, so that each request has one place in the queue that all share."""
+        self._search_turn = self._search_turn or asyncio.Lock()
+        return self._search_turn
 
     @property
     def request(self) -> HTTPConnection:

@@ -73,7 +73,7 @@ async def _page(
 ) -> Connection:
     search = context.catalog.search
     asked = search.now()
-    async with context.search_slots:
+    async with context.search_turn:
         found = await search.find(question, asked)
     hits = found.hits[: question.count - 1]
     texts = list(map(cursors.encode, hits))

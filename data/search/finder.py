@@ -24,6 +24,8 @@ MAX_WAITING = 1000
 IN_PROCESS_AT_ONCE = 2
 """One is answered while the next is on its way. With more, changes would queue behind them."""
 
+_TOO_MANY = "Too many searches are waiting."
+
 
 class Search:
     def __init__(
@@ -62,7 +64,7 @@ class Search:
 
     async def _find(self, question: Question, asked: float) -> Found:
         if self._waiting >= MAX_WAITING:
-            raise Unavailable("Too many searches are waiting.")
+            raise Unavailable(_TOO_MANY)
         self._waiting += 1
         try:
             while True:
@@ -70,11 +72,27 @@ class Search:
                 _require_columns(question, build)
                 # If this index is lost meanwhile, the search waits for the next one.
                 with suppress(IndexLost):
-                    async with self._slots:
-                        found: Found = await build.process.ask(question)
-                        return found
+                    return await self._ask_in_turn(build, question, asked)
         finally:
             self._waiting -= 1
+
+    async def _ask_in_turn(self, build: Build, question: Question, asked: float) -> Found:
+        await self._slots.acquire()
+        if self._freshness.is_overdue(asked):
+            self._slots.release()
+            raise Unavailable(_TOO_MANY)
+        # The process works on a question even if its client has left, so the slot stays taken
+        # until the answer comes. Otherwise clients that ask and leave could pile up questions in
+        # front of the changes, until the process seemed to hang.
+        answer: asyncio.Task[Found] = asyncio.create_task(build.process.ask(question))
+        answer.add_done_callback(self._free_slot)
+        return await asyncio.shield(answer)
+
+    def _free_slot(self, answer: asyncio.Task[Found]) -> None:
+        self._slots.release()
+        if not answer.cancelled():
+            # asyncio logs an error that nobody has looked at, and the caller may have left.
+            answer.exception()
 
 
 def _require_columns(question: Question, build: Build) -> None:

@@ -73,13 +73,16 @@ class Freshness:
                 return await self._index_in_outage()
             if refusal := self._indexer.refusal:
                 raise type(refusal)(*refusal.args)
-            if self._clock.monotonic() >= asked + WAIT_SECONDS:
+            if self.is_overdue(asked):
                 raise Unavailable(
                     "The search index is being built, or is behind the database's changes."
                 )
             await self._indexer.advanced.wait_until(is_current, POLL_SECONDS)
         assert self._indexer.usable is not None
         return self._indexer.usable
+
+    def is_overdue(self, asked: float) -> bool:
+        return self._clock.monotonic() >= asked + WAIT_SECONDS
 
     async def note_write(self, committed: float) -> None:
         """Notes a write that was committed by this time, and is about to be acknowledged."""

@@ -21,6 +21,10 @@ MAX_CHANGED = 100_000
 """With more changed shops than this waiting, the index is built anew instead."""
 MAX_MENDED = 500
 """If the audit finds this many unlogged changes at once, there will be more all over the table."""
+BUSY_ROUND_SECONDS = 0.002
+PAGES_WHEN_BUSY = 5
+"""A query takes many rounds of the event loop however few rows it reads. When clients make those
+rounds long, a build reads more rows at once, or it would take many times as long."""
 FIRST_PAUSE_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 30
 
@@ -119,21 +123,21 @@ class Indexer:
 
     async def _fill(self, build: Build) -> None:
         """Reads the rest of the table. The process stores each part while the next is read."""
-        storing = None
-        try:
-            while build.unread_from <= MAX_ID and self._is_sound(build):
-                async for part in build.table.page_from(build.unread_from):
-                    if storing:
-                        await storing
-                    storing = asyncio.create_task(build.process.ask(Store(part)))
-                    build.unread_from = part.high + 1
-        except asyncio.CancelledError:
-            if storing:
-                storing.cancel()
-            raise
-        finally:
-            if storing:
-                await storing
+        stored = None
+        while build.unread_from <= MAX_ID and self._is_sound(build):
+            pages = PAGES_WHEN_BUSY if await self._is_worker_busy() else 1
+            async for part in build.table.page_from(build.unread_from, pages):
+                if stored:
+                    await build.process.receive(stored)
+                stored = build.process.send(Store(part))
+                build.unread_from = part.high + 1
+        if stored:
+            await build.process.receive(stored)
+
+    async def _is_worker_busy(self) -> bool:
+        begun = self._clock.monotonic()
+        await asyncio.sleep(0)
+        return self._clock.monotonic() - begun > BUSY_ROUND_SECONDS
 
     async def _follow(self, build: Build) -> None:
         """Stores the shops that the latest poll has found, or waits a little for the next poll."""

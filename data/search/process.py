@@ -27,6 +27,11 @@ from shopql.data.util.deadline import Deadline
 
 ENGINE = "shopql.data.search.engine"
 REPLY_SECONDS = 10
+START_SECONDS = 60
+"""For the first reply. On a busy host, Python and NumPy can take long to load."""
+
+Pending = asyncio.Future[Reply | None]
+"""A reply that is yet to come. It is None if the process is lost first."""
 
 
 class IndexLost(Exception):
@@ -37,23 +42,30 @@ class IndexProcess:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.lost: str | None = None
         """Why the process cannot be used any more."""
+        self._has_started = False
         self._reader = reader
         self._writer = writer
-        self._waiting: deque[asyncio.Future[Reply | None]] = deque()
+        self._waiting: deque[Pending] = deque()
 
     async def ask(self, request: Request) -> Any:
-        """The reply to a request. The process takes requests in the order of these calls."""
+        return await self.receive(self.send(request))
+
+    def send(self, request: Request) -> Pending:
+        """The process takes requests in the order of these calls."""
         if self.lost:
             raise IndexLost(self.lost)
         self._writer.write(framed(request))
         waiting = asyncio.get_running_loop().create_future()
         self._waiting.append(waiting)
-        reply = None
+        return waiting
+
+    async def receive(self, waiting: Pending) -> Any:
+        reply, seconds = None, REPLY_SECONDS if self._has_started else START_SECONDS
         try:
-            async with Deadline(REPLY_SECONDS):
+            async with Deadline(seconds):
                 reply = await waiting
         except TimeoutError:
-            self._give_up(f"its process gave no answer in {REPLY_SECONDS} s")
+            self._give_up(f"its process gave no answer in {seconds} s")
         if reply is None:
             raise IndexLost(self.lost)
         if isinstance(reply, Failure):
@@ -66,6 +78,7 @@ class IndexProcess:
                 while not self.lost:
                     length = int.from_bytes(await self._reader.readexactly(LENGTH_BYTES))
                     reply = decode_reply(await self._reader.readexactly(length))
+                    self._has_started = True
                     # A caller that was cancelled has left its future behind.
                     if self._waiting and not (waiting := self._waiting.popleft()).done():
                         waiting.set_result(reply)

@@ -40,28 +40,29 @@ class IndexedTable:
         rows = table(shops.name, column("id", shops.c.id.type), *map(column, names))
         shop_id, name = rows.c.id, rows.c.name
         selected = [
-            _start_of(rows.c[each]) if holding is Holding.TEXT else rows.c[each]
+            _readable(rows.c[each], holding, database.dialect)
             for each, holding in FIXED_COLUMNS.items()
         ]
         for field in own_fields:
-            own: Any = rows.c[field.column]
-            self.columns[field.attribute] = Holding.NUMBER
-            if field.kind is Kind.TEXT:
-                own, self.columns[field.attribute] = _start_of(own), Holding.TEXT
-            elif field.kind is Kind.FLOAT and database.dialect == "postgresql":
+            holding = Holding.TEXT if field.kind is Kind.TEXT else Holding.NUMBER
+            own = _readable(rows.c[field.column], holding, database.dialect)
+            if field.kind is Kind.FLOAT and database.dialect == "postgresql":
                 own = cast(own, Text)  # the driver would widen a REAL of 4.1 to 4.0999999
+            self.columns[field.attribute] = holding
             selected.append(own)
 
         self.page_size = VALUES_PER_PAGE // (2 + len(selected))
         page = select(shop_id, _start_of(name), *selected).order_by(shop_id)
-        self._from_id = page.where(shop_id.between(bindparam("low"), MAX_ID)).limit(self.page_size)
+        from_id = page.where(shop_id.between(bindparam("low"), MAX_ID))
+        self._from_id = from_id.limit(bindparam("size"))
         self._by_ids = page.where(shop_id.in_(bindparam("ids", expanding=True)))
         self._one = select(shop_id, name, *selected).where(shop_id == bindparam("wanted"))
 
-    async def page_from(self, low: int) -> AsyncIterator[Rows]:
+    async def page_from(self, low: int, pages: int = 1) -> AsyncIterator[Rows]:
         """The next rows from this id on. The table's last part reaches up to MAX_ID."""
-        rows = await self._read(self._from_id, low=low)
-        high = rows[-1][0] if len(rows) == self.page_size else MAX_ID
+        size = pages * self.page_size
+        rows = await self._read(self._from_id, low=low, size=size)
+        high = rows[-1][0] if len(rows) == size else MAX_ID
         async for part in self._with_whole_names(Rows(rows, low, high)):
             yield part
 
@@ -88,6 +89,17 @@ class IndexedTable:
     async def _read(self, query: Any, **parameters: Any) -> list[tuple[Any, ...]]:
         rows = await self._database.read(self._database.indexing, query, **parameters)
         return list(map(tuple, rows))
+
+
+def _readable(value: Any, holding: Holding, dialect: str) -> Any:
+    """The column in a form in which no row's value can fail or swell the page that it is on."""
+    if holding is Holding.TEXT:
+        return _start_of(value)
+    if holding is Holding.TIME and dialect == "postgresql":
+        # The driver fails on a year that Python does not have. JSON's text is ISO 8601, whatever
+        # the session's DateStyle.
+        return func.btrim(cast(func.to_json(value), Text), literal_column("'\"'"))
+    return value
 
 
 def _start_of(text: Any) -> Any:

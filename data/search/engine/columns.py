@@ -95,11 +95,11 @@ def _number(value: Any) -> float:
 
 def _epoch_millis(value: Any) -> Any:
     """A time with no zone is read as UTC. Whatever its true zone, that keeps the order."""
-    if isinstance(value, str):
+    if isinstance(value, str) and not value.isdigit():
         try:
             value = datetime.fromisoformat(value)
         except ValueError:
             return None
     if not isinstance(value, datetime):
-        return value
+        return None if isinstance(value, bytes) else value
     return ((value if value.tzinfo else value.replace(tzinfo=UTC)) - _START_OF_1970) // _MILLISECOND

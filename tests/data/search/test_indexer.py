@@ -14,7 +14,7 @@ from shopql.data.catalog import Catalog
 from shopql.data.errors import StatementRefused, Unavailable
 from shopql.data.metrics import Metrics
 from shopql.data.search import finder, freshness, indexer, process, table
-from shopql.data.search.criteria import Criteria, Question
+from shopql.data.search.criteria import Criteria, Order, Question
 from shopql.data.sql.changes import Update
 from shopql.data.sql.database import Database
 from shopql.data.sync import audit, follower
@@ -27,13 +27,13 @@ class Worker:
     def __init__(self, catalog):
         self.catalog = catalog
 
-    async def find(self, name=None):
+    async def find(self, name=None, **criteria):
         search = self.catalog.search
-        found = await search.find(Question(Criteria(name), 100), search.now())
+        found = await search.find(Question(Criteria(name, **criteria), 100), search.now())
         return [hit.id for hit in found.hits]
 
     async def comes_to_find(self, name, ids):
-        async with asyncio.timeout(20):
+        async with asyncio.timeout(60):
             while await self.find(name) != ids:
                 await asyncio.sleep(0.02)
 
@@ -55,7 +55,7 @@ async def start(sql, redis_server):
             catalog = Catalog(database, link, CacheSettings(), metrics)
             await stack.enter_async_context(catalog.running())
             if built:
-                await asyncio.wait_for(catalog.search.has_built.wait(), 20)
+                await asyncio.wait_for(catalog.search.has_built.wait(), 60)
             return Worker(catalog)
 
         sql.add_shops(range(1, 6))
@@ -83,22 +83,21 @@ def engines():
 
 
 async def until(condition):
-    async with asyncio.timeout(20):
+    async with asyncio.timeout(60):
         while not condition():
             await asyncio.sleep(0.01)
 
 
 @sqlite_only
-@pytest.mark.parametrize("guarded", [True, False])
-async def test_a_search_sees_another_workers_acknowledged_write(start, monkeypatch, guarded):
-    if not guarded:
-        monkeypatch.setattr(freshness, "_covers", lambda *_: True)
+async def test_a_search_sees_another_workers_acknowledged_write(start, gate):
     writer, reader = await start(), await start()
-    seen = []
-    for n in range(15):
+    for n in range(5):
+        gate.clear()
         await writer.rename(1, f"new{n}")
-        seen.append(await reader.find(f"new{n}") == [1])
-    assert all(seen) == guarded
+        search = asyncio.create_task(reader.find(f"new{n}"))
+        await asyncio.sleep(0.05)  # time enough to be answered from the index that is behind
+        gate.set()
+        assert await search == [1]
 
 
 @sqlite_only
@@ -206,6 +205,61 @@ async def test_a_search_that_is_cancelled_leaves_the_others_their_own_answers(sq
 
 
 @sqlite_only
+async def test_searches_that_are_abandoned_do_not_pile_up_in_the_process(start, monkeypatch):
+    worker, questions, send = await start(), [], process.IndexProcess.send
+
+    def send_and_note(self, request):
+        if isinstance(request, Question):
+            questions.append(request)
+        return send(self, request)
+
+    monkeypatch.setattr(process.IndexProcess, "send", send_and_note)
+    [engine] = engines()
+    engine.suspend()
+    for _ in range(10):
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(worker.find(), 0.02)
+    assert len(questions) <= finder.IN_PROCESS_AT_ONCE
+    engine.resume()
+    assert await worker.find() == [1, 2, 3, 4, 5]
+
+    # The wait for a turn in the process is part of a search's wait.
+    monkeypatch.setattr(freshness, "WAIT_SECONDS", 0)
+    with pytest.raises(Unavailable):
+        await worker.find()
+
+
+@sqlite_only
+async def test_a_busy_worker_builds_in_larger_pages(sql, start, monkeypatch):
+    sizes, read = [], table.IndexedTable._read
+
+    async def read_and_note(self, query, **parameters):
+        rows = await read(self, query, **parameters)
+        sizes.append(len(rows))
+        return rows
+
+    monkeypatch.setattr(table.IndexedTable, "_read", read_and_note)
+    monkeypatch.setattr(table, "VALUES_PER_PAGE", 22)
+    monkeypatch.setattr(indexer, "BUSY_ROUND_SECONDS", -1)
+    sql.add_shops(range(6, 26))
+    assert await (await start()).find() == list(range(1, 26))
+    assert sizes[:3] == [10, 10, 5]
+
+
+ODD_TIMES = {
+    "postgresql": ["'0044-03-15 BC'", "'20000-01-01'", "'infinity'"],
+    "sqlite": ["'soon'", "x'00'", "'0000-00-00'"],
+}
+
+
+@pytest.mark.parametrize("dialect", ODD_TIMES)
+async def test_a_time_that_python_cannot_hold_counts_as_none(sql, start):
+    times = [*ODD_TIMES[sql.dialect], "'2024-01-01 10:00:00'", "'2024-01-01 10:00:00.5'"]
+    sql(*(f"UPDATE tb_shop SET create_time = {t} WHERE id = {i}" for i, t in enumerate(times, 1)))
+    assert await (await start()).find(order=Order.NEWEST) == [5, 4, 1, 2, 3]
+
+
+@sqlite_only
 async def test_another_database_in_the_files_place_gets_another_index(sql, start, tmp_path):
     worker = await start()
     other = type(sql)(f"sqlite:///{tmp_path}/other.db")
@@ -251,9 +305,9 @@ async def test_a_table_that_may_not_be_read_fails_a_search_at_once(sql, start):
     )
     worker = await start(sql.url_as(user), built=False)
     with pytest.raises(StatementRefused):
-        await asyncio.wait_for(worker.find(), 10)
+        await asyncio.wait_for(worker.find(), 25)
     sql(f"GRANT SELECT ON tb_shop TO {user}")
-    await asyncio.wait_for(worker.catalog.search.has_built.wait(), 10)
+    await asyncio.wait_for(worker.catalog.search.has_built.wait(), 60)
     assert await worker.find() == [1, 2, 3, 4, 5]
 
 
