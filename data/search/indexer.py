@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterable
+from time import thread_time
 
 from shopql.data.errors import DatabaseFailure, StatementRefused
 from shopql.data.ids import MAX_ID, MIN_ID
@@ -125,7 +126,7 @@ class Indexer:
         """Reads the rest of the table. The process stores each part while the next is read."""
         stored = None
         while build.unread_from <= MAX_ID and self._is_sound(build):
-            pages = PAGES_WHEN_BUSY if await self._is_worker_busy() else 1
+            pages = PAGES_WHEN_BUSY if await _is_worker_busy() else 1
             async for part in build.table.page_from(build.unread_from, pages):
                 if stored:
                     await build.process.receive(stored)
@@ -133,11 +134,6 @@ class Indexer:
                 build.unread_from = part.high + 1
         if stored:
             await build.process.receive(stored)
-
-    async def _is_worker_busy(self) -> bool:
-        begun = self._clock.monotonic()
-        await asyncio.sleep(0)
-        return self._clock.monotonic() - begun > BUSY_ROUND_SECONDS
 
     async def _follow(self, build: Build) -> None:
         """Stores the shops that the latest poll has found, or waits a little for the next poll."""
@@ -184,3 +180,10 @@ class Indexer:
     def _basis(self) -> object:
         fields = [(field.attribute, field.column) for field in self._own_fields.current]
         return self._follower.gaps, fields
+
+
+async def _is_worker_busy() -> bool:
+    """Goes by processor time, as the index's own process may take the core for a whole round."""
+    begun = thread_time()
+    await asyncio.sleep(0)
+    return thread_time() - begun > BUSY_ROUND_SECONDS
