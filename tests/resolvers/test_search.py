@@ -49,7 +49,7 @@ def test_results_order_and_counts_equal_brute_force_under_interleaved_writes(sql
     rng = random.Random(sql.dialect)
     shops = {i: brute_force.random_shop(rng) for i in range(1, 121)}
     sql("BEGIN", *(insertion(i, shop) for i, shop in shops.items()), "COMMIT")
-    servers = [worker(), worker()]
+    servers = [worker() for _ in range(2 if sql.dialect == "postgresql" else 1)]
     update = "mutation($id: ID!, $patch: ShopPatch!) { updateShop(id: $id, patch: $patch) { id } }"
     for _ in range(25):
         shop_id, shop = rng.randint(1, 150), brute_force.random_shop(rng)

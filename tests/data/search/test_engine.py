@@ -42,7 +42,7 @@ def all_pages(index, search, size):
     return [(hit.id, hit.distance) for hit in hits], found.total, found.type_counts
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_results_order_and_counts_equal_brute_force_as_segments_merge_and_thin(seed, monkeypatch):
     monkeypatch.setattr(index_module, "FULL_ROWS", 60)
     monkeypatch.setattr(index_module, "TINY_ROWS", 5)

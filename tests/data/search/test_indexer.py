@@ -21,6 +21,8 @@ from shopql.data.sync import audit, follower
 from support.shopql_server import run_shopql
 
 sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
+beside = asyncio.to_thread
+"""A write that blocked the loop could wait for a lock that a worker in this process holds."""
 
 
 class Worker:
@@ -111,7 +113,8 @@ async def test_a_worker_that_cannot_reach_redis_sees_them_too(start, tmp_path):
 async def test_another_programs_changes_are_seen_within_a_second(sql, start):
     worker = await start()
     long_name = "x" * 3000 + " tail"
-    sql(
+    await beside(
+        sql,
         "UPDATE tb_shop SET name = 'new' WHERE id = 1",
         "DELETE FROM tb_shop WHERE id = 2",
         f"UPDATE tb_shop SET name = '{long_name}' WHERE id = 3",
@@ -158,7 +161,7 @@ async def test_shops_that_change_during_a_build_are_not_missed(sql, start, monke
 async def test_a_bulk_change_has_the_index_built_again(sql, start, monkeypatch):
     monkeypatch.setattr(indexer, "MAX_CHANGED", 1500)
     worker = await start()
-    sql.add_shops(range(10, 5000), "bulk")
+    await beside(sql.add_shops, range(10, 5000), "bulk")
     await worker.rename(4999, "last")
     assert await worker.find("last") == [4999]
     assert await worker.find("bulk") == list(range(10, 110))
@@ -168,11 +171,13 @@ async def test_a_bulk_change_has_the_index_built_again(sql, start, monkeypatch):
 @sqlite_only
 async def test_without_triggers_a_search_says_so_until_they_are_back(sql, start, migrate):
     worker = await start()
-    sql("DROP TRIGGER shopql_tb_shop_update", "UPDATE tb_shop SET name = 'new' WHERE id = 1")
+    await beside(
+        sql, "DROP TRIGGER shopql_tb_shop_update", "UPDATE tb_shop SET name = 'new' WHERE id = 1"
+    )
     await asyncio.sleep(1)
     with pytest.raises(Unavailable, match=r"triggers are missing.*shopql migrate"):
         await asyncio.wait_for(worker.find(), 5)
-    await asyncio.to_thread(migrate, sql)
+    await beside(migrate, sql)
     await until(lambda: not worker.catalog.follower.no_triggers.active)
     assert await worker.find("new") == [1]
 
@@ -283,7 +288,7 @@ async def test_without_the_database_it_answers_unless_it_lacks_an_acknowledged_w
         assert await worker.find("new") == [1]
         gate.clear()
         # Another program's change may go unseen, although the bookmark has passed it.
-        sql("UPDATE tb_shop SET name = 'new' WHERE id = 2")
+        await beside(sql, "UPDATE tb_shop SET name = 'new' WHERE id = 2")
         await worker.catalog.invalidator.publish()
     (tmp_path / "shops.db").unlink()
     await until(lambda: worker.catalog.database.outage.active)
@@ -311,10 +316,10 @@ async def test_a_table_that_may_not_be_read_fails_a_search_at_once(sql, start):
     assert await worker.find() == [1, 2, 3, 4, 5]
 
 
-def unlogged(sql, *statements):
+async def unlogged(sql, *statements):
     sql_of_log = "DELETE FROM shopql_change WHERE id > (SELECT id FROM newest)"
     newest = "CREATE TEMP TABLE newest AS SELECT max(id) AS id FROM shopql_change"
-    sql("BEGIN IMMEDIATE", newest, *statements, sql_of_log, "COMMIT")
+    await beside(sql, "BEGIN IMMEDIATE", newest, *statements, sql_of_log, "COMMIT")
 
 
 @sqlite_only
@@ -322,7 +327,7 @@ async def test_the_audit_mends_what_the_log_does_not_tell(sql, start, monkeypatc
     monkeypatch.setattr(table, "VALUES_PER_PAGE", 22)
     monkeypatch.setattr(audit, "PAUSE_SECONDS", 2 * follower.POLL_SECONDS)
     worker = await start()
-    unlogged(
+    await unlogged(
         sql,
         "UPDATE tb_shop SET name = 'new' WHERE id = 3",
         "DELETE FROM tb_shop WHERE id = 1",
@@ -338,7 +343,7 @@ async def test_the_audit_mends_what_the_log_does_not_tell(sql, start, monkeypatc
 async def test_the_audit_has_a_truncated_table_indexed_anew(sql, start):
     sql.add_shops(range(6, 3000))
     worker = await start()
-    sql("TRUNCATE tb_shop")
+    await beside(sql, "TRUNCATE tb_shop")
     await worker.comes_to_find(None, [])
     assert worker.sample("index_builds") == 2
 
@@ -350,9 +355,9 @@ async def test_check_repair_has_every_index_built_again(
     monkeypatch.setattr(audit, "PAUSE_SECONDS", 10**6)
     workers = [await start(), await start(redis_url=f"unix://{tmp_path}/none.sock")]
     if sql.dialect == "sqlite":
-        unlogged(sql, "UPDATE tb_shop SET name = 'new' WHERE id = 3")
+        await unlogged(sql, "UPDATE tb_shop SET name = 'new' WHERE id = 3")
     settings = {"database_url": sql.url, "redis_url": redis_server.url}
-    result = await asyncio.to_thread(run_shopql, tmp_path, "check", "--repair", **settings)
+    result = await beside(run_shopql, tmp_path, "check", "--repair", **settings)
     assert result.returncode == 0, result.stderr
     for worker in workers:
         assert await worker.find("new") == ([3] if sql.dialect == "sqlite" else [])
