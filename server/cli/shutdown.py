@@ -22,8 +22,8 @@ from shopql.server.monitoring import SHUTTING_DOWN
 
 LISTEN_BACKLOG = 2048
 HANDSHAKE_SECONDS = 0.05
-QUIET_SECONDS = 1
-MAX_QUIET_WAITS = 3
+QUIET_SECONDS = 1.5  # longer than the second for which an ignored newcomer holds its client up
+MAX_QUIET_WAITS = 2
 
 _SO_ATTACH_FILTER = 26
 # A program for Linux's packet filter. Each step is an operation, two jumps and an operand.

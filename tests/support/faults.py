@@ -7,8 +7,10 @@ import asyncio
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
+import uvicorn
 from sqlalchemy import Select, select, update
 
 from shopql.data import reader, writer
@@ -52,6 +54,17 @@ def hold_the_index():
         await run(self)
 
     indexer.Indexer.run = held
+
+
+def busy_before_closing():
+    """Holds the worker up just before it closes what is open, so that requests pile up unread."""
+    shutdown = uvicorn.Server.shutdown
+
+    async def late(self, sockets):
+        time.sleep(0.3)
+        await shutdown(self, sockets)
+
+    uvicorn.Server.shutdown = late
 
 
 def little_patience():

@@ -53,7 +53,8 @@ def is_ready(server):
 @pytest.mark.parametrize("dialect", ["sqlite"])
 def test_a_rolling_restart_behind_nginx_loses_no_request(sql, worker, need, tmp_path):
     sql.add_shops([1])
-    servers = [worker(flags=["--root-path", "/shops/", "--workers", count]) for count in (1, 2)]
+    flags = ["--root-path", "/shops/", "--workers"]
+    servers = [worker(faults.busy_before_closing, flags=[*flags, count]) for count in (1, 2)]
     stop = threading.Event()
 
     def keep_posting(path):
