@@ -37,9 +37,6 @@ class Group:
         hosts = f"127.0.0.1:{free_port()},127.0.0.1:{self.sentinel.port}"
         self.url = f"redis+sentinel://shopql:hush@{hosts}/shops/2"
 
-    def wait_for_failover(self):
-        eventually(lambda: self.sentinel.master_port() == self.replica.port, seconds=30)
-
 
 @pytest.fixture
 def group(tmp_path):
@@ -57,7 +54,7 @@ def test_nothing_is_stale_during_a_failover_under_writes_or_after(
     sql, worker, group, tmp_path, old_master
 ):
     servers = [worker(faults.no_mending, redis_url=group.url) for _ in range(2)]
-    sql.add_shops([100])
+    sql.add_shops([100, 101])
     eventually(lambda: servers[0].name_of(100) and tracking_connections(group.master) == 2)
     servers[0].rename(100, "cached")
     assert servers[0].name_of(100) == "cached"
@@ -68,21 +65,31 @@ def test_nothing_is_stale_during_a_failover_under_writes_or_after(
     group.master.client.client_kill_filter(_type="replica")
     servers[0].rename(100, "changed")
 
+    def write_and_read():
+        """Writes go on through the whole failover, however soon the history ends."""
+        servers.reverse()
+        name = str(time.monotonic())
+        servers[0].rename(101, name)
+        assert [server.name_of(101) for server in servers] == [name, name]
+        return True
+
+    def has_failed_over():
+        return group.sentinel.master_port() == group.replica.port
+
     with ThreadPoolExecutor() as pool:
-        history = pool.submit(run_history, servers, operations=600, seed=5)
-        eventually(lambda: servers[0].name_of(1) or servers[0].name_of(2))
+        history = pool.submit(run_history, list(servers), operations=400, seed=5)
+        write_and_read()
         if old_master == "is killed":
             group.master.kill()
         else:
             group.sentinel.client.execute_command("SENTINEL", "FAILOVER", "shops")
-        assert not history.done()
-        group.wait_for_failover()
+        eventually(lambda: write_and_read() and has_failed_over(), seconds=30)
         if old_master == "lives on":
             eventually(lambda: not tracking_connections(group.master), seconds=3)
             assert group.master.client.info()["role"] == "master"  # as far as it knows
+        eventually(lambda: write_and_read() and tracking_connections(group.replica) == 2, 30)
         assert history.result().stale == 0
 
-    eventually(lambda: tracking_connections(group.replica) == 2)
     for server in servers:
         eventually(lambda s=server: s.health()["status"] == "ok")
         assert server.name_of(100) == "changed"
