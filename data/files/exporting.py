@@ -86,12 +86,10 @@ async def _snapshot(
     if TYPE_NAME in columns:
         query = query.add_columns(shop_types.c.name.label("type_name"))
         query = query.select_from(table.outerjoin(shop_types, shop_types.c.id == table.c.type_id))
-    async with database.reading() as connection:
-        if database.dialect == "postgresql":  # whose cursors live only in a transaction
-            await connection.execution_options(isolation_level="REPEATABLE READ")
-        async with connection.stream(query.order_by(table.c.id)) as result:
-            async for rows in result.partitions(ROWS_PER_PAGE):
-                yield stored_values(table, layout, columns, rows)
+    query = query.order_by(table.c.id)
+    async with database.reading() as connection, connection.stream(query) as result:
+        async for rows in result.partitions(ROWS_PER_PAGE):
+            yield stored_values(table, layout, columns, rows)
 
 
 def _column(page: list[dict[str, Any]], column: str, name: str, kind: Kind) -> list[Any]:

@@ -14,11 +14,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import StatementRefused, Unavailable
 from shopql.data.metrics import Metrics
-from shopql.data.sql.engines import parse_database_url, reading_engine, writing_engine
+from shopql.data.sql.engines import reading_engine, writing_engine
 from shopql.data.sql.failures import cause_of, is_deadlock, is_outdated_statement, is_temporary
 from shopql.data.sql.lanes import Lane
 from shopql.data.sql.sqlite_file import SqliteFile
 from shopql.data.sql.sqlite_watch import FileUnusable
+from shopql.data.sql.urls import parse_database_url
 from shopql.data.util.outage import Outage, SparseLog, one_line
 
 __all__ = ["DATABASE_ERRORS", "Database"]
@@ -45,6 +46,11 @@ class Database:
         self.dialect = self.url.get_backend_name()
         self.read_engine = reading_engine(self.url, lock_wait)
         self.write_engine = writing_engine(self.url, lock_wait)
+        # A command's reads have no lane to end their wait for a lock. On PostgreSQL only a
+        # transaction has a timeout for that, so there they are made in one.
+        self.command_engine = (
+            self.write_engine if self.dialect == "postgresql" else self.read_engine
+        )
         self.file: SqliteFile | None = None
         if self.dialect == "sqlite":
             self.file = SqliteFile(Path(str(self.url.database)), lock_wait, self._close_connections)
@@ -128,9 +134,9 @@ class Database:
 
     @asynccontextmanager
     async def reading(self) -> AsyncIterator[AsyncConnection]:
-        """Like `transaction`, but for reads: each statement stands alone, and takes no lock."""
+        """Like `transaction`, but for reads: each statement has a snapshot of its own."""
         file = self.file.in_use(thorough=True) if self.file else nullcontext()
-        async with file, self.read_engine.connect() as connection:
+        async with file, self.command_engine.connect() as connection:
             yield connection
 
     async def probe(self) -> bool:

@@ -1,42 +1,17 @@
-"""From a database URL to SQLAlchemy engines, with the session settings that shopql relies on."""
+"""From a database URL to SQLAlchemy engines, with the settings that shopql relies on."""
 
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Dialect, event, make_url
+from sqlalchemy import URL, Connection, Dialect, event
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from shopql.data.errors import ShopqlError
 
-_DRIVERS = {
-    "sqlite": "sqlite+aiosqlite",
-    "postgresql": "postgresql+asyncpg",
-    "postgres": "postgresql+asyncpg",
-    "mysql": "mysql+asyncmy",
-    "mariadb": "mysql+asyncmy",
-}
-
-
-def parse_database_url(text: str) -> URL:
-    """The URL with its driver filled in. The ValueError never quotes it: it may hold a password."""
-    try:
-        url = make_url(text)
-        url = url.set(drivername=_DRIVERS[url.get_backend_name()])
-    except (ArgumentError, KeyError, ValueError):
-        raise ValueError("must be a sqlite:///, postgresql:// or mysql:// URL") from None
-    if "@" in (url.host or ""):
-        raise ValueError("must have any @ in its password written as %40")
-    if url.get_backend_name() == "sqlite":
-        if url.host or url.query:
-            raise ValueError("must be sqlite:///FILE, with three slashes and no options")
-        url = url.set(database=url.database and str(Path(url.database).expanduser()))
-    if not url.database or url.database == ":memory:":
-        raise ValueError("must name a database, or for SQLite a file")
-    if "sslmode" in url.query:  # libpq's name for what asyncpg calls ssl
-        mode = url.query["sslmode"]
-        url = url.difference_update_query(["sslmode"]).update_query_dict({"ssl": str(mode)})
-    return url
+# The server ends a transaction that is idle for this many times the wait for a lock, so that a
+# worker which freezes in one does not keep the change log locked.
+_IDLE_WAITS = 5
 
 
 def existing_file_uri(path: Path) -> str:
@@ -45,13 +20,32 @@ def existing_file_uri(path: Path) -> str:
 
 
 def reading_engine(url: URL, lock_wait: int) -> AsyncEngine:
-    """Each statement is its own transaction, so it sees all that was committed before it."""
+    """Each statement is its own transaction, so it sees all that was committed before it.
+
+    On PostgreSQL these wait for a lock until they are cancelled, so each needs a deadline.
+    """
     return _engine(url, lock_wait, isolation_level="AUTOCOMMIT", skip_autocommit_rollback=True)
 
 
 def writing_engine(url: URL, lock_wait: int) -> AsyncEngine:
-    if url.get_backend_name() != "sqlite":
-        return _engine(url, lock_wait, isolation_level="READ COMMITTED", pool_pre_ping=True)
+    if url.get_backend_name() == "sqlite":
+        return _sqlite_writing_engine(url, lock_wait)
+    engine = _engine(url, lock_wait, isolation_level="READ COMMITTED", pool_pre_ping=True)
+    if url.get_backend_name() == "postgresql":
+
+        @event.listens_for(engine.sync_engine, "begin")
+        def set_timeouts(connection: Connection) -> None:
+            # These end with the transaction. Behind a pooler, a setting of the session would be
+            # lost to us, and would reach whoever is lent that session next.
+            connection.exec_driver_sql(
+                f"SELECT set_config('lock_timeout', '{lock_wait}s', true), set_config("
+                f"'idle_in_transaction_session_timeout', '{_IDLE_WAITS * lock_wait}s', true)"
+            )
+
+    return engine
+
+
+def _sqlite_writing_engine(url: URL, lock_wait: int) -> AsyncEngine:
     engine = _engine(url, lock_wait)
     # Put many rows into each INSERT. On a table with triggers, SQLite keeps a journal for every
     # statement, which makes a statement for each row slow.
@@ -67,6 +61,8 @@ def writing_engine(url: URL, lock_wait: int) -> AsyncEngine:
 
 def _engine(url: URL, lock_wait: int, **options: Any) -> AsyncEngine:
     dialect = url.get_backend_name()
+    if dialect == "postgresql":
+        options["use_native_hstore"] = False  # which saves looking for a type that we never read
     try:
         engine = create_async_engine(
             url,
@@ -81,7 +77,7 @@ def _engine(url: URL, lock_wait: int, **options: Any) -> AsyncEngine:
         )
     except (ArgumentError, ValueError):
         raise ShopqlError("The database URL has an option with a bad value.") from None
-    except ModuleNotFoundError:
+    except ImportError:
         extra = "mysql" if dialect == "mysql" else "postgres"
         raise ShopqlError(
             f'The {dialect} driver is missing. In a clone of shopql, run: pip install ".[{extra}]"'
@@ -111,19 +107,17 @@ def _engine(url: URL, lock_wait: int, **options: Any) -> AsyncEngine:
 def _connect_args(dialect: str, lock_wait: int) -> dict[str, Any]:
     if dialect == "sqlite":
         return {"timeout": lock_wait, "isolation_level": None}
-    # The server ends a transaction that is idle for this many seconds, so that a worker which
-    # freezes in one does not keep the change log locked.
-    idle = 5 * lock_wait
+    # The drivers are extras, so each is imported only when it is needed.
     if dialect == "postgresql":
-        settings = {
-            "application_name": "shopql",
-            "lock_timeout": f"{lock_wait}s",
-            "idle_in_transaction_session_timeout": f"{idle}s",
-        }
-        return {"timeout": 5, "server_settings": settings}
+        from shopql.data.sql import postgresql_driver
+
+        return {"async_creator_fn": postgresql_driver.connect}
+    from shopql.data.sql import mysql_driver
+
+    idle = _IDLE_WAITS * lock_wait
     return {
+        "async_creator_fn": mysql_driver.connect,
         "charset": "utf8mb4",
-        "connect_timeout": 5,
         # Strict mode refuses a value that is too long instead of cutting it short. Without
         # NO_AUTO_VALUE_ON_ZERO, an id of 0 would ask for a new id.
         "init_command": (

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from sqlalchemy.exc import DBAPIError, NoSuchTableError
+from sqlalchemy.exc import DataError, DBAPIError, NoSuchTableError
 
 from shopql.data.util.outage import one_line
 
@@ -41,6 +41,7 @@ _QUOTING_IN_TEXT = ("22", "23")
 _QUOTING_IN_MYSQL = {1062, 1064, 1292, 1300, 1366, 1367, 1411, 1586, 1690}
 
 _STATEMENT_BINLOG = 1665
+MYSQL_TLS_FAILED = 2026
 
 
 def error_code(error: Exception) -> int | str | None:
@@ -57,9 +58,10 @@ def is_temporary(error: Exception) -> bool:
         return isinstance(error, OSError)
     code = error_code(error)
     if isinstance(code, int):
-        return code in _TEMPORARY_IN_MYSQL
-    # An error with no code is not the server's answer, but the driver's word on its connection.
-    return code is None or code.startswith(_TEMPORARY_IN_TEXT)
+        return code in _TEMPORARY_IN_MYSQL and code != MYSQL_TLS_FAILED
+    if code is None:  # not the server's answer, but the driver's word on a value or its connection
+        return not isinstance(error, DataError)
+    return code.startswith(_TEMPORARY_IN_TEXT)
 
 
 def is_deadlock(error: DBAPIError) -> bool:
@@ -68,12 +70,8 @@ def is_deadlock(error: DBAPIError) -> bool:
 
 
 def is_outdated_statement(error: DBAPIError) -> bool:
-    """Whether PostgreSQL dropped a prepared statement because its table was altered.
-
-    SQLAlchemy then forgets all its prepared statements, so a second try works.
-    """
-    # This error comes with no SQLSTATE, and its class exists only inside the dialect.
-    return type(error.orig).__name__ == "InvalidCachedStatementError"
+    """Whether MySQL gave up because a table was altered meanwhile, so that a second try works."""
+    return error_code(error) in (1412, 1615)
 
 
 def cause_of(error: Exception) -> str:

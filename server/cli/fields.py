@@ -96,7 +96,7 @@ async def _listed(settings: Settings) -> dict[OwnField, str | None]:
     async with _opened(settings) as database:
         if database.file and not Path(str(database.url.database)).exists():
             return {}
-        async with database.read_engine.connect() as connection:
+        async with database.command_engine.connect() as connection:
             if not await connection.run_sync(lambda sync: inspect(sync).has_table(field_list.name)):
                 return {}
             return await own_fields.list_fields(connection)

@@ -20,8 +20,8 @@ from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.sql import migrations
 from shopql.data.sql.changelog import ChangeLog
 from shopql.data.sql.database import DATABASE_ERRORS, Database
-from shopql.data.sql.engines import parse_database_url
 from shopql.data.sql.migrations import revisions
+from shopql.data.sql.urls import parse_database_url
 from shopql.data.util.outage import one_line
 from shopql.server.cli import demo
 from shopql.server.cli.commands import LOCK_WAIT, has_redis
@@ -73,7 +73,7 @@ async def export_file(settings: Settings, path: Path, *, types: bool) -> int:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     async with Database(settings.database, lock_wait=LOCK_WAIT) as database:
-        await migrations.prepare(database)
+        await migrations.prepare(database, only_reads=True)
         with Progress("rows written") as progress:
             count = await exporting.export_file(
                 database, path, types=types, on_progress=progress.show

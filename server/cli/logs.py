@@ -25,6 +25,7 @@ def configure(log_format: str) -> None:
                 # These would log a traceback for each connection that an outage breaks.
                 "redis": {"level": "CRITICAL"},
                 "asyncmy": {"level": "ERROR"},
+                "psycopg": {"level": "ERROR"},
             },
         }
     )

@@ -115,7 +115,11 @@ class PostgresServer(DatabaseServer):
 
     @contextlib.contextmanager
     def session(self, name):
-        db = _wait(asyncpg.connect(host="127.0.0.1", port=self.port, user=self.user, database=name))
+        address = {"host": "127.0.0.1", "port": self.port}
+        # Without a cache it names no statement, which would stay behind in a pooler's session.
+        db = _wait(
+            asyncpg.connect(**address, user=self.user, database=name, statement_cache_size=0)
+        )
         try:
             yield lambda statement: [tuple(row) for row in _wait(db.fetch(statement))]
         finally:

@@ -7,21 +7,19 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from sqlalchemy import text
-
 from shopql.data.errors import ShopqlError
 from shopql.data.sql.database import Database
+from shopql.data.sql.named_locks import NamedLock
 
 WAIT_SECONDS = 60
 _PAUSE = 0.1
 
-# These locks mean something only to shopql, and end with the session. PostgreSQL's is named by the
+# These locks mean something only to shopql. PostgreSQL's is named by the
 # table's oid. MySQL's names are the same in all of a server's databases, and at most 64 long.
 _ARGUMENTS = {
     "postgresql": "'tb_shop'::regclass::oid::int, hashtext('shopql import')",
     "mysql": "CONCAT('shopql import ', SHA1(DATABASE()))",
 }
-_TAKE = {"postgresql": "SELECT pg_try_advisory_lock({})", "mysql": "SELECT GET_LOCK({}, 0)"}
 
 
 @asynccontextmanager
@@ -30,13 +28,9 @@ async def turn_to_import(database: Database) -> AsyncIterator[None]:
         async with _holding_file(Path(f"{Path(str(database.url.database)).resolve()}-import")):
             yield
         return
-    take = text(_TAKE[database.dialect].format(_ARGUMENTS[database.dialect]))
-    async with database.reading() as connection:
-        try:
-            await _until(lambda: connection.scalar(take))
-            yield
-        finally:
-            await connection.invalidate()  # which ends the session, even if it has broken
+    async with NamedLock.on(database, _ARGUMENTS[database.dialect]) as lock:
+        await _until(lock.take)
+        yield
 
 
 @asynccontextmanager

@@ -17,6 +17,7 @@ from shopql.data.files.changes.target import Target
 from shopql.data.files.rows import BadRow, Row
 from shopql.data.files.summary import Summary
 from shopql.data.records import TIME_COLUMNS
+from shopql.data.sql.postgresql_bulk import write_rows
 from shopql.data.sql.refusals import as_input_error
 from shopql.data.sql.sequences import follow_ids
 from shopql.data.sql.tables import Instant, shop_types
@@ -116,13 +117,17 @@ class Writer:
 
     async def _execute(self, rows: list[Row], is_update: bool) -> None:
         """Hands the values straight to the driver, as SQLAlchemy takes long to bind each row."""
+        if self._connection.dialect.name == "postgresql":
+            given = {column: self._bound(column, rows) for column in sorted(rows[0].values)}
+            await write_rows(self._connection, self._table, given, is_update=is_update)
+            return
         statement, columns = self._statement(frozenset(rows[0].values), is_update)
         values = list(zip(*(self._bound(column, rows) for column in columns), strict=True))
         if is_update or not self._is_sqlite:
             await self._connection.exec_driver_sql(statement, values)
             return
         # On a table with triggers SQLite keeps a journal for every statement, which makes a
-        # statement for each row slow. The other drivers batch the rows by themselves.
+        # statement for each row slow. MySQL's driver batches the rows by itself.
         one_more = f", ({', '.join('?' * len(columns))})"
         size = _SQLITE_MAX_PARAMETERS // len(columns)
         for part in (values[start : start + size] for start in range(0, len(values), size)):

@@ -4,13 +4,13 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, text
 
 from shopql.data.errors import ShopqlError, Unavailable
 from shopql.data.sql import tables, triggers
 from shopql.data.sql.changelog import new_epoch
 from shopql.data.sql.database import DATABASE_ERRORS, Database
-from shopql.data.sql.failures import error_code
+from shopql.data.sql.failures import error_code, is_temporary
 from shopql.data.sql.migrations import (
     field_list,
     locks,
@@ -42,7 +42,32 @@ _PRIVILEGES = {
     ),
 }
 _DENIED = {"42501", 1044, 1142, 1143, 1227, 1419}
-_STARTING_OR_GONE = {"57P03", "53300", 1040, 2002, 2003, 2006, 2013}
+_STARTING_OR_GONE = {
+    "08001",
+    "08006",
+    "08P01",
+    "57P01",
+    "57P03",
+    "53300",
+    1040,
+    2002,
+    2003,
+    2006,
+    2013,
+}
+# Each query gives the reason why nothing can be written, or null. An account with SUPER could write
+# to a MySQL replica in spite of read_only, but would spoil its copy of the change log.
+_WHY_READ_ONLY = {
+    "postgresql": (
+        "SELECT CASE WHEN pg_is_in_recovery() THEN 'it is a standby' "
+        "WHEN current_setting('transaction_read_only')::boolean "
+        "THEN 'default_transaction_read_only is on' END"
+    ),
+    "mysql": (
+        "SELECT CASE WHEN CONCAT(@@read_only) NOT IN ('0', 'OFF') THEN 'read_only is on' "
+        "WHEN @@innodb_read_only THEN 'innodb_read_only is on' END"
+    ),
+}
 
 
 async def migrate(
@@ -60,20 +85,24 @@ async def migrate(
     try:
         if database.dialect == "sqlite":
             await _create_file(database, locks.Wait("the database file", report, clock))
-        async with database.read_engine.connect() as connection:
+        async with database.command_engine.connect() as connection:
+            if database.dialect != "sqlite":
+                await connection.run_sync(_require_writable)
             # Looking first needs no write lock, which an import may be holding.
             if await connection.run_sync(_is_complete):
                 return []
         async with locks.runner_for(database, report, clock, allow_rollbacks) as runner:
             if database.dialect == "postgresql":
-                await runner.run(postgresql_triggers.prefer_the_tables_schema, "tb_shop")
+                runner.search_path = await runner.run(
+                    postgresql_triggers.path_to_the_tables_schema, "tb_shop"
+                )
             return await _upgrade(runner, report)
     except DATABASE_ERRORS as error:
         raise _explain(database, error) from error
 
 
-async def prepare(database: Database) -> None:
-    """Migrates SQLite, and checks that any other database was migrated.
+async def prepare(database: Database, *, only_reads: bool = False) -> None:
+    """Migrates SQLite, and checks that any other database was migrated and takes writes.
 
     Raises Unavailable if its server is down, and ShopqlError if waiting will not help.
     """
@@ -82,11 +111,21 @@ async def prepare(database: Database) -> None:
         return
     try:
         async with asyncio.timeout(5), database.read_engine.connect() as connection:
+            if not only_reads:
+                await connection.run_sync(_require_writable)
             version = await connection.run_sync(revisions.version)
     except DATABASE_ERRORS as error:
         raise _explain(database, error) from error
     if version != revisions.HEAD:
         raise ShopqlError("The database is not ready for this shopql. Run: shopql migrate")
+
+
+def _require_writable(connection: Connection) -> None:
+    if why := connection.scalar(text(_WHY_READ_ONLY[connection.dialect.name])):
+        raise ShopqlError(
+            f"The database {connection.engine.url.database} is read-only: {why}. shopql writes "
+            "to its change log even when it only serves reads, so give it the primary's URL."
+        )
 
 
 def _trigger_steps(connection: Connection) -> list[Step]:
@@ -155,7 +194,8 @@ async def _create_file(database: Database, wait: locks.Wait) -> None:
 def _explain(database: Database, error: Exception) -> ShopqlError:
     name = database.url.database
     code = error_code(error)
-    if database.dialect != "sqlite" and (isinstance(error, OSError) or code in _STARTING_OR_GONE):
+    is_gone = code in _STARTING_OR_GONE or (code is None and is_temporary(error))
+    if database.dialect != "sqlite" and is_gone:
         return Unavailable(f"Cannot reach the database {name}: {one_line(error)}")
     message = f"Cannot use the database {name}: {one_line(error)}"
     if code in _DENIED:

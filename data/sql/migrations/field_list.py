@@ -4,9 +4,11 @@ No revision owns it. It must be there before the triggers are installed, and if 
 it, making it again is no reason to restart the change log.
 """
 
+from functools import partial
+
 from sqlalchemy import Connection, inspect, text
 
-from shopql.data.sql.migrations.step import Step
+from shopql.data.sql.migrations.step import Step, run_verbatim
 from shopql.data.sql.tables import field_list
 
 _GRANTS_ON_THE_LOG = text(
@@ -30,7 +32,7 @@ def steps(connection: Connection) -> list[Step]:
 
 
 def _create(connection: Connection) -> None:
-    run, name = connection.exec_driver_sql, field_list.name
+    run, name = partial(run_verbatim, connection), field_list.name
     if connection.dialect.name != "postgresql":
         options = " ENGINE=InnoDB CHARSET=utf8mb4" if connection.dialect.name == "mysql" else ""
         run(f"CREATE TABLE IF NOT EXISTS {name} ({_COLUMNS}){options}")

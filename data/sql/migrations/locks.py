@@ -16,13 +16,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 from typing import TypeVar
 
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection, func, select, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from shopql.data.errors import ShopqlError
 from shopql.data.sql.database import Database
 from shopql.data.sql.failures import error_code
+from shopql.data.sql.named_locks import NamedLock
 from shopql.data.sql.sqlite_file import SqliteFile
 from shopql.data.util.clock import Clock
 
@@ -49,19 +50,28 @@ _TIMED_OUT_CANCELLED_OR_DEADLOCKED = {
     *(1205, 1317, 1213),
     *("SQLITE_BUSY", "SQLITE_BUSY_RECOVERY"),
 }
-_SESSION_ID = {"postgresql": "SELECT pg_backend_pid()", "mysql": "SELECT CONNECTION_ID()"}
+# On PostgreSQL a step is known by its transaction and not by its session. Behind a pooler, the
+# session may be running another program's query a moment later, and that must not be cancelled.
+_STEP_ID = {
+    "postgresql": "SELECT virtualtransaction FROM pg_locks WHERE pid = pg_backend_pid() LIMIT 1",
+    "mysql": "SELECT CONNECTION_ID()",
+}
+_AWAITED_LOCK = "FROM pg_locks WHERE virtualtransaction = :id AND NOT granted"
 _IS_WAITING = {
-    "postgresql": "SELECT 1 FROM pg_stat_activity WHERE pid = :id AND wait_event_type = 'Lock'",
+    "postgresql": f"SELECT 1 {_AWAITED_LOCK}",
     "mysql": (
         "SELECT 1 FROM information_schema.processlist "
         "WHERE id = :id AND state REGEXP '^Waiting for .*(lock|flush)$'"
     ),
 }
-_CANCEL = {"postgresql": "SELECT pg_cancel_backend(:id)", "mysql": "KILL QUERY :id"}
-# These locks last as long as the connection, and concern nothing but other runs of `migrate`.
-_TAKE_TURN = {
-    "postgresql": "SELECT pg_try_advisory_lock(hashtext('shopql migrate'))",
-    "mysql": "SELECT GET_LOCK(CONCAT('shopql migrate ', SHA1(DATABASE())), 0)",
+_CANCEL = {
+    "postgresql": f"SELECT pg_cancel_backend(pid) {_AWAITED_LOCK}",
+    "mysql": "KILL QUERY :id",
+}
+# This lock concerns nothing but other runs of `migrate`.
+_TURN = {
+    "postgresql": "hashtext('shopql migrate')",
+    "mysql": "CONCAT('shopql migrate ', SHA1(DATABASE()))",
 }
 
 
@@ -120,19 +130,21 @@ class Runner:
     def __init__(
         self,
         worker: AsyncConnection,
-        watcher: AsyncConnection,
+        turn: NamedLock | None,
         file: SqliteFile | None,
         report: Callable[[str], None],
         clock: Clock,
         allow_rollbacks: bool,
     ) -> None:
         self._worker = worker
-        self._watcher = watcher
+        self._turn = turn
         self._file = file
         self._report = report
         self._clock = clock
         self._dialect = worker.dialect.name
-        self._session: dict[str, int] = {}
+        self.search_path: str | None = None
+        """If set, PostgreSQL runs each later step with this one."""
+        self._step_id: int | str | None = None
         self._advice = ""
         self._no_queue_seconds = 0.0
         if getattr(worker.dialect, "is_mariadb", False):
@@ -140,17 +152,16 @@ class Runner:
 
     async def start(self) -> None:
         """Waits for any other `migrate`, which might drop a trigger that this one relies on."""
-        if self._dialect == "sqlite":
+        if (turn := self._turn) is None:
             await self._worker.run_sync(wait_briefly_for_sqlite)
             return
-        async with self._worker.begin():
-            self._session = {"id": await self._worker.scalar(text(_SESSION_ID[self._dialect]))}
 
-        def take_turn(connection: Connection) -> None:
-            if not connection.scalar(text(_TAKE_TURN[self._dialect])):
+        async def take_turn() -> None:
+            if not await turn.take():
                 raise _Taken
 
-        await self.run(take_turn, "the lock that lets one shopql change the schema at a time")
+        needs = "the lock that lets one shopql change the schema at a time"
+        await Wait(needs, self._report, self._clock).retry(take_turn, lambda: QUEUE_SECONDS)
         if self._no_queue_seconds == math.inf:
             self._advice = _IF_NEVER_IDLE
 
@@ -164,8 +175,8 @@ class Runner:
         async def attempt() -> T:
             task = asyncio.create_task(self._transact(work, queues()))
             try:
-                if self._dialect != "sqlite":  # where a writer that waits is in nobody's way
-                    await self._watch(task)
+                if self._turn:  # on SQLite, a writer that waits is in nobody's way
+                    await self._watch(task, self._turn.connection)
                 return await task
             finally:
                 task.cancel()
@@ -175,8 +186,13 @@ class Runner:
 
     async def _transact(self, work: Callable[[Connection], T], queues: bool) -> T:
         async with self._worker.begin():
+            if self._dialect != "sqlite":
+                self._step_id = await self._worker.scalar(text(_STEP_ID[self._dialect]))
             if self._dialect == "postgresql":
-                await self._worker.execute(text("SET lock_timeout = 800"))
+                await self._worker.execute(text("SET LOCAL lock_timeout = 800"))
+                if self.search_path:
+                    path = func.set_config("search_path", self.search_path, True)
+                    await self._worker.execute(select(path))
             elif self._dialect == "mysql":
                 await self._worker.execute(text(f"SET lock_wait_timeout = {int(queues)}"))
             result = await self._worker.run_sync(work)
@@ -184,15 +200,16 @@ class Runner:
                 await self._file.confirm()  # or the commit might land in the WAL of a new file
             return result
 
-    async def _watch(self, task: asyncio.Task[T]) -> None:
+    async def _watch(self, task: asyncio.Task[T], watcher: AsyncConnection) -> None:
         queued, last_look = 0.0, self._clock.monotonic()
         while not (await asyncio.wait([task], timeout=LOOK_SECONDS))[0]:
-            waiting = await self._watcher.scalar(text(_IS_WAITING[self._dialect]), self._session)
+            step = {"id": self._step_id}
+            waiting = await watcher.scalar(text(_IS_WAITING[self._dialect]), step)
             now = self._clock.monotonic()
             if waiting:
                 queued += now - last_look
                 if queued >= QUEUE_SECONDS:
-                    await self._watcher.execute(text(_CANCEL[self._dialect]), self._session)
+                    await watcher.execute(text(_CANCEL[self._dialect]), step)
             last_look = now
 
 
@@ -203,9 +220,11 @@ async def runner_for(
     async with (
         database.file.in_use(thorough=True, writing=True) if database.file else nullcontext(),
         private_connection(database.write_engine) as worker,
-        database.read_engine.connect() as watcher,
+        # The connection that holds the turn also watches the steps. It keeps its place in a
+        # pooler, even when all the other places are taken by those who queue behind a step.
+        nullcontext() if database.file else NamedLock.on(database, _TURN[database.dialect]) as turn,
     ):
-        runner = Runner(worker, watcher, database.file, report, clock, allow_rollbacks)
+        runner = Runner(worker, turn, database.file, report, clock, allow_rollbacks)
         await runner.start()
         yield runner
 

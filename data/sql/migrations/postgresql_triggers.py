@@ -35,9 +35,8 @@ _PUBLICATIONS = text(
 # Rows that were replicated earlier may have taken ids that the log's sequence has yet to give.
 _SKIP_TAKEN_IDS = skip_taken_ids("shopql_change")
 # New objects go to the first schema on the path, which by default is one named after the user.
-_PREFER_THE_TABLES_SCHEMA = text(
-    "SELECT set_config('search_path', "
-    "relnamespace::regnamespace::text || ', ' || current_setting('search_path'), false) "
+_PATH_TO_THE_TABLES_SCHEMA = text(
+    "SELECT relnamespace::regnamespace::text || ', ' || current_setting('search_path') "
     "FROM pg_class WHERE oid = to_regclass('tb_shop') "
     "AND has_schema_privilege(relnamespace, 'CREATE') AND to_regclass('shopql_change') IS NULL"
 )
@@ -54,9 +53,10 @@ class _Definition:
     body: str
 
 
-def prefer_the_tables_schema(connection: Connection) -> None:
-    """Has this session make the log beside tb_shop, where all users of that table find it."""
-    connection.execute(_PREFER_THE_TABLES_SCHEMA)
+def path_to_the_tables_schema(connection: Connection) -> str | None:
+    """A search path that puts a new log beside tb_shop, where all users of that table find it."""
+    path: str | None = connection.scalar(_PATH_TO_THE_TABLES_SCHEMA)
+    return path
 
 
 def steps(connection: Connection) -> list[Step]:

@@ -1,0 +1,51 @@
+"""Connections to MySQL and MariaDB, made with asyncmy, in each of MySQL's modes of TLS."""
+
+import ssl
+from contextlib import suppress
+from typing import Any
+
+import asyncmy
+from asyncmy.constants import CLIENT
+from asyncmy.errors import OperationalError
+
+from shopql.data.errors import ShopqlError
+from shopql.data.sql.failures import MYSQL_TLS_FAILED
+
+
+async def connect(*, ssl_mode: str | None = None, **options: Any) -> Any:
+    """`options` are those of the URL. SQLAlchemy has gathered its ssl_ca and the like in `ssl`."""
+    if ssl_mode in (None, "DISABLED"):
+        return await _connect(options)
+    tls = options.pop("ssl", {}) | {
+        "verify_mode": ssl_mode.startswith("VERIFY"),
+        "check_hostname": ssl_mode == "VERIFY_IDENTITY",
+    }
+    if ssl_mode != "PREFERRED":
+        return await _connect({**options, "ssl": tls})
+    with suppress(_TlsFailed):
+        return await _connect({**options, "ssl": tls})
+    return await _connect(options)
+
+
+class _TlsFailed(OperationalError):
+    pass
+
+
+async def _connect(options: dict[str, Any]) -> Any:
+    try:
+        connection = asyncmy.Connection(**options)  # type: ignore[no-untyped-call]
+    except (ssl.SSLError, ValueError) as error:
+        raise ShopqlError(f"The database URL has an option with a bad value: {error}") from None
+    try:
+        await connection.connect()
+    except OperationalError as error:
+        # The driver reports these like a server that is down, but waiting will not mend them.
+        if "ssl" not in options or not isinstance(error.__cause__, ssl.SSLError | ConnectionError):
+            raise
+        capabilities = getattr(connection, "server_capabilities", None)
+        if capabilities and not capabilities & CLIENT.SSL:
+            raise _TlsFailed(MYSQL_TLS_FAILED, "the server does not offer TLS") from None
+        if isinstance(error.__cause__, ssl.SSLEOFError | ConnectionError):
+            raise
+        raise _TlsFailed(MYSQL_TLS_FAILED, f"TLS failed: {error.__cause__}") from None
+    return connection

@@ -1,0 +1,44 @@
+"""Locks by name in PostgreSQL and MySQL, with which shopql's commands take turns."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Self
+
+from sqlalchemy import text
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from shopql.data.sql.database import Database
+
+
+@dataclass(frozen=True)
+class NamedLock:
+    """It is held by a connection of its own, and so ends with the process at the latest.
+
+    On PostgreSQL it belongs to a transaction that stays open. Behind a pooler, a lock of the
+    session would pass to another program with that session, and might never be released.
+    """
+
+    connection: AsyncConnection
+    name: str
+    """In SQL, as the arguments of the function that takes the lock."""
+
+    @classmethod
+    @asynccontextmanager
+    async def on(cls, database: Database, name: str) -> AsyncIterator[Self]:
+        """The lock, not yet taken. It is released when the block ends."""
+        async with database.command_engine.connect() as connection:
+            try:
+                yield cls(connection, name)
+            finally:
+                await connection.invalidate()  # which closes it, even if it has broken
+
+    async def take(self) -> bool:
+        """Returns False at once if another has it."""
+        if self.connection.dialect.name == "mysql":
+            return bool(await self.connection.scalar(text(f"SELECT GET_LOCK({self.name}, 0)")))
+        if await self.connection.scalar(text(f"SELECT pg_try_advisory_xact_lock({self.name})")):
+            await self.connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+            return True
+        await self.connection.rollback()  # so that those who wait take up no place in a pooler
+        return False

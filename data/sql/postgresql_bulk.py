@@ -1,0 +1,36 @@
+"""Writing many rows to PostgreSQL in one statement.
+
+A statement for each row would be parsed and planned for each, as shopql prepares none. So the rows
+travel as one JSON value, which is also far quicker to encode than a parameter for each column.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+from sqlalchemy import Table, Text, cast, column, func, insert, literal, select, update
+from sqlalchemy.dialects.postgresql import JSON
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+
+async def write_rows(
+    connection: AsyncConnection,
+    table: Table,
+    columns: Mapping[str, Sequence[Any]],
+    *,
+    is_update: bool,
+) -> None:
+    """`columns` has each column's values, row by row. An update finds its rows by their `id`."""
+    # A column's name may be any text, so the keys are numbered.
+    keys = {name: f"v{number}" for number, name in enumerate(columns)}
+    rows = [dict(zip(keys.values(), r, strict=True)) for r in zip(*columns.values(), strict=True)]
+    given = (
+        func.json_to_recordset(cast(literal(msgspec.json.encode(rows).decode(), Text), JSON))
+        .table_valued(*(column(key, table.c[name].type) for name, key in keys.items()))
+        .render_derived(with_types=True)
+    )
+    values = {name: given.c[key] for name, key in keys.items()}
+    if is_update:
+        await connection.execute(update(table).where(table.c.id == values.pop("id")).values(values))
+    else:
+        await connection.execute(insert(table).from_select(list(values), select(*values.values())))

@@ -1,0 +1,117 @@
+"""Connections to PostgreSQL, made with psycopg, that also work through a pooler such as PgBouncer.
+
+A pooler may run each transaction on another of its own connections to the server, and lends those
+to other programs in between. So nothing here relies on a session or leaves anything in one. No
+statement is prepared, and results come in binary, which no setting of the session changes.
+"""
+
+import re
+import ssl
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+
+from psycopg import AsyncConnection, OperationalError, ProgrammingError, errors, pq
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
+
+from shopql.data.errors import ShopqlError
+
+# libpq gives no SQLSTATE for a failure to connect, so its words must tell. There is a reason for
+# each address that was tried.
+_REASON = re.compile(r"(?:failed|is bad): (?!connection (?:to server|failed|is bad))(.+)")
+_PASSES_BY_ITSELF = re.compile(
+    r"Connection (refused|reset|timed out)|Operation timed out|timeout|unreachable|No route"
+    r"|Host is down|Cannot assign|Too many open|No such file|temporarily unavailable|Broken pipe"
+    r"|closed the connection|closed unexpectedly|SSL SYSCALL|unexpected eof"
+    r"|the database system is|too many|connection slots|out of memory|could not fork"
+    r"|terminating connection|server is in hot standby|session is read-only"  # as in a failover
+    r"|no more connections|cannot connect to server|login has been failing",  # PgBouncer's words
+    re.IGNORECASE,
+)
+_ANY_OTHER_TYPE = 0
+_YEAR_2000 = datetime(2000, 1, 1)
+
+
+async def connect(conninfo: str = "", *, context: Any, **options: Any) -> AsyncConnection[Any]:
+    """`options` are those of the URL. `context` holds SQLAlchemy's conversions of values."""
+    if unknown := options.keys() - {each.keyword.decode() for each in pq.Conninfo.get_defaults()}:
+        raise ShopqlError(f"The database URL has an unknown option: {min(unknown)}")
+    if options.get("sslrootcert") == "system":
+        # psycopg brings an OpenSSL of its own, which does not know where this system keeps them.
+        options["sslrootcert"] = ssl.get_default_verify_paths().cafile or "system"
+    options["client_encoding"] = "utf8"
+    try:
+        connection = await _Connection.connect(
+            conninfo, context=context, prepare_threshold=None, **options
+        )
+    except (OperationalError, ProgrammingError) as error:
+        raise _with_sqlstate(error) from None
+    connection.adapters.register_loader(_ANY_OTHER_TYPE, _TextLoader)
+    connection.adapters.register_loader('"char"', _FlagLoader)
+    connection.adapters.register_loader("timestamptz", _InstantLoader)
+    connection.adapters.register_loader("timestamp", _WallClockLoader)
+    connection.adapters.register_loader("date", _DateLoader)
+    return connection
+
+
+def _with_sqlstate(error: Exception) -> Exception:
+    """Tells a server that cannot be reached from one that refuses us, or that we refuse."""
+    reasons = _REASON.findall(str(error))
+    refusals = [reason for reason in reasons if not _PASSES_BY_ITSELF.search(reason)]
+    if refusals or isinstance(error, ProgrammingError):
+        return errors.InvalidAuthorizationSpecification("; ".join(refusals) or str(error))
+    return errors.SqlclientUnableToEstablishSqlconnection(str(error))
+
+
+class _Connection(AsyncConnection[Any]):
+    def cursor(self, *args: Any, **keywords: Any) -> Any:
+        return super().cursor(*args, **{**keywords, "binary": True})
+
+
+class _TextLoader(Loader):
+    """For types that psycopg does not know. An enum or a citext is sent as its text."""
+
+    format = pq.Format.BINARY
+
+    def load(self, data: Buffer) -> str:
+        return bytes(data).decode(errors="replace")
+
+
+class _FlagLoader(_TextLoader):
+    """For the one-letter flags in PostgreSQL's catalogue. An empty one is sent as a zero byte.
+
+    If that were kept, SQLAlchemy would take every column for a generated one.
+    """
+
+    def load(self, data: Buffer) -> str:
+        return super().load(data).rstrip("\x00")
+
+
+class _WallClockLoader(Loader):
+    """psycopg's own loaders fail the whole query if one time lies outside the years 1 to 9999."""
+
+    format = pq.Format.BINARY
+    origin = _YEAR_2000
+    unit = timedelta(microseconds=1)
+
+    def load(self, data: Buffer) -> date | str:
+        count = int.from_bytes(data, signed=True)
+        try:
+            return self.origin + count * self.unit
+        except OverflowError:
+            if abs(count) < 2 ** (8 * len(data) - 1) - 1:
+                return "a time outside the years 1 to 9999"  # which fails just its own row
+            # The two ends of the range stand for 'infinity' and '-infinity'.
+            return (datetime.max if count > 0 else datetime.min).replace(tzinfo=self.origin.tzinfo)
+
+
+class _InstantLoader(_WallClockLoader):
+    origin = _YEAR_2000.replace(tzinfo=UTC)
+
+
+class _DateLoader(_WallClockLoader):
+    unit = timedelta(days=1)
+
+    def load(self, data: Buffer) -> date | str:
+        day = super().load(data)
+        return day.date() if isinstance(day, datetime) else day

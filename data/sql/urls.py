@@ -1,0 +1,161 @@
+"""Reading a database URL as a provider prints it, into the options that our drivers know.
+
+An option that bears on security is honoured or refused, and never dropped. No error quotes a
+value, as any part of a mistyped URL may be a piece of its password.
+"""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+_DRIVERS = {
+    "sqlite": "sqlite+aiosqlite",
+    "postgresql": "postgresql+psycopg",
+    "postgres": "postgresql+psycopg",
+    "mysql": "mysql+asyncmy",
+    "mariadb": "mysql+asyncmy",
+}
+CONNECT_SECONDS = 5
+
+_TRUTH = {
+    **dict.fromkeys(("true", "yes", "on", "1"), True),
+    **dict.fromkeys(("false", "no", "off", "0"), False),
+}
+
+_LIBPQ_NAMES = {"ssl": "sslmode", "database": "dbname"}
+_LIBPQ_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
+_LIBPQ_FILES = ("sslrootcert", "sslcert", "sslkey", "sslcrl", "sslcrldir")
+# These tune the prepared statements and the deadlines of other clients. shopql prepares no
+# statement, and has deadlines of its own.
+_NEEDLESS = ("pgbouncer", "supa", "prepared_statement_cache_size", "timeout", "command_timeout")
+
+_MYSQL_MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
+_MYSQL_FILES = ("ssl_ca", "ssl_capath", "ssl_cert", "ssl_key")
+# Each of these yes-or-no options asks for one mode when it is true, and another when it is false.
+_MYSQL_SWITCHES = {
+    "ssl_verify_identity": ("VERIFY_IDENTITY", "VERIFY_CA"),
+    "ssl_check_hostname": ("VERIFY_IDENTITY", "VERIFY_CA"),
+}
+
+
+def parse_database_url(text: str) -> URL:
+    """The URL with its driver filled in, and each option under one name. Raises ValueError."""
+    try:
+        url = make_url(text)
+        url = url.set(drivername=_DRIVERS[url.get_backend_name()])
+    except (ArgumentError, KeyError, ValueError):
+        raise ValueError("must be a sqlite:///, postgresql:// or mysql:// URL") from None
+    if "@" in (url.host or ""):
+        raise ValueError("must have any @ in its password written as %40")
+    dialect = url.get_backend_name()
+    if dialect == "sqlite":
+        if url.host or url.query:
+            raise ValueError("must be sqlite:///FILE, with three slashes and no options")
+        url = url.set(database=url.database and str(Path(url.database).expanduser()))
+    if not url.database or url.database == ":memory:":
+        raise ValueError("must name a database, or for SQLite a file")
+    if dialect == "sqlite":
+        return url
+    options = (_postgresql_options if dialect == "postgresql" else _mysql_options)(url.query)
+    seconds = options.setdefault("connect_timeout", str(CONNECT_SECONDS))
+    if not (seconds.isascii() and seconds.isdigit()):
+        raise ValueError("must give connect_timeout in whole seconds")
+    return url.set(query=options)
+
+
+def _postgresql_options(query: Mapping[str, Any]) -> dict[str, Any]:
+    """The options under the names of libpq, which is PostgreSQL's own client library."""
+    query = {name: value for name, value in query.items() if name not in _NEEDLESS}
+    if query.get("ssl") in _TRUTH:
+        query["ssl"] = "require" if _TRUTH[query["ssl"]] else "disable"
+    options = _renamed(query, _LIBPQ_NAMES)
+    options.setdefault("application_name", "shopql")
+    if "direct_tls" in options and _is_true(options, "direct_tls"):
+        options["sslnegotiation"] = "direct"
+
+    # libpq passes over a file that is missing, and in its weaker modes goes on without TLS when a
+    # certificate is bad. Either way it would connect without the check that the URL asks for.
+    uses_system_roots = options.get("sslrootcert") == "system"
+    files = [name for name in _LIBPQ_FILES if name in options]
+    _require_files(options, [n for n in files if not (n == "sslrootcert" and uses_system_roots)])
+    mode = options.get("sslmode") or os.environ.get("PGSSLMODE")
+    if mode is None and files:
+        mode = "verify-full" if "sslrootcert" in options else "require"
+    if mode is None:
+        return options
+    options["sslmode"] = mode = mode.replace("_", "-")
+    if mode not in _LIBPQ_MODES:
+        raise ValueError(f"must have one of these as its sslmode: {', '.join(_LIBPQ_MODES)}")
+    if files and mode in ("disable", "allow", "prefer"):
+        raise ValueError(f"has {files[0]}, which needs sslmode=require or stricter")
+    if uses_system_roots and mode != "verify-full":
+        raise ValueError("has sslrootcert=system, which needs sslmode=verify-full")
+    if {"sslcrl", "sslcrldir"} & options.keys() and "sslrootcert" not in options:
+        raise ValueError("has a list of revoked certificates, which needs sslrootcert")
+    return options
+
+
+def _mysql_options(query: Mapping[str, Any]) -> dict[str, Any]:
+    """The options under the driver's names, with all switches for TLS summed up in ssl_mode."""
+    names = {name: name.replace("-", "_") for name in query}
+    options = _renamed(query, names | {"sslmode": "ssl_mode", "sslMode": "ssl_mode"})
+    _require_files(options, [name for name in _MYSQL_FILES if name in options])
+    if "ssl_key" in options and "ssl_cert" not in options:
+        raise ValueError("has ssl_key, which needs ssl_cert")
+
+    asked = set()
+    if "ssl_mode" in options:
+        asked.add(options.pop("ssl_mode").upper().replace("-", "_"))
+        if not asked <= set(_MYSQL_MODES):
+            raise ValueError(f"must have one of these as its ssl-mode: {', '.join(_MYSQL_MODES)}")
+    for name, (if_true, if_false) in _MYSQL_SWITCHES.items():
+        if name in options:
+            asked.add(if_true if _is_true(options, name) else if_false)
+    # The rest ask only for at least so much, and leave the mode to the options above.
+    verifies = "ssl_ca" in options or "ssl_capath" in options
+    if "ssl_verify_cert" in options:
+        if _is_true(options, "ssl_verify_cert"):
+            verifies = True
+        else:
+            asked.add("REQUIRED")
+    encrypts = verifies or "ssl_cert" in options or "ssl_cipher" in options
+    if "ssl" in options:
+        if _is_true(options, "ssl"):
+            encrypts = True
+        else:
+            asked.add("DISABLED")
+
+    if not asked and not encrypts:
+        return options
+    mode = asked.pop() if asked else "VERIFY_IDENTITY"
+    if asked or (encrypts and mode in ("DISABLED", "PREFERRED")):
+        raise ValueError("has TLS options that contradict each other")
+    return options | {"ssl_mode": "VERIFY_CA" if verifies and mode == "REQUIRED" else mode}
+
+
+def _renamed(query: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    for given, value in query.items():
+        name = names.get(given, given)
+        is_repeated = isinstance(value, tuple) and name != "host"  # which lists several servers
+        if is_repeated or options.setdefault(name, value) != value:
+            raise ValueError(f"gives the option {name} more than once")
+    return options
+
+
+def _is_true(options: dict[str, Any], name: str) -> bool:
+    """Also takes the option out."""
+    value = options.pop(name).lower()
+    if value not in _TRUTH:
+        raise ValueError(f"must have true or false as its option {name}")
+    return _TRUTH[value]
+
+
+def _require_files(options: Mapping[str, Any], names: list[str]) -> None:
+    for name in names:
+        if not os.access(options[name], os.R_OK):
+            raise ValueError(f"must name a file that can be read as its option {name}")
