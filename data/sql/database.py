@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 from sqlalchemy import Executable, text
 from sqlalchemy.exc import DBAPIError, NoSuchTableError
 from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy.util import greenlet_spawn
 
 from shopql.data.errors import StatementRefused, Unavailable
 from shopql.data.metrics import Metrics
@@ -98,6 +99,10 @@ class Database:
                 # A connection that died while it lay in the pool is only found out by using it.
                 if not (error.connection_invalidated or is_outdated_statement(error)):
                     raise
+                if self.dialect == "postgresql":
+                    # The idle ones have probably died too, and psycopg would keep their sockets.
+                    for engine in (self.read_engine, self.write_engine):
+                        await greenlet_spawn(engine.pool.dispose)
                 return await fetch()
 
         return await self._run(lane, fetch_with_retry)
