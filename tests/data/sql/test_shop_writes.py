@@ -208,7 +208,7 @@ async def test_a_refusal_by_the_table_names_the_field_or_else_the_constraint(sto
         f"ALTER TABLE tb_shop ADD {quoted} int CHECK ({quoted} < 10)",
         "ALTER TABLE tb_shop ADD fee decimal(5, 2)",
     )
-    for name in ("topN", "fee"):
+    for name in ("Top (n)", "fee"):
         await add_field(database, name)
     await store.create({"id": 1, "name": "a", "fee": -999.99})
     messages = [({"topN": 10}, "topN does not fit the table")]
