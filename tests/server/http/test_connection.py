@@ -57,6 +57,8 @@ async def test_a_client_that_stalls_is_dropped(url, stalls_in, caplog):
     request = post(url, b"size 5000000")
     async with running_worker() as worker:
         client = await worker.connect(request[: {"head": 9, "body": -1, "reply": None}[stalls_in]])
+        if stalls_in == "reply":
+            await asyncio.sleep(0.3)  # a delayed ACK lets the kernel take more, which is progress
         await worker.pass_time(1)
         await worker.pass_time(STALL_SECONDS - 2)
         assert worker.dropped("stalled") == 0
