@@ -1,6 +1,8 @@
 // Starts GraphiQL, with links to queries, plain words for failures, and no token left in History.
 
 const HISTORY_KEYS = ["graphiql:queries", "graphiql:favorites"];
+// A path by itself would name another host if it began with two slashes, which a proxy lets pass.
+const HERE = location.origin + location.pathname;
 
 // GraphiQL stores the headers of every entry in History, whatever "Persist headers" says. They
 // hold the write token, so this storage leaves them out.
@@ -45,7 +47,7 @@ function openLink() {
   storage.setItem("graphiql:query", link.get("query"));
   storage.setItem("graphiql:variables", link.get("variables") ?? "");
   // Otherwise each reload after an edit would open the link's query once more.
-  history.replaceState(null, "", location.pathname);
+  history.replaceState(null, "", HERE);
 }
 
 function CopyLinkButton() {
@@ -53,7 +55,7 @@ function CopyLinkButton() {
   const [isCopied, setIsCopied] = React.useState(false);
 
   async function copy() {
-    const link = new URL(location.pathname, location.origin);
+    const link = new URL(HERE);
     link.searchParams.set("query", queryEditor.getValue());
     const variables = variableEditor.getValue().trim();
     if (variables) link.searchParams.set("variables", variables);
@@ -95,7 +97,7 @@ async function fetcher(operation, options) {
     return failure("A name or value under Headers has a character that HTTP does not allow.");
   }
   try {
-    response = await fetch(location.pathname, request);
+    response = await fetch(HERE, request);
   } catch {
     return failure("The server could not be reached. Is shopql running?");
   }

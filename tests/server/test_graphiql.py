@@ -156,6 +156,16 @@ def test_a_link_opens_in_a_new_tab_without_running_and_can_be_copied(demo, page)
     assert prompts == [f"{demo.url}/graphql?query=query+Other+%7B+__typename+%7D"]
 
 
+def test_a_path_that_looks_like_another_host_sends_nothing_there(demo, page):
+    def as_a_proxy_that_tidies_paths(route):
+        path = route.request.url.partition("/elsewhere.invalid")[2]
+        route.fulfill(response=route.fetch(url=demo.url + path))
+
+    page.route(f"{demo.url}//elsewhere.invalid/**", as_a_proxy_that_tidies_paths)
+    page.goto(f"{demo.url}//elsewhere.invalid/graphql")
+    play(page, '"shop": null', "AbsentShop")
+
+
 def test_a_proxys_failure_and_a_bad_header_get_a_sentence(demo, page):
     page.goto(f"{demo.url}/graphql?query={{__typename}}")
     page.route("**/graphql", lambda route: route.fulfill(status=502, body="<h1>nginx</h1>"))
