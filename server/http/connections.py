@@ -22,7 +22,6 @@ MAX_HELD_BYTES = 140 * 10**6
 """Past half of this, memory is short. The largest reply must fit in the other half."""
 MIN_WORK_BYTES = 60 * 10**6
 """The work of answering may hold what is left of MAX_HELD_BYTES, and always this much."""
-LONG_BODIES_AT_ONCE = 16
 STALL_SECONDS = 60
 SHORT_STALL_SECONDS = 2  # what is allowed while memory is short, or the worker is shutting down
 GRACE_SECONDS = 10  # for its requests to finish, once the worker is shutting down
@@ -65,8 +64,6 @@ class Connections:
     ) -> None:
         self.clock = clock
         self.line = Line()
-        self.long_bodies = asyncio.Semaphore(LONG_BODIES_AT_ONCE)
-        """Held while a request with a long body is answered, as decoding multiplies its size."""
         self._metrics = metrics
         self._keep_alive = keep_alive
         self._max_connections = max_connections

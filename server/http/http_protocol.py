@@ -11,7 +11,6 @@ therefore pins to a minor version. Of uvicorn's options for connections, such as
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -27,8 +26,8 @@ from uvicorn.server import ServerState
 from shopql.data.util.eager import start_eagerly
 from shopql.server.http.connection import Connection
 from shopql.server.http.request_reader import Request
-from shopql.server.http.transport import LONG_BODY_BYTES, TRANSPORT, GraphQLTransport
-from shopql.server.http.weight import count_values, weight_of
+from shopql.server.http.transport import TRANSPORT, GraphQLTransport
+from shopql.server.http.weight import decoded_bytes, weight_of
 
 # The keys of the worker's `Backlog`, `Connections` and file slots in the state of ASGI's lifespan.
 BACKLOG = "shopql.backlog"
@@ -45,7 +44,7 @@ class ApiProtocol(Connection):
         "_api",
         "_app_state",
         "_config",
-        "_decoded_values",
+        "_decoded_bytes",
         "_scope",
         "_server",
         "_usual_scope",
@@ -68,7 +67,7 @@ class ApiProtocol(Connection):
         self._server: Any = server_state
         # These two are of the request that a task is answering.
         self._scope: Scope = {}
-        self._decoded_values = 0
+        self._decoded_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -101,39 +100,27 @@ class ApiProtocol(Connection):
         scope["http_version"] = request.http_version
         scope["headers"] = request.header_list
         scope["state"] = self._app_state.copy()
-        is_usual = (
+        if (
             request.url == b"/graphql"
             and request.method == b"POST"
             and request.is_whole
             and not (self._api.has_cors and b"origin" in request.headers)
-        )
-        answer = self._answer_the_short_way if is_usual else self._answer_the_long_way
-        task: asyncio.Task[None] | None
-        if is_long := len(request.body) > LONG_BODY_BYTES and request.is_whole:
-            task = asyncio.create_task(self._answer_in_turn(answer, request, scope))
-        elif is_usual:
-            task = start_eagerly(answer(request, scope))
+        ):
+            task = start_eagerly(self._answer_the_short_way(request, scope))
         else:
-            task = asyncio.create_task(answer(request, scope))
+            task = asyncio.create_task(self._answer_the_long_way(request, scope))
         if task:
-            # Long bodies are bounded by their turns instead.
-            self._scope, self._decoded_values = scope, 0 if is_long else count_values(request.body)
+            self._scope, self._decoded_bytes = scope, decoded_bytes(request.url, request.body)
             self._server.tasks.add(task)
             task.add_done_callback(self._forget)
         return task
 
     def weigh_work(self) -> int:
-        return weight_of(self._scope, self._decoded_values)
+        return weight_of(self._scope, self._decoded_bytes)
 
     def _forget(self, task: asyncio.Task[None]) -> None:
         self._server.tasks.discard(task)
         self._scope = {}
-
-    async def _answer_in_turn(
-        self, answer: Callable[[Request, Scope], Awaitable[None]], request: Request, scope: Scope
-    ) -> None:
-        async with self._connections.long_bodies:
-            await answer(request, scope)
 
     async def _answer_the_short_way(self, request: Request, scope: Scope) -> None:
         status, headers, body = await self._api.respond(scope, request.headers, request.body)

@@ -21,7 +21,7 @@ from shopql.server.http.negotiation import (
     media_type_for,
     prefers_html,
 )
-from shopql.server.http.weight import UNDER_WAY, count_values
+from shopql.server.http.weight import MANY_VALUES, UNDER_WAY, count_values
 from shopql.server.operations import Batch, Operations, Params, decode_request
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.pacing import Pacer
@@ -32,6 +32,7 @@ TRANSPORT = "shopql.transport"
 MAX_BODY_BYTES = 2**20
 SHORT_BODY_BYTES = 2**10
 LONG_BODY_BYTES = 2**15
+TURNS_FOR_MANY_VALUES = 16
 GZIP_FROM_BYTES = 1024
 GZIP_IN_THREAD_FROM_BYTES = 2**17
 
@@ -66,6 +67,10 @@ class GraphQLTransport:
         self._new_context = new_context
         self._observe_seconds = observe_seconds
         self._pages = pages
+        # Decoding multiplies a body's size, so only a few with many values are answered at once.
+        # Writers have their own turns, which no reader can use up.
+        self._readers_turns = asyncio.Semaphore(TURNS_FOR_MANY_VALUES)
+        self._writers_turns = asyncio.Semaphore(TURNS_FOR_MANY_VALUES)
         self._cache_policy = cache_policy or CachePolicy()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -95,6 +100,7 @@ class GraphQLTransport:
         is_post = scope["method"] == "POST"
         budget = Budget(self.pacer)
         scope[UNDER_WAY] = budget, context
+        held_turn: asyncio.Semaphore | None = None
         request: Params | Batch
         reply: Any
         encoded: bytes | list[bytes]
@@ -103,8 +109,13 @@ class GraphQLTransport:
                 request = _read_url(scope)
             elif body and len(body) > SHORT_BODY_BYTES:
                 budget.body_bytes = len(body)
+                values = count_values(body) if len(body) > MANY_VALUES else 0
+                if values > MANY_VALUES:
+                    turns = self._writers_turns if context.is_writer else self._readers_turns
+                    await turns.acquire()
+                    held_turn = turns
                 if len(body) > LONG_BODY_BYTES:
-                    request = await budget.run(_read_long_body, headers, body, budget)
+                    request = await budget.run(_read_long_body, headers, body, values, budget)
                 else:
                     request = _read_body(headers, body)
             else:
@@ -130,6 +141,8 @@ class GraphQLTransport:
             status, encoded = 500, _encode({"errors": [describe(error)]})
         finally:
             del scope[UNDER_WAY]
+            if held_turn:
+                held_turn.release()
             if budget.is_large:
                 budget.leave_room()
 
@@ -198,10 +211,10 @@ def _read_body(headers: Headers, body: bytes | None) -> Params | Batch:
         raise HttpError(400, f"The body is not a GraphQL request: {error}") from None
 
 
-def _read_long_body(headers: Headers, body: bytes, budget: Budget) -> Params | Batch:
+def _read_long_body(headers: Headers, body: bytes, values: int, budget: Budget) -> Params | Batch:
     # Decoding cannot pause, and its result can take 25 times the memory of the body. So the values
     # are counted first, roughly, and a request with very many waits for its turn.
-    budget.hold(count_values(body), 0)
+    budget.hold(values, 0)
     budget.pause_if_due()
     return _read_body(headers, body)
 

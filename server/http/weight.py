@@ -12,6 +12,8 @@ from shopql.server.plans.budget import MAX_REPLY_BYTES, Budget
 UNDER_WAY = "shopql.under_way"
 """The key of a request's budget and context in its scope, for as long as it is being answered."""
 
+MANY_VALUES = 12_000
+"""A body with more waits for one of a few turns. The most ids that a request may hold are fewer."""
 BYTES_PER_VALUE = 80
 BYTES_PER_SHOP_ASKED = 100
 # Work of any kind, such as parsing or planning, makes objects at no more than about this rate.
@@ -24,7 +26,17 @@ def count_values(body: bytes) -> int:
     return sum(map(body.count, (b",", b"[", b"{")))
 
 
-def weight_of(scope: Scope, decoded_values: int) -> int:
+def decoded_bytes(url: bytes, body: bytes) -> int:
+    """What a request's JSON takes up once it is decoded, unless its turn bounds that already."""
+    values = count_values(body)
+    if values > MANY_VALUES:
+        return 0
+    if b"?" in url:
+        values += sum(map(url.upper().count, (b",", b"[", b"{", b"%2C", b"%5B", b"%7B")))
+    return values * BYTES_PER_VALUE + len(url) + len(body)
+
+
+def weight_of(scope: Scope, decoded: int) -> int:
     """Two kinds of request weigh nothing, so that they are never dropped for their weight.
 
     One is the large request whose turn it is: there is only one, and its own limits bound it. The
@@ -41,4 +53,4 @@ def weight_of(scope: Scope, decoded_values: int) -> int:
     shop_bytes = context.shops_asked * BYTES_PER_SHOP_ASKED
     if budget.is_large:  # it waits for its turn, perhaps with a whole list that it has just read
         shop_bytes += context.large_shop_bytes
-    return decoded_values * BYTES_PER_VALUE + max(object_bytes, reply_bytes, shop_bytes)
+    return decoded + max(object_bytes, reply_bytes, shop_bytes)

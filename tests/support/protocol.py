@@ -58,7 +58,7 @@ class Echo(GraphQLTransport):
             return 413, [], b""
         if body.startswith(b"chunks "):
             return 200, [], [bytes([n]) * 100_000 for n in range(int(body[7:]))]
-        if body.startswith(b"wait"):
+        if body == b"wait":
             try:
                 await self.go_on.wait()
             except asyncio.CancelledError:

@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from shopql.server.http.connections import LONG_BODIES_AT_ONCE
 from shopql.server.plans.budget import Budget
 from support.protocol import LONG_WAY, SHORT_WAY, on_uvloop, post, running_worker
 
@@ -89,17 +88,6 @@ async def test_a_large_request_waits_for_space_and_only_a_stalled_reader_is_drop
         assert await stalled.is_cut_off()
         received += await steady.reader.readexactly(9_000_000 - len(received))
         assert received == b"".join(bytes([n]) * 100_000 for n in range(90))
-
-
-@on_uvloop
-async def test_only_a_few_long_bodies_are_answered_at_once_and_short_ones_pass_them(url):
-    long_wait = b"wait" + bytes(40_000)
-    async with running_worker() as worker:
-        crowd = [await worker.connect(post(url, long_wait)) for _ in range(LONG_BODIES_AT_ONCE + 2)]
-        assert await (await worker.connect(post(url, b"hello"))).reply() == (200, b"hello")
-        assert worker.api.begun.count(long_wait) == LONG_BODIES_AT_ONCE
-        worker.api.go_on.set()
-        assert [(await each.reply())[0] for each in crowd] == [200] * len(crowd)
 
 
 @on_uvloop

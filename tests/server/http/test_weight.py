@@ -1,15 +1,20 @@
 """What requests hold while they wait counts towards the limit on all connections."""
 
+import asyncio
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from types import SimpleNamespace
+from urllib.parse import quote
 
 import pytest
 
+from shopql.server.http.transport import TURNS_FOR_MANY_VALUES, GraphQLTransport
+from shopql.server.http.weight import MANY_VALUES, decoded_bytes
 from support import faults
 from support.processes import eventually
-from support.protocol import post
+from support.protocol import post, until
 
 DROPPED = 'shopql_connections_dropped_total{reason="memory"}'
 ONE_LIST = "query($ids: [ID!]!) { shops(ids: $ids) { id } }"
@@ -21,7 +26,7 @@ TEN_LISTS = ONE_LIST.replace(
 @pytest.mark.parametrize("dialect", ["sqlite"])
 @pytest.mark.parametrize(
     ("query", "variables"),
-    [(TEN_LISTS, {"ids": [2] * 1000}), (ONE_LIST, {"ids": [2], "unused": [[]] * 7500})],
+    [(TEN_LISTS, {"ids": [2] * 1000}), (ONE_LIST, {"ids": [2], "unused": [[]] * 5500})],
     ids=["many shops", "many values"],
 )
 def test_short_bodies_that_grow_large_are_bounded_in_total(sql, worker, tmp_path, query, variables):
@@ -63,3 +68,36 @@ def test_crowds_of_large_requests_wait_their_turn_and_none_is_dropped(sql, worke
     with ThreadPoolExecutor(80) as pool:
         assert all(pool.map(ask, [large_reply] * 80))
     assert server.metric(DROPPED) == 0
+
+
+async def test_only_a_few_bodies_of_many_values_are_answered_at_once_and_others_pass_them():
+    begun, go_on = [], asyncio.Event()
+
+    async def answer(params, *_, **__):
+        begun.append(params.query)
+        await go_on.wait()
+        return {"data": None}
+
+    def new_context(authorization, _):
+        return SimpleNamespace(is_writer=bool(authorization))
+
+    transport = GraphQLTransport(SimpleNamespace(answer=answer), new_context, float, None, ())
+
+    def send(name, values, authorization=b""):
+        body = json.dumps({"query": name, "variables": {"ids": [1] * values}}).encode()
+        headers = {b"content-type": b"application/json", b"authorization": authorization}
+        return asyncio.create_task(transport.respond({"method": "POST"}, headers, body))
+
+    sent = [send("many", MANY_VALUES) for _ in range(TURNS_FOR_MANY_VALUES + 2)]
+    sent += [send("most ids", 10_000), send("writer", MANY_VALUES, b"token")]
+    await until(lambda: {"most ids", "writer"} <= set(begun))
+    await until(lambda: begun.count("many") >= TURNS_FOR_MANY_VALUES)
+    assert begun.count("many") == TURNS_FOR_MANY_VALUES
+    go_on.set()
+    assert {status for status, *_ in await asyncio.gather(*sent)} == {200}
+
+
+def test_variables_in_a_url_weigh_as_those_in_a_body_do():
+    variables = json.dumps({"unused": [[]] * 5000})
+    url = f"/graphql?variables={quote(variables)}".encode()
+    assert decoded_bytes(url, b"") > decoded_bytes(b"/graphql", variables.encode()) > 500_000
