@@ -99,10 +99,7 @@ class Database:
                 # A connection that died while it lay in the pool is only found out by using it.
                 if not (error.connection_invalidated or is_outdated_statement(error)):
                     raise
-                if self.dialect == "postgresql":
-                    # The idle ones have probably died too, and psycopg would keep their sockets.
-                    for engine in (self.read_engine, self.write_engine):
-                        await greenlet_spawn(engine.pool.dispose)
+                await self._close_idle_connections()  # which have probably died too
                 return await fetch()
 
         return await self._run(lane, fetch_with_retry)
@@ -153,6 +150,8 @@ class Database:
         except Unavailable as error:
             if monotonic() - self._last_answer >= PROBE_SECONDS:
                 self.outage.begin(one_line(error.__cause__ or error))
+                # After a silent failover they are all dead, and each would cost another probe.
+                await self._close_idle_connections()
             return False
         return True
 
@@ -178,6 +177,12 @@ class Database:
         self._note_answer()
         self.refuses_login = False
         return result
+
+    async def _close_idle_connections(self) -> None:
+        """Only for psycopg, which would otherwise keep their sockets. It closes with no wait."""
+        if self.dialect == "postgresql":
+            for engine in (self.read_engine, self.write_engine):
+                await greenlet_spawn(engine.pool.dispose)
 
     async def _close_connections(self) -> None:
         await self.read_engine.dispose()

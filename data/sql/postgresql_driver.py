@@ -22,12 +22,13 @@ _REASON = re.compile(r"(?:failed|is bad): (?!connection (?:to server|failed|is b
 _PASSES_BY_ITSELF = re.compile(
     r"Connection (refused|reset|timed out)|Operation timed out|timeout|unreachable|No route"
     r"|Host is down|Cannot assign|Too many open|No such file|temporarily unavailable|Broken pipe"
-    r"|closed the connection|closed unexpectedly|SSL SYSCALL|unexpected eof"
+    r"|closed the connection|closed unexpectedly|SSL SYSCALL|unexpected eof|during SSL exchange"
     r"|the database system is|too many|connection slots|out of memory|could not fork"
     r"|terminating connection|server is in hot standby|session is read-only"  # as in a failover
     r"|no more connections|cannot connect to server|login has been failing",  # PgBouncer's words
     re.IGNORECASE,
 )
+CANCEL_SECONDS = 1
 _ANY_OTHER_TYPE = 0
 _YEAR_2000 = datetime(2000, 1, 1)
 
@@ -66,6 +67,16 @@ def _with_sqlstate(error: Exception) -> Exception:
 class _Connection(AsyncConnection[Any]):
     def cursor(self, *args: Any, **keywords: Any) -> Any:
         return super().cursor(*args, **{**keywords, "binary": True})
+
+    async def cancel_safe(self, *, timeout: float = CANCEL_SECONDS) -> None:
+        """psycopg calls this when a query is given up, and would wait 10 s for a silent server.
+
+        Meanwhile the query would keep its place in its lane, and a new primary go unnoticed.
+        """
+        try:
+            await super().cancel_safe(timeout=min(timeout, CANCEL_SECONDS))
+        finally:
+            await self.close()
 
 
 class _TextLoader(Loader):

@@ -43,7 +43,8 @@ def supervise(run: RunWorker, count: int, listener: socket.socket, shutdown_dela
             worker.process.terminate()
         stop_listening = time.monotonic() + shutdown_delay
         while running := [each.process for each in workers if each.process.is_alive()]:
-            if signal.SIGINT in signals.received[1:]:
+            is_overdue = time.monotonic() > stop_listening + HUNG_SECONDS
+            if is_overdue or signal.SIGINT in signals.received[1:]:
                 for process in running:
                     process.kill()
             left = stop_listening - time.monotonic()

@@ -109,8 +109,9 @@ async def prepare(database: Database, *, only_reads: bool = False) -> None:
     if database.dialect == "sqlite":
         await migrate(database)
         return
+    seconds = max(5, int(str(database.url.query["connect_timeout"])))
     try:
-        async with asyncio.timeout(5), database.read_engine.connect() as connection:
+        async with asyncio.timeout(seconds), database.read_engine.connect() as connection:
             if not only_reads:
                 await connection.run_sync(_require_writable)
             version = await connection.run_sync(revisions.version)

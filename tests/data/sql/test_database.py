@@ -7,6 +7,7 @@ from shopql.data.errors import Unavailable
 from shopql.data.metrics import Metrics
 from shopql.data.sql.database import Database
 from shopql.data.sql.lanes import Lane
+from support.outages import hang
 
 
 async def test_a_lane_runs_a_few_queues_some_and_refuses_the_rest_at_once():
@@ -55,3 +56,20 @@ async def test_a_frozen_transaction_loses_its_locks(sql):
         assert await asyncio.wait_for(asyncio.to_thread(sql, lock), 20) == [(0,)]
         await frozen.invalidate()
         await frozen.close()
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
+async def test_a_silent_server_keeps_no_connection_and_no_place_in_a_lane(sql, database):
+    await asyncio.gather(*(database.read(database.reads, text("SELECT 1")) for _ in range(4)))
+    pool = database.read_engine.pool
+    mend = hang(sql.server)
+    try:
+        while not database.outage.active:
+            await database.probe()
+        assert pool.checkedin() == 0
+        async with asyncio.timeout(4):  # psycopg by itself would wait for 10 s
+            while pool.checkedout() > 0 or database._probes._jobs:
+                await asyncio.sleep(0.05)
+    finally:
+        mend()
+    assert await database.probe()
