@@ -61,7 +61,7 @@ async def test_marking_an_envelope_changes_only_its_expire_time(cache, redis_ser
     assert redis.mget("cache:shop:1", "cache:shop:2") == [marked, marked]
     assert as_envelope(marked).expire_time == STALE_MARK
     assert (redis.ttl("cache:shop:1"), redis.ttl("cache:shop:2") > 400) == (-1, True)
-    assert cache.marked_stale.get_nowait() == [1, 2]
+    assert cache.envelopes.to_refresh.get_nowait() == [1, 2]
 
 
 @pytest.mark.parametrize(
