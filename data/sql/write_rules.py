@@ -121,7 +121,7 @@ class Rules:
                 if value is not None and (kind := self.columns[name].kind) is Kind.ID:
                     value = as_id(field, value)
                 elif value is not None and kind is Kind.TEXT_LIST:
-                    value = join_images(value)
+                    value = join_list(field, value)
                 row[name] = self.checks[name](value)
             except BadInput as fault:
                 faults.append(fault)
@@ -155,11 +155,11 @@ def as_id(field: str, value: int | str) -> int:
     return parsed
 
 
-def join_images(images: list[str]) -> str:
-    for image in images:
-        if "," in image:
-            raise BadInput("images", "must not hold a comma, which separates them in the table")
-    return ",".join(images)
+def join_list(field: str, items: list[str]) -> str:
+    for item in items:
+        if "," in item:
+            raise BadInput(field, "must not hold a comma, which separates them in the table")
+    return ",".join(items)
 
 
 def _is_kept_exactly(column: Column, real: ReflectedColumn, dialect: str) -> bool:
