@@ -6,7 +6,7 @@ from msgspec.structs import force_setattr
 
 MAX_SHAPES = 8
 MAX_JSON_BYTES = 2**16
-# What Python spends on each piece of JSON besides its bytes, and on the dictionary for older ones.
+# What Python spends on each piece of JSON besides its bytes, and on the dictionary for other shapes.
 BYTES_PER_JSON = 90
 BYTES_PER_DICTIONARY = 190
 
@@ -22,11 +22,12 @@ class KeepsJson:
     """A base for a frozen Struct. An instance keeps JSON only while a keeper is paying for it.
 
     These slots are not fields of the Struct. So they are never encoded or compared, and a changed
-    copy of the object starts without them. The newest JSON has a slot of its own, because reaching
-    into a dictionary for each of many objects misses the processor's cache twice as often.
+    copy of the object starts without them. The newest JSON for a list has a slot of its own,
+    because reaching into a dictionary for each of many objects misses the processor's cache twice
+    as often.
     """
 
-    __slots__ = ("keeper", "kept_bytes", "kept_json", "kept_older", "kept_shape")
+    __slots__ = ("keeper", "kept_bytes", "kept_json", "kept_others", "kept_shape")
 
     keeper: Keeper | None
     kept_bytes: int
@@ -34,7 +35,7 @@ class KeepsJson:
     kept_shape: str | None
     """A name for the selection of fields that `kept_json` holds."""
     kept_json: bytes
-    kept_older: dict[str, bytes]
+    kept_others: dict[str, bytes]
     """The JSON for other shapes."""
 
     def keep_nothing(self) -> None:
@@ -53,27 +54,30 @@ class KeepsJson:
         return self.kept_bytes
 
     def json_for(self, shape: str) -> bytes | None:
-        newest = getattr(self, "kept_shape", None)
-        if newest is None:
+        in_slot = getattr(self, "kept_shape", None)
+        if in_slot is None:
             return None
-        return self.kept_json if newest is shape else getattr(self, "kept_older", {}).get(shape)
+        return self.kept_json if in_slot is shape else getattr(self, "kept_others", {}).get(shape)
 
-    def keep_json(self, shape: str, json: bytes) -> None:
+    def keep_json(self, shape: str, json: bytes, *, in_list: bool = True) -> None:
         keeper = getattr(self, "keeper", None)
         if keeper is None or len(json) > MAX_JSON_BYTES or shape is self.kept_shape:
             return
         growth = len(json) + BYTES_PER_JSON
         if self.kept_shape is not None:
-            if not hasattr(self, "kept_older"):
-                _set(self, "kept_older", {})
+            if not hasattr(self, "kept_others"):
+                _set(self, "kept_others", {})
                 growth += BYTES_PER_DICTIONARY
-            if shape in self.kept_older:
+            if shape in self.kept_others:
                 return
-            if len(self.kept_older) + 1 < MAX_SHAPES:
-                self.kept_older[self.kept_shape] = self.kept_json
-            else:
-                # The newest makes way, so a client with endless shapes cannot push out older ones.
+            if len(self.kept_others) + 1 >= MAX_SHAPES:
+                # The slot makes way, so a client with endless shapes cannot push out the others.
                 growth -= len(self.kept_json) + BYTES_PER_JSON
+            elif in_list:
+                self.kept_others[self.kept_shape] = self.kept_json
+            else:
+                self.kept_others[shape] = json
+                shape, json = self.kept_shape, self.kept_json
         _set(self, "kept_shape", shape)
         _set(self, "kept_json", json)
         _set(self, "kept_bytes", self.kept_bytes + growth)

@@ -41,7 +41,7 @@ class LazyInfo(DeferredInfo):
 
 
 def resolve_info(run: Run, place: Place) -> Any:
-    while isinstance(place.key, int):  # an item of a list has the info of the list's field
+    while place.is_item:  # an item of a list has the info of the list's field
         place = place.parent
     field, operation = place.field, run.operation
     return new_resolve_info(
@@ -61,7 +61,7 @@ def resolve_info(run: Run, place: Place) -> Any:
 def path_to(place: Place) -> Path | None:
     if place.field is None:
         return None
-    type_name = None if isinstance(place.key, int) else place.field.parent.name
+    type_name = None if place.is_item else place.field.parent.name
     return Path(path_to(place.parent), place.key, type_name)
 
 

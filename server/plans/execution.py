@@ -144,7 +144,7 @@ class Execution:
             self._budget.spend_reply(len(selection.fields), len(projected))
             place.put(msgspec.Raw(projected))
             if selection.shape and isinstance(source, KeepsJson):
-                source.keep_json(selection.shape.name, projected)
+                source.keep_json(selection.shape.name, projected, in_list=place.is_item)
             return None
         self._budget.spend_reply(len(selection.fields), projected.size)
         place.put(row := projected.copy())
@@ -156,7 +156,7 @@ class Execution:
         is_finished = len(self._waiting) == waiting_before and "errors" not in run.reply
         is_short = bytes_before - self._budget.bytes <= MAX_JSON_BYTES
         if is_finished and is_short and selection.shape and isinstance(source, KeepsJson):
-            source.keep_json(selection.shape.name, encode_to_keep(row))
+            source.keep_json(selection.shape.name, encode_to_keep(row), in_list=place.is_item)
         return None
 
     def _call(self, run: Run, field: Field, source: Any, place: Place) -> Any:

@@ -38,6 +38,10 @@ class Place(msgspec.Struct, gc=False):
     field: Any
     output: "Output"
 
+    @property
+    def is_item(self) -> bool:
+        return isinstance(self.key, int)
+
     def put(self, value: Any) -> None:
         self.container[self.key] = value
 

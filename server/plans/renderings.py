@@ -53,7 +53,7 @@ def recaller(output: Output) -> Callable[[Any, Budget], Any]:
             budget.spend_reply(null_fields, 0)
             return Raw(null)
         try:
-            json = source.kept_json if source.kept_shape is name else source.kept_older[name]
+            json = source.kept_json if source.kept_shape is name else source.kept_others[name]
         except (AttributeError, KeyError, TypeError):
             return None
         budget.spend_reply(fields, len(json))
@@ -64,7 +64,7 @@ def recaller(output: Output) -> Callable[[Any, Budget], Any]:
             return None
         try:
             rows = [
-                null if s is None else s.kept_json if s.kept_shape is name else s.kept_older[name]
+                null if s is None else s.kept_json if s.kept_shape is name else s.kept_others[name]
                 for s in sources
             ]
             size = sum(map(len, rows))

@@ -89,6 +89,16 @@ def test_full_memory_admits_a_shop_at_its_second_fetch_and_a_huge_one_never():
     assert [read(copies, [-1], lambda i: shop(i, "a" * 70_000)) for _ in range(3)] == [1, 1, 1]
 
 
+def test_json_for_a_list_keeps_its_slot_when_json_for_one_shop_joins_it():
+    copies = new_copies()
+    read(copies, [1])
+    kept = copies.get(1)
+    for shape, in_list in (("first", False), ("card", True), ("details", False)):
+        kept.keep_json(shape, shape.encode(), in_list=in_list)
+    assert kept.kept_json == b"card"
+    assert [kept.json_for(shape) for shape in ("first", "details")] == [b"first", b"details"]
+
+
 def test_a_changed_copy_of_a_shop_has_none_of_its_json():
     copies = new_copies()
     read(copies, [1])
