@@ -58,7 +58,7 @@ class Settings(BaseSettings):
         CacheSettings.absent_ttl, description='seconds "no such shop" is cached (120)'
     )
     memory_mb: Annotated[int, Field(ge=0, le=10**6)] = Field(
-        CacheSettings.memory_bytes // 10**6, description="a worker may fill with hot shops (130)"
+        CacheSettings.memory_bytes // 10**6, description="a worker may fill with hot shops (128)"
     )
     keep_alive: Seconds = Field(75, description="seconds an idle connection stays open (75)")
     max_age: Annotated[int, Field(ge=0, le=365 * 86_400)] = Field(

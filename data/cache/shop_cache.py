@@ -45,7 +45,7 @@ class CacheSettings:
     shop_ttl: int = 1800
     absent_ttl: int = 120
     service_zone: tzinfo | None = None
-    memory_bytes: int = 130 * 10**6
+    memory_bytes: int = 128 * 10**6
 
 
 @dataclass

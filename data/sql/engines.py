@@ -24,7 +24,15 @@ def reading_engine(url: URL, lock_wait: int) -> AsyncEngine:
 
     On PostgreSQL these wait for a lock until they are cancelled, so each needs a deadline.
     """
-    return _engine(url, lock_wait, isolation_level="AUTOCOMMIT", skip_autocommit_rollback=True)
+    engine = _engine(url, lock_wait, isolation_level="AUTOCOMMIT", skip_autocommit_rollback=True)
+    if url.get_backend_name() == "sqlite":
+
+        @event.listens_for(engine.sync_engine, "connect")
+        def keep_few_pages(connection: Any, _: object) -> None:
+            # In KiB. Each of a dozen connections would keep 2 MB of what the system caches anyway.
+            connection.execute("PRAGMA cache_size = -256")
+
+    return engine
 
 
 def writing_engine(url: URL, lock_wait: int) -> AsyncEngine:

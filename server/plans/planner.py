@@ -13,7 +13,7 @@ from shopql.server.plans.document import Document, Rules
 from shopql.server.plans.nodes import Operation, Run
 from shopql.server.plans.variables import Variables
 
-PLAN_BYTES = 20 * 2**20
+PLAN_BYTES = 16 * 2**20
 
 OperationsByName = dict[str | None, Operation]
 
