@@ -7,7 +7,8 @@ from collections.abc import Callable
 from time import perf_counter
 
 AT_ONCE_SECONDS = 0.005
-LINE_SECONDS = 0.002
+SHORT_LINE_SECONDS = 0.005
+LONG_LINE_SECONDS = 0.002
 SHORT_BYTES = 2**12  # with its head, which a browser fills with cookies
 BUSY_SECONDS = 0.1
 REST_TICKS = 10
@@ -52,8 +53,8 @@ class Line:
         self._at_once_until = None
 
     def _move(self) -> None:
-        for line in (self._short, self._long):
-            end = self._now() + LINE_SECONDS
+        for line, seconds in ((self._short, SHORT_LINE_SECONDS), (self._long, LONG_LINE_SECONDS)):
+            end = self._now() + seconds
             while line and self._now() < end:
                 line.popleft()()
 

@@ -36,7 +36,7 @@ async def test_a_short_request_does_not_wait_behind_long_ones_and_they_are_not_s
     await asyncio.sleep(0)
     assert served[0] == "short"
     assert "long" in served
-    assert len(served) <= 6
+    assert len(served) <= 9
     await until(lambda: len(served) == 40)
 
 
