@@ -11,6 +11,7 @@ from shopql.data.records import Answer
 T = TypeVar("T")
 Read = Callable[[Batch], Awaitable[None]]
 
+GATHER_SECONDS = 0.001
 CALLERS_PER_BATCH = 5
 LONG_READS_AT_ONCE = 3
 """A caller that would fill more than its share of a batch gets batches of its own. Only so many
@@ -18,7 +19,7 @@ such reads go on at once, which bounds the memory and the time that they take fr
 
 
 class Batcher:
-    """Puts the ids that are asked for in one turn of the event loop into one batch.
+    """Puts the ids that are asked for at about the same moment into one batch.
 
     It remembers nothing, and a batch takes no more ids once its read has begun. So no caller can
     be given what was read before it asked.
@@ -51,7 +52,7 @@ class Batcher:
         batch = self._open
         if batch is None or len(batch.missing) + len(ids) > self.size.ids:
             batch = self._open = Batch()
-            self._start(self._read_batch(batch, self._reader.read))
+            self._start(self._read_shared(batch))
         batch.missing.update(ids)
         return batch
 
@@ -70,6 +71,15 @@ class Batcher:
         task.add_done_callback(self._tasks.discard)
         return task
 
+    async def _read_shared(self, batch: Batch) -> None:
+        # A batch costs as much as a dozen of its ids. While the worker has another read to get on
+        # with, it loses nothing by letting more callers join this one.
+        if len(self._tasks) > 1:
+            await asyncio.sleep(GATHER_SECONDS)
+        if self._open is batch:
+            self._open = None
+        await self._read_batch(batch, self._reader.read)
+
     async def _read_in_batches(self, ids: list[int], read: Read) -> dict[int, Answer]:
         answers: dict[int, Answer] = {}
         while ids:
@@ -81,8 +91,6 @@ class Batcher:
         return answers
 
     async def _read_batch(self, batch: Batch, read: Read) -> None:
-        if self._open is batch:
-            self._open = None
         if not batch.missing:
             return
         self._reader.metrics.batch_size.observe(len(batch.missing))

@@ -47,8 +47,8 @@ async def fetch_map_again(cluster: RedisCluster) -> None:
     await cluster.nodes_manager.initialize()
 
 
-def pack_mget_quickly(connection: AbstractConnection) -> None:
-    """redis-py looks each argument over in Python, which is slow for an MGET of many keys."""
+def pack_quickly(connection: AbstractConnection) -> None:
+    """redis-py looks each argument over in Python, which is slow for a command of many keys."""
     connection.pack_command = partial(_pack, connection)  # type: ignore[method-assign]
 
 
@@ -71,6 +71,6 @@ def take_over(connection: AbstractConnection, protocol: asyncio.Protocol) -> asy
 
 
 def _pack(connection: AbstractConnection, *command: Any) -> list[bytes]:
-    if command[0] == "MGET":
+    if command[0] in ("MGET", "EVAL"):
         return [hiredis.pack_command(command)]
     return type(connection).pack_command(connection, *command)

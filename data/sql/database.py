@@ -84,11 +84,16 @@ class Database:
     async def read(self, lane: Lane, query: Executable, **parameters: Any) -> Sequence[Any]:
         """The rows of one query, from a snapshot taken after this call."""
 
+        def connect_and_execute() -> Sequence[Any]:
+            with self.read_engine.sync_engine.connect() as connection:
+                return connection.execute(query, parameters).all()
+
         async def fetch() -> Sequence[Any]:
             # The change log is polled ten times a second, which is often enough to be thorough.
             file = self.file.in_use(thorough=lane is self.upkeep) if self.file else nullcontext()
-            async with file, self.read_engine.connect() as connection:
-                return (await connection.execute(query, parameters)).all()
+            async with file:
+                # SQLAlchemy's async wrappers would do this for each step, and add a task to close.
+                return await greenlet_spawn(connect_and_execute)
 
         async def fetch_with_retry() -> Sequence[Any]:
             try:

@@ -65,10 +65,11 @@ class Store:
         rows, found = await self._select(lane, lambda rows: rows.batch, ids=list(ids))
         answers: dict[int, Answer] = dict.fromkeys(ids)
         for row in found:
+            shop_id = row.wanted_id
             if row.id is None:
-                answers[row.wanted_id] = LargeShop(partial(self.read_large, row.wanted_id, lane))
+                answers[shop_id] = LargeShop(partial(self.read_large, shop_id, lane))
             else:
-                answers[row.id] = _shop_or_error(rows, row)
+                answers[shop_id] = _shop_or_error(rows, row)
         return answers
 
     async def read_in_parts(

@@ -14,6 +14,7 @@ UNDER_WAY = "shopql.under_way"
 
 MANY_VALUES = 12_000
 """A body with more waits for one of a few turns. The most ids that a request may hold are fewer."""
+NEGLIGIBLE_BYTES = 500
 BYTES_PER_VALUE = 80
 BYTES_PER_SHOP_ASKED = 100
 # Work of any kind, such as parsing or planning, makes objects at no more than about this rate.
@@ -28,6 +29,8 @@ def count_values(body: bytes) -> int:
 
 def decoded_bytes(url: bytes, body: bytes) -> int:
     """What a request's JSON takes up once it is decoded, unless its turn bounds that already."""
+    if len(url) + len(body) <= NEGLIGIBLE_BYTES:
+        return 0
     values = count_values(body)
     if values > MANY_VALUES:
         return 0
