@@ -6,7 +6,7 @@ from msgspec.structs import force_setattr
 
 MAX_SHAPES = 8
 MAX_JSON_BYTES = 2**16
-# What Python spends on each piece of JSON besides its bytes, and on the dictionary for other shapes.
+# What Python spends on each piece of JSON besides its bytes, and on a dictionary for more.
 BYTES_PER_JSON = 90
 BYTES_PER_DICTIONARY = 190
 
