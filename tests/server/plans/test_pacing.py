@@ -28,6 +28,8 @@ LONG_TEXT = "x" * 59_000
 class Processor:
     """A clock that resolvers move on, and within `counting_calls` every call of a function."""
 
+    is_writer = False
+
     seconds = 0.0
     writes = 0
 
