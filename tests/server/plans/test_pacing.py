@@ -28,10 +28,9 @@ LONG_TEXT = "x" * 59_000
 class Processor:
     """A clock that resolvers move on, and within `counting_calls` every call of a function."""
 
-    is_writer = False
-
     seconds = 0.0
     writes = 0
+    is_writer = False
 
     def __call__(self):
         return self.seconds
