@@ -21,7 +21,7 @@ from shopql.data.errors import Unavailable
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.search.indexer import Build, Indexer
 from shopql.data.sql.database import Database
-from shopql.data.sync.bookmark import Bookmark, Mark
+from shopql.data.sync.bookmark import Bookmark, Mark, owner_of
 from shopql.data.sync.follower import POLL_SECONDS, Follower, Poll
 from shopql.data.sync.invalidator import Invalidator
 from shopql.data.sync.notes import Notes
@@ -106,7 +106,7 @@ class Freshness:
         if self._invalidator.trusted:
             with suppress(CacheUnavailable):
                 mark, poll = await self._bookmark.read(), self._follower.latest
-                owner = poll and f"{poll.log.epoch} {self._invalidator.servers}"
+                owner = poll and owner_of(poll.log, self._invalidator.servers)
                 if self._invalidator.trusted and mark.owner == owner:
                     return mark
         return None

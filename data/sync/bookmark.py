@@ -62,7 +62,7 @@ class Bookmark:
 
     async def catch_up(self, state: LogState, servers: str) -> None:
         """Invalidates every shop that changed up to the head of `state`."""
-        owner = f"{state.epoch} {servers}"
+        owner = owner_of(state, servers)
         mark = await self.read()
         if mark.owner != owner or mark.position > state.head:
             await self._check_view(state, servers, mark, owner)
@@ -112,6 +112,11 @@ class Bookmark:
         if mark.owner != new.owner:
             raise CacheUnavailable("the bookmark was replaced")
         return mark
+
+
+def owner_of(state: LogState, servers: str) -> str:
+    """The owner that a bookmark has when it is good for this log and these masters."""
+    return f"{state.epoch} {servers}"
 
 
 def _mark(reply: list[bytes | None]) -> Mark:

@@ -28,6 +28,7 @@ from shopql.server.cli.commands import LOCK_WAIT, has_redis
 from shopql.server.cli.import_summary import lines_of, printable
 from shopql.server.cli.progress import Progress
 from shopql.server.settings import Settings, sqlite_url
+from shopql.server.worker import refuse_wrong_redis
 
 _DEMO_IS_REPLACED = (
     "These replace the demo shops. To serve them, run scripts/serve or shopql serve,\n"
@@ -45,9 +46,7 @@ async def import_file(settings: Settings, args: argparse.Namespace) -> int:
                 _show(await _import(database, args.file, options), options)
         return 0
 
-    if settings.redis_url:
-        async with RedisLink(settings.redis_url) as link:
-            await link.refuse_wrong_server()
+    await refuse_wrong_redis(settings)
     was_demo = demo.applies(settings)
     async with Database(settings.database, lock_wait=LOCK_WAIT) as database:
         summary = await _import(database, args.file, options)
