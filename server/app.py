@@ -11,8 +11,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from strawberry.extensions import SchemaExtension
 
 from shopql.data.metrics import Metrics
-from shopql.server.extensions import ServedSchema
 from shopql.server.http.transport import TRANSPORT, GraphQLTransport
+from shopql.server.plans.pacing.pacer import Pacer
+from shopql.server.served_schema import ServedSchema
 from shopql.server.settings import Settings
 from shopql.server.worker import provisioned, running_worker
 
@@ -61,6 +62,8 @@ class App:
         self.metrics = Metrics()
         self.state: dict[str, object] = {}
         """What the lifespan hands to the server, besides the transport."""
+        self.new_pacer: Callable[[], Pacer] = Pacer
+        """Makes a worker's pacer. `shopql serve` has it make one that heeds the connections."""
         self._workers: dict[asyncio.AbstractEventLoop, _WorkerTask] = {}
         self._serve: ASGIApp = self._pass_to_worker
         if schema.rules_for_plans is None:
@@ -108,7 +111,12 @@ class App:
             if not self._is_provisioned:
                 settings = await stack.enter_async_context(provisioned(settings))
             worker = running_worker(
-                settings, self._declared_schema, self.metrics, self._cors_origins, self._note_schema
+                settings,
+                self._declared_schema,
+                self.metrics,
+                self._cors_origins,
+                self.new_pacer(),
+                self._note_schema,
             )
             yield await stack.enter_async_context(worker)
 

@@ -8,14 +8,16 @@ from typing import Any
 import msgspec
 
 from shopql.server.errors import OVER_LIMIT, HttpError, Reply, describe
-from shopql.server.extensions import Prepared, ServedSchema, StrawberryExecution
+from shopql.server.extensions.execution import StrawberryExecution
+from shopql.server.extensions.prepared import Prepared
 from shopql.server.persisted import PersistedQueries
 from shopql.server.plans.budget import Budget, OverBudget
 from shopql.server.plans.document import InvalidOperation
 from shopql.server.plans.execution import Execution
 from shopql.server.plans.nodes import Run
-from shopql.server.plans.pacing import NeedsPacing
+from shopql.server.plans.pacing.work import NeedsPacing
 from shopql.server.plans.planner import Planner
+from shopql.server.served_schema import ServedSchema
 
 MAX_OPERATIONS = 100
 

@@ -23,10 +23,11 @@ from shopql.data.sql.database import Database
 from shopql.data.sql.migrations import prepare
 from shopql.resolvers.context import Context
 from shopql.server import graphiql, monitoring, private_redis
-from shopql.server.extensions import ServedSchema
 from shopql.server.http.caching import CachePolicy
 from shopql.server.http.transport import GraphQLTransport
 from shopql.server.operations import Operations
+from shopql.server.plans.pacing.pacer import Pacer
+from shopql.server.served_schema import ServedSchema
 from shopql.server.settings import Settings
 
 logger = logging.getLogger("shopql")
@@ -42,6 +43,7 @@ async def running_worker(
     schema: ServedSchema,
     metrics: Metrics,
     cors_origins: Sequence[str],
+    pacer: Pacer,
     on_schema: Callable[[ServedSchema], None],
 ) -> AsyncIterator[GraphQLTransport]:
     """`schema` has no own fields. `on_schema` is given each schema that the worker serves."""
@@ -70,6 +72,7 @@ async def running_worker(
         observe_seconds=metrics.request_seconds.observe,
         pages=_pages(catalog),
         cors_origins=cors_origins,
+        pacer=pacer,
         cache_policy=CachePolicy(
             settings.max_age, is_personal=schema.runs_hosts_code, has_cors=bool(cors_origins)
         ),

@@ -23,7 +23,6 @@ from shopql.server.app import App
 from shopql.server.cli import demo, logs
 from shopql.server.cli.shutdown import LISTEN_BACKLOG, DrainingServer
 from shopql.server.cli.supervisor import supervise
-from shopql.server.extensions import ServedSchema
 from shopql.server.http.access_log import WRITE_TOKEN, LoggingProtocol
 from shopql.server.http.backlog import Backlog
 from shopql.server.http.connections import GRACE_SECONDS, Connections, connections_allowed
@@ -34,6 +33,7 @@ from shopql.server.http.http_protocol import (
     MAX_FILES_SERVED,
     ApiProtocol,
 )
+from shopql.server.served_schema import ServedSchema
 from shopql.server.settings import Settings
 from shopql.server.worker import prepare_database, refuse_wrong_redis
 
@@ -148,6 +148,7 @@ def _start_worker(settings: Settings, cors_origins: list[str], listener: socket.
     app.state[WRITE_TOKEN] = settings.token_bytes or b""
     app.state[FILE_SLOTS] = asyncio.Semaphore(MAX_FILES_SERVED)
     app.state[CONNECTIONS] = connections = Connections(app.metrics, settings.keep_alive, allowed)
+    app.new_pacer = connections.new_pacer
     app.state[BACKLOG] = Backlog(listener, allowed, connections.line)
     # Requests make many short-lived objects and few cycles, so the garbage collector can run
     # seldom. Freezing spares it from ever looking at the objects that exist by now.

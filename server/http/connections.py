@@ -11,7 +11,7 @@ from shopql.data.metrics import Metrics
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.outage import SparseLog
 from shopql.server.http.line import Line
-from shopql.server.plans.pacing import Pacer
+from shopql.server.plans.pacing.pacer import Pacer
 
 if TYPE_CHECKING:
     from shopql.server.http.connection import Connection
@@ -82,10 +82,9 @@ class Connections:
     def held_bytes(self) -> int:
         return self._held.total
 
-    def govern(self, pacer: Pacer) -> None:
-        """Has long work wait while replies pile up unread, and rest when the line does."""
-        pacer.wait_for_space = self.wait_for_space
-        pacer.is_resting = lambda: self.line.is_resting
+    def new_pacer(self) -> Pacer:
+        """One that has long work wait while replies pile up unread, and rest when the line does."""
+        return Pacer(is_resting=lambda: self.line.is_resting, wait_for_space=self._wait_for_space)
 
     def add(self, newcomer: "Connection") -> None:
         if len(self._held) >= self._max_connections:
@@ -113,7 +112,7 @@ class Connections:
         if self._work.total > allowed:
             self._free_bytes(self._work, allowed, self._work)
 
-    async def wait_for_space(self) -> None:
+    async def _wait_for_space(self) -> None:
         """Returns when so little is unsent that the largest reply would fit."""
         # Requests' own bytes do not count, or those that wait here could keep each other waiting.
         while self.held_bytes > self._ample_bytes and (

@@ -60,7 +60,6 @@ class ApiProtocol(Connection):
         super().__init__(app_state[CONNECTIONS])
         self._config = config
         self._api: GraphQLTransport = app_state[TRANSPORT]
-        self._connections.govern(self._api.pacer)
         self._app_state = app_state
         # When it shuts down, uvicorn calls `shutdown` on the connections here, and then waits for
         # them and for the tasks.

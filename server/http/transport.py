@@ -24,7 +24,7 @@ from shopql.server.http.negotiation import (
 from shopql.server.http.weight import MANY_VALUES, UNDER_WAY, count_values
 from shopql.server.operations import Batch, Operations, Params, decode_request
 from shopql.server.plans.budget import Budget
-from shopql.server.plans.pacing import Pacer
+from shopql.server.plans.pacing.pacer import Pacer
 
 TRANSPORT = "shopql.transport"
 """Its key in the state of ASGI's lifespan, where `http_protocol` finds it."""
@@ -63,7 +63,7 @@ class GraphQLTransport:
                 self._serve, cors_origins, allow_methods=("GET", "POST"), allow_headers=("*",)
             )
         self._operations = operations
-        self.pacer = pacer or Pacer()
+        self._pacer = pacer or Pacer()
         self._new_context = new_context
         self._observe_seconds = observe_seconds
         self._pages = pages
@@ -98,7 +98,7 @@ class GraphQLTransport:
         status, media_type, may_be_cached = 200, JSON, False
         context = self._new_context(headers.get(b"authorization", b""), scope)
         is_post = scope["method"] == "POST"
-        budget = Budget(self.pacer)
+        budget = Budget(self._pacer)
         scope[UNDER_WAY] = budget, context
         held_turn: asyncio.Semaphore | None = None
         request: Params | Batch

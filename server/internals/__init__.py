@@ -1,5 +1,5 @@
-"""Everything that depends on the insides of Strawberry and graphql-core, in one file for each.
+"""Everything that depends on the insides of Strawberry and graphql-core.
 
 These names are not documented by their libraries and may change in any release, so
-`pyproject.toml` pins both to a minor version. To upgrade one, reread its file here.
+`pyproject.toml` pins both to a minor version. To upgrade either, reread the files here.
 """

@@ -2,7 +2,7 @@
 
 Plans differ from Strawberry's own executor in these ways:
 
-- They run no schema extensions. A schema that has any is run by `server/extensions.py`.
+- They run no schema extensions. A schema that has any is run by `server/extensions/`.
 - A field with no resolver is read straight from its attribute, and a resolver whose arguments are
   all plain scalars is called without Strawberry's wrapper. Neither applies to a field that has
   field extensions or permission classes.

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from shopql.server.plans.pacing import MAX_IDLE_IN_ROOM_SECONDS, Work
+from shopql.server.plans.pacing.room import MAX_IDLE_IN_ROOM_SECONDS
+from shopql.server.plans.pacing.work import Work
 
 MAX_TOKENS = 20_000
 MAX_LINES = 30_000
@@ -62,7 +63,7 @@ class Budget(Work):
 
     def hold(self, values: int, size: int) -> None:
         """Notes that the request holds so many values and bytes, which may make it large."""
-        is_crowded = self.pacer.large_requests >= MANY_LARGE_REQUESTS
+        is_crowded = self.pacer.room.large_requests >= MANY_LARGE_REQUESTS
         if values > (SMALL_VALUES if is_crowded else LARGE_VALUES) or size > (
             SMALL_BYTES if is_crowded else LARGE_BYTES
         ):

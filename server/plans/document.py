@@ -21,7 +21,7 @@ from graphql import (
     specified_rules,
 )
 
-from shopql.server.internals.graphql_core import (
+from shopql.server.internals.checkpoints import (
     CountingParser,
     checkpoint_rule,
     is_too_many_tokens,

@@ -4,7 +4,7 @@ Every resolver that can be called is called before any result is awaited, which 
 DataLoader see all the ids of a request at once. Each value is written into the reply as it
 arrives; a failure nulls the nearest place above it that may be null.
 
-Root fields whose JSON is at hand are answered directly. All other work is paced (see `pacing.py`).
+Root fields whose JSON is at hand are answered directly. All other work is paced (see `pacing/`).
 """
 
 import asyncio

@@ -18,13 +18,13 @@ from graphql import (
     is_specified_scalar_type,
 )
 
+from shopql.server.internals.checkpoints import with_checkpoints
 from shopql.server.internals.graphql_core import (
     GraphQLVariableSignature,
     VariableValues,
     VariableValueSource,
     coerce_default_value,
     get_variable_signature,
-    with_checkpoints,
 )
 from shopql.server.plans.document import InvalidOperation
 

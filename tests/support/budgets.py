@@ -1,7 +1,7 @@
 """For tests that use the planner or an executor without a server."""
 
 from shopql.server.plans.budget import Budget
-from shopql.server.plans.pacing import Pacer
+from shopql.server.plans.pacing.pacer import Pacer
 
 
 class UnpacedBudget(Budget):

@@ -1,7 +1,5 @@
 """The limits on all of a worker's connections together."""
 
-import asyncio
-
 import pytest
 
 from shopql.server.plans.budget import Budget
@@ -73,7 +71,8 @@ async def test_a_large_request_waits_for_space_and_only_a_stalled_reader_is_drop
     async with running_worker(max_held_bytes=20 * 10**6) as worker:
         steady = await worker.connect(post(url, b"chunks 90"))
         stalled = await worker.connect(post(url, b"chunks 90"))
-        admission = asyncio.create_task(worker.api.pacer.admit(Budget(worker.api.pacer)))
+        pacer = worker.connections.new_pacer()
+        admission = pacer.room.apply(Budget(pacer))
         await worker.pass_time(1)
         assert (admission.done(), worker.dropped("memory")) == (False, 0)
 

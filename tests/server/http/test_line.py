@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from shopql.server.http.line import Line
 from shopql.server.plans.budget import Budget
-from shopql.server.plans.pacing import Pacer
+from shopql.server.plans.pacing.pacer import Pacer
 from support.protocol import until
 
 
@@ -42,8 +42,7 @@ async def test_a_short_request_does_not_wait_behind_long_ones_and_they_are_not_s
 
 async def test_a_line_that_never_empties_leaves_rounds_with_no_work_for_clients():
     line, turn, served = new_line()
-    pacer = Pacer()
-    pacer.is_resting = lambda: line.is_resting
+    pacer = Pacer(is_resting=lambda: line.is_resting)
     for _ in range(150):
         line.join(partial(turn, "long"), 10_000)
     while not line.is_resting and len(served) < 150:

@@ -5,13 +5,15 @@ import pytest
 from graphql import Source
 
 from shopql.schema import schema
-from shopql.server.extensions import Prepared, ServedSchema, StrawberryExecution
+from shopql.server.extensions.execution import StrawberryExecution
+from shopql.server.extensions.prepared import Prepared
 from shopql.server.internals.strawberry import core_schema
 from shopql.server.plans.budget import MAX_SECONDS, OverBudget
 from shopql.server.plans.document import Document
 from shopql.server.plans.execution import Execution
-from shopql.server.plans.pacing import Pacer
+from shopql.server.plans.pacing.pacer import Pacer
 from shopql.server.plans.planner import Planner
+from shopql.server.served_schema import ServedSchema
 from support.budgets import UnpacedBudget
 
 WIDE = "{ " + " ".join(f'a{n}: __type(name: "Shop") {{ name }}' for n in range(500)) + " }"

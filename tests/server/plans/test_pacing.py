@@ -13,12 +13,13 @@ import strawberry
 from strawberry.extensions import SchemaExtension
 from strawberry.scalars import JSON
 
-from shopql.server.extensions import ServedSchema
 from shopql.server.http.transport import GraphQLTransport
-from shopql.server.internals.graphql_core import SupervisedExecutor
+from shopql.server.internals.supervised_executor import SupervisedExecutor
 from shopql.server.operations import Operations
-from shopql.server.plans import budget, pacing
-from shopql.server.plans.pacing import SLICE_SECONDS, Pacer
+from shopql.server.plans import budget
+from shopql.server.plans.pacing import room
+from shopql.server.plans.pacing.pacer import SLICE_SECONDS, Pacer
+from shopql.server.served_schema import ServedSchema
 from support.shopql_server import codes
 
 SECONDS_PER_CALL = 1e-6
@@ -133,7 +134,7 @@ class Worker:
     async def ask(self, query, **variables):
         return json.loads(b"".join(await self.send(query, **variables)))
 
-    async def longest_turn(self, *requests):
+    async def longest_round(self, *requests):
         """The longest that the event loop was held while these ran, and their replies."""
         replies, times = asyncio.gather(*requests), [self.clock()]
         while not replies.done():
@@ -168,13 +169,13 @@ async def test_long_work_gives_way(worker, kind, monkeypatch):
     monkeypatch.setattr(budget, "MAX_SECONDS", 10)  # this clock runs faster than a real one
     query, variables = LONG_WORK[kind]
     with worker.clock.counting_calls():
-        longest, [reply] = await worker.longest_turn(worker.ask(query, **variables))
+        longest, [reply] = await worker.longest_round(worker.ask(query, **variables))
     assert "errors" not in reply
     assert longest < 0.03
 
 
 async def test_a_body_of_very_many_values_waits_for_the_room_before_it_is_decoded(worker):
-    async with worker.pacer.room:
+    async with worker.pacer.room.lock:
         request = asyncio.create_task(worker.ask("not even a document", unused=[{}] * 20_000))
         assert await worker.ask("{ length(ids: []) }") == {"data": {"length": 0}}
         for _ in range(20):
@@ -186,26 +187,26 @@ async def test_a_body_of_very_many_values_waits_for_the_room_before_it_is_decode
 async def test_documents_that_never_repeat_share_one_slice_and_let_a_small_one_pass():
     worker, finished = Worker([]), []
 
-    async def ask(name, count, after_turns=0):
-        for _ in range(after_turns):
+    async def ask(name, count, after_rounds=0):
+        for _ in range(after_rounds):
             await asyncio.sleep(0)
         reply = await worker.ask(f"{{ items(count: 0) {{ {aliases(count, 'text', name)} }} }}")
         assert reply == {"data": {"items": []}}
         finished.append(name)
 
-    # They arrive in different turns, as each has a moment of its own before it first waits.
-    heavy = [ask(f"heavy{n}_", 150, after_turns=n) for n in range(8)]
+    # They arrive in different rounds, as each has a moment of its own before it first waits.
+    heavy = [ask(f"heavy{n}_", 150, after_rounds=n) for n in range(8)]
     with worker.clock.counting_calls():
-        longest, _ = await worker.longest_turn(*heavy, ask("small", 2, after_turns=10))
+        longest, _ = await worker.longest_round(*heavy, ask("small", 2, after_rounds=10))
     assert longest < 4 * SLICE_SECONDS
     assert "small" in finished[:2]
     assert [name for name in finished if name != "small"] == [f"heavy{n}_" for n in range(8)]
 
 
-async def test_many_requests_that_are_each_short_do_not_add_up_to_a_long_turn(worker):
+async def test_many_requests_that_are_each_short_do_not_add_up_to_a_long_round(worker):
     query = f"{{ {aliases(18, 'brief')} }}"
     await worker.ask(query)
-    longest, _ = await worker.longest_turn(*(worker.ask(query) for _ in range(40)))
+    longest, _ = await worker.longest_round(*(worker.ask(query) for _ in range(40)))
     assert longest < 0.15  # together they take 0.36
 
 
@@ -213,9 +214,9 @@ async def test_a_request_stops_wherever_it_is_cancelled_and_spoils_nothing(worke
     query = f"{{ {aliases(8, '__schema { types { name fields { name } } }')} }}"
     cancelled = 0
     with worker.clock.counting_calls():
-        for turns in range(1, 100, 2):
+        for rounds in range(1, 100, 2):
             request = asyncio.create_task(worker.ask(query))
-            for _ in range(turns):
+            for _ in range(rounds):
                 await asyncio.sleep(0)
             if not request.cancel():
                 break
@@ -228,7 +229,7 @@ async def test_a_request_stops_wherever_it_is_cancelled_and_spoils_nothing(worke
 
 
 async def test_async_resolvers_give_way_and_are_held_to_the_limit(worker):
-    longest, [reply] = await worker.longest_turn(worker.ask("{ items(count: 900) { slow } }"))
+    longest, [reply] = await worker.longest_round(worker.ask("{ items(count: 900) { slow } }"))
     assert codes(reply) == ["LIMIT_EXCEEDED"]
     assert 1.6 <= worker.clock() < 1.61
     assert longest < 0.02
@@ -278,14 +279,14 @@ async def test_twenty_replies_of_59_mb_are_built_one_at_a_time_and_held_once():
 async def test_large_requests_that_are_given_up_leave_the_room(worker):
     query = "{ items(count: 100) { text } }"
     with worker.clock.counting_calls():
-        for turns in range(1, 12):
+        for rounds in range(1, 12):
             requests = [asyncio.create_task(worker.send(query)) for _ in range(3)]
-            for _ in range(turns):
+            for _ in range(rounds):
                 await asyncio.sleep(0)
             for request in requests:
                 request.cancel()
             await asyncio.wait(requests)
-    assert (worker.pacer.large_requests, worker.pacer.room.locked()) == (0, False)
+    assert (worker.pacer.room.large_requests, worker.pacer.room.lock.locked()) == (0, False)
     assert len((await worker.ask(query))["data"]["items"]) == 100
 
 
@@ -294,8 +295,8 @@ LARGE = "{ items(count: 30) { text } }"
 
 @pytest.fixture
 def short_stay(monkeypatch):
-    monkeypatch.setattr(pacing, "WATCH_ROOM_SECONDS", 0.001)
-    monkeypatch.setattr(pacing, "MAX_IDLE_IN_ROOM_SECONDS", 0.01)
+    monkeypatch.setattr(room, "WATCH_SECONDS", 0.001)
+    monkeypatch.setattr(room, "MAX_IDLE_IN_ROOM_SECONDS", 0.01)
 
 
 @pytest.mark.parametrize(
@@ -311,7 +312,7 @@ async def test_a_request_may_idle_in_the_room_only_while_nobody_waits(
     assert not idler.done()
     assert codes(await asyncio.wait_for(worker.ask(LARGE), 10)) == []
     assert codes(await idler) == ["LIMIT_EXCEEDED"]
-    assert (worker.pacer.large_requests, worker.pacer.room.locked()) == (0, False)
+    assert (worker.pacer.room.large_requests, worker.pacer.room.lock.locked()) == (0, False)
 
 
 async def test_an_evicted_batch_tells_what_became_of_each_mutation(worker, short_stay):
@@ -354,6 +355,6 @@ async def test_long_documents_that_arrive_together_do_not_each_begin_at_once():
     worker = Worker([])
     queries = [f"{{ items(count: 0) {{ {aliases(99, 'text', f'a{n}_')} }} }}" for n in range(30)]
     with worker.clock.counting_calls():
-        longest, replies = await worker.longest_turn(*map(worker.ask, queries))
+        longest, replies = await worker.longest_round(*map(worker.ask, queries))
     assert list(map(codes, replies)) == [[]] * 30
     assert longest < 3 * SLICE_SECONDS
