@@ -8,7 +8,6 @@ import harness
 import workloads
 
 from support.redis_server import RedisServer
-from support.shopql_server import SHOPQL, ShopqlServer
 
 ENTITIES = f"""query($representations: [_Any!]!) {{
   _entities(representations: $representations) {{ ... on Shop {{ {workloads.FIELDS} }} }}
@@ -18,7 +17,7 @@ ENTITIES = f"""query($representations: [_Any!]!) {{
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=2)
+    parser.add_argument("--seconds", type=int, default=1)
     args = parser.parse_args()
 
     rows = []
@@ -26,18 +25,18 @@ def main():
         database_url = f"sqlite:///{directory}/shops.db"
         harness.load_shops(directory, database_url, workloads.WARM)
         harness.use_load_core()
-        program = ("taskset", "-c", harness.SERVER_CORE, SHOPQL)
         for source, flags, counts in (
             ("memory", [], [10, 100]),
             ("Redis", ["--memory-mb", "0"], [100]),
         ):
-            with RedisServer(directory / f"redis-{len(rows)}") as redis:
-                settings = {"database_url": database_url, "redis_url": redis.url}
-                with ShopqlServer(directory, *flags, program=program, **settings) as server:
-                    harness.warm_up(server, redis, workloads.WARM)
-                    for count in counts:
-                        rates = compare(directory, server, count, args)
-                        rows.append([f"{count} shops from {source}", *rates])
+            with (
+                RedisServer(directory / f"redis-{source}") as redis,
+                harness.pinned_shopql(directory, database_url, redis.url, *flags) as server,
+            ):
+                harness.warm_up(server, redis, workloads.WARM)
+                for count in counts:
+                    rates = compare(directory, server, count, args)
+                    rows.append([f"{count} shops from {source}", *rates])
     harness.print_table(["Request", "`shops`, requests/s", "`_entities`, as a ratio"], rows)
 
 

@@ -25,6 +25,7 @@ SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 TYPES = [{"id": n, "name": f"类型{n}"} for n in range(1, 11)]
 SHOPS_PER_KM2 = 100
 WRITES_PER_SECOND = 100
+DATABASES = {"sqlite": "SQLite", "postgresql": "PostgreSQL", "mysql": "MariaDB"}
 
 
 @contextmanager
@@ -75,9 +76,10 @@ def load_shops(directory, database_url, ids):
         assert result.returncode == 0, result.stderr
 
 
-def pinned_shopql(directory, database_url, redis_url, shopql=SHOPQL):
+def pinned_shopql(directory, database_url, redis_url, *flags, shopql=SHOPQL):
     program = ("taskset", "-c", SERVER_CORE, shopql)
-    return ShopqlServer(directory, program=program, database_url=database_url, redis_url=redis_url)
+    settings = {"database_url": database_url, "redis_url": redis_url}
+    return ShopqlServer(directory, *flags, program=program, **settings)
 
 
 class Peer(Process):

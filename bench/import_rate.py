@@ -7,17 +7,18 @@ import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import harness
-from memory import install_release
+from release import add_release_flag, install_release
 
 from support.shopql_server import SHOPQL, environment
+
+CORES = [harness.SERVER_CORE, harness.LOAD_CORE]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--release", type=Path, help="its shopql command, if already installed")
+    add_release_flag(parser)
     parser.add_argument("--rows", type=int, default=1_000_000)
     args = parser.parse_args()
 
@@ -50,9 +51,6 @@ def main():
         table.append([f"Export {title}", f"{seconds:.1f}", "", "", f"{megabytes:.0f}", ""])
     header = ["seconds", "0.1.0's", "rate against 0.1.0", "peak memory, MB", "0.1.0's"]
     harness.print_table([f"{args.rows:,} rows", *header], table)
-
-
-CORES = [harness.SERVER_CORE, harness.LOAD_CORE]
 
 
 def other_forms(shops):

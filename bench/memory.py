@@ -3,7 +3,6 @@
 import argparse
 import shutil
 import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
@@ -13,11 +12,11 @@ from statistics import median
 
 import harness
 import workloads
+from release import add_release_flag, install_release
 
 from support.redis_server import RedisServer
 from support.shopql_server import SHOPQL, ShopqlServer
 
-RELEASE = "ad17cb9"
 MILLION = range(1, 1_000_001)
 COLD = range(MILLION.stop, MILLION.stop + 100_000)
 
@@ -33,7 +32,7 @@ class Setup:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--release", type=Path, help="its shopql command, if already installed")
+    add_release_flag(parser)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=3)
     args = parser.parse_args()
@@ -51,7 +50,9 @@ def main():
         setups = []
         for program, file in zip((SHOPQL, release), files, strict=True):
             redis = stack.enter_context(RedisServer(directory / file.stem))
-            server = harness.pinned_shopql(directory, f"sqlite:///{file}", redis.url, program)
+            server = harness.pinned_shopql(
+                directory, f"sqlite:///{file}", redis.url, shopql=program
+            )
             setups.append(Setup(stack.enter_context(server), redis, file))
         with ThreadPoolExecutor() as pool:
             ids = [*workloads.SENTINELS, *MILLION]
@@ -75,16 +76,6 @@ def main():
         scan(setups[0].server)
 
 
-def install_release(directory):
-    source, venv = directory / "release", directory / "venv"
-    subprocess.run(["git", "clone", "-q", harness.BENCH.parent, source], check=True)
-    subprocess.run(["git", "-C", source, "checkout", "-q", RELEASE], check=True)
-    subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-    install = [venv / "bin/pip", "install", "-q", "-c", source / "requirements.lock", source]
-    subprocess.run(install, check=True, capture_output=True)
-    return venv / "bin/shopql"
-
-
 def hundred_among(ids):
     return workloads.many(workloads.pick(100, ids))
 
@@ -104,8 +95,8 @@ def compare(setups, bodies, args, cold=False, writes=False):
             harness.post(setup.server, workloads.one())  # lets it finish what wrk left behind
     # The first round is the warm-up.
     (rate, used), (old_rate, old_used) = (map(median, zip(*r[1:], strict=True)) for r in runs)
-    figures = (f"{each:,.0f}" for each in (rate, old_rate, used, old_used))
-    return next(figures), next(figures), f"{rate / old_rate:.2f}", *figures
+    ratio = f"{rate / old_rate:.2f}"
+    return f"{rate:,.0f}", f"{old_rate:,.0f}", ratio, f"{used:,.0f}", f"{old_used:,.0f}"
 
 
 def commands(redis):

@@ -21,7 +21,6 @@ CHANGES = 1000
 CLIENTS = 32
 SECONDS = 4
 ROUNDS = 3
-NAMES = {"sqlite": "SQLite", "postgresql": "PostgreSQL", "mysql": "MariaDB"}
 
 SELECTION = "{ id name sold }"
 ALL_AT_ONCE = f"mutation($c: [ShopChange!]!) {{ changeShops(changes: $c) {SELECTION} }}"
@@ -108,14 +107,14 @@ def measure(dialect):
         spread = increments_a_second(server, sql, list(itertools.islice(unused, CLIENTS)))
         contended = increments_a_second(server, sql, [next(unused)] * CLIENTS)
     rates = [f"{each:,.0f}" for each in (CHANGES / alone, spread, contended, CHANGES / together)]
-    return [NAMES[dialect], *rates, f"{alone / together:.0f}"]
+    return [harness.DATABASES[dialect], *rates, f"{alone / together:.0f}"]
 
 
 def main():
     harness.use_load_core()
     header = ["changes a second", "one by one", f"{CLIENTS} clients", f"{CLIENTS} on one shop"]
     header += [f"`changeShops` of {CHANGES:,}", "times as fast as one by one"]
-    harness.print_table(header, [measure(dialect) for dialect in NAMES])
+    harness.print_table(header, [measure(dialect) for dialect in harness.DATABASES])
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ import workloads
 from support.databases import Sql
 from support.own_fields import add_fields
 from support.redis_server import RedisServer
-from support.shopql_server import SHOPQL, ShopqlServer
 
 FIELDS = ("district", "seats:int", "rating:float", "wheelchair:bool")
 # The own field has the same values as `area`, and goes by the same key in the reply.
@@ -45,10 +44,8 @@ def compare(directory, plain, own, args, *flags):
         cases = []
         for sql, field in ((own, "area"), (own, "district"), (plain, "area")):
             redis = stack.enter_context(RedisServer(directory / f"redis-{len(flags)}-{len(cases)}"))
-            program = ("taskset", "-c", harness.SERVER_CORE, SHOPQL)
-            settings = {"database_url": sql.url, "redis_url": redis.url}
             server = stack.enter_context(
-                ShopqlServer(directory, *flags, program=program, **settings)
+                harness.pinned_shopql(directory, sql.url, redis.url, *flags)
             )
             harness.warm_up(server, redis, workloads.WARM)
             assert harness.post(server, body(field, [1])) == {"data": {"shops": [{"it": "示例区"}]}}

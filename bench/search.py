@@ -9,12 +9,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import accumulate
-from pathlib import Path
 from statistics import median, quantiles
 
 import harness
 import psutil
-from memory import install_release
+from release import add_release_flag, install_release
 
 from shopql.data.search.process import ENGINE
 from support.processes import eventually
@@ -42,7 +41,7 @@ ONE_SHOP = {"query": "{ shop(id: 1) { name } }"}
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--release", type=Path, help="its shopql command, if already installed")
+    add_release_flag(parser)
     parser.add_argument("parts", nargs="*", default=["million", "typing"])
     args = parser.parse_args()
     with harness.scratch() as directory:
@@ -67,7 +66,9 @@ def starter(directory, release, shops):
             command = [program, "migrate", f"--database-url={url}"]
             subprocess.run(command, check=True, capture_output=True)
             redis = stack.enter_context(RedisServer(directory / name))
-            return stack.enter_context(harness.pinned_shopql(directory, url, redis.url, program))
+            return stack.enter_context(
+                harness.pinned_shopql(directory, url, redis.url, shopql=program)
+            )
 
         yield start
 

@@ -25,7 +25,6 @@ NO_FLUSH = {
     "postgresql": "SET synchronous_commit = off",
     "mysql": "SET GLOBAL innodb_flush_log_at_trx_commit = 0",
 }
-NAMES = {"sqlite": "SQLite", "postgresql": "PostgreSQL", "mysql": "MariaDB"}
 
 
 def workloads():
@@ -38,10 +37,10 @@ def workloads():
     update = "UPDATE tb_shop SET sold = sold + 1"
     singles = [f"{update} WHERE id = {i}" for i in range(1, SINGLE_WRITES + 1)]
     return {
-        "INSERT, 1,000 rows each": (inserts, ROWS),
-        "UPDATE, one row a commit": (singles, SINGLE_WRITES),
-        f"UPDATE of {ROWS:,} rows": ([update], ROWS),
-        f"DELETE of {ROWS:,} rows": (["DELETE FROM tb_shop WHERE id > 0"], ROWS),
+        "`INSERT`, 1,000 rows a statement": (inserts, ROWS),
+        "`UPDATE`, one row a commit": (singles, SINGLE_WRITES),
+        f"`UPDATE` of {ROWS:,} rows": ([update], ROWS),
+        f"`DELETE` of {ROWS:,} rows": (["DELETE FROM tb_shop WHERE id > 0"], ROWS),
     }
 
 
@@ -74,17 +73,18 @@ def compare(dialect):
                 directory = stack.enter_context(harness.scratch())
                 sql = server.new_database() if server else sqlite_database(directory)
                 results.append(measure(sql, has_triggers))
-    for title in workloads():
-        bare, logged = (median(costs[title] for costs in results) for results in runs.values())
-        figures = [f"{bare:.1f}", f"{logged:.1f}", f"{logged - bare:.1f}", f"{logged / bare:.2f}"]
-        yield [NAMES[dialect], title, *figures]
+    return [
+        " and ".join(f"{median(costs[title] for costs in each):.1f}" for each in runs.values())
+        for title in workloads()
+    ]
 
 
 def main():
     logging.getLogger("asyncmy").setLevel(logging.ERROR)  # it logs the notes of DROP IF EXISTS
+    columns = [compare(dialect) for dialect in harness.DATABASES]
     harness.print_table(
-        ["database", "write", "µs a row without", "with triggers", "added", "ratio"],
-        [row for dialect in NAMES for row in compare(dialect)],
+        ["µs a row, without and with triggers", *harness.DATABASES.values()],
+        zip(workloads(), *columns, strict=True),
     )
 
 
