@@ -34,6 +34,8 @@ class Column:
     limits: tuple[float, float] = (MIN_ID, MAX_ID)
     """The lowest and the highest value that may be written, if the column holds numbers."""
     required: bool = False
+    allows_nul: bool = False
+    """Whether a text may hold U+0000, which PostgreSQL cannot store."""
     empty: int | str | None = None
     """What stands for "no value" in a table that allows no NULL here. It is None where any stand-in
     would be misread: a longitude of 0 is a real place, and a type id of 0 may be a real type."""

@@ -184,7 +184,7 @@ def _check(
         return _time_check(field, real["type"], zone, none)
     if column.kind in (Kind.TEXT, Kind.TEXT_LIST):
         length = None if dialect == "sqlite" else getattr(real["type"], "length", None)
-        return _text_check(field, length, column.required, none)
+        return _text_check(field, length, column, none)
     if column.kind is Kind.BOOLEAN:
         return lambda value: none() if value is None else value
     return _number_check(field, *_range(column, real, dialect), none)
@@ -239,13 +239,13 @@ def _time_check(field: str, type_: object, zone: tzinfo | None, none: Callable[[
     return check
 
 
-def _text_check(field: str, length: int | None, needed: bool, none: Callable[[], Any]) -> Check:
+def _text_check(field: str, length: int | None, column: Column, none: Callable[[], Any]) -> Check:
     def check(value: str | None) -> Any:
         if value is None:
             return none()
-        if needed and not value.strip(BLANKS):
+        if column.required and not value.strip(BLANKS):
             raise BadInput(field, "must not be empty")
-        if "\x00" in value:
+        if "\x00" in value and not column.allows_nul:
             raise BadInput(field, "must not hold the character U+0000")
         if length is not None and len(value) > length:
             raise BadInput(field, f"holds {length} characters in this table, but has {len(value)}")

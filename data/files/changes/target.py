@@ -46,7 +46,8 @@ class Target:
         ]
         rules = partial(Rules, table, reflected + planned, database.dialect, layout.writing_zone)
         self.rules = rules()
-        self.table_rules = rules(columns={n: _unlimited(c) for n, c in self.rules.columns.items()})
+        unlimited = {n: _unlimited(c, database.dialect) for n, c in self.rules.columns.items()}
+        self.table_rules = rules(columns=unlimited)
         """What the table can hold, which is more than the API lets anyone write."""
         if layout.writing_zone:  # times keep their zone until they are written
             for checks, name in product((self.rules.checks, self.table_rules.checks), TIME_COLUMNS):
@@ -113,10 +114,10 @@ class Target:
         return [values | self._coming for values in found] if self._coming else found
 
 
-def _unlimited(column: Column) -> Column:
+def _unlimited(column: Column, dialect: str) -> Column:
     is_float = column.kind is Kind.FLOAT
     limits = (-sys.float_info.max, sys.float_info.max) if is_float else (MIN_ID, MAX_ID)
-    return replace(column, limits=limits, required=False)
+    return replace(column, limits=limits, required=False, allows_nul=dialect != "postgresql")
 
 
 def _checked(check: Check, value: Any) -> Any:

@@ -113,6 +113,7 @@ async def test_an_export_gives_the_same_shops_in_an_empty_database(
         ("1,a,1,Tea,98,1,2", "score must be from 0 to 50"),
         (",b,1,Tea,98,1,2", "score must be from 0 to 50"),
         ("1,',1,Tea,99,1,2", "name must not be empty"),
+        ("1,a\0,1,Tea,99,1,2", r"name must not hold the character U\+0000"),
         ("1,a,1,Tea,99,1,", "y must be given together with x"),
         ("1,a,1,Cake,99,1,2", "that id belongs to 'Tea'.*--map typeId=.*--map type="),
     ],
@@ -123,6 +124,24 @@ async def test_what_was_typed_into_an_export_follows_the_rules(load, row, messag
     assert (await load(header + "1,renamed,1,Tea,99,1,2", dry_run=True)).updated == 1
     with pytest.raises(ShopqlError, match=message):
         await load(header + row)
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "mysql"])
+@pytest.mark.parametrize("suffix", [".csv", ".jsonl"])
+async def test_a_stored_nul_character_is_restored(sql, database, tmp_path, suffix):
+    async with database.transaction() as connection:
+        await connection.execute(insert(shops_with(())), {"id": 1, "name": "a\0b"})
+    await export_file(database, file := tmp_path / f"shops{suffix}")
+    assert (await import_file(database, file, Options())).unchanged == 1
+    sql("DELETE FROM tb_shop")
+    await import_file(database, file, Options())
+    assert sql("SELECT name FROM tb_shop") == [("a\0b",)]
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
+async def test_a_nul_character_is_named_where_the_table_cannot_hold_it(load):
+    with pytest.raises(ShopqlError, match=r"line 2, column 'name'.*U\+0000"):
+        await load("id,name,shopql_export\n1,a\0b,v1")
 
 
 @sqlite_only
