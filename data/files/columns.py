@@ -127,12 +127,18 @@ class Columns:
         return indexes
 
     def ignored(self) -> list[str]:
-        """Of the columns seen so far. A part of an object that filled a field is not among them."""
+        """The columns seen so far that fill no field.
+
+        In JSON, an object that fills a field has its members used too, and an object with a member
+        that fills one is not ignored either.
+        """
+        used = [name for name, is_used in self._used.items() if is_used]
         return [
             name
-            for name, used in self._used.items()
-            if not (used or self._used.get(name.rpartition(".")[0]))
-            and name.strip() not in ("", MARKER)
+            for name in self._used
+            if name.strip() not in ("", MARKER)
+            and name.rpartition(".")[0] not in used
+            and not any(f"{each}.".startswith(f"{name}.") for each in used)
         ]
 
     def check_mapping_was_used(self) -> None:

@@ -172,6 +172,13 @@ async def test_a_row_with_an_id_updates_just_the_files_columns(load, sql):
     assert rows == [("a", "moved", 5), ("b", None, 6)]
 
 
+@sqlite_only
+async def test_an_object_is_not_called_ignored_if_a_member_of_it_is_used(load):
+    row = {"name": "a", "place": {"at": {"street": "1 Elm"}, "zip": 1}, "owner": {}}
+    summary = await load(json.dumps([row]), "a.json", mapping=["address=place.at.street"])
+    assert summary.ignored_columns == ["owner", "place.zip"]
+
+
 async def test_a_row_without_an_id_never_takes_that_of_a_later_row(load, sql, database):
     filler = "".join(f"{i},filler\n" for i in range(2, 1500))
     summary = await load(f"id,name\n,without\n{filler}1,one\n1500,last")
