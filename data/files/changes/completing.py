@@ -1,5 +1,6 @@
 """Checking a row as a whole, once its shop is known, and filling in what the table needs."""
 
+import re
 from typing import Any
 
 from shopql.data.errors import BadInput
@@ -15,6 +16,11 @@ _TOTALS = {
     *("total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "totale", "totaal"),
     *("итого", "всего", "合计", "总计", "小计", "合計", "總計", "小計", "합계"),
 }
+# Without its colon, a word such as Source or Notes may well be a shop's name.
+_NOTE = re.compile(
+    r"©|(?:(?:data )?sources?|notes?|total|(?:last )?updated|quelle|fuente|fonte|bron|источник"
+    r"|(?:数据|资料)?来源|(?:資料)?來源|备?注|備?註|说明|說明|出典|출처)\s*[:：]"
+)
 
 
 class RowCompleter:
@@ -49,7 +55,7 @@ class RowCompleter:
                 return
             if values.get("x") is None or values.get("y") is None:
                 if old is None and "id" not in values:
-                    self._check_is_no_total(row)
+                    self._check_is_no_footer(row)
                 if "x" in edited or "y" in edited:
                     _complete_place(values, old or {})
             if has_type_name or "type_id" in values:  # last, so that a bad row creates no type
@@ -76,18 +82,24 @@ class RowCompleter:
             self._target.rules.checks[column](edits[column])
         return edits
 
-    def _check_is_no_total(self, row: Row) -> None:
-        """A shop may be called Total too, so this goes by what else the row says."""
+    def _check_is_no_footer(self, row: Row) -> None:
+        """A table may end in totals or a note, which would pass for a shop that has no place.
+
+        A shop may be called Total too, so this also goes by what else the row says.
+        """
         values = row.values
-        if (
-            str(values["name"]).strip(" :：").casefold() in _TOTALS
-            and len(values) > 1
-            and self._has_rows_above
-            and not any(map(values.get, ("type_id", TYPE_NAME, "area", "address")))
-        ):
+        name = str(values["name"]).strip().casefold()
+        if name.rstrip(" :：") in _TOTALS and len(values) > 1:
+            footer = "a row of totals"
+        elif _NOTE.match(name):
+            footer = "a note below the table"
+        else:
+            return
+        is_described = any(map(values.get, ("type_id", TYPE_NAME, "area", "address")))
+        if self._has_rows_above and not is_described:
             raise BadRow(
                 row.line,
-                f"{values['name']!r} looks like a row of totals. Remove it, "
+                f"{values['name']!r} looks like {footer}. Remove it, "
                 "or if it is a shop, give it an id, a type, an address or coordinates",
             )
 

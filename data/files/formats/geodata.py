@@ -23,6 +23,25 @@ def check_is_in_degrees(crs: Any) -> None:
                 )
 
 
+def check_has_all_features(members: dict[str, Any], count: int) -> None:
+    """Map servers answer a large query with its first page, which is valid GeoJSON by itself.
+
+    `members` are those of the object that holds the `count` features.
+    """
+    match members:
+        case {"exceededTransferLimit": True} | {"properties": {"exceededTransferLimit": True}}:
+            sign = "exceededTransferLimit"  # ArcGIS
+        case {"numberMatched": int(matched)} if matched > count:
+            sign = "numberMatched"  # WFS, and OGC API Features
+        case _:
+            return
+    raise ShopqlError(
+        f"The file is only a part of the server's data, as its {sign} shows. Download all the "
+        "pages into one file, for example with ogr2ogr. To import just this part, remove "
+        f"{sign} from the file."
+    )
+
+
 def check_is_whole_answer(remark: Any) -> None:
     if "error" in str(remark):
         raise ShopqlError(f"Overpass did not finish this answer. It says: {remark!r}")

@@ -72,8 +72,11 @@ class Document:
         if isinstance(top, list):
             return _phpmyadmin_tables(top) if top and _PHPMYADMIN.match(top[0]) else {"": top}
         if "features" in top:
-            geodata.check_is_in_degrees(_decode(top.get("crs", b"null")))
-            return {"features": _decode_array(top["features"])}
+            features = _decode_array(top.pop("features"))
+            members = {key: _decode(value) for key, value in top.items()}
+            geodata.check_is_in_degrees(members.get("crs"))
+            geodata.check_has_all_features(members, len(features))
+            return {"features": features}
         if "elements" in top and top.keys() & {"osm3s", "version"}:
             geodata.check_is_whole_answer(_decode(top.get("remark", b"null")))
             self._is_overpass = True

@@ -61,6 +61,10 @@ def point(x, y):
     return {"type": "Point", "coordinates": [x, y]}
 
 
+PAGE = collection(point(1, 2))
+CUT_OFF = {"exceededTransferLimit": True}
+
+
 def content_of(file):
     return file if isinstance(file, str | bytes) else json.dumps(file, indent=1)
 
@@ -112,6 +116,9 @@ READ = {
         "x, y",
         [(13.4, 52.5)],
     ),
+    "ArcGIS, whole": (PAGE | {"properties": {"exceededTransferLimit": False}}, {}, "x", [(1,)]),
+    "WFS, whole": (PAGE | {"numberMatched": 1}, {}, "x", [(1,)]),
+    "WFS, uncounted": (PAGE | {"numberMatched": "unknown"}, {}, "x", [(1,)]),
     # Workbooks
     "workbook": (
         workbook(Notes=[["Read me"]], Shops=SHEET, Empty=[]),
@@ -150,6 +157,14 @@ REFUSED = {
         "not a point",
     ),
     "Overpass timed out": (OVERPASS | {"remark": "runtime error: timed out"}, {}, "did not finish"),
+    "ArcGIS, cut off": (PAGE | CUT_OFF, {}, "only a part.*exceededTransferLimit"),
+    "ArcGIS Online, cut off": (PAGE | {"properties": CUT_OFF}, {}, "only a part"),
+    "WFS, one page": (PAGE | {"numberMatched": 2}, {}, "only a part.*numberMatched"),
+    "note below a sheet": (
+        workbook(A=[["name", "area"], ["a", "b"], [], ["Source: city hall"]]),
+        {},
+        "line 4: 'Source: city hall' looks like a note",
+    ),
     "two tables": (TWO_TABLES, {}, "'cafes' or 'bars'.*--sheet"),
     "two sheets": (workbook(A=SHEET, B=SHEET), {}, "'A', 'B'.*--sheet"),
     "no such sheet": (workbook(A=SHEET), {"sheet": "C"}, "no such sheet, only 'A'"),
