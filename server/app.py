@@ -13,9 +13,10 @@ from strawberry.extensions import SchemaExtension
 from shopql.data.metrics import Metrics
 from shopql.server.http.transport import TRANSPORT, GraphQLTransport
 from shopql.server.plans.pacing.pacer import Pacer
+from shopql.server.provisioning import provisioned
 from shopql.server.served_schema import ServedSchema
 from shopql.server.settings import Settings
-from shopql.server.worker import provisioned, running_worker
+from shopql.server.worker import running_worker
 
 
 def create_app(

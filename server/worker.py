@@ -1,9 +1,8 @@
 """A worker: the catalogue with its connections and background work, and the routes to it."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 from urllib.parse import quote
 
@@ -16,13 +15,11 @@ from starlette.types import ASGIApp
 from shopql.data.batcher import Batcher
 from shopql.data.cache.link import RedisLink
 from shopql.data.catalog import Catalog
-from shopql.data.errors import Unavailable
 from shopql.data.metrics import Metrics
 from shopql.data.own_fields import OwnField
 from shopql.data.sql.database import Database
-from shopql.data.sql.migrations import prepare
 from shopql.resolvers.context import Context
-from shopql.server import graphiql, monitoring, private_redis
+from shopql.server import graphiql, monitoring
 from shopql.server.http.caching import CachePolicy
 from shopql.server.http.transport import GraphQLTransport
 from shopql.server.operations import Operations
@@ -104,38 +101,3 @@ def _pages(catalog: Catalog) -> ASGIApp:
         Route("/metrics", report),
     ]
     return Starlette(routes=[*routes, *graphiql.routes()])
-
-
-@asynccontextmanager
-async def provisioned(settings: Settings) -> AsyncIterator[Settings]:
-    """Prepares the database, and runs the private Redis unless another is set.
-
-    It gives the settings with which a worker reaches them. `shopql serve` does the same once, for
-    all of its workers.
-    """
-    await refuse_wrong_redis(settings)
-    await prepare_database(settings)
-    if settings.redis_url is not None:
-        yield settings
-        return
-    if not private_redis.find_program():
-        logger.warning(private_redis.NOT_INSTALLED)
-    redis = private_redis.PrivateRedis(settings.private_redis_link)
-    redis.start()
-    try:
-        await asyncio.to_thread(redis.wait_until_ready)
-        yield settings.model_copy(update={"redis_url": redis.url})
-    finally:
-        await asyncio.to_thread(redis.stop)
-
-
-async def refuse_wrong_redis(settings: Settings) -> None:
-    if settings.redis_url is not None:
-        async with RedisLink(settings.redis_url) as link:
-            await link.refuse_wrong_server()
-
-
-async def prepare_database(settings: Settings) -> None:
-    async with Database(settings.database, lock_wait=30) as database:
-        with suppress(Unavailable):  # a worker logs that the database is down, and waits for it
-            await prepare(database)

@@ -27,8 +27,8 @@ from shopql.server.cli import demo
 from shopql.server.cli.commands import LOCK_WAIT, has_redis
 from shopql.server.cli.import_summary import lines_of, printable
 from shopql.server.cli.progress import Progress
+from shopql.server.provisioning import refuse_wrong_redis
 from shopql.server.settings import Settings, sqlite_url
-from shopql.server.worker import refuse_wrong_redis
 
 _DEMO_IS_REPLACED = (
     "These replace the demo shops. To serve them, run scripts/serve or shopql serve,\n"

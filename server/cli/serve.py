@@ -33,9 +33,9 @@ from shopql.server.http.http_protocol import (
     MAX_FILES_SERVED,
     ApiProtocol,
 )
+from shopql.server.provisioning import prepare_database, refuse_wrong_redis
 from shopql.server.served_schema import ServedSchema
 from shopql.server.settings import Settings
-from shopql.server.worker import prepare_database, refuse_wrong_redis
 
 UNSENT_BYTES_IN_KERNEL = 2**17
 

@@ -208,7 +208,7 @@ def test_a_wrong_setting_does_not_quote_its_password():
 
 
 def test_the_commands_do_not_import_the_server():
-    code = "import sys, shopql.server.cli.main, shopql.server.cli.commands; print(*sys.modules)"
+    code = "import sys; from shopql.server.cli import commands, files, main; print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
     assert {b"strawberry", b"starlette", b"uvicorn"}.isdisjoint(printed.split())
 
