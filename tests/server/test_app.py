@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack
 
 import httpx
 import psutil
@@ -127,14 +128,14 @@ def test_a_failure_to_start_is_raised_and_the_next_request_tries_again(tmp_path)
 
 def test_applications_on_one_data_directory_share_a_redis_which_outlives_the_first():
     name = "{ shop(id: 1) { name } }"
-    first = TestClient(create_app()).__enter__()
-    with TestClient(create_app()) as second:
-        try:
-            assert_serves_from_the_cache(first)
-            assert ask(second, name)["data"]["shop"] == {"name": "Tea Room"}
-            assert metric(second, SQL_READS) == 0
-        finally:
-            first.__exit__(None, None, None)
+    with ExitStack() as first, ExitStack() as later:
+        # Two running workers may each invalidate the new shop, and one could do so after the read
+        # that cached it. So the second starts only now.
+        assert_serves_from_the_cache(first.enter_context(TestClient(create_app())))
+        second = later.enter_context(TestClient(create_app()))
+        assert ask(second, name)["data"]["shop"] == {"name": "Tea Room"}
+        assert metric(second, SQL_READS) == 0
+        first.close()
 
         def reads_the_cache():
             hits = metric(second, 'shopql_ids_total{answer="sentinel"}')
