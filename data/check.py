@@ -103,6 +103,7 @@ class Checker:
 
     async def catch_up(self) -> None:
         """Invalidates every shop that has changed so far, as a running server would."""
+        await self._store.read_layout()  # a cached time cannot be read without the database's zone
         state = await self._log.state()
         await self._bookmark.catch_up(state, await self._cache.link.identify())
         await self._envelopes.refresh_marked()

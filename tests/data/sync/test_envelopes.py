@@ -3,10 +3,14 @@
 import json
 import threading
 import time
+from datetime import UTC
 from functools import partial
 
 import pytest
 
+from shopql.data.cache.link import RedisLink
+from shopql.data.cache.shop_cache import CacheSettings, ShopCache
+from shopql.data.check import Checker
 from support import faults
 from support.java_service import STALE_MARK, JavaService
 from support.processes import eventually
@@ -86,6 +90,26 @@ def test_an_envelope_comes_back_whoever_deleted_it_and_however_soon(java, redis,
     for shop_id in range(1, 11):
         came_back = partial(is_fresh_envelope, redis, shop_id, "again")
         eventually(came_back, ignoring=(TypeError, ValueError, AssertionError))
+
+
+@sqlite_only
+async def test_a_command_copes_with_an_envelope_that_is_refreshed_just_before_its_lease(
+    java, sql, database, redis_server, monkeypatch
+):
+    java.warm_up([1])
+    sql("UPDATE tb_shop SET name = 'new' WHERE id = 1")
+    lease = ShopCache.lease
+
+    def after_the_service(cache, ids):
+        java.warm_up([1])
+        return lease(cache, ids)
+
+    monkeypatch.setattr(ShopCache, "lease", after_the_service)
+    async with RedisLink(redis_server.url) as link:
+        # To translate the envelope's times, the command must know the database's zone.
+        checker = await Checker.connect(database, link, CacheSettings(service_zone=UTC))
+        await checker.catch_up()
+    assert is_fresh_envelope(java.redis, 1, "new")
 
 
 @sqlite_only
