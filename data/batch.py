@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from shopql.data.errors import Unavailable
-from shopql.data.records import Answer
+from shopql.data.records import Answer, Shop
 from shopql.data.util.notifier import Notifier
 
 
@@ -17,7 +16,7 @@ class Batch:
     def __init__(self) -> None:
         self.missing: set[int] = set()
         self.answers: dict[int, Answer] = {}
-        self.fallbacks: Mapping[int, Answer] = {}
+        self.fallbacks: Mapping[int, Shop | None] = {}
         """What to answer for some of the missing ids, should the database be unavailable."""
         self._answered = Notifier()
 
@@ -26,10 +25,6 @@ class Batch:
             self.answers.update(answers)
             self.missing.difference_update(answers)
             self._answered.notify()
-
-    def answer_from_sql(self, answers: Mapping[int, Answer]) -> None:
-        unavailable = (i for i in self.fallbacks if isinstance(answers.get(i), Unavailable))
-        self.answer({**answers, **{i: self.fallbacks[i] for i in unavailable}})
 
     async def wait_for(self, ids: Collection[int]) -> dict[int, Answer]:
         """All the answers so far, once these ids are among them."""

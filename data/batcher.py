@@ -1,7 +1,7 @@
 """Lets the requests that a worker serves at the same moment share one read, and so one MGET."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Coroutine
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from typing import Any, TypeVar
 
 from shopql.data.batch import Batch
@@ -9,7 +9,6 @@ from shopql.data.reader import ShopReader
 from shopql.data.records import Answer
 
 T = TypeVar("T")
-Read = Callable[[Batch], Awaitable[None]]
 
 GATHER_SECONDS = 0.001
 CALLERS_PER_BATCH = 5
@@ -33,7 +32,7 @@ class Batcher:
         self._long_read_from_cache = asyncio.Semaphore(1)
         self._tasks: set[asyncio.Task[Any]] = set()  # asyncio itself holds tasks only weakly
 
-    async def read(self, ids: Collection[int]) -> dict[int, Answer]:
+    async def read(self, ids: Collection[int]) -> Mapping[int, Answer]:
         """The answers for these distinct ids, perhaps among answers for other callers' ids.
 
         It returns as soon as these are answered, even if the rest of their batch waits for SQL.
@@ -42,11 +41,10 @@ class Batcher:
             return await self._join(ids).wait_for(ids)
         if self._long_reads.locked():
             # Those reads may be waiting for SQL, and a list that is all cached need not wait too.
-            answers = await self._in_turn(self._long_read_from_cache, ids, self._reader.read_cached)
-            if len(answers) == len(ids):
+            from_cache = self._reader.read_if_all_cached
+            if answers := await self._in_turn(self._long_read_from_cache, from_cache, ids):
                 return answers
-            del answers  # a long line of callers must not each hold a part of its shops
-        return await self._in_turn(self._long_reads, ids, self._reader.read)
+        return await self._in_turn(self._long_reads, self._read_in_batches, ids)
 
     def _join(self, ids: Collection[int]) -> Batch:
         batch = self._open
@@ -57,10 +55,13 @@ class Batcher:
         return batch
 
     async def _in_turn(
-        self, turns: asyncio.Semaphore, ids: Collection[int], read: Read
-    ) -> dict[int, Answer]:
+        self,
+        turns: asyncio.Semaphore,
+        read: Callable[[list[int]], Coroutine[Any, Any, T]],
+        ids: Collection[int],
+    ) -> T:
         await turns.acquire()
-        task = self._start(self._read_in_batches(list(ids), read))
+        task = self._start(read(list(ids)))
         task.add_done_callback(lambda _: turns.release())
         return await asyncio.shield(task)
 
@@ -78,23 +79,24 @@ class Batcher:
             await asyncio.sleep(GATHER_SECONDS)
         if self._open is batch:
             self._open = None
-        await self._read_batch(batch, self._reader.read)
+        await self._read_batch(batch)
 
-    async def _read_in_batches(self, ids: list[int], read: Read) -> dict[int, Answer]:
+    async def _read_in_batches(self, ids: list[int]) -> dict[int, Answer]:
         answers: dict[int, Answer] = {}
         while ids:
             batch = Batch()
             batch.missing.update(ids[: self.size.ids])
             del ids[: self.size.ids]
-            await self._read_batch(batch, read)
+            await self._read_batch(batch)
             answers |= batch.answers
         return answers
 
-    async def _read_batch(self, batch: Batch, read: Read) -> None:
+    async def _read_batch(self, batch: Batch) -> None:
         if not batch.missing:
             return
         self._reader.metrics.batch_size.observe(len(batch.missing))
         try:
-            await read(batch)
+            await self._reader.read(batch)
         except Exception as error:
+            self._reader.metrics.failed.inc(len(batch.missing))
             batch.answer(dict.fromkeys(batch.missing, error))

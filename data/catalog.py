@@ -49,7 +49,7 @@ class Catalog:
         self.link = link
         self.metrics = metrics
         self._store = store = Store(database)
-        cache = ShopCache(link, settings, store.zone, metrics, clock)
+        cache = ShopCache(link, settings, store.zone, clock)
         self.own_fields = store.own_fields
         self.own_fields.listeners.append(cache.use_own_fields)
         self._ids = ids = IdSet(store, clock)

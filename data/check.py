@@ -13,7 +13,6 @@ from shopql.data.cache.shop_cache import CacheSettings, ShopCache
 from shopql.data.cache.tracking import wait_out_leeway
 from shopql.data.cache.values import as_envelope
 from shopql.data.freshness import FRESH_SECONDS
-from shopql.data.metrics import Metrics
 from shopql.data.records import Shop
 from shopql.data.sql.changelog import ChangeLog
 from shopql.data.sql.database import Database
@@ -43,7 +42,7 @@ class Checker:
 
     def __init__(self, database: Database, link: RedisLink, settings: CacheSettings) -> None:
         self._store = Store(database)
-        self._cache = ShopCache(link, settings, self._store.zone, Metrics())
+        self._cache = ShopCache(link, settings, self._store.zone)
         self._store.own_fields.listeners.append(self._cache.use_own_fields)
         self._log = ChangeLog(database)
         self._bookmark = Bookmark(self._cache, self._log)

@@ -1,5 +1,7 @@
 """What a worker counts. No label comes from a request."""
 
+from collections.abc import Collection
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 
@@ -83,6 +85,12 @@ class Metrics:
         self.database_down = self._worst_of_workers(
             "shopql_database_down", "1 while the database does not answer."
         )
+
+    def count_cached(self, answers: Collection[object]) -> None:
+        """Counts ids that Redis answered. Each answer is a shop, or None for no such shop."""
+        shops = len(list(filter(None, answers)))
+        self.hit.inc(shops)
+        self.sentinel.inc(len(answers) - shops)
 
     def _worst_of_workers(self, name: str, description: str) -> Gauge:
         return Gauge(name, description, multiprocess_mode="livemax", registry=self.registry)

@@ -1,13 +1,13 @@
 """Reading shops: memory first, then Redis, and SQL only for what Redis does not know."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from shopql.data.batch import Batch
 from shopql.data.cache.link import CacheUnavailable
 from shopql.data.cache.shop_cache import ShopCache
-from shopql.data.errors import DatabaseFailure
+from shopql.data.errors import DatabaseFailure, Unavailable
 from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
 from shopql.data.records import Answer, LargeShop, Shop
@@ -16,8 +16,10 @@ from shopql.data.sync.flood_guard import FloodGuard
 from shopql.data.sync.invalidator import Invalidator
 from shopql.data.util.clock import Clock
 
-LEASE_WAIT = 0.41  # for another reader's query, and its write-back
+LEASE_WAIT = 0.41
+"""The seconds that a reader waits for another reader's query and write-back."""
 LEASE_PAUSE = 0.02
+"""The seconds between two looks at Redis during that wait."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class ShopReader:
     async def read(self, batch: Batch) -> None:
         """Answers every id of the batch."""
         with suppress(CacheUnavailable):
+            # This raises unless Redis is known to hold nothing stale, and SQL then answers below.
             await self.invalidator.require_trust()
 
             # The worker has copies of what Redis lately returned, and Redis says when they change.
@@ -40,7 +43,7 @@ class ShopReader:
 
             # One MGET. JSON is a shop, "" is no such shop, and anything else stays missing.
             found = await self.cache.get(batch.missing)
-            batch.answer(found.answers)
+            self._answer_from_redis(batch, found.answers)
             batch.fallbacks = found.ran_out
 
             # In a flood, ids that were never shops get neither a query nor a key.
@@ -58,35 +61,54 @@ class ShopReader:
 
         # If Redis cannot be used, or a lease's holder takes too long, SQL answers and nothing is
         # written back.
-        batch.answer_from_sql(await self._select(batch.missing))
+        self._answer_from_sql(batch, await self._select(batch.missing))
 
-    async def read_cached(self, batch: Batch) -> None:
-        """Answers only those ids that Redis knows."""
+    async def read_if_all_cached(self, ids: list[int]) -> Mapping[int, Answer] | None:
+        """The answers for these distinct ids, or None unless Redis has every one of them."""
+        answers: dict[int, Answer] = {}
         with suppress(CacheUnavailable):
-            await self.invalidator.require_trust()
-            batch.answer((await self.cache.get(batch.missing)).answers)
+            while part := ids[len(answers) : len(answers) + self.cache.read_size.ids]:
+                await self.invalidator.require_trust()
+                self.metrics.batch_size.observe(len(part))
+                found = await self.cache.get(part)
+                if len(found.answers) < len(part):
+                    return None
+                answers.update(found.answers)
+            self.metrics.count_cached(answers.values())
+            return answers
+        return None
 
     async def _read_under_lease(self, batch: Batch) -> None:
         if not batch.missing:
             return
         await self.invalidator.require_trust()
         lease = await self.cache.lease(batch.missing)
-        batch.answer(lease.found)
+        self._answer_from_redis(batch, lease.found)
         answers = await self._select(lease.ids)
         await self.cache.fill(lease, answers)
-        batch.answer_from_sql(answers)
+        self._answer_from_sql(batch, answers)
         self.flood_guard.note_absent([i for i, answer in answers.items() if answer is None])
 
     async def _select(self, ids: Collection[int]) -> dict[int, Answer]:
-        if not ids:
-            return {}
         try:
-            answers = await self.store.read(ids)
+            return await self.store.read(ids) if ids else {}
         except DatabaseFailure as error:
-            answers = dict.fromkeys(ids, error)
+            return dict.fromkeys(ids, error)
+
+    def _answer_from_redis(self, batch: Batch, answers: Mapping[int, Shop | None]) -> None:
+        self.metrics.count_cached(answers.values())
+        batch.answer(answers)
+
+    def _answer_from_sql(self, batch: Batch, answers: dict[int, Answer]) -> None:
+        if not answers:
+            return
+        # While the database is down, a value that was only due for renewal is better than an error.
+        old = {i: s for i, s in batch.fallbacks.items() if isinstance(answers.get(i), Unavailable)}
+        self._answer_from_redis(batch, old)
+        answers = {i: answer for i, answer in answers.items() if i not in old}
         found = sum(isinstance(answer, Shop | LargeShop) for answer in answers.values())
         absent = sum(answer is None for answer in answers.values())
         self.metrics.sql_found.inc(found)
         self.metrics.sql_absent.inc(absent)
         self.metrics.failed.inc(len(answers) - found - absent)
-        return answers
+        batch.answer(answers)

@@ -24,7 +24,6 @@ from shopql.data.cache.values import (
     in_both_forms,
     in_envelope,
 )
-from shopql.data.metrics import Metrics
 from shopql.data.own_fields import OwnField
 from shopql.data.records import Answer, LargeShop, Shop
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
@@ -77,7 +76,6 @@ class ShopCache:
         link: RedisLink,
         settings: CacheSettings,
         database_zone: Callable[[], tzinfo],
-        metrics: Metrics,
         clock: Clock = SYSTEM_CLOCK,
     ) -> None:
         self.link = link
@@ -87,7 +85,6 @@ class ShopCache:
         self.copies = Copies(settings.memory_bytes, clock)
         self.envelopes = EnvelopeLedger()
         self.read_size = ReadSize(clock)
-        self._metrics = metrics
         self._clock = clock
 
     def use_own_fields(self, fields: tuple[OwnField, ...]) -> None:
@@ -227,9 +224,6 @@ class ShopCache:
                     found.ends[shop_id] = envelope.expire_time / 1000
         if broken:
             await self.discard(broken)
-        sentinels = len(found.answers) - len(list(filter(None, found.answers.values())))
-        self._metrics.hit.inc(len(found.answers) - sentinels)
-        self._metrics.sentinel.inc(sentinels)
         return found
 
     def _fillings_in_parts(

@@ -108,3 +108,28 @@ async def test_only_a_few_long_reads_go_on_and_a_cached_list_waits_for_none(new_
     assert len(gate.waiting) == LONG_READS_AT_ONCE
     gate.release.set()
     assert await asyncio.gather(*others) == [dict.fromkeys(ids) for ids in uncached[1:]]
+
+
+async def test_a_long_list_that_is_partly_cached_counts_each_id_once(new_request, hold_sql):
+    context = new_request()
+    batcher, catalog = context.batcher, context.catalog
+
+    def counts():
+        catalog.update_gauges()
+        sample = catalog.metrics.registry.get_sample_value
+        answers = ("hit", "sentinel", "sql_found", "sql_absent")
+        return [sample("shopql_ids_total", {"answer": each}) for each in answers]
+
+    await batcher.read(range(-300, 2))
+    gate = hold_sql()
+    uncached = [range(1000 * n, 1000 * n + 300) for n in range(1, LONG_READS_AT_ONCE + 1)]
+    others = [asyncio.create_task(batcher.read(ids)) for ids in uncached]
+    await until(lambda: len(gate.waiting) == LONG_READS_AT_ONCE)
+    await batcher.read(range(-300, 2))
+    assert counts() == [1, 301, 1, 301]
+
+    partly_cached = asyncio.create_task(batcher.read(range(-300, 3)))
+    await asyncio.sleep(0)  # in which it finds that every turn is taken
+    gate.release.set()
+    await asyncio.gather(partly_cached, *others)
+    assert counts() == [2, 602, 2, 301 + 300 * LONG_READS_AT_ONCE]

@@ -7,7 +7,6 @@ import pytest
 from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
 from shopql.data.cache.values import STALE_MARK, as_envelope
-from shopql.data.metrics import Metrics
 from shopql.data.records import Shop
 from support.clock import ManualClock
 
@@ -18,7 +17,7 @@ OLD = {1: Shop(1, "old")}
 async def cache(redis_server):
     async with RedisLink(redis_server.url) as link:
         await link.identify()
-        yield ShopCache(link, CacheSettings(), lambda: UTC, Metrics())
+        yield ShopCache(link, CacheSettings(), lambda: UTC)
 
 
 @pytest.mark.parametrize("everything", [False, True])
@@ -92,7 +91,7 @@ async def test_the_keys_of_copies_in_use_are_touched_and_no_others(redis_server)
     clock, redis = ManualClock(), redis_server.client
     async with RedisLink(redis_server.url) as link:
         await link.identify()
-        cache = ShopCache(link, CacheSettings(), lambda: UTC, Metrics(), clock)
+        cache = ShopCache(link, CacheSettings(), lambda: UTC, clock)
         cache.copies.is_tracked = True
         redis.mset({"cache:shop:1": "", "cache:shop:2": ""})
         await cache.get([1, 2])

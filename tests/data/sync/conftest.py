@@ -30,7 +30,7 @@ class Upkeep:
         self.clock = ManualClock()
         self._registry = metrics.registry
         store, log = Store(database), ChangeLog(database)
-        cache = ShopCache(link, CacheSettings(), store.zone, metrics)
+        cache = ShopCache(link, CacheSettings(), store.zone)
         self.copies = cache.copies
         types, notes = ShopTypes(database, store, cache.copies.drop_all), Notes(link, cache.keys)
         follower = Follower(database, log, store, types, IdSet(store), SYSTEM_CLOCK)

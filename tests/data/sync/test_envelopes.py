@@ -203,5 +203,7 @@ def test_without_the_database_one_that_ran_out_is_served_but_not_a_stale_one(jav
         reply = server.ask("{ shops(ids: [1, 2]) { name } }")
         assert reply["data"]["shops"] == [{"name": "ran out"}, None]
         assert codes(reply) == ["UNAVAILABLE"]
+        assert server.metric('shopql_ids_total{answer="failed"}') == 1
+        assert server.metric('shopql_ids_total{answer="hit"}') == 1
     finally:
         sql.server.start()
