@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from strawberry.extensions import SchemaExtension
 
 from shopql.data.metrics import Metrics
+from shopql.server.http.origins import parse_origin
 from shopql.server.http.transport import TRANSPORT, GraphQLTransport
 from shopql.server.plans.pacing.pacer import Pacer
 from shopql.server.provisioning import provisioned
@@ -32,10 +33,12 @@ def create_app(
     `extensions` are Strawberry's schema extensions. `query_fields` and `shop_fields` are classes
     decorated with `@strawberry.type`, whose fields are added to Query and to Shop.
     """
+    if isinstance(cors_origins, str):
+        raise TypeError(f"cors_origins must be a list, such as [{cors_origins!r}].")
     schema = ServedSchema(
         extensions=list(extensions), query_fields=list(query_fields), shop_fields=list(shop_fields)
     )
-    return App(settings or Settings.load(), schema, cors_origins)
+    return App(settings or Settings.load(), schema, list(map(parse_origin, cors_origins)))
 
 
 class App:
@@ -95,6 +98,7 @@ class App:
 
     @asynccontextmanager
     async def _lifespan_with_state(self, _host: object) -> AsyncIterator[dict[str, object]]:
+        """Hands the server the transport, which `shopql serve` calls without going through ASGI."""
         async with self.lifespan():
             yield self.state | {TRANSPORT: self._workers[asyncio.get_running_loop()].app}
 
@@ -158,7 +162,7 @@ class _WorkerTask:
         try:
             async with running() as self.app:
                 self._settled.set()
-                await asyncio.Future()
+                await asyncio.Future()  # until the task is cancelled
         except Exception as error:
             if self.app is not None:
                 raise

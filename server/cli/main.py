@@ -8,12 +8,12 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
-from urllib.parse import urlsplit
 
 from shopql.data.errors import ShopqlError
 from shopql.data.ids import ID_RULE, parse_id
 from shopql.data.own_fields import KINDS
 from shopql.server.cli import logs
+from shopql.server.http.origins import parse_origin
 from shopql.server.settings import Settings
 
 _SETTING_FLAGS = {name: f.description for name, f in Settings.model_fields.items() if f.description}
@@ -178,7 +178,7 @@ def _root_path(text: str) -> str:
 
 
 def _origin(text: str) -> str:
-    url = urlsplit(text)
-    if text != "*" and not (url.scheme and url.netloc and url.path in ("", "/")):
-        raise argparse.ArgumentTypeError(f"must be like https://shop.example, but is {text!r}")
-    return text.rstrip("/").lower()  # as a browser sends it
+    try:
+        return parse_origin(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(error) from None

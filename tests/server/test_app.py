@@ -202,6 +202,16 @@ def test_a_field_that_cannot_be_added_is_refused_with_the_reason():
         create_app(query_fields=[object])
 
 
+def test_origins_are_read_as_the_command_reads_them():
+    with TestClient(create_app(cors_origins=["https://Shop.example/"])) as client:
+        response = client.get("/healthz", headers={"origin": "https://shop.example"})
+    assert response.headers["access-control-allow-origin"] == "https://shop.example"
+    with pytest.raises(ValueError, match="must be like https://"):
+        create_app(cors_origins=["shop.example"])
+    with pytest.raises(TypeError, match="must be a list"):
+        create_app(cors_origins="https://shop.example")
+
+
 def test_a_wrong_setting_does_not_quote_its_password():
     with pytest.raises(ValueError, match="database_url") as wrong:
         Settings(database_url="oracle://a:hush@127.0.0.1/b")
