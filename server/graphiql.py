@@ -3,9 +3,10 @@
 import json
 import zlib
 from pathlib import Path
+from urllib.parse import quote
 
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, Response
+from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
@@ -43,7 +44,19 @@ def routes() -> list[BaseRoute]:
         return HTMLResponse(html, headers={"vary": "accept", "cache-control": "no-store"})
 
     files = StaticFiles(directory=STATIC, follow_symlink=True)
-    return [Route("/graphql", show), Mount("/graphiql", files)]
+    return [
+        Route("/", _redirect_to_page),
+        Route("/graphql", show),
+        Route("/graphql/", _redirect_to_page),
+        Mount("/graphiql", files),
+    ]
+
+
+async def _redirect_to_page(request: Request) -> Response:
+    """Unlike Starlette's own redirects it names no scheme or host, which a proxy may change."""
+    prefix = request.scope.get("root_path", "").rstrip("/")
+    query = request.scope["query_string"].decode("latin-1")  # a link's query and variables
+    return RedirectResponse(f"{quote(prefix)}/graphql{'?' if query else ''}{query}")
 
 
 def page() -> str:

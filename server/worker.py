@@ -4,11 +4,10 @@ import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from urllib.parse import quote
 
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
@@ -80,11 +79,6 @@ async def running_worker(
 
 
 def _pages(catalog: Catalog) -> ASGIApp:
-    async def home(request: Request) -> Response:
-        prefix = request.scope.get("root_path", "").rstrip("/")
-        query = request.scope["query_string"].decode("latin-1")  # of a link to GraphiQL
-        return RedirectResponse(f"{quote(prefix)}/graphql{'?' if query else ''}{query}")
-
     async def health(_: Request) -> Response:
         return monitoring.health(catalog)
 
@@ -95,7 +89,6 @@ def _pages(catalog: Catalog) -> ASGIApp:
         return monitoring.metrics(catalog)
 
     routes = [
-        Route("/", home),
         Route("/healthz", health),
         Route("/readyz", readiness),
         Route("/metrics", report),

@@ -4,22 +4,43 @@ const HISTORY_KEYS = ["graphiql:queries", "graphiql:favorites"];
 // A path by itself would name another host if it began with two slashes, which a proxy lets pass.
 const HERE = location.origin + location.pathname;
 
-// GraphiQL stores the headers of every entry in History, whatever "Persist headers" says. They
-// hold the write token, so this storage leaves them out.
+// A browser may block localStorage, or have no room in it. So GraphiQL reads from this copy, and
+// whatever cannot be stored lasts until the page is closed.
+const items = new Map(storedItems());
+
 const storage = {
-  getItem: (key) => localStorage.getItem(key),
-  setItem: (key, value) =>
-    localStorage.setItem(key, HISTORY_KEYS.includes(key) ? withoutHeaders(value) : value),
-  removeItem: (key) => localStorage.removeItem(key),
-  // An embedding application shares localStorage, so only GraphiQL's own keys are cleared.
-  clear: () => ownKeys().forEach(storage.removeItem),
+  getItem: (key) => items.get(key) ?? null,
+  setItem(key, value) {
+    // GraphiQL would store the headers of every entry in History, whatever "Persist headers" says.
+    // They hold the write token, so they are left out.
+    items.set(key, HISTORY_KEYS.includes(key) ? withoutHeaders(value) : value);
+    ifAllowed(() => localStorage.setItem(key, items.get(key)));
+  },
+  removeItem(key) {
+    items.delete(key);
+    ifAllowed(() => localStorage.removeItem(key));
+  },
+  clear() {
+    items.clear();
+    for (const [key] of storedItems()) storage.removeItem(key);
+  },
   get length() {
-    return ownKeys().length;
+    return items.size;
   },
 };
 
-function ownKeys() {
-  return Object.keys(localStorage).filter((key) => key.startsWith("graphiql:"));
+// Only GraphiQL's own, because an embedding application shares localStorage.
+function storedItems() {
+  const all = ifAllowed(() => Object.entries(localStorage)) ?? [];
+  return all.filter(([key]) => key.startsWith("graphiql:"));
+}
+
+function ifAllowed(useLocalStorage) {
+  try {
+    return useLocalStorage();
+  } catch {
+    return undefined;
+  }
 }
 
 function withoutHeaders(json) {

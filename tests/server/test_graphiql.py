@@ -124,6 +124,21 @@ def test_a_token_that_is_already_in_history_is_removed(demo, page):
     assert stored(page).count("{ kept }") == 2
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "Object.defineProperty(window, 'localStorage', {get() { throw Error('blocked') }})",
+        "Storage.prototype.setItem = () => { throw new DOMException('', 'QuotaExceededError') }",
+    ],
+    ids=["blocked", "full"],
+)
+def test_a_link_works_in_a_browser_that_stores_nothing(demo, page, script):
+    page.add_init_script(script)
+    page.goto(f"{demo.url}/?{urlencode({'query': LINKED, 'variables': VARIABLES})}")
+    expect(page.locator(".graphiql-tab-button")).to_have_text(["Examples", "Linked"])
+    play(page, "The Imaginary Bakery")
+
+
 def test_a_link_opens_in_a_new_tab_without_running_and_can_be_copied(demo, page):
     sent = []
     page.on("request", lambda request: sent.append(request.post_data or ""))
@@ -176,22 +191,23 @@ def test_a_proxys_failure_and_a_bad_header_get_a_sentence(demo, page):
 
 
 @pytest.mark.parametrize("width", [390, 640])
-def test_a_narrow_window_shows_the_result_and_the_docs_at_its_full_width(
-    demo, page, width, tmp_path
-):
+def test_a_narrow_window_has_room_for_each_part(demo, page, width):
     page.set_viewport_size({"width": width, "height": 800})
     page.goto(demo.url)
     play(page, "The Imaginary Teahouse", "OneShop")
-    page.screenshot(path=tmp_path / "result.png")
-    for part in (".result-window", ".graphiql-query-editor"):
+    page.get_by_role("button", name="Headers").click()
+    for part, height in (
+        (".result-window", 200),
+        (".graphiql-query-editor", 200),
+        (EDITORS["headers"], 60),
+    ):
         box = page.locator(part).bounding_box()
         assert box["width"] > 0.7 * width
-        assert box["height"] > 200
+        assert box["height"] > height
         assert box["x"] + box["width"] <= width
         assert box["y"] + box["height"] <= 800
     page.get_by_label("Show Documentation Explorer").click()
     assert page.locator(".graphiql-doc-explorer").bounding_box()["width"] > 0.7 * width
-    page.screenshot(path=tmp_path / "docs.png")
 
 
 def test_without_its_assets_the_page_works_from_the_cdn(demo, page, monkeypatch, tmp_path):
@@ -217,6 +233,12 @@ def test_without_its_assets_the_page_works_from_the_cdn(demo, page, monkeypatch,
     )
     page.reload()
     expect(page.locator("body")).to_contain_text("GraphiQL could not be loaded")
+
+
+def test_a_redirect_to_the_page_names_no_host_since_a_proxy_may_have_another(demo):
+    for path in ("/", "/graphql/"):
+        response = demo.http.get(f"{path}?query=a", headers={"accept": "text/html"})
+        assert response.headers["location"] == "/graphql?query=a"
 
 
 def test_no_template_is_served(demo, page):
