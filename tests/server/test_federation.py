@@ -3,7 +3,6 @@
 from itertools import count, islice
 
 import pytest
-import strawberry
 from graphql import NoSchemaIntrospectionCustomRule, build_schema, parse
 from starlette.testclient import TestClient
 from strawberry.extensions import AddValidationRules, DisableIntrospection
@@ -11,9 +10,10 @@ from strawberry.extensions import AddValidationRules, DisableIntrospection
 from shopql.data.batcher import Batcher
 from shopql.data.errors import Unavailable
 from shopql.data.sync.shop_types import ShopTypes
-from shopql.schema import ShopRecord, schema
+from shopql.schema import schema
 from shopql.server import Settings, create_app
 from shopql.server.plans.document import _may_conflict
+from support.added_fields import Stars
 from support.embedded import ask
 from support.own_fields import add_fields
 from support.processes import eventually
@@ -31,14 +31,6 @@ ONE = {"__typename": "Shop", "name": "Shop 1", "stars": 4.5}
 TEA = {"__typename": "ShopType", "title": "Tea"}
 
 
-@strawberry.type
-class ShopFields:
-    @strawberry.field
-    @staticmethod
-    def stars(shop: strawberry.Parent[ShopRecord]) -> float:
-        return shop.score / 10
-
-
 def key(id_, type_name="Shop"):
     return {"__typename": type_name, "id": id_}
 
@@ -53,7 +45,7 @@ def settings(sql, redis_server):
 
 @pytest.fixture(params=[[], [Marker]], ids=["plans", "strawberry"])
 def client(request, settings):
-    with TestClient(create_app(settings, shop_fields=[ShopFields], extensions=request.param)) as c:
+    with TestClient(create_app(settings, shop_fields=[Stars], extensions=request.param)) as c:
         eventually(lambda: c.get("/healthz").json()["status"] == "ok")
         yield c
 
@@ -127,11 +119,9 @@ def test_entities_and_the_sdl_follow_writes_and_own_fields(client, sql):
 
     assert 'type Shop @key(fields: "id")' in sdl()
     assert 'type ShopType @key(fields: "id")' in sdl()
-    assert ("stars: Float!" in sdl(), "award" in sdl(), "_entities" in sdl()) == (
-        True,
-        False,
-        False,
-    )
+    assert "stars: Float!" in sdl()
+    assert "award" not in sdl()
+    assert "_entities" not in sdl()
     add_fields(sql, "award")
     sql("UPDATE tb_shop SET award = 'Bib'")
     query, expected = NAMES.replace("name", "award"), {"_entities": [{"award": "Bib"}]}

@@ -11,6 +11,7 @@ from strawberry.extensions import DisableIntrospection, SchemaExtension
 
 from shopql.schema import Shop, ShopRecord
 from shopql.server import Settings, create_app
+from support.added_fields import Stars
 from support.embedded import ask
 from support.own_fields import add_fields
 from support.processes import eventually
@@ -27,12 +28,7 @@ class Stamp(SchemaExtension):
 
 
 @strawberry.type
-class ShopFields:
-    @strawberry.field
-    @staticmethod
-    def stars(shop: strawberry.Parent[ShopRecord]) -> float:
-        return shop.score / 10
-
+class HasAward:
     @strawberry.field
     @staticmethod
     def has_award(shop: strawberry.Parent[ShopRecord]) -> bool:
@@ -44,7 +40,7 @@ def test_the_applications_fields_and_extensions_outlive_a_change(
     sql, redis_server, extension, caplog
 ):
     settings = Settings(database_url=sql.url, redis_url=redis_server.url)
-    app = create_app(settings, shop_fields=iter([ShopFields]), extensions=iter([extension]))
+    app = create_app(settings, shop_fields=iter([Stars, HasAward]), extensions=iter([extension]))
     sql("INSERT INTO tb_shop (id, name, score) VALUES (1, 'a', 45)")
     query = "{ shop(id: 1) { stars hasAward award } }"
     with TestClient(app) as client:
