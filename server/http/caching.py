@@ -14,6 +14,8 @@ class CachePolicy:
         self._is_personal = is_personal
         self._shared = b"public, max-age=%d" % max_age if max_age else b"no-cache"
         # With `authorization` here, a writer is never given a copy from before its write.
+        # The CORS middleware adds `origin` too, but `shopql serve` answers a request that has no
+        # Origin header without it.
         self._vary = b"accept, accept-encoding, authorization" + (b", origin" if has_cors else b"")
 
     def headers(self, request: dict[bytes, bytes], etag: bytes) -> list[tuple[bytes, bytes]]:
@@ -32,7 +34,8 @@ async def etag_of(media_type: bytes, body: bytes | list[bytes]) -> bytes:
 
 def is_held_by_client(request: dict[bytes, bytes], etag: bytes) -> bool:
     held = request.get(b"if-none-match", b"")
-    # A proxy may have taken away the mark of a weak tag. The quotes make a search safe.
+    # The header is a list of tags, from which a proxy may have taken the `W/` of a weak one.
+    # Each tag is in quotes, so ours cannot match a part of another.
     return held.strip() == b"*" or etag.removeprefix(b"W/") in held
 
 
