@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,16 @@ ROOT = Path(__file__).parents[1]
 def run(*command, cwd):
     result = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_every_folder_of_code_is_listed_to_be_installed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = {
+        ".".join(("shopql", *file.parent.relative_to(ROOT).parts))
+        for top in ("server", "schema", "resolvers", "data")
+        for file in (ROOT / top).rglob("*.py")
+    }
+    assert set(listed) == folders
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
