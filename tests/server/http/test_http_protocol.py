@@ -5,11 +5,13 @@ import re
 import resource
 import socket
 import sqlite3
+import time
 from contextlib import ExitStack, closing
 
 import psutil
 import pytest
 
+from shopql.server.http.connections import SHORT_STALL_SECONDS
 from support.processes import eventually
 from support.shopql_server import SHOPQL, TOKEN
 
@@ -100,15 +102,19 @@ def test_1050_stalled_connections_lock_nobody_out_of_1024_files(serve):
 
 
 @pytest.mark.parametrize("dialect", ["sqlite"])
-def test_of_large_unread_replies_only_what_fits_is_kept(sql, worker):
-    sql(f"INSERT INTO tb_shop (id, name) VALUES (1, '{'x' * 59_000}')")
-    server = worker()
+def test_a_large_reply_waits_until_unread_ones_are_dropped_to_make_space(sql, worker):
+    # The shop is short enough to be cached. A longer one would be read from SQL for each repeat,
+    # which takes nearly all the processor time that a request may have.
+    sql(f"INSERT INTO tb_shop (id, name) VALUES (1, '{'x' * 10_000}')")
+    for_50_mb = post_query(f"{{ shops(ids: {[1] * 1000}) {{ a:name b:name c:name d:name name }} }}")
+    server, begun = worker(), time.monotonic()
     with ExitStack() as stack:
-        for _ in range(4):
+        for _ in range(3):
             connection = stack.enter_context(connect(server))
-            connection.sendall(post_query(f"{{ shops(ids: {[1] * 1000}) {{ name }} }}"))
+            connection.sendall(for_50_mb)
             assert connection.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 200"
-        eventually(lambda: dropped(server, "memory") == 3)
+        assert time.monotonic() - begun > SHORT_STALL_SECONDS
+        eventually(lambda: dropped(server, "memory") == 2)
         assert server.name_of(1)
 
 
