@@ -72,7 +72,7 @@ class Operations:
     ) -> Reply:
         """A reply with no `data` means that the operation did not run. May raise HttpError."""
         try:
-            try:
+            try:  # first without pacing, which an operation that was seen before does not need
                 run = self._prepare(params, budget)
             except NeedsPacing:
                 run = None

@@ -12,9 +12,9 @@ from functools import partial
 from shopql.server.http.connections import GRACE_SECONDS, Connections
 from shopql.server.http.request_reader import Request, RequestReader
 
-READ_AHEAD_BYTES = 2**16
-MIN_BYTES_A_SECOND = 500
-FIRST_PROBE_SECONDS = 0.01
+READ_AHEAD_BYTES = 2**16  # with this much not yet parsed, no more is read from the socket
+MIN_BYTES_A_SECOND = 500  # a client that sends or reads more slowly comes to count as stalled
+FIRST_PROBE_SECONDS = 0.01  # see `_probe_whether_client_has_left`
 START_OF_ANY_REPLY = b"HTTP/1.1 "
 
 
@@ -39,7 +39,7 @@ class Connection(asyncio.Protocol, ABC):
         self._is_reading = True
         self.is_shutting_down = False
         self._may_still_send = False  # the rest of a request that was refused
-        self._is_lingering = False
+        self._is_lingering = False  # see `_end`
 
         self._is_blocked = False  # the kernel has not taken all that was written
         self._blocked_bytes = 0  # the size of the write that it has not taken all of
@@ -51,7 +51,7 @@ class Connection(asyncio.Protocol, ABC):
         """The size of the blocked write and of those in the queue."""
 
         self._short_reply: bytes | None = None  # which waits to be sent with other connections'
-        self._has_half_closed = False
+        self._has_half_closed = False  # the client has finished sending, but may still read
         self._reply_has_begun = False
         self._probe: asyncio.TimerHandle | None = None
         self._probed_bytes = 0
@@ -207,6 +207,7 @@ class Connection(asyncio.Protocol, ABC):
             self._decide_what_is_next()
 
     def _decide_what_is_next(self) -> None:
+        """Follows every event: waits, joins the line, closes or goes idle, as the state asks."""
         self.is_idle = False
         if self._short_reply or self.transport.is_closing():
             return

@@ -1,4 +1,7 @@
-"""What a worker's connections share: their number and their memory."""
+"""The limits on all of a worker's connections together: their number, memory and deadlines.
+
+A client *stalls* while the worker waits for it to send the rest of a request, or to read a reply.
+"""
 
 import asyncio
 import heapq
@@ -25,7 +28,7 @@ MIN_WORK_BYTES = 60 * 10**6
 STALL_SECONDS = 60
 SHORT_STALL_SECONDS = 2  # what is allowed while memory is short, or the worker is shutting down
 GRACE_SECONDS = 10  # for its requests to finish, once the worker is shutting down
-NEW_SECONDS = 1
+NEW_SECONDS = 1  # for this long a request counts as new, which may spare it from being dropped
 SPACE_POLL_SECONDS = 0.05
 SWEEP_SECONDS = 0.25
 REPLIES_AT_ONCE = 64
@@ -68,10 +71,10 @@ class Connections:
         self._keep_alive = keep_alive
         self._max_connections = max_connections
         self._max_held_bytes = max_held_bytes
-        self._ample_bytes = max_held_bytes // 2
+        self._ample_bytes = max_held_bytes // 2  # past this, memory is short
         self._held = _Tally()  # every open connection, with its requests and unsent replies
         self._work = _Tally()  # what answering those requests is estimated to hold besides
-        self._sending: list[Connection] = []
+        self._sending: list[Connection] = []  # whose small replies wait for the round to end
         self._sweeper: asyncio.Task[None] | None = None
         self._log = SparseLog(clock)
 
@@ -98,7 +101,10 @@ class Connections:
         self._work.remove(connection)
 
     def set_bytes(self, connection: "Connection", held: int, work: int) -> None:
-        """Only those with work are dropped for work, so an estimate never cuts off a download."""
+        """Notes what a connection holds, and drops some if all together now hold too much.
+
+        `work` is only an estimate. It is added up apart, so that it never cuts off a download.
+        """
         if connection not in self._held:
             return
         self._held.set(connection, held)
@@ -205,7 +211,7 @@ class Connections:
             connection.note_progress()
             since = connection.stalled_since
             if not connection.is_being_answered:
-                return 3 if since > new_since and most_are_answered else 0, since
+                return (3, since) if since > new_since and most_are_answered else (0, since)
             return (2, since) if since > new_since else (1, -since)
 
         return key

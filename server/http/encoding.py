@@ -1,5 +1,7 @@
-"""Encoding a large reply in pieces, so that it gives way and is never held twice."""
+"""Compressing a reply, and encoding a large one in pieces so that it is never held twice."""
 
+import asyncio
+import gzip
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,9 +11,16 @@ from msgspec import Raw
 
 # Pieces of this size can reuse the memory of those parts of the reply that are already encoded.
 CHUNK_BYTES = 2**16
+GZIP_IN_THREAD_FROM_BYTES = 2**17
 
 _encode = msgspec.json.Encoder().encode
 _COMMA, _END_OF_LIST, _END_OF_OBJECT = Raw(b","), Raw(b"]"), Raw(b"}")
+
+
+async def gzipped(body: bytes) -> bytes:
+    if len(body) < GZIP_IN_THREAD_FROM_BYTES:
+        return gzip.compress(body, 1, mtime=0)
+    return await asyncio.to_thread(gzip.compress, body, 1, mtime=0)
 
 
 def encode_in_chunks(holder: list[Any], pause: Callable[[], None], as_gzip: bool) -> list[bytes]:

@@ -5,9 +5,9 @@ has to wait. That halves the time of a request that is answered from memory. Oth
 long way, through ASGI. Both begin with a whole request and end in the same writes, so the guards
 in `request_reader`, `connection` and `connections` hold for both.
 
-This file and `cli/shutdown.py` depend on the insides of uvicorn, which `pyproject.toml`
-therefore pins to a minor version. Of uvicorn's options for connections, such as
-`limit_concurrency`, none applies. An embedded application has its host's server instead.
+This file depends on the insides of uvicorn, which `pyproject.toml` therefore pins to a minor
+version. None of uvicorn's options for connections applies, such as `limit_concurrency`. An embedded
+application has its host's server instead.
 """
 
 import asyncio
@@ -109,7 +109,8 @@ class ApiProtocol(Connection):
         else:
             task = asyncio.create_task(self._answer_the_long_way(request, scope))
         if task:
-            self._scope, self._decoded_bytes = scope, decoded_bytes(request.url, request.body)
+            self._scope = scope
+            self._decoded_bytes = decoded_bytes(scope, request.url, request.body)
             self._server.tasks.add(task)
             task.add_done_callback(self._forget)
         return task

@@ -1,4 +1,8 @@
-"""Keeps each round of the event loop short, however many connections have requests waiting."""
+"""Keeps each round of the event loop short, however many connections have requests waiting.
+
+In a *round*, the loop polls its sockets and runs all callbacks that are ready. In a *turn*, one
+connection parses a little of what it has received, and begins one request at most.
+"""
 
 import asyncio
 import contextvars
@@ -6,10 +10,15 @@ from collections import deque
 from collections.abc import Callable
 from time import perf_counter
 
+# How much of a round goes to turns that are taken at once, and to each of the two lines.
 AT_ONCE_SECONDS = 0.005
 SHORT_LINE_SECONDS = 0.005
 LONG_LINE_SECONDS = 0.002
-SHORT_BYTES = 2**12  # with its head, which a browser fills with cookies
+
+SHORT_BYTES = 2**12
+"""The most that a request in the short line has, with its head, which cookies may fill."""
+
+# When the lines have not emptied for BUSY_SECONDS, the worker rests for REST_TICKS ticks.
 BUSY_SECONDS = 0.1
 REST_TICKS = 10
 TICK_SECONDS = 0.001

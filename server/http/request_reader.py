@@ -9,7 +9,7 @@ from collections import deque
 import httptools
 import msgspec
 
-from shopql.server.http.transport import MAX_BODY_BYTES, Headers
+from shopql.server.http.decoding import MAX_BODY_BYTES, Headers
 
 MAX_HEAD_BYTES = 2**17
 MAX_HEADERS = 200

@@ -1,7 +1,6 @@
 """GraphQL over HTTP. It speaks plain ASGI: Starlette's request objects cost as much as a query."""
 
 import asyncio
-import gzip
 from collections.abc import Callable, Sequence
 from typing import Any
 from urllib.parse import parse_qsl
@@ -12,31 +11,30 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from shopql.server.errors import HttpError, describe
 from shopql.server.http.caching import NEVER_STORED, CachePolicy, etag_of, is_held_by_client
-from shopql.server.http.encoding import encode_in_chunks
+from shopql.server.http.decoding import Headers, read_body, read_long_body, read_url, receive_body
+from shopql.server.http.encoding import encode_in_chunks, gzipped
 from shopql.server.http.negotiation import (
     GRAPHQL_JSON,
     JSON,
     accepts,
-    is_json,
     media_type_for,
     prefers_html,
 )
 from shopql.server.http.weight import MANY_VALUES, UNDER_WAY, count_values
-from shopql.server.operations import Batch, Operations, Params, decode_request
+from shopql.server.operations import Batch, Operations, Params
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.pacing.pacer import Pacer
 
 TRANSPORT = "shopql.transport"
 """Its key in the state of ASGI's lifespan, where `http_protocol` finds it."""
 
-MAX_BODY_BYTES = 2**20
 SHORT_BODY_BYTES = 2**10
+"""A request with a longer body waits for a slice of time even for its first paced work."""
 LONG_BODY_BYTES = 2**15
-TURNS_FOR_MANY_VALUES = 16
+"""A longer body waits for a slice even to be decoded."""
+PERMITS_FOR_MANY_VALUES = 16
 GZIP_FROM_BYTES = 1024
-GZIP_IN_THREAD_FROM_BYTES = 2**17
 
-Headers = dict[bytes, bytes]
 Response = tuple[int, list[tuple[bytes, bytes]], bytes | list[bytes]]
 """The status, the headers other than Content-Length, and the body, which is in chunks if large."""
 
@@ -68,9 +66,9 @@ class GraphQLTransport:
         self._observe_seconds = observe_seconds
         self._pages = pages
         # Decoding multiplies a body's size, so only a few with many values are answered at once.
-        # Writers have their own turns, which no reader can use up.
-        self._readers_turns = asyncio.Semaphore(TURNS_FOR_MANY_VALUES)
-        self._writers_turns = asyncio.Semaphore(TURNS_FOR_MANY_VALUES)
+        # Writers have their own permits, which no reader can use up.
+        self._readers_permits = asyncio.Semaphore(PERMITS_FOR_MANY_VALUES)
+        self._writers_permits = asyncio.Semaphore(PERMITS_FOR_MANY_VALUES)
         self._cache_policy = cache_policy or CachePolicy()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -80,7 +78,7 @@ class GraphQLTransport:
         if not _is_for_the_api(scope):
             return await self._pages(scope, receive, send)
         headers: Headers = dict(scope["headers"])
-        body = await _receive_body(headers, receive) if scope["method"] == "POST" else b""
+        body = await receive_body(headers, receive) if scope["method"] == "POST" else b""
         status, sent, reply = await self.respond(scope, headers, body)
         chunks = reply if isinstance(reply, list) else [reply]
         if status != 304:  # whose length would be taken for that of the client's copy
@@ -92,7 +90,10 @@ class GraphQLTransport:
         return await send({"type": "http.response.body", "body": chunks.pop()})
 
     async def respond(self, scope: Scope, headers: Headers, body: bytes | None) -> Response:
-        """Answers a request that has arrived whole. A `body` of None was too long to be read."""
+        """Answers a request that has arrived whole. A `body` of None was too long to be read.
+
+        Every request passes through here, so it is kept as one function to save calls.
+        """
         # Only a single operation can get the newer media type, GRAPHQL_JSON. Apollo Client
         # misreads a refused batch that has it.
         status, media_type, may_be_cached = 200, JSON, False
@@ -100,26 +101,26 @@ class GraphQLTransport:
         is_post = scope["method"] == "POST"
         budget = Budget(self._pacer)
         scope[UNDER_WAY] = budget, context
-        held_turn: asyncio.Semaphore | None = None
+        held_permit: asyncio.Semaphore | None = None
         request: Params | Batch
         reply: Any
         encoded: bytes | list[bytes]
         try:
             if not is_post:
-                request = _read_url(scope)
+                request = read_url(scope)
             elif body and len(body) > SHORT_BODY_BYTES:
                 budget.body_bytes = len(body)
-                values = count_values(body) if len(body) > MANY_VALUES else 0
+                values = count_values(scope, body) if len(body) > MANY_VALUES else 0
                 if values > MANY_VALUES:
-                    turns = self._writers_turns if context.is_writer else self._readers_turns
-                    await turns.acquire()
-                    held_turn = turns
+                    permits = self._writers_permits if context.is_writer else self._readers_permits
+                    await permits.acquire()
+                    held_permit = permits
                 if len(body) > LONG_BODY_BYTES:
-                    request = await budget.run(_read_long_body, headers, body, values, budget)
+                    request = await budget.run(read_long_body, headers, body, values, budget)
                 else:
-                    request = _read_body(headers, body)
+                    request = read_body(headers, body)
             else:
-                request = _read_body(headers, body)
+                request = read_body(headers, body)
             if isinstance(request, Params):
                 if b"accept" in headers:
                     media_type = media_type_for(headers[b"accept"])
@@ -130,6 +131,7 @@ class GraphQLTransport:
             else:
                 reply = await self._operations.answer_batch(request, context, budget)
             if budget.is_large:
+                # With no other reference to the reply, each part is freed once it is encoded.
                 holder, reply = [reply], None
                 as_gzip = _accepts_gzip(headers)
                 encoded = await budget.run(encode_in_chunks, holder, budget.pause_if_due, as_gzip)
@@ -141,8 +143,8 @@ class GraphQLTransport:
             status, encoded = 500, _encode({"errors": [describe(error)]})
         finally:
             del scope[UNDER_WAY]
-            if held_turn:
-                held_turn.release()
+            if held_permit:
+                held_permit.release()
             if budget.is_large:
                 budget.leave_room()
 
@@ -158,7 +160,7 @@ class GraphQLTransport:
             sent.append((b"allow", b"POST" if scope["method"] == "GET" else b"GET, POST"))
         if (type(encoded) is list or len(encoded) >= GZIP_FROM_BYTES) and _accepts_gzip(headers):
             if isinstance(encoded, bytes):  # chunks are compressed as they are made
-                encoded = await _gzip(encoded)
+                encoded = await gzipped(encoded)
             sent.append((b"content-encoding", b"gzip"))
             if not may_be_cached:  # or else it has a Vary already
                 sent.append((b"vary", b"accept-encoding"))
@@ -187,55 +189,5 @@ def _wants_page(scope: Scope) -> bool:
     return b"html" in accept or b"json" not in accept
 
 
-async def _receive_body(headers: Headers, receive: Receive) -> bytes | None:
-    """None if it is too long, in which case no more of it is read."""
-    stated, received, parts = int(headers.get(b"content-length", 0)), 0, []
-    while stated <= MAX_BODY_BYTES and received <= MAX_BODY_BYTES:
-        message = await receive()
-        parts.append(message.get("body", b""))
-        received += len(parts[-1])
-        if not message.get("more_body"):
-            break
-    return b"".join(parts) if max(stated, received) <= MAX_BODY_BYTES else None
-
-
-def _read_body(headers: Headers, body: bytes | None) -> Params | Batch:
-    # A page on another site can make a browser send other types without asking us first.
-    if not is_json(headers.get(b"content-type", b"")):
-        raise HttpError(415, "A POST must have the Content-Type application/json, in UTF-8.")
-    if body is None:
-        raise HttpError(413, "A request body may be at most 1 MiB.", "LIMIT_EXCEEDED")
-    try:
-        return decode_request(body)
-    except (ValueError, RecursionError) as error:
-        raise HttpError(400, f"The body is not a GraphQL request: {error}") from None
-
-
-def _read_long_body(headers: Headers, body: bytes, values: int, budget: Budget) -> Params | Batch:
-    # Decoding cannot pause, and its result can take 25 times the memory of the body. So the values
-    # are counted first, roughly, and a request with very many waits for its turn.
-    budget.hold(values, 0)
-    budget.pause_if_due()
-    return _read_body(headers, body)
-
-
-def _read_url(scope: Scope) -> Params:
-    if scope["method"] != "GET":
-        raise HttpError(405, "GraphQL is sent by GET or POST.")
-    try:
-        fields: dict[str, Any] = dict(parse_qsl(scope["query_string"].decode(), errors="strict"))
-        for name in fields.keys() & {"variables", "extensions"}:
-            fields[name] = msgspec.json.decode(fields[name])
-        return msgspec.convert(fields, Params)
-    except (ValueError, RecursionError) as error:
-        raise HttpError(400, f"The URL is not a GraphQL request: {error}") from None
-
-
 def _accepts_gzip(headers: Headers) -> bool:
     return accepts(headers.get(b"accept-encoding", b""), b"gzip")
-
-
-async def _gzip(body: bytes) -> bytes:
-    if len(body) < GZIP_IN_THREAD_FROM_BYTES:
-        return gzip.compress(body, 1, mtime=0)
-    return await asyncio.to_thread(gzip.compress, body, 1, mtime=0)

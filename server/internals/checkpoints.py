@@ -83,8 +83,12 @@ class _Source(Source):
 
     def get_location(self, position: int) -> SourceLocation:
         above = self.body[:position]
-        line_breaks = above.count("\n") + above.count("\r") - above.count("\r\n")
-        return SourceLocation(line_breaks + 1, position - max(above.rfind("\n"), above.rfind("\r")))
+        column = position - max(above.rfind("\n"), above.rfind("\r"))
+        return SourceLocation(count_lines(above), column)
+
+
+def count_lines(text: str) -> int:
+    return 1 + text.count("\n") + text.count("\r") - text.count("\r\n")
 
 
 # graphql-core tells these two errors from others only by their wording.
@@ -140,7 +144,7 @@ def _after(checkpoint: Callable[[], None], function: Callable[[Any], Any]) -> Ca
     return call
 
 
-_SHORT_LIST = 16
+_SHORT_LIST = 16  # which stays a plain list
 _DEEPEST_WATCHED = 20
 
 

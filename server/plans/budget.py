@@ -13,7 +13,7 @@ MAX_FIELDS = 500_000
 MAX_REPLY_BYTES = 64 * 2**20
 MAX_SECONDS = 1.6
 
-# Past either of these a request is large, and a worker goes on with only one such at a time.
+# Past either of these a request is large, and goes on only in the room. See `pacing/`.
 LARGE_VALUES = 30_000
 LARGE_BYTES = 2**20
 # While this many large requests wait, each holding that much, the next two count as large already.
@@ -40,6 +40,7 @@ class Budget(Work):
     borrowed_bytes: int = 0
     """Of those spent, the bytes that the reply so far only refers to, as others keep them."""
     documents: tuple[str, ...] = ()
+    """Those whose tokens are paid for. A batch pays only once for a document that it repeats."""
     # The reply's size needs no closer look until what is left falls below one of these.
     _fields_mark: int = MAX_FIELDS - SMALL_VALUES
     _bytes_mark: int = MAX_REPLY_BYTES - SMALL_BYTES
@@ -64,9 +65,9 @@ class Budget(Work):
     def hold(self, values: int, size: int) -> None:
         """Notes that the request holds so many values and bytes, which may make it large."""
         is_crowded = self.pacer.room.large_requests >= MANY_LARGE_REQUESTS
-        if values > (SMALL_VALUES if is_crowded else LARGE_VALUES) or size > (
-            SMALL_BYTES if is_crowded else LARGE_BYTES
-        ):
+        most_values = SMALL_VALUES if is_crowded else LARGE_VALUES
+        most_bytes = SMALL_BYTES if is_crowded else LARGE_BYTES
+        if values > most_values or size > most_bytes:
             self.become_large()
 
     def check_bytes_left(self, size: int) -> None:

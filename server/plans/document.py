@@ -24,6 +24,7 @@ from graphql import (
 from shopql.server.internals.checkpoints import (
     CountingParser,
     checkpoint_rule,
+    count_lines,
     is_too_many_tokens,
     is_validation_too_costly,
     overlap_rule,
@@ -68,7 +69,7 @@ class Document:
         parser = CountingParser(text, MAX_TOKENS, checkpoint)
         try:
             # graphql-core goes through all the lines of a block string without a checkpoint.
-            if text.count("\n") + text.count("\r") - text.count("\r\n") >= MAX_LINES:
+            if count_lines(text) > MAX_LINES:
                 raise _past_limit(f"A document may have at most {MAX_LINES:,} lines.")
             self.tree = parser.parse()
             self._check(schema, self.tree, more_rules, checkpoint)

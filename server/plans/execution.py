@@ -49,10 +49,11 @@ class Execution:
         self._budget = budget
         self._describe = describe
         self._described: dict[tuple[type, str], dict[str, Any]] = {}
-        self._waiting: list[tuple[Run, Any, Place]] = []
-        self._to_thin_out: list[tuple[Run, list[Any], Place]] = []
+        self._waiting: list[tuple[Run, Any, Place]] = []  # values that have yet to be awaited
+        self._to_thin_out: list[tuple[Run, list[Any], Place]] = []  # see `failed_items.py`
 
     async def run_queries(self, runs: Iterable[Run]) -> None:
+        """Leaves each run's result in its `reply`. Raises only if the whole request must stop."""
         budget, now = self._budget, self._budget.now
         started: list[tuple[Run, Any, Field]] = []
         try:
@@ -74,7 +75,7 @@ class Execution:
                 budget.stop_charging()
                 value = await _value_or_error(awaitable)
                 selection = field.output.selection
-                if selection and selection.projection.is_quick:  # and so is the little that is left
+                if selection and selection.projection.is_quick:  # too little is left to pace
                     started.clear()
                     self._complete_root(run, value, field)
                 else:
@@ -110,6 +111,7 @@ class Execution:
                 await self._settle()
 
     async def _settle(self) -> None:
+        """Awaits and completes every value that is still missing from the replies."""
         # Completing a value may add more to the end of the list.
         for run, awaitable, place in self._waiting:
             self._complete(run, await _value_or_error(awaitable), place)
@@ -135,6 +137,7 @@ class Execution:
         self._complete(run, value, run.root().child(run.data, field))
 
     def _fill(self, run: Run, selection: Selection, source: Any, place: Place) -> None:
+        """Puts an object at `place`: its plain fields all at once, and then each of the rest."""
         if selection.error:
             return self._fail(run, selection.error, place)
         projected, left = selection.projection.of(source, self._budget), selection.resolved
@@ -249,6 +252,7 @@ class Execution:
         place.put(msgspec.Raw(json))
 
     def _fail(self, run: Run, error: Exception, place: Place) -> None:
+        """Adds the error to the reply, and nulls the nearest place that may be null."""
         if place.is_nulled():
             return
         identity = identity_of(error)

@@ -83,6 +83,7 @@ class Planner:
         )
 
     def _grow(self, entry: tuple[Document, OperationsByName], growth: int) -> None:
+        """Counts a new plan towards the memory that its document takes up in the memo."""
         document = entry[0]
         document.size += growth
         if self._documents.get(document.text) is entry:

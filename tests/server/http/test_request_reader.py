@@ -1,7 +1,7 @@
 import pytest
 
+from shopql.server.http.decoding import MAX_BODY_BYTES
 from shopql.server.http.request_reader import MAX_HEAD_BYTES, MAX_HEADERS, RequestReader
-from shopql.server.http.transport import MAX_BODY_BYTES
 from support.protocol import SHORT_WAY, post
 
 CHUNKED = b"POST /graphql HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n"

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import pytest
 
-from shopql.server.http.transport import TURNS_FOR_MANY_VALUES, GraphQLTransport
+from shopql.server.http.transport import PERMITS_FOR_MANY_VALUES, GraphQLTransport
 from shopql.server.http.weight import MANY_VALUES, decoded_bytes
 from support import faults
 from support.processes import eventually
@@ -88,11 +88,11 @@ async def test_only_a_few_bodies_of_many_values_are_answered_at_once_and_others_
         headers = {b"content-type": b"application/json", b"authorization": authorization}
         return asyncio.create_task(transport.respond({"method": "POST"}, headers, body))
 
-    sent = [send("many", MANY_VALUES) for _ in range(TURNS_FOR_MANY_VALUES + 2)]
+    sent = [send("many", MANY_VALUES) for _ in range(PERMITS_FOR_MANY_VALUES + 2)]
     sent += [send("most ids", 10_000), send("writer", MANY_VALUES, b"token")]
     await until(lambda: {"most ids", "writer"} <= set(begun))
-    await until(lambda: begun.count("many") >= TURNS_FOR_MANY_VALUES)
-    assert begun.count("many") == TURNS_FOR_MANY_VALUES
+    await until(lambda: begun.count("many") >= PERMITS_FOR_MANY_VALUES)
+    assert begun.count("many") == PERMITS_FOR_MANY_VALUES
     go_on.set()
     assert {status for status, *_ in await asyncio.gather(*sent)} == {200}
 
@@ -100,4 +100,21 @@ async def test_only_a_few_bodies_of_many_values_are_answered_at_once_and_others_
 def test_variables_in_a_url_weigh_as_those_in_a_body_do():
     variables = json.dumps({"unused": [[]] * 5000})
     url = f"/graphql?variables={quote(variables)}".encode()
-    assert decoded_bytes(url, b"") > decoded_bytes(b"/graphql", variables.encode()) > 500_000
+    assert (
+        decoded_bytes({}, url, b"") > decoded_bytes({}, b"/graphql", variables.encode()) > 500_000
+    )
+
+
+async def test_a_long_body_is_searched_for_values_only_once():
+    searched = []
+
+    class Body(bytes):
+        def count(self, mark):
+            searched.append(mark)
+            return super().count(mark)
+
+    body, scope = Body(json.dumps([1] * 9000).encode()), {"method": "POST"}
+    transport = GraphQLTransport(None, lambda *_: None, float, None, ())
+    await transport.respond(scope, {}, body)
+    assert decoded_bytes(scope, b"/graphql", body) > 700_000
+    assert searched.count(b",") == 1
