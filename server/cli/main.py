@@ -118,7 +118,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--key", type=_names, action="extend", default=[], metavar="FIELD,...", help="to match by")
     add("--skip-bad", action="store_true", help="load the good rows, and list the others")
     add("--delete-missing", action="store_true", help="delete the shops that the file lacks")
-    add("--overwrite", action="store_true", help="even if most shops are renamed or deleted")
+    add("--overwrite", action="store_true", help="even to rename, double or delete most shops")
     add("--dry-run", action="store_true", help="show what would change, and change nothing")
     add("--allow-rollbacks", action="store_true", help=f"for --keep: {_ALLOW_ROLLBACKS}")
 
