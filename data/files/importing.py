@@ -73,6 +73,7 @@ class _Import:
         self._table = tables.shop_types if options.types else tables.shops
         self._exported_fields = self._read_marker()
         self._is_literal = self._exported_fields is not None
+        """Whether the file is an export, whose values are taken as they stand. See `literal`."""
         self._options = options
         self._on_skip = on_skip
         self._on_progress = on_progress

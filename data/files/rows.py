@@ -18,14 +18,16 @@ from shopql.data.records import SHOP_COLUMNS, SHOP_TYPE_COLUMNS
 from shopql.data.sql.write_rules import Check, Rules
 
 Reader = Callable[[Any], Any]
+Values = dict[str, Any]
+"""A row of the file or of the table, by the names of the table's columns."""
 
 _OFTEN_REPEATED = {"type_id", "avg_price", "score", "create_time", "update_time"}
 
 
 class Row(msgspec.Struct, array_like=True):
     line: int
-    values: dict[str, Any]
-    """By column, for just the columns that the file gives. A time is a datetime with a zone."""
+    values: Values
+    """Just the columns that the file gives. A time is a datetime with a zone."""
 
 
 class BadRow(Exception):
@@ -83,7 +85,7 @@ class RowParser:
             self._clear_place(line, row)
         return Row(line, row)
 
-    def _clear_place(self, line: int, row: dict[str, Any]) -> None:
+    def _clear_place(self, line: int, row: Values) -> None:
         try:
             row["x"], row["y"] = self._rules.checks["x"](None), self._rules.checks["y"](None)
         except BadInput as error:

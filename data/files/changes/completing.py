@@ -1,16 +1,13 @@
 """Checking a row as a whole, once its shop is known, and filling in what the table needs."""
 
 import re
-from typing import Any
 
 from shopql.data.errors import BadInput
 from shopql.data.files.changes.target import Target
 from shopql.data.files.changes.type_names import TypeNames, folded
 from shopql.data.files.columns import TYPE_NAME, Columns
-from shopql.data.files.rows import BadRow, Row
+from shopql.data.files.rows import BadRow, Row, Values
 from shopql.data.sql.tables import shop_types
-
-Values = dict[str, Any]
 
 _TOTALS = {
     *("total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "totale", "totaal"),

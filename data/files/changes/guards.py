@@ -3,9 +3,10 @@
 from itertools import chain, islice
 
 from shopql.data.errors import ShopqlError
-from shopql.data.files.changes.plan import Plan, Values
+from shopql.data.files.changes.plan import Plan
 from shopql.data.files.changes.target import Target
 from shopql.data.files.changes.type_names import folded
+from shopql.data.files.rows import Values
 from shopql.data.files.summary import EXAMPLES, Summary
 from shopql.data.sql.tables import shop_types
 
@@ -43,6 +44,7 @@ async def check_doubles(plan: Plan, target: Target, summary: Summary) -> None:
             found |= shared
             shops_alike += bool(shared)
     alike = [row for row in rows if found & _likenesses(row.values, is_stored=False)]
+    # Many new branches of a chain may all look like one stored shop, which is only one double.
     doubled = min(len(alike), shops_alike)
     if doubled >= MIN_DOUBLED and 2 * doubled > len(rows):
         raise ShopqlError(
@@ -64,6 +66,8 @@ def _likenesses(values: Values, *, is_stored: bool) -> set[object]:
     parts = {"address": address and folded(str(address)), "place": tuple(place)}
     given = frozenset(part for part in parts if parts[part])
     likenesses: set[object] = {(name, part, parts[part]) for part in given}
+    # For the last case, a row offers the set of the parts that it has. A shop offers every set of
+    # parts that it lacks, so they share one just if no part is given by both.
     if not is_stored:
         return likenesses | {(name, given)}
     subsets = map(frozenset, ([], ["address"], ["place"], parts))

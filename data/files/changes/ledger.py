@@ -21,7 +21,12 @@ _MISSING = "FROM earlier WHERE id NOT IN claimed"
 
 
 class Ledger:
-    """An id is claimed once a row of the file has turned out to be the shop with that id."""
+    """Three kinds of notes.
+
+    An id is claimed once a row of the file has turned out to be the shop with that id. The earlier
+    ids are those that the table had when the import began, and one that is never claimed is
+    missing from the file. Digests are the hashes by which `matching` pairs rows with shops.
+    """
 
     def __init__(self) -> None:
         self._db = sqlite3.connect("")  # with no name, SQLite deletes the file by itself
@@ -38,7 +43,6 @@ class Ledger:
         return {each for (each,) in rows}
 
     def note_earlier(self, ids: list[int]) -> None:
-        """Notes ids that the table had when the import began."""
         self._db.execute(f"INSERT INTO earlier {_IN_LIST}", _as_list(ids))
 
     def count_missing(self) -> tuple[int, int]:

@@ -22,12 +22,11 @@ from shopql.data.files.changes.spool import Spool
 from shopql.data.files.changes.target import Target
 from shopql.data.files.changes.type_names import folded
 from shopql.data.files.columns import TYPE_NAME, Columns
-from shopql.data.files.rows import Row
+from shopql.data.files.rows import Row, Values
 from shopql.data.files.values.texts import NO_TEXT
 from shopql.data.records import TIME_COLUMNS
 from shopql.data.sql.tables import shop_types
 
-Values = dict[str, Any]
 Identify = Callable[[Values], object]
 """Gives what a row is matched by, or None if it is not to be matched."""
 
@@ -61,6 +60,7 @@ class Matcher:
         self._ledger = ledger
         self._rounds = self._ways_to_match()
         self._rows = Spool()
+        # For each row, by its index in the spool: its shop's id, and whether it has one yet.
         self._ids = array("q")
         self._is_matched = bytearray()
 
@@ -113,10 +113,11 @@ class Matcher:
         ]
 
     async def _pair_twins(self, each: _Round, twins: set[bytes]) -> None:
-        """Pairs them anew by their other values, or a file in another order would swap those.
+        """Pairs twins anew, by their other values. Twins are rows or shops with the same digest.
 
-        Two branches may differ only in their area. Their counts change weekly, so if not all of
-        the values agree, the texts decide, and only after that does the order.
+        Two branches may differ only in their area, and a file that lists them in another order
+        must not swap their areas. So they are paired by all their values first. Numbers such as
+        `sold` change weekly, so the rest are paired by their texts, and only then by their order.
         """
         stored = self._ledger.sorted_digests("stored", unclaimed=True)
         ids = sorted(shop_id for digest, shop_id in stored if digest in twins)
@@ -171,7 +172,7 @@ class Matcher:
     def _pair(self, each: _Round) -> set[bytes]:
         """Gives the first of the rows with one digest the lowest id that has it, and so on.
 
-        Returns the digests of twins: rows or shops that could have been paired in another way.
+        Returns the digests that several rows or shops have, which could be paired in another way.
         """
         stored = self._ledger.sorted_digests("stored", unclaimed=True)
         shop, last_paired, twins = next(stored, None), b"", set()

@@ -5,7 +5,7 @@ refused has never held anybody up.
 """
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 from shopql.data.errors import ShopqlError
 from shopql.data.files.changes.completing import RowCompleter
@@ -15,10 +15,8 @@ from shopql.data.files.changes.spool import Spool
 from shopql.data.files.changes.target import Target
 from shopql.data.files.changes.type_names import TypeNames
 from shopql.data.files.columns import TYPE_NAME, Columns
-from shopql.data.files.rows import BadRow, Row
+from shopql.data.files.rows import BadRow, Row, Values
 from shopql.data.files.summary import EXAMPLES, Example, Summary
-
-Values = dict[str, Any]
 
 
 class Plan:
@@ -38,9 +36,9 @@ class Plan:
         self.ledger = Ledger()
         self.types = types
         self.was_empty = False
+        # For `guards`: the rows that were matched by id, and those of them with another name.
         self.matched_by_id = self.renamed = 0
         self.first_renaming = ""
-        """Of the rows that were matched by id, these count and show the ones with another name."""
 
         self._target = target
         self._columns = columns
@@ -69,7 +67,8 @@ class Plan:
             self._matcher.add([row for row in rows if self._has_key(row, key)])
             return
         if not self.was_empty:
-            # These wait, as the shop that one of them is like may be another row's by its id.
+            # Rows with no id wait for the end of the file. The shop that one of them looks like
+            # may yet be claimed by the id of a row further down.
             self._matcher.add([row for row in rows if "id" not in row.values])
             rows = [row for row in rows if "id" in row.values]
         await self._decide(rows, [None] * len(rows))
@@ -82,18 +81,6 @@ class Plan:
         for rows, matches in await self._matcher.match():
             await self._decide(rows, matches)
             on_progress(self._summary.added + self._summary.updated + self._summary.unchanged)
-
-    def shown(self, values: Values) -> Values:
-        """The values by their names in the API, with a type's name in the place of its id."""
-        shown = {}
-        for column in self._target.columns:
-            if column in values:
-                label, value = self._columns.labels[column], values[column]
-                if column == "type_id":
-                    name = value if isinstance(value, str) else self.types.names.get(value)
-                    label, value = (label, value) if name is None else (TYPE_NAME, name)
-                shown[label] = value
-        return shown
 
     def _has_key(self, row: Row, key: list[str]) -> bool:
         if key_of(key, row.values) is None:
@@ -173,7 +160,19 @@ class Plan:
     def _note_example(self, examples: list[Example], row: Row, old: Values) -> None:
         if len(examples) < EXAMPLES:
             changing = [c for c in row.values if old and self._differs({c: row.values[c]}, old)]
-            before = self.shown({column: old[column] for column in changing})
+            before = self._shown({column: old[column] for column in changing})
             # A time that the file does not give is about to change, or is of no interest.
             kept = {c: value for c, value in old.items() if c not in ("create_time", "update_time")}
-            examples.append(Example(row.line, self.shown(kept | row.values), before))
+            examples.append(Example(row.line, self._shown(kept | row.values), before))
+
+    def _shown(self, values: Values) -> Values:
+        """The values by their names in the API, with a type's name in the place of its id."""
+        shown = {}
+        for column in self._target.columns:
+            if column in values:
+                label, value = self._columns.labels[column], values[column]
+                if column == "type_id":
+                    name = value if isinstance(value, str) else self.types.names.get(value)
+                    label, value = (label, value) if name is None else (TYPE_NAME, name)
+                shown[label] = value
+        return shown

@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Table, inspect, select
 from sqlalchemy.engine.interfaces import ReflectedColumn
 
 from shopql.data.columns import Column, Kind
+from shopql.data.files.rows import Values
 from shopql.data.files.stored import stored_values, untyped
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.own_fields import OwnField
@@ -76,7 +77,7 @@ class Target:
     async def is_empty(self) -> bool:
         return not await self.database.read(self.database.upkeep, select(self.table.c.id).limit(1))
 
-    async def rows(self, ids: Sequence[int]) -> dict[int, dict[str, Any]]:
+    async def rows(self, ids: Sequence[int]) -> dict[int, Values]:
         """Those that exist, by id. There may be a few others among them."""
         if not ids:
             return {}
@@ -84,7 +85,7 @@ class Target:
         among = key.between(low, high) if high - low < 2 * len(ids) else key.in_(ids)
         return {values["id"]: values for values in await self._select(self.columns, among)}
 
-    async def scan(self, columns: Sequence[str]) -> AsyncIterator[list[dict[str, Any]]]:
+    async def scan(self, columns: Sequence[str]) -> AsyncIterator[list[Values]]:
         """Every row's id and these columns, a page at a time."""
         start = MIN_ID
         while start <= MAX_ID:
@@ -95,7 +96,7 @@ class Target:
                 return
             start = page[-1]["id"] + 1
 
-    def as_held(self, values: dict[str, Any]) -> dict[str, Any]:
+    def as_held(self, values: Values) -> Values:
         """The values to compare by. Another service's column may hold fewer digits than a file."""
         return values | {
             name: rounding(values[name])
@@ -105,7 +106,7 @@ class Target:
 
     async def _select(
         self, columns: Sequence[str], where: ColumnElement[bool], limit: int | None = None
-    ) -> list[dict[str, Any]]:
+    ) -> list[Values]:
         names = [name for name in dict.fromkeys(columns) if name not in self._coming]
         query = select(*(untyped(self.table, name) for name in names)).select_from(self.table)
         query = query.where(where).order_by(self.table.c.id).limit(limit)

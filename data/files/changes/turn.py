@@ -14,8 +14,8 @@ from shopql.data.sql.named_locks import NamedLock
 WAIT_SECONDS = 60
 _PAUSE = 0.1
 
-# These locks mean something only to shopql. PostgreSQL's is named by the
-# table's oid. MySQL's names are the same in all of a server's databases, and at most 64 long.
+# What names the lock, which holds up nobody but another import. MySQL shares its locks' names among
+# all of a server's databases and allows 64 characters, so the database's name goes in as a hash.
 _ARGUMENTS = {
     "postgresql": "'tb_shop'::regclass::oid::int, hashtext('shopql import')",
     "mysql": "CONCAT('shopql import ', SHA1(DATABASE()))",

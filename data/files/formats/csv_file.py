@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Iterator
 from itertools import islice
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from shopql.data.files.columns import Columns
 from shopql.data.files.formats.header import (
@@ -21,20 +21,29 @@ DELIMITERS = ",;\t|"
 MAX_CELL = 2**24
 
 
+class _Cut(NamedTuple):
+    """One of the first rows, as one delimiter cuts it. It spans `lines[start:end]`."""
+
+    row: Candidate
+    delimiter: str
+    start: int
+    end: int
+
+
 def read(text: TextIO, columns: Columns, quotes: str | None) -> Iterator[Record]:
     csv.field_size_limit(MAX_CELL)
     lines = list(islice(text, HEADER_WITHIN_LINES))
-    rows = list(_first_rows(lines, columns))
-    header, delimiter, lines_above, lines_before_data = rows[find_header([row[0] for row in rows])]
+    cuts = list(_first_rows(lines, columns))
+    header, delimiter, start, end = cuts[find_header([cut.row for cut in cuts])]
     names = column_names(header.cells, columns)
-    is_padded = f"{delimiter} " in lines[lines_above]
+    is_padded = f"{delimiter} " in lines[start]
     if MARKER in names:
         quotes = quotes or "standard"
 
     text.seek(0)
     splitter = Splitter(delimiter, is_padded, len(header.cells), quotes)
     first_name, width = header.cells[0].strip(), len(names)
-    for line, cells in splitter.rows(islice(text, lines_before_data, None), lines_before_data + 1):
+    for line, cells in splitter.rows(islice(text, end, None), end + 1):
         if is_padded:
             cells = [cell.strip() for cell in cells]
         if not (cells and cells[0].strip()) and not any(map(str.strip, cells)):
@@ -45,8 +54,8 @@ def read(text: TextIO, columns: Columns, quotes: str | None) -> Iterator[Record]
         yield Record(line, names, cells, None if len(cells) == width else misfit(cells, width))
 
 
-def _first_rows(lines: list[str], columns: Columns) -> Iterator[tuple[Candidate, str, int, int]]:
-    """Each row as cut by the delimiter that suits it best, with the lines that it spans."""
+def _first_rows(lines: list[str], columns: Columns) -> Iterator[_Cut]:
+    """Each row, as cut by the delimiter that gives the most fields, or else the most cells."""
     start = 0
     while start < len(lines):
         cuts = []
@@ -57,9 +66,10 @@ def _first_rows(lines: list[str], columns: Columns) -> Iterator[tuple[Candidate,
                 row = Candidate(next(rows), columns)
             except csv.Error:
                 row = Candidate([lines[start]], columns)
-            cuts.append((row, delimiter, start, start + (rows.line_num if row.fields else 1)))
-        yield (best := max(cuts, key=lambda cut: (len(cut[0].fields), len(cut[0].cells))))
-        start = best[3]
+            cuts.append(_Cut(row, delimiter, start, start + (rows.line_num if row.fields else 1)))
+        best = max(cuts, key=lambda cut: (len(cut.row.fields), len(cut.row.cells)))
+        yield best
+        start = best.end
 
 
 def _repeats(cells: list[str], names: tuple[str, ...]) -> bool:

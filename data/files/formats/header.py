@@ -31,7 +31,7 @@ class Candidate:
             return True
         is_wider = len(self.texts) > len(above.texts)
         has_number = any(map(_NUMBER.fullmatch, self.texts))
-        if "name" not in self.fields:
+        if "name" not in self.fields:  # a file of changes needs no names, but this asks more proof
             is_below_title = len(self.cells) > len(above.cells) or (
                 len(above.texts) == 1 and not self.fields <= _LIKE_DATA
             )
@@ -39,10 +39,10 @@ class Candidate:
                 is_below_title and not has_number
             )
             return is_wider and is_surely_header and "name" not in above.fields
-        if above.fields:
+        if above.fields:  # a title may name a field too, as `Name,Weekly` does
             return is_wider and len(self.fields) > len(above.fields) and not has_number
         if len(above.texts) == 1 or len(above.cells) != len(self.cells):
-            return True
+            return True  # the row above is a title, or has another shape
         return not has_number and (is_wider or len(self.fields) > 1)
 
 
@@ -76,4 +76,4 @@ def misfit(cells: Sequence[Any], named: int) -> str | None:
     """A cell too few or too many may have shifted the others, so neither is guessed at."""
     if len(cells) >= named and not any(str(cell).strip() for cell in cells[named:]):
         return None
-    return f"the row has {len(cells)} cells, but the header has {named}"
+    return f"the row has {len(cells)} cell{'s' * (len(cells) > 1)}, but the header has {named}"

@@ -109,6 +109,7 @@ def _spelt_whole_number(conventions: Conventions, number: str) -> int:
 def _marks_thousands(
     conventions: Conventions, mark: str, number: str, *, may_have_fraction: bool = False
 ) -> bool:
+    """Whether the mark in a number such as `1,234` separates thousands, and not decimals."""
     if mark not in ".," or number.count(mark) > 1:
         return True
     if conventions.stated_decimal_mark:
@@ -119,5 +120,5 @@ def _marks_thousands(
         return False
     raise ValueError(
         f"is ambiguous, as {mark!r} may mark thousands or decimals; "
-        "name the decimal mark with --decimal . or --decimal ,"
+        "add --decimal . or --decimal , to name the decimal mark"
     )

@@ -20,7 +20,8 @@ _NO_TIME = "must be a date and time, such as 2024-01-31 18:30:00"
 
 def instant(conventions: Conventions, cell: Any) -> datetime | None:
     try:
-        # Python takes any character for the T, even the sign of an offset, so this looks first.
+        # `fromisoformat` takes any character between the date and the time, even the sign of an
+        # offset. So this first checks that the date ends the text, or is followed as in "T18:".
         is_iso = cell[4] == "-" and cell[10:14:3] in (" :", "T:", "")
         time = datetime.fromisoformat(cell) if is_iso else None
     except (ValueError, TypeError, LookupError):

@@ -107,7 +107,7 @@ async def test_every_database_holds_the_same_values(load, database):
         ("name,createTime\na,2024-01-31 10:00 CST", {}, "ambiguous zone CST"),
         ("name,createTime\na,2024-10-27 02:30", {"timezone": "Europe/Berlin"}, "needs an offset"),
         ("name,area\na,b,c", {}, "line 2: the row has 3 cells, but the header has 2"),
-        ("name,area\na", {}, "line 2: the row has 1 cells"),
+        ("name,area\na", {}, "line 2: the row has 1 cell, but"),
         ('name,area\na,b\nc,"d\ne,f', {"skip_bad": True}, "line 3: the CSV is malformed"),
         ("name\n茶".encode("gb18030"), {}, "--encoding"),
         ("name\na".encode("utf-16"), {}, "--encoding"),
