@@ -1,8 +1,7 @@
 """What may be written: the API's own rules, narrowed by what the real table can hold."""
 
 import math
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any, Self
@@ -17,6 +16,7 @@ from shopql.data.errors import BadInput, StatementRefused
 from shopql.data.ids import ID_RULE, parse_id
 from shopql.data.own_fields import OwnField
 from shopql.data.records import BLANKS, attribute_for_api
+from shopql.data.sql.stored_values import keeps_every_value, keeps_value
 from shopql.data.sql.tables import descriptions
 
 Check = Callable[[Any], Any]
@@ -61,14 +61,18 @@ class Rules:
         self.fields = {name: own.get(name) or field_name(name) for name in self.columns}
         """Each column's name in the API."""
         self._columns_by_field = {field: name for name, field in self.fields.items()}
-        self._computed = {field for name, field in self.fields.items() if "computed" in real[name]}
+        self._computed = {field for name, field in self.fields.items() if _is_computed(real[name])}
+        self._has_formula = any("computed" in real[name] for name in self.columns)
+        """Whether a column is generated from others, and so may change with any write."""
         self._takes_null = {field for name, field in own.items() if real[name]["nullable"]}
         self._takes_null -= self._computed
-        self._kept_exactly = {
-            self.fields[name]
+        self._dialect = dialect
+        self._altering_types = {
+            self.fields[name]: real[name]["type"]
             for name, column in self.columns.items()
-            if _is_kept_exactly(column, real[name], dialect)
+            if not keeps_every_value(column.kind, real[name]["type"], dialect)
         }
+        """By field, the types of the columns that may alter a value, as a decimal rounds one."""
         self.checks = {
             name: _check(self.fields[name], column, real[name], dialect, zone)
             for name, column in self.columns.items()
@@ -103,9 +107,13 @@ class Rules:
             raise BadInput(field, "is no longer a field")
         return self._columns_by_field[field]
 
-    def foresees(self, fields: Iterable[str]) -> bool:
-        """Whether, after a write to these fields, the row holds just what `stored` has given."""
-        return not self._computed and self._kept_exactly.issuperset(fields)
+    def foresees(self, sent: Mapping[str, Any]) -> bool:
+        """Whether, after a write of these values, the row holds just what `stored` has given."""
+        doubtful = {field: sent[field] for field in sent if field in self._altering_types}
+        return not self._has_formula and all(
+            keeps_value(value, self._altering_types[self.fields[name]], self._dialect)
+            for name, value in self.stored(doubtful, faults=[]).items()
+        )
 
     def stored(self, sent: Mapping[str, Any], faults: list[BadInput]) -> dict[str, Any]:
         """What to store in each column, for values that a client sent by the fields' names.
@@ -162,12 +170,10 @@ def join_list(field: str, items: list[str]) -> str:
     return ",".join(items)
 
 
-def _is_kept_exactly(column: Column, real: ReflectedColumn, dialect: str) -> bool:
-    """Other types may change a value: a decimal rounds, a CHAR pads, an ENUM has its own case."""
-    if dialect == "sqlite" or column.kind not in (Kind.TEXT, Kind.TEXT_LIST, Kind.FLOAT):
-        return True
-    is_plain = re.fullmatch(r"VARCHAR|\w*TEXT|DOUBLE\w*", type(real["type"]).__name__)
-    return bool(is_plain) and getattr(real["type"], "scale", None) is None
+def _is_computed(real: ReflectedColumn) -> bool:
+    """A generated column, or one that is GENERATED ALWAYS AS IDENTITY. Neither takes a value."""
+    identity = real.get("identity")
+    return "computed" in real or bool(identity and identity["always"])
 
 
 def _check(

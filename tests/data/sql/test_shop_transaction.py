@@ -135,15 +135,33 @@ async def test_patches_to_one_shop_are_written_as_one_and_answered_as_if_alone(
         await store.writes.make_all([Update(2, {"typeId": each}) for each in "898"], {9})
 
 
-@on_servers
-async def test_a_value_that_the_table_changes_is_read_back_before_the_next_patch(
-    store, sql, database
+@pytest.mark.parametrize(
+    ("dialect", "column", "kept", "altered"),
+    [
+        ("postgresql", "decimal(5, 2)", [0.07, -999.99, 3.0], {1.239: 1.24}),
+        ("postgresql", "decimal", [1e-7, 1e300], {0.1 + 0.2: 0.3}),
+        ("postgresql", "char(3)", ["abc", "茶  "], {"a": "a  "}),
+        ("mysql", "decimal(5, 2)", [0.07, -999.99, 3.0], {1.239: 1.24}),
+        ("mysql", "decimal(5)", [3.0], {1.75: 2}),
+        ("mysql", "char(3)", ["abc", " a", ""], {"a ": "a"}),
+        ("mysql", "enum('Tea', 'Bar')", ["Tea", "Bar"], {"tea": "Tea", "2": "Bar"}),
+        ("mysql", "float", [], {16777217.0: 16777200}),
+    ],
+)
+async def test_only_a_value_that_the_table_alters_is_read_back_before_the_next_patch(
+    store, sql, database, column, kept, altered
 ):
     sql.add_shops([1])
-    sql("ALTER TABLE tb_shop ADD fee decimal(5, 2)")
-    await add_field(database, "fee")
-    shops = await store.change(Update(1, {"fee": 1.239}), Update(1, {"fee": 2}, {}, {"fee": 1.24}))
-    assert [shop.own_values["fee"] for shop in shops] == [1.24, 2]
+    sql(f"ALTER TABLE tb_shop ADD own {column}")
+    await add_field(database, "own")
+    for value in kept:
+        assert (await store.update(1, {"own": value})).own_values["own"] == value
+
+    [(logged,)] = sql("SELECT count(*) FROM shopql_change")
+    shops = await store.change(*(Update(1, {"own": each}) for each in [*altered, *kept, None] * 2))
+    assert [shop.own_values["own"] for shop in shops] == [*altered.values(), *kept, None] * 2
+    [(after,)] = sql("SELECT count(*) FROM shopql_change")
+    assert after - logged <= 2 * len(altered) + 1
 
 
 async def test_the_search_for_a_fault_gives_no_new_shop_an_id_that_the_list_names(store):
