@@ -58,9 +58,10 @@ def _add(cls: type, attribute: str, column: Column, field: Any, *, nullable: boo
 
 
 def _rule(column: Column) -> str:
+    """The sentence that tells which values may be written, unless the type says it all."""
     low, high = column.limits
     if column.kind is Kind.TEXT_LIST:
         return " None may hold a comma."
-    if column.kind in (Kind.ID, Kind.TEXT):
+    if column.kind in (Kind.ID, Kind.TEXT) or (low < -MAX_INT and high >= MAX_INT):
         return ""
     return f" {low} or more." if high == MAX_INT else f" From {low} to {high}."

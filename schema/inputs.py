@@ -27,12 +27,15 @@ EXPECT = (
 )
 
 
-def _as_sent(cls: T) -> T:
+def as_sent(cls: T) -> T:
+    """Has resolvers get this input as a dict, which also holds any own fields that were sent."""
     get_object_definition(cls, strict=True).from_input = lambda _, sent, __: sent
     return cls
 
 
 def _as_sent_and_counted(cls: T) -> T:
+    """The same for the items of a list of changes, which is refused as soon as it is too long."""
+
     def read(_: type, sent: Any, place: Any) -> Any:
         writes.limit_changes(index=place.path[-1])
         return sent
@@ -51,14 +54,14 @@ class _Details:
     pass
 
 
-@_as_sent
+@as_sent
 @strawberry.input(description="A new shop. Only the name is needed; `x` and `y` go together.")
 class ShopInput(_Details):
     id: ID | None = _optional("Left out, the database picks one that was never used.")
     name: str = strawberry.field(description="Must not be empty.")
 
 
-@_as_sent
+@as_sent
 @strawberry.input(
     description="Changes to a shop. A field left out stays; null clears it. "
     "The shop must end up with both `x` and `y`, or neither."
@@ -67,7 +70,7 @@ class ShopPatch(_Details):
     name: str | None = _optional("Cannot be cleared or made empty.")
 
 
-@_as_sent
+@as_sent
 @strawberry.input(
     description="Amounts to add, which may be negative. A count cannot go below 0, or past what "
     "its column holds."
@@ -99,14 +102,14 @@ class _TypeDetails:
     pass
 
 
-@_as_sent
+@as_sent
 @strawberry.input(description="A new category. Only the name is needed.")
 class ShopTypeInput(_TypeDetails):
     id: ID | None = _optional("Left out, one is picked that no type or shop has used.")
     name: str = strawberry.field(description="Must not be empty.")
 
 
-@_as_sent
+@as_sent
 @strawberry.input(description="Changes to a category. A field left out stays; null clears it.")
 class ShopTypePatch(_TypeDetails):
     name: str | None = _optional("Cannot be cleared or made empty.")

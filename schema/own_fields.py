@@ -31,7 +31,7 @@ def additions_to(type_name: str, fields: Sequence[OwnField]) -> list[Any]:
     """The Strawberry fields that join the type of this name.
 
     Shop's are plain, so plans read each straight from the record. The inputs' classes have no
-    attribute for them, so such an input must take its value as sent, through `from_input`.
+    attribute for them, so such an input must be marked with `inputs.as_sent`.
     """
     types = _TYPES_IN.get(type_name)
     if not types or not fields:

@@ -6,13 +6,13 @@ from typing import Any
 
 import strawberry
 from strawberry import ID, UNSET, Info, enum_value, field
-from strawberry.types import get_object_definition
 
 from shopql.data import records
 from shopql.data.columns import Kind
 from shopql.data.util.field_marks import LEAVE_OUT_FAILED_ITEMS
 from shopql.resolvers import reads, search
 from shopql.resolvers.context import Context
+from shopql.schema.inputs import as_sent
 from shopql.schema.shop import Shop, ShopType
 
 
@@ -57,7 +57,10 @@ FILTER_PARTS: dict[Kind, Any] = {
 """The type that an own field of each kind has in ShopFilter."""
 
 
-@strawberry.input(description="A shop must pass every part given. A null value passes none.")
+@as_sent
+@strawberry.input(
+    description="A shop must pass every part given. It passes no part for which it has no value."
+)
 class ShopFilter:
     type_ids: list[ID] | None = field(default=UNSET, description="Its type is one of these.")
     area: TextFilter | None = field(default=UNSET, description="Its district.")
@@ -65,10 +68,6 @@ class ShopFilter:
     avg_price: IntRange | None = field(default=UNSET, description="What a visit costs.")
     sold: IntRange | None = field(default=UNSET, description="Its number of sales.")
     comments: IntRange | None = field(default=UNSET, description="Its number of reviews.")
-
-
-# The resolver gets the dictionary that was sent, as the class has no attributes for own fields.
-get_object_definition(ShopFilter, strict=True).from_input = lambda _, sent, __: sent
 
 
 @strawberry.enum(description="An order of shops. Ties go by id, and those with no value come last.")

@@ -112,8 +112,10 @@ class Found(Struct, frozen=True, tag=True):
 
 
 def require_text(field: str, text: str, max_length: int) -> None:
-    if len(text) > max_length or "\x00" in text:
-        raise BadInput(field, f"must be at most {max_length:,} characters, none U+0000")
+    if len(text) > max_length:
+        raise BadInput(field, f"may have at most {max_length:,} characters, but has {len(text):,}")
+    if "\x00" in text:
+        raise BadInput(field, "must not hold the character U+0000")
     try:
         text.encode()
     except UnicodeEncodeError:

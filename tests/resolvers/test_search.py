@@ -165,10 +165,12 @@ def test_bad_arguments_are_the_users_error(demo):
         {"near": {"x": 181, "y": 0}},
         {"near": {"x": 0, "y": 91}},
         {"first": -1},
-        {"name": "a" * 257},
-        {"name": "\x00"},
     ]
     assert [codes(demo.ask(FIND, **each)) for each in bad] == [["BAD_USER_INPUT"]] * len(bad)
+    for name, cause in [("a" * 257, "at most 256 characters, but has 257"), ("\x00", "U+0000")]:
+        reply = demo.ask(FIND, name=name)
+        assert codes(reply) == ["BAD_USER_INPUT"]
+        assert reply["errors"][0]["message"].endswith(cause)
     assert codes(demo.ask(FIND, where={"typeIds": ["1"] * 1001})) == ["LIMIT_EXCEEDED"]
     assert demo.data(FIND, after="") == demo.data(FIND)
 
