@@ -29,7 +29,6 @@ class Context:
     searches_asked: int = 0
     changes_asked: int = 0
     has_written_types: bool = False
-    _load: LoadShops | None = None
     _loader: ShopLoader | None = None
     _long_list_turn: asyncio.Lock | None = None
     _search_turn: asyncio.Lock | None = None
@@ -38,13 +37,14 @@ class Context:
     def loader(self) -> ShopLoader:
         """This request's DataLoader. It is made on first use, as many requests need none."""
         if self._loader is None:
-            self._load = LoadShops(self.batcher)
-            self._loader = new_loader(self._load)
+            self._loader = new_loader(self.batcher)
         return self._loader
 
     @property
     def large_shop_bytes(self) -> int:
-        return self._load.large_shop_bytes if self._load else 0
+        """See LoadShops. It is 0 if an application has put another function in its place."""
+        load = self._loader and self._loader.load_fn
+        return load.large_shop_bytes if isinstance(load, LoadShops) else 0
 
     @property
     def is_writer(self) -> bool:

@@ -19,10 +19,10 @@ shopql's own lists come as ManyIds, whose answer is a list.
 ShopLoader = DataLoader[ShopKey, Shop | None]
 
 
-def new_loader(load: "LoadShops") -> ShopLoader:
+def new_loader(batcher: Batcher) -> ShopLoader:
     # Without a cache, a read that follows a mutation in the same request sees what it wrote.
     # An id that is asked for twice is still read once, because a batch is a set.
-    return DataLoader(load, cache=False)
+    return DataLoader(LoadShops(batcher), cache=False)
 
 
 class LoadShops:
