@@ -1,10 +1,14 @@
 """How current the index must be for a search, and waiting until it is.
 
-A search must see every write that was acknowledged before it arrived. A writer answers only after
-it has moved the bookmark in Redis past its write, or else after a whole second. So the index must
-have got as far in the change log as the bookmark says, by a poll that is under a second old. That
-costs one call to Redis, and none to the database. If the bookmark cannot be read or believed, the
-search waits for the next poll instead.
+A search must see every write that was acknowledged before it arrived. The *bookmark*, in Redis,
+says how far the workers have got in the change log. A writer answers only after it has moved the
+bookmark past its write, or else after a whole second. So the index must have got as far in the log
+as the bookmark says, by a poll that is under a second old. That costs one call to Redis, and none
+to the database. If the bookmark cannot be read or believed, the search waits for the next poll
+instead.
+
+Positions can be compared only within one *epoch*. The log begins a new epoch whenever it may have
+missed a change.
 
 While the database is down the index cannot advance, and is served as it stands. The bookmark is
 then too strict, as it also counts other programs' changes, which may go unseen in an outage. So
@@ -87,6 +91,7 @@ class Freshness:
     async def note_write(self, committed: float) -> None:
         """Notes a write that was committed by this time, and is about to be acknowledged."""
         if poll := self._follower.latest:
+            # A poll that began earlier may have missed the write, which then lies past its head.
             position = poll.log.head if poll.begun >= committed else poll.log.head + 1
             with suppress(CacheUnavailable):
                 await self._notes.advance(WRITTEN_NOTE, poll.log.epoch, position)
@@ -94,7 +99,7 @@ class Freshness:
     async def _index_in_outage(self) -> Build:
         written = await self._last_writes.read()
         build, latest = self._indexer.usable, self._follower.latest
-        # As for the cache, the clock has stopped at the last poll.
+        # In an outage, the index's age is counted up to the last poll and not up to now.
         if build and build.poll and latest and latest.begun < build.poll.begun + FRESH_SECONDS:
             epoch, position = written or (None, 0)
             if epoch != build.poll.log.epoch or position <= build.poll.log.head:
@@ -120,6 +125,7 @@ class Freshness:
 
 
 def _covers(poll: Poll, asked: float, mark: Mark | None) -> bool:
+    """Whether this poll has found every change that a search which arrived at `asked` must see."""
     if poll.begun >= asked:
         return True
     has_reached = mark is not None and mark.epoch == poll.log.epoch and mark.head <= poll.log.head

@@ -11,11 +11,11 @@ from sqlalchemy.sql import quoted_name
 
 from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
-from shopql.data.own_fields import KINDS, TYPE_NAMES, OwnField, spelling
-from shopql.data.records import SHOP_COLUMNS
+from shopql.data.own_fields import KINDS, TYPE_NAMES, OwnField
 from shopql.data.sql.column_types import declared_types, kinds_that_fit
 from shopql.data.sql.database import DATABASE_ERRORS, Database
 from shopql.data.sql.failures import error_code
+from shopql.data.sql.field_names import existing_column, listed_field, refuse_if_taken
 from shopql.data.sql.migrations import locks
 from shopql.data.sql.tables import field_list, shops, sql_type
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
@@ -28,20 +28,13 @@ LISTED = select(
     field_list.c.name, field_list.c.column_name, field_list.c.kind, field_list.c.description
 ).order_by(field_list.c.position)
 
-# Why each of these names is taken, by its spelling.
-_TAKEN = {
-    **{spelling(name): "Shop has a field of that name" for name in (*SHOP_COLUMNS, "type")},
-    "typeids": "ShopFilter has a field of that name",
-    **dict.fromkeys(("data", "expiretime"), "in Redis it is a key of a Java service's envelope"),
-    **dict.fromkeys(("othercolumns", "shopqlunfit"), "shopql uses it inside cached shops"),
-    "rowid": "SQLite has a hidden column of that name",
-}
 _NEW_COLUMN_TYPES = {
     Kind.TEXT: "TEXT",
     Kind.INTEGER: "INTEGER",
     Kind.FLOAT: "DOUBLE PRECISION",
     Kind.BOOLEAN: "BOOLEAN",
 }
+# Errors, by PostgreSQL's SQLSTATE and by MySQL's number.
 _DENIED = {"42501", 1142, 1143}
 _WOULD_STOP_WRITERS = {1845, 1846}
 
@@ -93,7 +86,7 @@ def fault_of(field: OwnField, dialect: str, types: Mapping[str, str]) -> str | N
 
 async def list_fields(connection: AsyncConnection) -> dict[OwnField, str | None]:
     """Every listed field, with the reason why it cannot be served, or None if it can."""
-    listed, types = await connection.run_sync(_look)
+    listed, types = await connection.run_sync(_list_and_columns)
     return {field: fault_of(field, connection.dialect.name, types) for field in listed}
 
 
@@ -147,7 +140,7 @@ def add_in_transaction(
     proposal = _propose(connection, heading, kind, description)
     if proposal.needs_column:
         # MySQL commits this at once. If the rest is cut short, the next try finds the column.
-        connection.exec_driver_sql(_add_column(connection, proposal.field))
+        connection.exec_driver_sql(_add_column_statement(connection, proposal.field))
     if publish and proposal.field != proposal.listed:
         _put_in_list(connection, proposal)
     return proposal
@@ -155,7 +148,7 @@ def add_in_transaction(
 
 async def hide_field(connection: AsyncConnection, heading: str) -> OwnField:
     """Takes a field off the list, and returns it. Its column and its values stay."""
-    listed, _ = await connection.run_sync(_look)
+    listed, _ = await connection.run_sync(_list_and_columns)
     field = next((each for each in listed if each.is_called(heading)), None)
     if field is None:
         names = ", ".join(each.name for each in listed) or "none"
@@ -164,7 +157,7 @@ async def hide_field(connection: AsyncConnection, heading: str) -> OwnField:
     return field
 
 
-def _look(connection: Connection) -> tuple[tuple[OwnField, ...], dict[str, str]]:
+def _list_and_columns(connection: Connection) -> tuple[tuple[OwnField, ...], dict[str, str]]:
     """The listed fields, and the declared type of each column of tb_shop."""
     if not inspect(connection).has_table(field_list.name):
         raise ShopqlError(f"The table {field_list.name} is missing. Run: shopql migrate")
@@ -176,19 +169,20 @@ def _propose(
     connection: Connection, heading: str, kind: Kind | None, description: str | None
 ) -> Proposal:
     field = OwnField.named(heading)
-    if why := _TAKEN.get(spelling(field.name)):
-        raise ShopqlError(f"The name {field.name} is taken: {why}.")
+    refuse_if_taken(field.name)
     if description and (len(description) > MAX_DESCRIPTION or not _is_plain_text(description)):
         raise ShopqlError(f"A description must be text of at most {MAX_DESCRIPTION} characters.")
 
-    fields, types = _look(connection)
-    listed = _listed_as(field.name, heading, fields)
+    fields, types = _list_and_columns(connection)
+    listed = listed_field(field.name, heading, fields)
+    if listed is None and len(fields) >= MAX_FIELDS:
+        raise ShopqlError(f"A catalogue may have at most {MAX_FIELDS} own fields.")
     field = listed or field
     if description is not None:
         field = replace(field, description=description)
 
     has_column = listed is not None and listed.column in types
-    column = field.column if has_column else _existing_column(field, heading, types)
+    column = field.column if has_column else existing_column(field, heading, types)
     if column is None:
         return Proposal(replace(field, kind=kind or field.kind), True, listed)
     fitting = kinds_that_fit(connection.dialect.name, types[column])
@@ -202,46 +196,11 @@ def _propose(
     return Proposal(replace(field, column=column, kind=kind), False, listed)
 
 
-def _listed_as(name: str, heading: str, fields: tuple[OwnField, ...]) -> OwnField | None:
-    """The listed field that is meant, or None if there is room for a new one."""
-    listed = next((each for each in fields if each.is_called(name)), None)
-    if listed is None and len(fields) >= MAX_FIELDS:
-        raise ShopqlError(f"A catalogue may have at most {MAX_FIELDS} own fields.")
-    if listed and listed.name not in (name, heading):
-        raise ShopqlError(f"The name {name} differs only in case from the field {listed.name}.")
-    return listed
-
-
-def _existing_column(field: OwnField, heading: str, columns: Iterable[str]) -> str | None:
-    """The column that has the field's name, in snake case, camel case or capitals."""
-    alike = [column for column in columns if field.is_called(column)]
-    if not alike:
-        return None
-    if len(alike) > 1:
-        raise ShopqlError(f"{field.name} could mean any of the columns {', '.join(alike)}.")
-    [column] = alike
-    if any(each in '"\\' or not each.isprintable() for each in column):
-        raise ShopqlError(f"The column {column!r} cannot be published under that name. Rename it.")
-    # A near miss may be a slip, and a slip must not publish a column.
-    if (meant := OwnField.named(column).name) != field.name:
-        raise ShopqlError(
-            f"The name {field.name} differs only in case from the column {column}. "
-            f"To publish that column, name it {meant}."
-        )
-    # Marks around a name, as in `_notes`, often say that the column is private.
-    if not (column[0].isalnum() and column[-1].isalnum()) and heading.lower() != column.lower():
-        raise ShopqlError(
-            f"The name {field.name} differs only in punctuation from the column {column!r}. "
-            "To publish that column, give its exact name."
-        )
-    return column
-
-
 def _is_plain_text(text: str) -> bool:
     return not any(each == "\x00" or "\ud800" <= each <= "\udfff" for each in text)
 
 
-def _add_column(connection: Connection, field: OwnField) -> str:
+def _add_column_statement(connection: Connection, field: OwnField) -> str:
     name = connection.dialect.identifier_preparer.quote_identifier(field.column)
     type_ = _NEW_COLUMN_TYPES[field.kind]
     if connection.dialect.name != "mysql":

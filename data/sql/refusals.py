@@ -1,4 +1,7 @@
-"""The user's share in a write that has failed by a constraint that `Rules` cannot see."""
+"""From a database's refusal of a write to an error that tells the user what to change.
+
+This is for the constraints that `Rules` cannot see beforehand, such as a CHECK or a foreign key.
+"""
 
 import re
 from collections.abc import Mapping
@@ -9,10 +12,15 @@ from shopql.data.errors import BadInput, Conflict, InvalidFields, RefusedWrite
 from shopql.data.sql.failures import error_code
 from shopql.data.util.outage import one_line
 
+# A code is PostgreSQL's SQLSTATE, MySQL's error number or SQLite's name for the error.
 _TAKEN = {"23505", 1062, "SQLITE_CONSTRAINT_PRIMARYKEY", "SQLITE_CONSTRAINT_UNIQUE"}
 _STILL_REFERRED_TO_IN_MYSQL = 1451
 _REFERS_TO_NOTHING = {"23503", 1452}
-_UNFIT_IN_MYSQL = {1048, 1264, 1265, 1292, 1364, 1366, 1406, 1452, 3819, 4025}
+_UNFIT_IN_MYSQL = {
+    *(1048, 1364),  # a value is missing
+    *(1264, 1265, 1292, 1366, 1406),  # it is out of range, malformed or too long
+    *(1452, 3819, 4025),  # it fails a foreign key or a CHECK
+}
 
 # Where a message has the name of a column or a constraint. The first pattern that matches wins.
 # A message that quotes the user's value does so before that name, so the last name is taken.

@@ -31,21 +31,23 @@ Run = list[Task]
 
 
 def rounds(tasks: list[Task], rules: Rules) -> list[list[Run]]:
+    """Within each round, runs that write the same columns lie next to each other."""
     runs_by_shop: defaultdict[int, list[Run]] = defaultdict(list)
-    found: defaultdict[int, list[Run]] = defaultdict(list)
+    by_round: defaultdict[int, list[Run]] = defaultdict(list)
     for task in tasks:
         if task.shop_id is None:
-            found[0].append([task])
+            by_round[0].append([task])
             continue
         runs = runs_by_shop[task.shop_id]
         if runs and isinstance(task.change, Update) and _can_go_on(runs[-1], rules):
             runs[-1].append(task)
         else:
             runs.append([task])
-    for shop_id in sorted(runs_by_shop):  # as inserting an id locks it too
+    # Inserting an id locks it too, and locks are taken in the order of ids to avoid deadlocks.
+    for shop_id in sorted(runs_by_shop):
         for number, run in enumerate(runs_by_shop[shop_id]):
-            found[number].append(run)
-    return [sorted(each, key=lambda run: shape_of(run[0].change)) for each in found.values()]
+            by_round[number].append(run)
+    return [sorted(each, key=lambda run: shape_of(run[0].change)) for each in by_round.values()]
 
 
 def _can_go_on(run: Run, rules: Rules) -> bool:

@@ -3,8 +3,9 @@
 First every shop that the list names is locked. A locked shop cannot change, so `expect` and
 `increment` can then be worked out here, from what the shop holds.
 
-The changes are made in `rounds`. The shops are read back after each round, which gives the results
-as the table has stored them.
+The changes are arranged in runs and rounds, which `rounds.py` explains. Each round is made in
+steps of a few dozen runs. The shops are read back after each step, which gives the results as the
+table has stored them.
 """
 
 import asyncio
@@ -81,6 +82,7 @@ class ShopTransaction:
         self._now = time_of_write()
         self._is_list = False
         self._merged = 0
+        """How many updates have been worked out in memory, with no statement to await."""
         self._deleted_types: set[int] = set()
         self._existing: set[int] = set()
         """The named shops that exist by now. Each is locked, or was made in this transaction."""
