@@ -18,7 +18,7 @@ from redis.exceptions import ClusterError, ReadOnlyError, RedisClusterException,
 from shopql.data.cache import redis_internals
 from shopql.data.cache.redis_url import Address, parse_redis_url
 from shopql.data.cache.sentinels import Sentinels
-from shopql.data.cache.server_info import WrongServer, run_id_in
+from shopql.data.cache.server_info import run_id_in, why_unusable
 from shopql.data.errors import ShopqlError
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.deadline import Deadline
@@ -118,14 +118,8 @@ class RedisLink:
         try:
             await self._identify(afresh=False)
         except REDIS_ERRORS as error:
-            # A cluster's client wraps the error that it met.
-            reason = error.__cause__ if isinstance(error.__cause__, WrongServer) else error
-            if isinstance(reason, WrongServer):
+            if reason := why_unusable(error):
                 raise ShopqlError(f"Cannot use Redis: {reason}.") from None
-            if "Cluster mode is not enabled" in str(error):
-                raise ShopqlError(
-                    "Cannot use Redis: the server is no cluster, so its URL must not have +cluster."
-                ) from None
 
     async def outlast_earlier_master(self) -> None:
         """Returns once no worker can believe a master that came before this link's first."""
@@ -219,7 +213,10 @@ class RedisLink:
         return (after[target["target_nodes"].name] if target else after), keys
 
     async def _greet(self, connection: AbstractConnection) -> None:
-        # redis-py reconnects silently, perhaps to a server that woke from an old snapshot.
+        """Learns which server each new connection has reached.
+
+        redis-py reconnects silently, perhaps to a server that woke from an old snapshot.
+        """
         await connection.on_connect()
         redis_internals.pack_quickly(connection)
         await connection.send_command("INFO", "server")

@@ -80,7 +80,7 @@ def _parse(url: str) -> RedisUrl:
     login, at, hosts = authority.rpartition("@")
     tail = urlsplit(f"//host{rest.removeprefix(authority)}")
     if "@" in tail.fragment or (scheme != "unix" and "@" in tail.path):
-        raise ValueError
+        raise ValueError  # a / or # in the password has cut the host short
     path, sentinels, master_name = tail.path, [], ""
     if kind == "sentinel":
         sentinels = [_sentinel_address(host) for host in hosts.split(",")]

@@ -4,7 +4,8 @@ After a failover the old master may go on calling itself one, for seconds or for
 cut off. Only the Sentinels know better, so they are asked before every pass of the invalidator, and
 not just when a connection breaks, as redis-py's own Sentinel client does.
 
-A pass earns trust for FRESH_SECONDS at most. So that long after the Sentinels have named a new
+In a pass, the invalidator applies the database's newest changes to Redis. A worker then trusts
+Redis for FRESH_SECONDS at most. So once that time has gone by since the Sentinels named a new
 master, no worker believes the old one. Until then the new one is not used: a write that was
 invalidated there alone could be acknowledged while another worker still read the old one.
 """
@@ -34,7 +35,8 @@ class Sentinels:
         self._sentinels = [_Sentinel(address, url, client_options) for address in url.sentinels]
         self._master: Address | None = None
         self._has_asked = False
-        self._settled_at = self._usable_at = -math.inf
+        self._settled_at = -math.inf  # from when no worker believes an earlier master
+        self._usable_at = -math.inf  # from when `master` gives this one out
 
     async def master(self) -> Address:
         """The master that all the Sentinels who answer agree on. Raises RedisError if none is."""
@@ -43,7 +45,8 @@ class Sentinels:
         now = self._clock.monotonic()
         if master != self._master:
             self._master, self._settled_at = master, now + FRESH_SECONDS
-            # A command need not wait, and a starting worker waits in `outlast_earlier_master`.
+            # At the first look, nothing says that there was a failover. A command such as import
+            # need not wait, and a starting worker waits in `outlast_earlier_master`.
             self._usable_at = now if is_first_look else self._settled_at
         if now < self._usable_at:
             raise RedisError(f"{master[0]} port {master[1]} is taking over as the master")

@@ -45,8 +45,17 @@ async def test_the_right_url_is_named_for_a_cluster_and_for_a_single_server(redi
             # A worker that began while the node was down never closes its breaker on it.
             with pytest.raises(CacheUnavailable, match=r"must begin redis\+cluster://"):
                 await link.identify()
+        async with RedisLink(f"{node.url}/1") as link:
+            with pytest.raises(ShopqlError, match=r"redis\+cluster://.*no database"):
+                await link.refuse_wrong_server()
     async with RedisLink(redis_server.url.replace("redis:", "redis+cluster:")) as link:
         with pytest.raises(ShopqlError, match="no cluster"):
+            await link.refuse_wrong_server()
+
+
+async def test_a_database_that_the_server_lacks_is_refused(redis_server):
+    async with RedisLink(f"{redis_server.url}/99") as link:
+        with pytest.raises(ShopqlError, match="no database of the number"):
             await link.refuse_wrong_server()
 
 
