@@ -1,4 +1,4 @@
-"""How a worker of `shopql serve` stops without losing a request that a proxy has sent.
+"""How a worker of `shopql serve` starts and stops without losing a request that a proxy has sent.
 
 A proxy tries another server when a connection is refused. But once it has written a POST it will
 not send it again, so the request is lost if the worker closes that connection at the same moment.
@@ -7,9 +7,7 @@ not yet. So the worker takes in all of the second kind, and lets the proxy close
 """
 
 import asyncio
-import ctypes
 import socket
-import struct
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,51 +15,52 @@ from functools import partial
 from typing import Any
 
 import uvicorn
+from uvicorn.config import STARTUP_FAILURE
 
+from shopql.server.cli.listener import LISTEN_BACKLOG, cannot_listen, ignore_new_connections
+from shopql.server.cli.logs import logger
 from shopql.server.monitoring import SHUTTING_DOWN
 
-LISTEN_BACKLOG = 2048
-HANDSHAKE_SECONDS = 0.05
-QUIET_SECONDS = 1.5  # longer than the second for which an ignored newcomer holds its client up
+HANDSHAKE_SECONDS = 0.05  # for connections that are half made to reach the listener's queue
+# A client whose new connection was ignored is held up for a second. It gets longer than that to
+# come back to the connections that it has open.
+QUIET_SECONDS = 1.5
 MAX_QUIET_WAITS = 2
-
-_SO_ATTACH_FILTER = 26
-# A program for Linux's packet filter. Each step is an operation, two jumps and an operand.
-_DROP_FIRST_PACKETS = [
-    (0x30, 0, 0, 13),  # load the byte of TCP's header that has the flags
-    (0x54, 0, 0, 0x12),  # keep just SYN and ACK
-    (0x15, 0, 1, 0x02),  # if SYN alone is set, this packet asks for a new connection,
-    (0x06, 0, 0, 0),  # so drop it,
-    (0x06, 0, 0, 0xFFFFFFFF),  # and otherwise keep all of it
-]
-
-
-def ignore_new_connections(listener: socket.socket) -> None:
-    """Lets the handshakes that have begun finish, and no other begin. It does so only on Linux.
-
-    Closing a listener resets the connections that are still in its queue. After this the queue can
-    be emptied for good. A client that is ignored asks again a second later, and is then refused.
-    """
-    if sys.platform == "linux":
-        steps = b"".join(struct.pack("HBBI", *step) for step in _DROP_FIRST_PACKETS)
-        memory = ctypes.create_string_buffer(steps)
-        program = struct.pack("HP", len(_DROP_FIRST_PACKETS), ctypes.addressof(memory))
-        with suppress(OSError):  # a sandbox may forbid it, which is no reason not to shut down
-            listener.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, program)
 
 
 class DrainingServer(uvicorn.Server):
     def __init__(
-        self, config: uvicorn.Config, delay: float, show_life: Callable[[], None] | None
+        self,
+        config: uvicorn.Config,
+        delay: float,
+        show_life: Callable[[], None],
+        *,
+        is_supervised: bool,
     ) -> None:
-        """A worker that has a supervisor is given `show_life`, and shares its listener."""
+        """`show_life` is called several times a second, from when the port is open."""
         super().__init__(config)
         self._delay = delay
         self._show_life = show_life
+        self._is_supervised = is_supervised
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        [listener] = sockets or []
+        # The application is started first and the port is opened here, because uvloop would
+        # silently go on without a port that it cannot open.
+        await super().startup([])
+        try:
+            listener.listen(LISTEN_BACKLOG)
+        except OSError as error:  # another program has opened the port since it was claimed
+            host, port = listener.getsockname()[:2]
+            logger.error("%s", cannot_listen(host, port, error))
+            await self.lifespan.shutdown()
+            sys.exit(STARTUP_FAILURE)
+        loop = asyncio.get_running_loop()
+        server = await loop.create_server(self._new_protocol, sock=listener, backlog=LISTEN_BACKLOG)
+        self.servers = [server]
 
     async def on_tick(self, counter: int) -> bool:
-        if self._show_life:
-            self._show_life()
+        self._show_life()
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -71,6 +70,7 @@ class DrainingServer(uvicorn.Server):
         await self._serve_for(self._delay, lambda: True)
         await self._stop_listening(listener)
 
+        # A proxy's idle connections end one by one, as it sends each its last request.
         connections = self.server_state.connections
         for _ in range(MAX_QUIET_WAITS):
             before = len(connections)
@@ -78,6 +78,9 @@ class DrainingServer(uvicorn.Server):
             if len(connections) == before:
                 break  # nobody is using those that are left
         await super().shutdown(sockets)
+        if self.force_exit:
+            # After a second Ctrl-C uvicorn skips this, and the application ends with a traceback.
+            await self.lifespan.shutdown()
 
     async def _serve_for(self, seconds: float, is_needed: Callable[[], bool]) -> None:
         loop = asyncio.get_running_loop()
@@ -88,7 +91,7 @@ class DrainingServer(uvicorn.Server):
 
     async def _stop_listening(self, listener: socket.socket) -> None:
         # A shared listener is left to the supervisor, as this may be the only worker that stops.
-        if not self._show_life:
+        if not self._is_supervised:
             ignore_new_connections(listener)
         await asyncio.sleep(HANDSHAKE_SECONDS)
         queued: list[socket.socket] = []
@@ -99,7 +102,9 @@ class DrainingServer(uvicorn.Server):
             server.close()
         listener.close()
 
-        protocol: Any = self.config.http_protocol_class
-        new_protocol = partial(protocol, self.config, self.server_state, self.lifespan.state)
-        adopt = partial(asyncio.get_running_loop().connect_accepted_socket, new_protocol)
+        adopt = partial(asyncio.get_running_loop().connect_accepted_socket, self._new_protocol)
         await asyncio.gather(*map(adopt, queued), return_exceptions=True)
+
+    def _new_protocol(self) -> Any:
+        protocol: Any = self.config.http_protocol_class
+        return protocol(self.config, self.server_state, self.lifespan.state)

@@ -6,6 +6,7 @@ import dataclasses
 import re
 import sys
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -80,6 +81,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="shopql", description="A GraphQL server for a shop catalogue.")
+    parser.add_argument("--version", action="version", version=f"shopql {version('shopql')}")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str, among: Any = commands) -> Callable[..., argparse.Action]:

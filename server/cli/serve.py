@@ -1,4 +1,4 @@
-"""`shopql serve`: the socket, the private Redis and the workers."""
+"""`shopql serve`: prepares the database and Redis, and runs the workers."""
 
 import asyncio
 import gc
@@ -12,16 +12,16 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import uvicorn
 from starlette.types import ASGIApp
 
-from shopql.data.errors import ShopqlError
 from shopql.server import monitoring, private_redis
 from shopql.server.app import App
 from shopql.server.cli import demo, logs
-from shopql.server.cli.shutdown import LISTEN_BACKLOG, DrainingServer
+from shopql.server.cli.draining_server import DrainingServer
+from shopql.server.cli.listener import bind
 from shopql.server.cli.supervisor import supervise
 from shopql.server.http.access_log import WRITE_TOKEN, LoggingProtocol
 from shopql.server.http.backlog import Backlog
@@ -36,11 +36,6 @@ from shopql.server.http.http_protocol import (
 from shopql.server.provisioning import prepare_database, refuse_wrong_redis
 from shopql.server.served_schema import ServedSchema
 from shopql.server.settings import Settings
-
-UNSENT_BYTES_IN_KERNEL = 2**17
-
-# Some builds of Python lack this name in their socket module.
-_TCP_NOTSENT_LOWAT = 0x201 if sys.platform == "darwin" else 25
 
 
 @dataclass(frozen=True)
@@ -59,14 +54,11 @@ class Options:
 
 
 def serve(settings: Settings, options: Options) -> None:
-    # On a signal, uvicorn finishes its requests and then raises the signal again. Exiting by an
-    # exception then runs the clean-up below, which the default handler would skip.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: sys.exit())
+    _exit_cleanly_on_signals()
     announce = partial(logs.announce, log_format=options.log_format)
 
     with ExitStack() as stack:
-        listener = stack.enter_context(_listen(options.host, options.port))
+        listener = stack.enter_context(bind(options.host, options.port))
         if options.demo and demo.applies(settings):
             settings = demo.settings_for(settings)
             asyncio.run(demo.create(settings))
@@ -82,22 +74,33 @@ def serve(settings: Settings, options: Options) -> None:
             settings = settings.model_copy(update={"redis_url": redis.url})
 
         host = f"[{options.host}]" if ":" in options.host else options.host
-        announce(f"shopql is at http://{host}:{listener.getsockname()[1]}/graphql")
+        url = f"http://{host}:{listener.getsockname()[1]}/graphql"
+        # Whoever reads this line may connect at once, so it waits until a worker serves.
+        announce_once = cache(lambda: announce(f"shopql is at {url}"))
         run_worker = partial(_run_worker, settings, options, listener)
         if options.workers == 1:
-            run_worker(None)
+            run_worker(announce_once)
         else:
             directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="shopql-metrics-"))
             os.environ[monitoring.WORKERS_DIRECTORY] = directory
             logs.configure(options.log_format)
-            supervise(run_worker, options.workers, listener, options.shutdown_delay)
+            supervise(run_worker, options.workers, listener, options.shutdown_delay, announce_once)
+
+
+def _exit_cleanly_on_signals() -> None:
+    # On a signal, uvicorn finishes its requests and then raises the signal again. Exiting by an
+    # exception then runs the clean-up in `serve`, which the default handler would skip.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit())
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
 
 
 def _run_worker(
     settings: Settings,
     options: Options,
     listener: socket.socket,
-    show_life: Callable[[], None] | None,
+    show_life: Callable[[], None],
 ) -> None:
     logs.configure(options.log_format)
     config = uvicorn.Config(
@@ -112,25 +115,11 @@ def _run_worker(
         http=LoggingProtocol if options.access_log else ApiProtocol,
         ws="none",
         lifespan="on",
-        backlog=LISTEN_BACKLOG,
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
-    DrainingServer(config, options.shutdown_delay, show_life).run([listener])
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=LISTEN_BACKLOG)
-    except OSError as error:
-        reason = str(error.strerror).partition(" (while")[0]
-        raise ShopqlError(
-            f"Cannot listen on {host} port {port}: {reason}. Choose another --host or --port."
-        ) from None
-    # Connections inherit this. Without it the kernel takes megabytes of a reply at a time, and a
-    # client that reads slowly would seem for minutes to read nothing.
-    listener.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, UNSENT_BYTES_IN_KERNEL)
-    return listener
+    is_supervised = options.workers > 1
+    server = DrainingServer(config, options.shutdown_delay, show_life, is_supervised=is_supervised)
+    server.run([listener])
 
 
 def _start_worker(settings: Settings, cors_origins: list[str], listener: socket.socket) -> ASGIApp:

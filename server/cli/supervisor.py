@@ -1,6 +1,5 @@
 """The parent of several workers. It replaces those that die or hang, and stops them all."""
 
-import math
 import multiprocessing
 import os
 import signal
@@ -14,49 +13,73 @@ from typing import Any
 from uvicorn.config import STARTUP_FAILURE
 
 from shopql.data.errors import ShopqlError
+from shopql.server.cli.listener import ignore_new_connections
 from shopql.server.cli.logs import logger
-from shopql.server.cli.shutdown import ignore_new_connections
 
 LOOK_SECONDS = 0.5
 HUNG_SECONDS = 30
+START_SECONDS = 120  # longer, because many workers may be importing their code on few cores
 
 RunWorker = Callable[[Callable[[], None]], None]
 """Runs a worker, which calls the function that it is given again and again, to show it is alive."""
 
+# A terminal sends these to all of its processes: for Ctrl-C, and when it is closed.
+_TERMINAL_SIGNALS = (signal.SIGINT, signal.SIGHUP)
+
 _spawn = multiprocessing.get_context("spawn")
 
 
-def supervise(run: RunWorker, count: int, listener: socket.socket, shutdown_delay: float) -> None:
-    """Returns after SIGTERM or Ctrl-C, once every worker has ended."""
+def supervise(
+    run: RunWorker,
+    count: int,
+    listener: socket.socket,
+    shutdown_delay: float,
+    on_serving: Callable[[], None],
+) -> None:
+    """Returns after SIGTERM or Ctrl-C, once every worker has ended.
+
+    `on_serving` is called again and again while any worker serves.
+    """
     signals = _Signals()
     workers: list[_Worker] = []
     try:
         while not signals.received:
-            for worker in list(workers):
-                if worker.has_ended():
-                    workers.remove(worker)
+            workers = [worker for worker in workers if not worker.has_ended()]
+            if any(worker.has_started for worker in workers):
+                on_serving()
             while len(workers) < count and not signals.received:
                 workers.append(_Worker(run))
             signals.wait(LOOK_SECONDS)
     finally:
-        for worker in workers:
-            worker.process.terminate()
-        stop_listening = time.monotonic() + shutdown_delay
-        while running := [each.process for each in workers if each.process.is_alive()]:
-            is_overdue = time.monotonic() > stop_listening + HUNG_SECONDS
-            if is_overdue or signal.SIGINT in signals.received[1:]:
-                for process in running:
-                    process.kill()
-            left = stop_listening - time.monotonic()
-            if left <= 0 and listener.fileno() >= 0:
-                # The port stays open for as long as any process holds the listener, and this one
-                # would leave newcomers unanswered.
-                ignore_new_connections(listener)
-                listener.close()
-            signals.wait(left if left > 0 else LOOK_SECONDS, *(each.sentinel for each in running))
+        _stop(workers, listener, shutdown_delay, signals)
+
+
+def _stop(
+    workers: list["_Worker"], listener: socket.socket, delay: float, signals: "_Signals"
+) -> None:
+    for worker in workers:
+        worker.process.terminate()
+    stop_listening = time.monotonic() + delay
+    while running := [worker for worker in workers if worker.process.is_alive()]:
+        left = stop_listening - time.monotonic()
+        if left <= 0 and listener.fileno() >= 0:
+            # The port stays open for as long as any process holds the listener, and this one
+            # would leave newcomers unanswered.
+            ignore_new_connections(listener)
+            listener.close()
+        is_second_ctrl_c = signal.SIGINT in signals.received[1:]
+        for worker in running:
+            if is_second_ctrl_c:
+                worker.process.kill()
+            elif left < -HUNG_SECONDS:
+                worker.kill_as_hung(HUNG_SECONDS)
+        endings = [worker.process.sentinel for worker in running]
+        signals.wait(left if left > 0 else LOOK_SECONDS, *endings)
 
 
 class _Signals:
+    """Notes each SIGINT and SIGTERM, in place of what they would do."""
+
     def __init__(self) -> None:
         self.received: list[int] = []
         self._woken, self._wake = os.pipe()
@@ -75,25 +98,29 @@ class _Signals:
 
 class _Worker:
     def __init__(self, run: RunWorker) -> None:
-        # The parent adds to this and the worker sets it to 0. Starting may take any time.
-        self._silent_seconds = _spawn.RawValue("d", -math.inf)
-        self.process = _spawn.Process(target=_run_worker, args=(run, self._silent_seconds))
-        # Ctrl-C reaches every process of the terminal, and would end one that is still importing
-        # its code with a traceback. So a worker inherits it blocked, and gets SIGTERM from here.
-        resource_tracker.ensure_running()  # now, because starting it unblocks the signal
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        self.has_started = False
+        # Counted in looks and not by a clock, so that a pause of the whole server kills nobody.
+        self._silent_seconds = 0.0
+        self._sign_of_life = _spawn.RawValue("b", False)  # in memory that both processes share
+        self.process = _spawn.Process(target=_run_worker, args=(run, self._sign_of_life))
+        # The terminal's signals would end a worker abruptly, or with a traceback if it is still
+        # importing its code. So it inherits them blocked, and gets SIGTERM from here.
+        resource_tracker.ensure_running()  # now, because starting it unblocks SIGINT
+        signal.pthread_sigmask(signal.SIG_BLOCK, _TERMINAL_SIGNALS)
         try:
             self.process.start()
         finally:
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _TERMINAL_SIGNALS)
 
     def has_ended(self) -> bool:
         """To be asked every LOOK_SECONDS. It kills a worker that hangs."""
-        self._silent_seconds.value += LOOK_SECONDS
-        if self._silent_seconds.value > HUNG_SECONDS:
-            logger.error("Worker %s has hung for %s s", self.process.pid, HUNG_SECONDS)
-            self.process.kill()
-            self.process.join()
+        self._silent_seconds += LOOK_SECONDS
+        if self._sign_of_life.value:
+            self._sign_of_life.value = False
+            self.has_started, self._silent_seconds = True, 0
+        patience = HUNG_SECONDS if self.has_started else START_SECONDS
+        if self._silent_seconds > patience:
+            self.kill_as_hung(patience)
         if (status := self.process.exitcode) is None:
             return False
         if status == STARTUP_FAILURE:
@@ -101,9 +128,14 @@ class _Worker:
         logger.warning("Worker %s ended with status %s, and is replaced", self.process.pid, status)
         return True
 
+    def kill_as_hung(self, seconds: float) -> None:
+        logger.error("Worker %s has hung for %s s, and is killed", self.process.pid, seconds)
+        self.process.kill()
+        self.process.join()
 
-def _run_worker(run: RunWorker, silent_seconds: Any) -> None:
+
+def _run_worker(run: RunWorker, sign_of_life: Any) -> None:
     def show_life() -> None:
-        silent_seconds.value = 0
+        sign_of_life.value = True
 
     run(show_life)

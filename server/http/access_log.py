@@ -1,4 +1,4 @@
-"""The protocol that `--access-log` puts in place of the usual one, which so pays nothing for it.
+"""The protocol that `--access-log` uses. It is a subclass so that others pay nothing for it.
 
 A token may be in any header, the query string or the body, so none of these is logged.
 """

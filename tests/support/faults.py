@@ -71,6 +71,19 @@ def little_patience():
     supervisor.HUNG_SECONDS = 3
 
 
+def hold_the_start():
+    """While the file `hold` exists, a lone worker stops just before it would begin to serve."""
+    outlast = link.RedisLink.outlast_earlier_master
+
+    async def held(self):
+        while Path("hold").exists():
+            Path("held").touch()
+            await asyncio.sleep(0.005)
+        await outlast(self)
+
+    link.RedisLink.outlast_earlier_master = held
+
+
 def slow_select():
     read = store.Store.read
 

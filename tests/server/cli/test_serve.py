@@ -2,15 +2,18 @@ import os
 import shutil
 import signal
 import socket
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from itertools import product
 
 import psutil
 import pytest
 
 from support import faults
 from support.processes import eventually
-from support.shopql_server import SHOPQL, run_shopql
+from support.shopql_server import SHOPQL, ShopqlServer, run_shopql
 
 
 def children(server):
@@ -28,8 +31,10 @@ def is_gone(process):
         return True
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    ("workers", "number"),
+    [*product([1, 2], [signal.SIGINT, signal.SIGTERM, signal.SIGKILL]), (1, signal.SIGHUP)],
+)
 def test_no_child_and_no_socket_is_left_behind(serve, workers, number, tmp_path):
     server = serve("--demo", "--workers", workers)
     eventually(lambda: workers == 1 or sum(map(is_serving, children(server))) == workers)
@@ -56,6 +61,27 @@ def test_a_running_request_is_finished_first(serve, number, tmp_path):
         assert running.result() == "The Imaginary Teahouse"
     assert server.process.wait(20) == 0
     assert "unavailable" not in server.log
+
+
+def test_a_second_ctrl_c_ends_a_running_request_without_a_traceback(serve, tmp_path):
+    program = faults.with_faults([faults.hold_after_select])
+    server = serve("--demo", "--shutdown-delay", 600, program=program)
+    (tmp_path / "hold").touch()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(server.name_of, 1)
+        eventually((tmp_path / "held").exists)
+        os.killpg(server.pid, signal.SIGINT)
+        eventually(lambda: "shutting down" in server.http.get("/readyz").text)
+        os.killpg(server.pid, signal.SIGINT)
+        assert server.process.wait(20) == 0
+    assert "Traceback" not in server.log
+
+
+def test_under_nohup_a_hangup_is_ignored(serve):
+    server = serve("--demo", program=("nohup", SHOPQL))
+    os.killpg(server.pid, signal.SIGHUP)
+    time.sleep(0.3)
+    assert "shutting down" not in server.http.get("/readyz").text
 
 
 def test_the_private_redis_has_no_port_and_is_restarted(serve, tmp_path):
@@ -134,6 +160,26 @@ def test_a_taken_port_gets_one_clear_line(tmp_path):
         result = run_shopql(tmp_path, "serve", "--port", port)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert f"port {port}: Address already in use" in result.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, nobody else can take the port")
+def test_the_port_is_closed_until_a_worker_has_started_and_may_be_lost_meanwhile(tmp_path):
+    (tmp_path / "hold").touch()
+    server = ShopqlServer(tmp_path, program=faults.with_faults([faults.hold_the_start]))
+    server.is_ready = (tmp_path / "held").exists
+    with server:
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection(("127.0.0.1", server.port))
+        assert server.log == ""
+        with socket.create_server(("127.0.0.1", server.port)):
+            (tmp_path / "hold").unlink()
+            assert server.process.wait(20) != 0
+    [line] = server.log.splitlines()
+    assert f"port {server.port}: Address already in use" in line
+
+
+def test_the_version_is_that_of_the_package(tmp_path):
+    assert run_shopql(tmp_path, "--version").stdout == f"shopql {version('shopql')}\n"
 
 
 def test_metrics_are_summed_over_workers_and_outlive_one(serve):
