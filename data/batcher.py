@@ -11,10 +11,11 @@ from shopql.data.records import Answer
 T = TypeVar("T")
 
 GATHER_SECONDS = 0.001
+"""How long a busy worker keeps a batch open for more callers."""
 CALLERS_PER_BATCH = 5
+"""A caller that would fill more than its share of a batch gets batches of its own: a long read."""
 LONG_READS_AT_ONCE = 3
-"""A caller that would fill more than its share of a batch gets batches of its own. Only so many
-such reads go on at once, which bounds the memory and the time that they take from everyone else."""
+"""This bounds the memory that long reads hold, and the time that they take from everyone else."""
 
 
 class Batcher:

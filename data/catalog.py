@@ -88,10 +88,10 @@ class Catalog:
             self.follower.run,
             self.invalidator.run,
             tracker.run,
-            cache.keep_touching,
+            tracker.keep_touching,
             self.types.keep_auditing,
             partial(keep_pruning, log, settings, clock),
-            self._report,
+            self._keep_updating_gauges,
             *self._guardian.jobs,
             *self.search.jobs,
         ]
@@ -122,7 +122,7 @@ class Catalog:
         self.metrics.breaker_open.set(self.link.breaker.active)
         self.metrics.database_down.set(self.database.outage.active)
 
-    async def _report(self) -> None:
+    async def _keep_updating_gauges(self) -> None:
         while True:
             self.update_gauges()
             await asyncio.sleep(0.25)

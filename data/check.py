@@ -1,4 +1,4 @@
-"""`shopql check`: comparing the whole cache with the database, at once."""
+"""The commands and the cache: `check` compares it with the database, `import` updates it."""
 
 import asyncio
 from collections.abc import Callable, Iterable

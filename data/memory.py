@@ -1,4 +1,12 @@
-"""Reading shops from the worker's own memory, which is tried before anything else."""
+"""Reading shops from the worker's own memory, which is tried before anything else.
+
+A read goes one of three ways:
+
+- The worker has a copy, and Redis has lately answered a ping. The copy is returned at once.
+- It has a copy, but the last ping is too old. The read waits for the next one, and looks again.
+  `cache/tracking.py` explains why a ping shows that a copy is still good.
+- It has no copy. The request's DataLoader reads the shop from Redis or SQL.
+"""
 
 from collections.abc import Awaitable, Collection, Generator, Sequence
 from typing import Any, Protocol
@@ -38,16 +46,18 @@ class Request(Protocol):
 
 
 class Memory:
-    """Its methods return the answer if that is at hand, and otherwise something to await.
+    """`shop` and `shops` return the answer if it is at hand, and otherwise something to await.
 
-    That is never a coroutine, which would need a task of its own to run beside other fields.
+    What they return is never a coroutine, which would need a task of its own to run beside the
+    request's other fields. It is one of the small classes at the end of this file.
     """
 
     def __init__(self, copies: Copies, tracker: Tracker, metrics: Metrics) -> None:
         self.copies = copies
         self.tracker = tracker
         self._metrics = metrics
-        # Counted here and passed on now and then, as a metric's lock would cost more than the hit.
+        # Hits are counted here and passed on to the metrics now and then, because taking a metric's
+        # lock would cost more than the hit itself. Sentinels are the hits on "no such shop".
         self._hits = self._sentinels = 0
 
     def shop(self, shop_id: int | None, request: Request) -> Shop | Awaitable[Shop | None] | None:
@@ -89,6 +99,7 @@ class Memory:
         return dict(zip(held, shops, strict=True))
 
     def count(self, shops: list[Any], lacking: int = 0) -> None:
+        """Counts a list of hits, in which `lacking` places hold NOT_HELD instead."""
         self._hits += len(shops) - lacking
         self._sentinels += len(shops) - len(list(filter(None, shops)))
 
@@ -112,6 +123,8 @@ def _load_some(
 
 
 class _One(msgspec.Struct):
+    """A shop that has yet to come from `load`."""
+
     load: Awaitable[Any]
 
     def __await__(self) -> Generator[Any, None, Shop | None]:
@@ -162,9 +175,11 @@ class _ManyAfterPing(msgspec.Struct):
     memory: Memory
     ids: Sequence[int | None]
     rest: _Many
+    """The copies that the first look found, and the load of the shops that it did not."""
     request: Request
     asked: float
     removals: int
+    """`Copies.removals` at the first look. If it is still the same, no second look is needed."""
 
     def __await__(self) -> Generator[Any, None, list[Answer]]:
         memory, shops = self.memory, self.rest.shops

@@ -63,9 +63,7 @@ class CatalogWriter:
         Reading a type asks neither Redis nor SQL, so no message could be sure to arrive in time.
         But no worker uses its types on the strength of a poll that is over a second old.
         """
-        done = self.clock.monotonic() + FRESH_SECONDS
-        while (left := done - self.clock.monotonic()) > 0:  # a timer may fire a little early
-            await self.clock.sleep(max(left, 0.001))
+        await self.clock.sleep_at_least(FRESH_SECONDS)
 
     async def finish(self) -> None:
         """Waits for the writes that have begun."""

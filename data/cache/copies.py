@@ -17,11 +17,13 @@ from shopql.data.util.timetable import Timetable
 
 BYTES_PER_END = 150  # what it takes to know when the copy of an envelope runs out
 
-# Shares of the limit.
+# These three are shares of the limit.
 FULL = 0.98
 FREED_AT_ONCE = 0.01
-LARGEST_SHARE = 1 / 16
-TURNED_AWAY_PER_BYTE = 1 / 4000  # which remembers about a third as many ids as memory holds shops
+LARGEST_SHARE = 1 / 16  # that one shop may take up
+
+TURNED_AWAY_PER_BYTE = 1 / 4000
+"""How many ids that a full memory turned away are remembered: a third as many as it holds shops."""
 
 
 class NotHeld(Enum):
@@ -105,7 +107,10 @@ class Copies:
     def keep(
         self, fetch: Fetch, shops: Mapping[int, Shop | None], ends: Mapping[int, float]
     ) -> None:
-        """`ends` has the time since 1970 at which each of them that is in an envelope runs out."""
+        """Keeps copies of what a fetch returned, except for the shops that changed meanwhile.
+
+        For each shop that came in an envelope, `ends` has the time since 1970 when that runs out.
+        """
         if fetch.is_void:
             return
         ids = shops.keys() - fetch.changed
@@ -130,6 +135,7 @@ class Copies:
             self._make_room()
 
     def charge(self, size: int) -> None:
+        """Counts the JSON that has been rendered from a copy, and is now kept on it."""
         self.used_bytes += size
         if self.used_bytes > self.max_bytes:
             self._make_room()

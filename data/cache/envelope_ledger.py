@@ -1,4 +1,4 @@
-"""What a process has seen of envelopes, and done to them. `sync.envelopes` acts on it."""
+"""What a process has seen of envelopes, and done to them. `sync/envelopes.py` acts on it."""
 
 import asyncio
 from collections import OrderedDict

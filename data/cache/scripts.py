@@ -1,4 +1,4 @@
-"""The Lua scripts that change shops' keys. Redis runs each as one step, with nothing in between.
+"""The Lua scripts for shops' keys. Redis runs each as one step, with nothing in between.
 
 A lease is a short-lived key beside a shop's key. Whoever holds it may read the shop from SQL and
 fill the key. A change deletes the lease, so a row that was read before the change is never cached.
@@ -9,9 +9,10 @@ from shopql.data.cache.values import STALE_MARK
 MAX_VALUE_BYTES = 2**16
 """A larger value counts as a miss, as many of them together would be too much to fetch."""
 
-# Gives the expireTime of a value that is an envelope, and otherwise false. GET fails on a key of
-# another type, so the scripts use pcall and a value may be an error instead of a string.
-IS_ENVELOPE = """
+# `expire_time` gives the expireTime of a value that is an envelope, and otherwise false. GET fails
+# on a key of another type, so the scripts use pcall and a value may be an error, not a string.
+# `replace` sets a key's value and keeps its TTL, or its lack of one.
+_ENVELOPES = """
 local function expire_time(value)
   if type(value) ~= 'string' or not value:find('"expireTime"', 1, true) then return false end
   local ok, json = pcall(cjson.decode, value)
@@ -30,7 +31,7 @@ LEASE_REFUSED, LEASE_TAKEN, LEASE_TAKEN_ON_ENVELOPE = 0, 1, 2
 # optionally a value for each shop that is known to be of no use.
 # Replies, for each shop, with its value if that can be used by now, or else with a number above.
 # A value that is too large is not parsed, and only its start tells whether it is an envelope.
-LEASE = f"""{IS_ENVELOPE}
+LEASE = f"""{_ENVELOPES}
 local replies = {{}}
 for i = 1, #KEYS, 2 do
   local length, reply, ends = redis.pcall('STRLEN', KEYS[i]), false, false
@@ -54,9 +55,12 @@ end
 return replies
 """
 
-# KEYS: as above. ARGV: the token, then for each shop a value and what to do with it: 'envelope',
-# 'delete', 'nothing', or a TTL in ms. An envelope that arrived after the lease is left alone.
-FILL = f"""{IS_ENVELOPE}
+# KEYS: as above. ARGV: the token, then for each shop a value and one of these actions:
+# - 'envelope' replaces the envelope that the key holds.
+# - 'delete' removes the key, for an envelope whose row is gone.
+# - 'nothing' only gives up the lease.
+# - A TTL in ms sets the key, unless an envelope has arrived there since the lease was taken.
+FILL = f"""{_ENVELOPES}
 for i = 1, #KEYS, 2 do
   if redis.call('GET', KEYS[i + 1]) == ARGV[1] then
     local value, action = ARGV[i + 1], ARGV[i + 2]
@@ -77,7 +81,7 @@ UNTOUCHED, DELETED, MARKED_STALE = 0, 1, 2
 # KEYS: shops' keys. ARGV: nothing, or for each key the value that it must still hold.
 # Replies with a number above for each key. An envelope is changed as text, because Lua's JSON
 # would round the ids and the other large numbers in it.
-INVALIDATE = f"""{IS_ENVELOPE}
+INVALIDATE = f"""{_ENVELOPES}
 local replies = {{}}
 for i, key in ipairs(KEYS) do
   local value = redis.pcall('GET', key)

@@ -1,6 +1,6 @@
 """Shops in Redis: reading them, filling them under a lease, and invalidating them.
 
-`values` describes what a key may hold, and `scripts` what a lease is.
+`values.py` describes what a key may hold, and `scripts.py` what a lease is.
 """
 
 import random
@@ -29,13 +29,20 @@ from shopql.data.records import Answer, LargeShop, Shop
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
 LEASE_MILLISECONDS = 3000
-TOUCH_SECONDS = 60
 BYTES_PER_FILL = 10**6
+"""A fill that has more to write is split into several calls, so that none of them times out."""
 
 Filling = tuple[bytes, str | int]
 """The value to write for an answer, and how. See `scripts.FILL`."""
 
+Arguments = Callable[[list[int]], Sequence[bytes]]
+"""Gives a script's arguments for a group of ids. On a cluster, each slot's ids are a group."""
+
 _NEVER_CACHED = (Exception, LargeShop)
+
+
+def _none(_: list[int]) -> Sequence[bytes]:
+    return ()
 
 
 @dataclass(frozen=True)
@@ -53,8 +60,8 @@ class Found:
 
     answers: dict[int, Shop | None] = field(default_factory=dict)
     ran_out: dict[int, Shop | None] = field(default_factory=dict)
-    """From envelopes that are past their expireTime, although their row has not changed, and
-    from values that lack an own field."""
+    """Shops that must be read again, but that will do while the database is down. They come from
+    envelopes that are past their expireTime, and from values that lack an own field."""
     ends: dict[int, float] = field(default_factory=dict)
     """When each of the envelopes among `answers` runs out, in seconds since 1970."""
 
@@ -106,7 +113,7 @@ class ShopCache:
         """
         ids, key = list(ids), self.keys.shop
         if self.read_size.expects_oversized:
-            replies = (await self._run_script(scripts.GET_SMALL, ids, lambda _: ())).items()
+            replies = (await self._run_script(scripts.GET_SMALL, ids)).items()
             values = {i: value for i, value in replies if isinstance(value, bytes)}
             if any(value == scripts.TOO_LARGE for _, value in replies):
                 self.read_size.note_oversized()
@@ -126,26 +133,11 @@ class ShopCache:
         An id whose value is very large is left out, as shopql never serves such a value.
         `gently` gives no value for a key that Redis may be about to evict. See `scripts.INSPECT`.
         """
-        replies = await self._run_script(scripts.INSPECT, ids, lambda _: [b"gently"] * gently)
+        flags = [b"gently"] if gently else []
+        replies = await self._run_script(scripts.INSPECT, ids, lambda _: flags)
         if any(value == scripts.TOO_LARGE for value, _ in replies.values()):
             self.read_size.note_oversized()
         return {i: (v, ttl) for i, (v, ttl) in replies.items() if v != scripts.TOO_LARGE}
-
-    async def keep_touching(self) -> None:
-        """Touches the key of each copy that is in use, once in TOUCH_SECONDS and a few at a time.
-
-        Redis does not see those uses, and would evict the hottest shops first. It also tells of an
-        expired key only when it notices, which may be long after unless the key is touched.
-        """
-        steps, key = 4 * TOUCH_SECONDS, self.keys.shop
-        while True:
-            ids = self.copies.cool_down()
-            for step in range(steps):
-                await self._clock.sleep(TOUCH_SECONDS / steps)
-                if self.copies.is_tracked:
-                    with suppress(CacheUnavailable):
-                        some = ids[step::steps]
-                        await self.link.run_by_slot(some, key, lambda g: ("TOUCH", *map(key, g)))
 
     async def scan_ids(self) -> AsyncIterator[list[int]]:
         """The cached ids, a page at a time. A page may be empty."""
@@ -153,23 +145,14 @@ class ShopCache:
             yield self.keys.ids_of(keys)
 
     async def lease(self, ids: Iterable[int]) -> Lease:
-        token, now = secrets.token_hex(8), self._milliseconds_from_now(0)
-
-        async def ask(ids: list[int], useless: Mapping[int, bytes]) -> dict[int, Any]:
-            def command(group: list[int]) -> Command:
-                known = [useless[i] for i in group if useless]
-                return self._with_leases(
-                    scripts.LEASE, group, token, LEASE_MILLISECONDS, now, *known
-                )
-
-            return dict(_pairs(await self.link.run_by_slot(ids, self.keys.shop, command)))
-
-        replies = await ask(list(ids), {})
+        """Takes the lease on each of these ids that still has no usable value, if it is free."""
+        token = secrets.token_hex(8)
+        replies = await self._ask_for_leases(token, list(ids), useless={})
         found = await self._interpret({i: r for i, r in replies.items() if isinstance(r, bytes)})
         if found.ran_out:
             # The script cannot tell that a value lacks an own field. Such a value is replaced
             # rather than deleted, as the service that wrote it can use it meanwhile.
-            replies |= await ask(list(found.ran_out), replies)
+            replies |= await self._ask_for_leases(token, list(found.ran_out), useless=replies)
         envelopes = {i for i, reply in replies.items() if reply == scripts.LEASE_TAKEN_ON_ENVELOPE}
         cold = [i for i, reply in replies.items() if reply == scripts.LEASE_TAKEN]
         self.envelopes.any_seen |= bool(envelopes)
@@ -180,25 +163,28 @@ class ShopCache:
         with suppress(CacheUnavailable):  # the answers are right all the same
             for fillings in self._fillings_in_parts(lease, answers):
                 await self._write_fillings(lease.token, fillings)
-        self.envelopes.note_deleted(i for i in lease.envelopes & answers.keys() if not answers[i])
+        gone = (i for i in lease.envelopes & answers.keys() if answers[i] is None)
+        self.envelopes.note_deleted(gone)
 
     async def invalidate(self, ids: Sequence[int]) -> None:
         """Deletes these shops' keys, except for envelopes, which are marked stale instead."""
         # The leases go first. The other way round, a fill could land between the two steps.
         await self._unlink(list(map(self.keys.lease, ids)))
-        await self._invalidate_keys(ids, lambda _: ())
+        await self._invalidate_keys(ids)
 
     async def invalidate_all(self) -> None:
+        """Does the same for every cached shop. This is called a sweep."""
         async for leases in self.link.scan(self.keys.leases_pattern):
             await self._unlink(leases)
         async for ids in self.scan_ids():
-            await self._invalidate_keys(ids, lambda _: ())
+            await self._invalidate_keys(ids)
 
     async def discard(self, values: Mapping[int, bytes]) -> int:
         """Invalidates each key that still holds the given value, and returns how many did."""
         return await self._invalidate_keys(list(values), lambda ids: [values[i] for i in ids])
 
     async def _interpret(self, values: dict[int, bytes]) -> Found:
+        """What these values say. Broken ones are invalidated, so that their keys can be filled."""
         found = Found()
         broken: dict[int, bytes] = {}
         now = self._milliseconds_from_now(0)
@@ -225,6 +211,18 @@ class ShopCache:
         if broken:
             await self.discard(broken)
         return found
+
+    async def _ask_for_leases(
+        self, token: str, ids: list[int], useless: Mapping[int, bytes]
+    ) -> dict[int, Any]:
+        """`useless` is empty, or has for each id a value that is to count as none."""
+        arguments = (token, LEASE_MILLISECONDS, self._milliseconds_from_now(0))
+
+        def command(group: list[int]) -> Command:
+            values = [useless[i] for i in group] if useless else []
+            return self._with_leases(scripts.LEASE, group, *arguments, *values)
+
+        return dict(_pairs(await self.link.run_by_slot(ids, self.keys.shop, command)))
 
     def _fillings_in_parts(
         self, lease: Lease, answers: Mapping[int, Answer]
@@ -253,7 +251,7 @@ class ShopCache:
     def _filling(self, answer: Shop | None, is_envelope: bool) -> Filling:
         # TTLs are shortened at random, so that the keys of one batch expire gradually.
         seconds = self.settings.shop_ttl if answer else self.settings.absent_ttl
-        ttl = int(seconds * random.uniform(900, 1000))
+        ttl = int(1000 * seconds * random.uniform(0.9, 1))
         if answer is None:
             return b"", "delete" if is_envelope else ttl
         plain = self.format.encode(answer)
@@ -263,9 +261,7 @@ class ShopCache:
             return in_both_forms(plain, self._milliseconds_from_now(1000 * seconds)), ttl
         return plain, ttl
 
-    async def _invalidate_keys(
-        self, ids: Sequence[int], expected: Callable[[list[int]], Sequence[bytes]]
-    ) -> int:
+    async def _invalidate_keys(self, ids: Sequence[int], expected: Arguments = _none) -> int:
         outcomes = await self._run_script(scripts.INVALIDATE, ids, expected)
         self.envelopes.note_marked_stale(
             [i for i, outcome in outcomes.items() if outcome == scripts.MARKED_STALE]
@@ -273,7 +269,7 @@ class ShopCache:
         return sum(outcome != scripts.UNTOUCHED for outcome in outcomes.values())
 
     async def _run_script(
-        self, script: str, ids: Sequence[int], arguments: Callable[[list[int]], Sequence[bytes]]
+        self, script: str, ids: Sequence[int], arguments: Arguments = _none
     ) -> dict[int, Any]:
         """The reply for each id, from a script that takes shops' keys and must not be skipped."""
 

@@ -16,11 +16,18 @@ the next few milliseconds, and the next is sent early enough that none of them w
 import asyncio
 import math
 from collections.abc import Generator
+from contextlib import suppress
 from typing import Any, Protocol
 
 from shopql.data.cache.copies import Copies
 from shopql.data.cache.keys import Keys
-from shopql.data.cache.link import CONNECT_DEADLINE, DEADLINE, REDIS_ERRORS, RedisLink
+from shopql.data.cache.link import (
+    CONNECT_DEADLINE,
+    DEADLINE,
+    REDIS_ERRORS,
+    CacheUnavailable,
+    RedisLink,
+)
 from shopql.data.cache.tracking_connection import TrackingConnection, TrackingRefused
 from shopql.data.util.clock import Clock
 from shopql.data.util.deadline import Deadline
@@ -32,10 +39,11 @@ PING_SECONDS = 0.003  # between two pings, while copies are being used
 WATCH_SECONDS = 0.05
 RETRY_SECONDS = 0.1
 REFUSED_SECONDS = 30
+TOUCH_SECONDS = 60
 
 
 class Trust(Protocol):
-    """The one rule of trust, which holds for the copies as it does for Redis."""
+    """Says whether Redis may be believed, and so its copies. `sync/invalidator.py` decides."""
 
     servers: str
 
@@ -43,10 +51,8 @@ class Trust(Protocol):
 
 
 async def wait_out_leeway(clock: Clock) -> None:
-    """What a writer does before it acknowledges. It loops, as a timer may fire a little early."""
-    done = clock.monotonic() + LEEWAY
-    while (left := done - clock.monotonic()) > 0:
-        await clock.sleep(max(left, 0.001))
+    """What a writer does before it acknowledges."""
+    await clock.sleep_at_least(LEEWAY)
 
 
 class Tracker:
@@ -62,7 +68,10 @@ class Tracker:
         self._connections: list[TrackingConnection] = []
         self._tracked_view: object = None
         self._ping_due = -math.inf
-        self._answered_until = self._usable_until = -math.inf
+        # Requests that come before this time need no further ping.
+        self._answered_until = -math.inf
+        # The same time if Redis was trusted when that ping was answered, and otherwise never.
+        self._usable_until = -math.inf
         self._answered = Notifier()
         self._absence = Outage("Copies in memory are off, so each read asks Redis", "Copies are on")
 
@@ -73,6 +82,7 @@ class Tracker:
         return asked < self._usable_until
 
     def is_worth_waiting_for(self) -> bool:
+        """Whether the answer to a ping would let the copies be used."""
         return self._trust.trusted_for(LEEWAY)
 
     def wait_until_allowed(self, asked: float) -> Generator[Any, None, bool]:
@@ -83,6 +93,7 @@ class Tracker:
         return asked < self._usable_until
 
     async def run(self) -> None:
+        """Tracks whenever Redis is trusted. It returns at once if no memory is set aside."""
         while self._copies.max_bytes:
             if self._trust.trusted_for(0):
                 try:
@@ -96,6 +107,22 @@ class Tracker:
                     if self._trust.trusted_for(0) and isinstance(error, TimeoutError):
                         self._absence.begin("the connection for it takes too long to open")
             await self._clock.sleep(RETRY_SECONDS)
+
+    async def keep_touching(self) -> None:
+        """Touches the key of each copy that is in use, once in TOUCH_SECONDS and a few at a time.
+
+        Redis does not see those uses, and would evict the hottest shops first. It also tells of an
+        expired key only when it notices, which may be long after unless the key is touched.
+        """
+        steps, key = 4 * TOUCH_SECONDS, self._keys.shop
+        while True:
+            ids = self._copies.cool_down()
+            for step in range(steps):
+                await self._clock.sleep(TOUCH_SECONDS / steps)
+                if self._copies.is_tracked:
+                    with suppress(CacheUnavailable):
+                        keys = list(map(key, ids[step::steps]))
+                        await self._link.run_by_slot(keys, bytes, lambda group: ("TOUCH", *group))
 
     async def _track(self) -> None:
         """Tracks every master, until a connection is lost or the masters may be other ones."""
@@ -129,6 +156,7 @@ class Tracker:
                 raise outcome
 
     async def _insist_on_answers(self) -> None:
+        """Treats a ping that Redis does not answer in time like any other failed call."""
         sent = [each.unanswered[0] for each in self._connections if each.unanswered]
         if sent:
             try:

@@ -58,7 +58,7 @@ _decode_shop: _Decode = msgspec.json.Decoder(Shop | None).decode
 
 
 def as_envelope(value: bytes) -> Envelope | None:
-    """The value as an envelope, if it is one. `scripts.IS_ENVELOPE` must decide likewise."""
+    """The value as an envelope, if it is one. The Lua in `scripts.py` must decide likewise."""
     if value.startswith(b'{"id":') or b'"expireTime"' not in value:
         return None
     try:

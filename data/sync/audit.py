@@ -22,6 +22,8 @@ SCANS_PER_STEP = 5  # of a thousand keys each, most of which may be other progra
 
 @dataclass(frozen=True)
 class Suspect:
+    """An entry that differed from its row. It is stale if it still does a second later."""
+
     value: bytes
     differences: list[str]
     since: float

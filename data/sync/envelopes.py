@@ -1,4 +1,4 @@
-"""Looking after a service that keeps its shops in envelopes. `cache.values` describes them."""
+"""Looking after a service that keeps its shops in envelopes. `cache/values.py` describes them."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -35,7 +35,11 @@ class Envelopes:
         self._clock = clock
 
     async def refresh(self, ids: Collection[int]) -> None:
-        """Fills those of these keys that should hold a new envelope, much as a read would."""
+        """Fills those of these keys that should hold a new envelope, much as a read would.
+
+        They are the keys whose envelope is marked stale, and those whose envelope this process
+        deleted, in case the row has returned.
+        """
         for _ in range(LEASE_TRIES):
             values = await self._cache.values(ids)
             envelopes = {i: each for i, value in values.items() if (each := as_envelope(value))}
@@ -46,6 +50,7 @@ class Envelopes:
             wanted = marked | returned
             if not wanted:
                 return
+            # A reader may have cached "" or a plain value there, which would refuse the lease.
             await self._cache.discard({i: values[i] for i in returned & values.keys()})
             lease = await self._cache.lease(wanted)
             # The next round checks the rest, as a change may revoke anyone's lease meanwhile.
@@ -105,7 +110,7 @@ class Envelopes:
                     await self._notes.write(_NOTE, "done")
 
     async def _fill(self, lease: Lease) -> set[int]:
-        """Returns the ids that have no shop to write."""
+        """Reads and writes back the leased rows. Returns the ids that have no shop to write."""
         unfilled = set(lease.ids)
         shopless: set[int] = set()
         try:
@@ -114,6 +119,7 @@ class Envelopes:
                 unfilled -= rows.keys()
                 shopless |= {i for i, row in rows.items() if not isinstance(row, Shop)}
         finally:
+            # With no answers, this only gives up the leases that are left.
             await self._cache.fill(replace(lease, ids=list(unfilled)), {})
         return shopless
 

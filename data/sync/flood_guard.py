@@ -12,6 +12,12 @@ ABSENT_IDS_PER_SECOND = 20
 
 
 class FloodGuard:
+    """Absent ids have an allowance: FIRST_ABSENT_IDS once, and ABSENT_IDS_PER_SECOND for ever.
+
+    Within it they are read from SQL and cached as "", like any other id. Past it, the set of all
+    ids answers for them.
+    """
+
     def __init__(
         self, ids: IdSet, invalidator: Invalidator, metrics: Metrics, clock: Clock
     ) -> None:
@@ -49,6 +55,7 @@ class FloodGuard:
         return absent
 
     def _take_from_rate(self, count: int) -> int:
+        """Returns how many of `count` ids fit into what is left of this second's allowance."""
         if (second := int(self._clock.monotonic())) != self._second:
             self._second, self._left_this_second = second, ABSENT_IDS_PER_SECOND
         admitted = min(count, self._left_this_second)

@@ -17,7 +17,9 @@ from shopql.data.util.outage import Outage, one_line
 POLL_SECONDS = 0.1
 TABLE_CHECK_SECONDS = 0.5
 OVERDUE_SECONDS = 0.25
+"""While a poll takes longer than this, the database is probed to see whether it is down."""
 FAILURES_WORTH_A_LINE = 3
+"""So many polls in a row must fail, while the database answers, before that is logged."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,7 @@ class Follower:
         self._layout = layout
 
     async def _apply(self, state: LogState) -> None:
+        """Passes on the changes since the last poll, or starts afresh if the log cannot tell."""
         last = self.latest.log if self.latest else None
         if last is None or last.epoch != state.epoch or not state.pruned <= last.head <= state.head:
             self._ids.forget()

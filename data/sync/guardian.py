@@ -27,6 +27,8 @@ Job = Callable[[], Awaitable[None]]
 
 
 class Guardian:
+    """Puts that work together. `jobs` are for the worker to run for as long as it lives."""
+
     def __init__(
         self,
         database: Database,
@@ -81,9 +83,10 @@ class Guardian:
         """The zones or the table's columns may have changed while no worker was running."""
         for name, note in self._way_of_writing().items():
             if await self._notes.read(name) not in (None, note):
-                return await self._cache.invalidate_all()
-        return None
+                await self._cache.invalidate_all()
+                return
 
     def _way_of_writing(self) -> dict[str, str]:
+        """What, besides its row, decides the value that this worker writes for a shop."""
         zone = str(self._cache.settings.service_zone or "")
         return {ZONE_NOTE: zone, "layout": str(crc32(repr(self._store.layout).encode()))}

@@ -1,7 +1,8 @@
 """Deletes the keys of changed shops from Redis, and so knows when Redis can be believed.
 
 After each poll of the change log, one pass invalidates every shop that the poll has found. The
-metrics and /healthz call this "the relay".
+metrics and /healthz call this "the relay". `bookmark.py` does the work of a pass, and says what the
+log's epoch is. `cache/link.py` says what the link's generation is.
 """
 
 import math
@@ -18,6 +19,7 @@ from shopql.data.util.notifier import Notifier
 
 RECONNECT_SECONDS = 0.5
 GRACE_SECONDS = 0.15
+"""When trust has lapsed, reads wait this long for it to return before they go to SQL."""
 
 
 class Invalidator:
@@ -66,9 +68,11 @@ class Invalidator:
 
     @property
     def lag(self) -> float:
+        """The age of the last poll whose changes have all been invalidated."""
         return self._clock.monotonic() - self._clean_from
 
     async def require_trust(self) -> None:
+        """Raises CacheUnavailable unless Redis may be believed now."""
         if self.trusted:
             return
         # A worker that was merely held up is one poll away from trusting Redis again. Waiting for
@@ -128,6 +132,7 @@ class Invalidator:
             await self._bookmark.prove_writable()
             self._link.breaker.end()
         if servers != self.servers:
+            # What earlier passes did, they did to other servers.
             self._clean_from = -math.inf
         if poll is not None and poll.begun > self._clean_from:
             await self._bookmark.catch_up(poll.log, servers)

@@ -23,6 +23,7 @@ PAUSE_SECONDS = 0.25
 MAX_WATCHED = 5000
 BULK_SHOPS = 1000
 BULK_PAGES = 10
+"""A change is in bulk if it has BULK_SHOPS shops, or takes up more than BULK_PAGES of the log."""
 
 _NOTE = "watched"
 """The position up to which changes need no more looks. The next worker on duty starts there."""

@@ -20,6 +20,7 @@ redis.call('HSET', KEYS[1], 'duty', ARGV[1], 'duty_ends', string.format('%.0f', 
 return 1
 """
 
+# ARGV: the note's name, an epoch and a position. Within one epoch the position only grows.
 _ADVANCE = """
 local epoch, position = (redis.call('HGET', KEYS[1], ARGV[1]) or ''):match('(%S+) (%d+)')
 if epoch ~= ARGV[2] or tonumber(position) < tonumber(ARGV[3]) then

@@ -44,7 +44,7 @@ class ShopTypes:
         return None
 
     async def get(self) -> dict[int, ShopType]:
-        """The types, from one query that all who ask meanwhile share."""
+        """The types. If they must be read again, all who ask meanwhile share one query."""
         asked = self._clock.monotonic()
         while self._by_id is None or asked >= self._fresh_until:
             if self._shared is None or self._shared.done():

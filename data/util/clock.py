@@ -16,5 +16,11 @@ class Clock:
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
+    async def sleep_at_least(self, seconds: float) -> None:
+        """For a wait that a promise rests on, as a plain sleep may end a little early."""
+        done = self.monotonic() + seconds
+        while (left := done - self.monotonic()) > 0:
+            await self.sleep(max(left, 0.001))
+
 
 SYSTEM_CLOCK = Clock()

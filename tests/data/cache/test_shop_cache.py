@@ -6,6 +6,7 @@ import pytest
 
 from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
+from shopql.data.cache.tracking import Tracker
 from shopql.data.cache.values import STALE_MARK, as_envelope
 from shopql.data.records import Shop
 from support.clock import ManualClock
@@ -98,7 +99,8 @@ async def test_the_keys_of_copies_in_use_are_touched_and_no_others(redis_server)
         for key in ("cache:shop:1", "cache:shop:2"):
             redis.restore(key, 0, redis.dump(key), replace=True, idletime=500)
         cache.copies.get(1)
-        touching = asyncio.create_task(cache.keep_touching())
+        tracker = Tracker(link, cache.keys, cache.copies, trust=None, clock=clock)
+        touching = asyncio.create_task(tracker.keep_touching())
         for _ in range(4 * 60):
             await clock.until_asleep()
             clock.advance(0.25)
