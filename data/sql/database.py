@@ -16,7 +16,14 @@ from sqlalchemy.util import greenlet_spawn
 from shopql.data.errors import StatementRefused, Unavailable
 from shopql.data.metrics import Metrics
 from shopql.data.sql.engines import reading_engine, writing_engine
-from shopql.data.sql.failures import cause_of, is_deadlock, is_outdated_statement, is_temporary
+from shopql.data.sql.failover import follow_primary
+from shopql.data.sql.failures import (
+    cause_of,
+    is_deadlock,
+    is_outdated_statement,
+    is_read_only,
+    is_temporary,
+)
 from shopql.data.sql.lanes import Lane
 from shopql.data.sql.sqlite_file import SqliteFile
 from shopql.data.sql.sqlite_watch import FileUnusable
@@ -55,6 +62,8 @@ class Database:
         self.file: SqliteFile | None = None
         if self.dialect == "sqlite":
             self.file = SqliteFile(Path(str(self.url.database)), lock_wait, self._close_connections)
+        else:
+            follow_primary(self.dialect, [self.read_engine, self.write_engine])
         self.outage = Outage(
             "The database is down; serving only what is cached", "The database is back"
         )
@@ -121,7 +130,7 @@ class Database:
                 return await transact()
             except DBAPIError as error:
                 # A lost connection is no reason to try again, as the commit may have gone through.
-                if not (is_outdated_statement(error) or is_deadlock(error)):
+                if not (is_outdated_statement(error) or is_deadlock(error) or is_read_only(error)):
                     raise
                 return await transact()
 
@@ -177,6 +186,8 @@ class Database:
             self._note_answer()
             message = f"The database refused a statement: {cause_of(error)}"
             self._refusals.error(message)
+            if is_read_only(error):  # no outage either, but a failover ends by itself
+                raise Unavailable("The database takes no writes at the moment.") from error
             # The driver's error is left off, so that nobody logs the values that it may quote.
             raise StatementRefused(message) from None
         self._note_answer()

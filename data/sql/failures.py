@@ -35,13 +35,15 @@ _TEMPORARY_IN_MYSQL = {
     *range(1152, 1162),  # the network failed, as the server saw it
     *range(2000, 3000),  # the network failed, as the driver saw it
 }
+MYSQL_TLS_FAILED = 2026
+# These are in the driver's range too, but waiting mends neither TLS nor a method of login.
+_TEMPORARY_IN_MYSQL -= {MYSQL_TLS_FAILED, 2059, 2061}
 
 # These errors quote a value, or a piece of the statement with its values filled in.
 _QUOTING_IN_TEXT = ("22", "23")
 _QUOTING_IN_MYSQL = {1062, 1064, 1292, 1300, 1366, 1367, 1411, 1586, 1690}
 
 _STATEMENT_BINLOG = 1665
-MYSQL_TLS_FAILED = 2026
 
 
 def error_code(error: Exception) -> int | str | None:
@@ -58,7 +60,7 @@ def is_temporary(error: Exception) -> bool:
         return isinstance(error, OSError)
     code = error_code(error)
     if isinstance(code, int):
-        return code in _TEMPORARY_IN_MYSQL and code != MYSQL_TLS_FAILED
+        return code in _TEMPORARY_IN_MYSQL
     if code is None:  # not the server's answer, but the driver's word on a value or its connection
         return not isinstance(error, DataError)
     return code.startswith(_TEMPORARY_IN_TEXT)
@@ -67,6 +69,11 @@ def is_temporary(error: Exception) -> bool:
 def is_deadlock(error: DBAPIError) -> bool:
     """Whether the whole transaction was rolled back to end a deadlock."""
     return error_code(error) in ("40P01", 1213)
+
+
+def is_read_only(error: Exception) -> bool:
+    """Whether the server takes no writes, as a primary does once it has been demoted."""
+    return error_code(error) in ("25006", 1290, 1792, 1836)
 
 
 def is_outdated_statement(error: DBAPIError) -> bool:
