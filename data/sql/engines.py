@@ -98,7 +98,8 @@ def _engine(url: URL, lock_wait: int, **options: Any) -> AsyncEngine:
         try:
             return driver.connect(*args, **keywords)
         except TypeError as error:
-            raise ShopqlError(f"The database URL has an unknown option: {error}") from None
+            name = str(error).rpartition("keyword argument ")[2].strip("'")
+            raise ShopqlError(f"The database URL has an unknown option: {name}") from None
 
     if dialect == "sqlite":
 

@@ -1,5 +1,6 @@
 """Connections to MySQL and MariaDB, made with asyncmy, in each of MySQL's modes of TLS."""
 
+import asyncio
 import ssl
 from contextlib import suppress
 from typing import Any
@@ -37,7 +38,9 @@ async def _connect(options: dict[str, Any]) -> Any:
     except (ssl.SSLError, ValueError) as error:
         raise ShopqlError(f"The database URL has an option with a bad value: {error}") from None
     try:
-        await connection.connect()
+        # The driver's own timeout ends once the port has answered, and leaves out the login.
+        async with asyncio.timeout(options["connect_timeout"]):
+            await connection.connect()
     except OperationalError as error:
         # The driver reports these like a server that is down, but waiting will not mend them.
         if "ssl" not in options or not isinstance(error.__cause__, ssl.SSLError | ConnectionError):

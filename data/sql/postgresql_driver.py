@@ -57,7 +57,7 @@ async def connect(conninfo: str = "", *, context: Any, **options: Any) -> AsyncC
 
 def _with_sqlstate(error: Exception) -> Exception:
     """Tells a server that cannot be reached from one that refuses us, or that we refuse."""
-    reasons = _REASON.findall(str(error))
+    reasons = dict.fromkeys(_REASON.findall(str(error)))  # in order, and each only once
     refusals = [reason for reason in reasons if not _PASSES_BY_ITSELF.search(reason)]
     if refusals or isinstance(error, ProgrammingError):
         return errors.InvalidAuthorizationSpecification("; ".join(refusals) or str(error))

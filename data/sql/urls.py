@@ -5,6 +5,7 @@ value, as any part of a mistyped URL may be a piece of its password.
 """
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,11 @@ _DRIVERS = {
 }
 CONNECT_SECONDS = 5
 
+_UP_TO_THE_HOST = r"[\w+]+://(?:[^:/]*(?::[^@]*)?@)?+"  # as SQLAlchemy reads it
+# libpq's list of servers, as in postgresql://user:password@one:5432,two:5432/name.
+_SEVERAL_HOSTS = re.compile(rf"(?=postgres)({_UP_TO_THE_HOST})([^/?@]*,[^/?@]*)(/.*)")
+_BLANK_SECURITY_OPTION = re.compile(r"[?&]((?:ssl|gss|require|channel_binding)[\w-]*)=?(?:&|$)")
+
 _TRUTH = {
     **dict.fromkeys(("true", "yes", "on", "1"), True),
     **dict.fromkeys(("false", "no", "off", "0"), False),
@@ -33,19 +39,24 @@ _LIBPQ_FILES = ("sslrootcert", "sslcert", "sslkey", "sslcrl", "sslcrldir")
 # statement, and has deadlines of its own.
 _NEEDLESS = ("pgbouncer", "supa", "prepared_statement_cache_size", "timeout", "command_timeout")
 
+# From the weakest to the strictest.
 _MYSQL_MODES = ("DISABLED", "PREFERRED", "REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 _MYSQL_FILES = ("ssl_ca", "ssl_capath", "ssl_cert", "ssl_key")
-# Each of these yes-or-no options asks for one mode when it is true, and another when it is false.
-_MYSQL_SWITCHES = {
-    "ssl_verify_identity": ("VERIFY_IDENTITY", "VERIFY_CA"),
-    "ssl_check_hostname": ("VERIFY_IDENTITY", "VERIFY_CA"),
-}
+_MYSQL_NAMES = {"sslmode": "ssl_mode", "sslMode": "ssl_mode"}
+_ENCRYPTING = _MYSQL_MODES[2:]
+# For each yes-or-no option, the modes that agree with it when it is true, and when it is false.
+_MYSQL_SWITCHES = (
+    ("ssl", _ENCRYPTING, ("DISABLED",)),
+    ("ssl_verify_cert", _ENCRYPTING, ("DISABLED", "PREFERRED", "REQUIRED")),
+    ("ssl_verify_identity", ("VERIFY_IDENTITY",), _MYSQL_MODES[:-1]),
+    ("ssl_check_hostname", ("VERIFY_IDENTITY",), _MYSQL_MODES[:-1]),
+)
 
 
 def parse_database_url(text: str) -> URL:
     """The URL with its driver filled in, and each option under one name. Raises ValueError."""
     try:
-        url = make_url(text)
+        url = _split(text)
         url = url.set(drivername=_DRIVERS[url.get_backend_name()])
     except (ArgumentError, KeyError, ValueError):
         raise ValueError("must be a sqlite:///, postgresql:// or mysql:// URL") from None
@@ -60,6 +71,7 @@ def parse_database_url(text: str) -> URL:
         raise ValueError("must name a database, or for SQLite a file")
     if dialect == "sqlite":
         return url
+    _refuse_blank_security_options(text)
     options = (_postgresql_options if dialect == "postgresql" else _mysql_options)(url.query)
     seconds = options.setdefault("connect_timeout", str(CONNECT_SECONDS))
     if not (seconds.isascii() and seconds.isdigit()):
@@ -67,11 +79,34 @@ def parse_database_url(text: str) -> URL:
     return url.set(query=options)
 
 
+def seconds_to_connect(url: URL) -> int:
+    """How long connecting may take, as each of the URL's hosts has connect_timeout to itself."""
+    hosts = ",".join(url.normalized_query.get("host", ())).split(",")
+    return len(hosts) * int(str(url.query["connect_timeout"]))
+
+
+def _split(text: str) -> URL:
+    """SQLAlchemy takes several hosts only as options, so that is where they are moved."""
+    if not (found := _SEVERAL_HOSTS.fullmatch(text)):
+        return make_url(text)
+    start, listed, end = found.groups()
+    servers = [make_url(f"postgresql://{each}") for each in listed.split(",")]
+    hosts = ",".join(each.host or "" for each in servers)
+    ports = ",".join(str(each.port or "") for each in servers)
+    return make_url(start + end).update_query_dict({"host": hosts, "port": ports}, append=True)
+
+
+def _refuse_blank_security_options(text: str) -> None:
+    """SQLAlchemy drops an option with no value, such as an unset variable leaves in a script."""
+    if found := _BLANK_SECURITY_OPTION.search(re.sub(_UP_TO_THE_HOST, "", text, count=1)):
+        raise ValueError(f"gives no value for its option {found[1]}")
+
+
 def _postgresql_options(query: Mapping[str, Any]) -> dict[str, Any]:
     """The options under the names of libpq, which is PostgreSQL's own client library."""
     query = {name: value for name, value in query.items() if name not in _NEEDLESS}
-    if query.get("ssl") in _TRUTH:
-        query["ssl"] = "require" if _TRUTH[query["ssl"]] else "disable"
+    if str(query.get("ssl")).lower() in _TRUTH:
+        query["ssl"] = "require" if _is_true(query, "ssl") else "disable"
     options = _renamed(query, _LIBPQ_NAMES)
     options.setdefault("application_name", "shopql")
     if "direct_tls" in options and _is_true(options, "direct_tls"):
@@ -102,38 +137,32 @@ def _postgresql_options(query: Mapping[str, Any]) -> dict[str, Any]:
 def _mysql_options(query: Mapping[str, Any]) -> dict[str, Any]:
     """The options under the driver's names, with all switches for TLS summed up in ssl_mode."""
     names = {name: name.replace("-", "_") for name in query}
-    options = _renamed(query, names | {"sslmode": "ssl_mode", "sslMode": "ssl_mode"})
+    options = _renamed(query, names | _MYSQL_NAMES)
     _require_files(options, [name for name in _MYSQL_FILES if name in options])
     if "ssl_key" in options and "ssl_cert" not in options:
         raise ValueError("has ssl_key, which needs ssl_cert")
 
-    asked = set()
+    # Each option allows some of the modes, and the strictest that they all allow is taken.
+    allowed: list[tuple[str, ...]] = []
     if "ssl_mode" in options:
-        asked.add(options.pop("ssl_mode").upper().replace("-", "_"))
-        if not asked <= set(_MYSQL_MODES):
+        mode = options.pop("ssl_mode").upper().replace("-", "_")
+        if mode not in _MYSQL_MODES:
             raise ValueError(f"must have one of these as its ssl-mode: {', '.join(_MYSQL_MODES)}")
-    for name, (if_true, if_false) in _MYSQL_SWITCHES.items():
-        if name in options:
-            asked.add(if_true if _is_true(options, name) else if_false)
-    # The rest ask only for at least so much, and leave the mode to the options above.
+        allowed.append((mode,))
     verifies = "ssl_ca" in options or "ssl_capath" in options
-    if "ssl_verify_cert" in options:
-        if _is_true(options, "ssl_verify_cert"):
-            verifies = True
-        else:
-            asked.add("REQUIRED")
-    encrypts = verifies or "ssl_cert" in options or "ssl_cipher" in options
-    if "ssl" in options:
-        if _is_true(options, "ssl"):
-            encrypts = True
-        else:
-            asked.add("DISABLED")
-
-    if not asked and not encrypts:
+    for name, if_true, if_false in _MYSQL_SWITCHES:
+        if name in options:
+            is_on = _is_true(options, name)
+            allowed.append(if_true if is_on else if_false)
+            verifies |= is_on and name == "ssl_verify_cert"
+    if options.keys() & {*_MYSQL_FILES, "ssl_cipher"}:
+        allowed.append(_ENCRYPTING)
+    if not allowed:
         return options
-    mode = asked.pop() if asked else "VERIFY_IDENTITY"
-    if asked or (encrypts and mode in ("DISABLED", "PREFERRED")):
+    agreed = [mode for mode in _MYSQL_MODES if all(mode in modes for modes in allowed)]
+    if not agreed:
         raise ValueError("has TLS options that contradict each other")
+    mode = agreed[-1]
     return options | {"ssl_mode": "VERIFY_CA" if verifies and mode == "REQUIRED" else mode}
 
 

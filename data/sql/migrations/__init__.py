@@ -10,6 +10,7 @@ from shopql.data.errors import ShopqlError, Unavailable
 from shopql.data.sql import tables, triggers
 from shopql.data.sql.changelog import new_epoch
 from shopql.data.sql.database import DATABASE_ERRORS, Database
+from shopql.data.sql.failover import WHY_READ_ONLY
 from shopql.data.sql.failures import error_code, is_temporary
 from shopql.data.sql.migrations import (
     field_list,
@@ -20,6 +21,7 @@ from shopql.data.sql.migrations import (
     sqlite_triggers,
 )
 from shopql.data.sql.migrations.step import Step
+from shopql.data.sql.urls import seconds_to_connect
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.outage import one_line
 
@@ -42,32 +44,8 @@ _PRIVILEGES = {
     ),
 }
 _DENIED = {"42501", 1044, 1142, 1143, 1227, 1419}
-_STARTING_OR_GONE = {
-    "08001",
-    "08006",
-    "08P01",
-    "57P01",
-    "57P03",
-    "53300",
-    1040,
-    2002,
-    2003,
-    2006,
-    2013,
-}
-# Each query gives the reason why nothing can be written, or null. An account with SUPER could write
-# to a MySQL replica in spite of read_only, but would spoil its copy of the change log.
-_WHY_READ_ONLY = {
-    "postgresql": (
-        "SELECT CASE WHEN pg_is_in_recovery() THEN 'it is a standby' "
-        "WHEN current_setting('transaction_read_only')::boolean "
-        "THEN 'default_transaction_read_only is on' END"
-    ),
-    "mysql": (
-        "SELECT CASE WHEN CONCAT(@@read_only) NOT IN ('0', 'OFF') THEN 'read_only is on' "
-        "WHEN @@innodb_read_only THEN 'innodb_read_only is on' END"
-    ),
-}
+# How long `prepare` waits for answers, beyond the time that connecting may take.
+ANSWER_SECONDS = 5
 
 
 async def migrate(
@@ -109,7 +87,7 @@ async def prepare(database: Database, *, only_reads: bool = False) -> None:
     if database.dialect == "sqlite":
         await migrate(database)
         return
-    seconds = max(5, int(str(database.url.query["connect_timeout"])))
+    seconds = seconds_to_connect(database.url) + ANSWER_SECONDS
     try:
         async with asyncio.timeout(seconds), database.read_engine.connect() as connection:
             if not only_reads:
@@ -122,7 +100,7 @@ async def prepare(database: Database, *, only_reads: bool = False) -> None:
 
 
 def _require_writable(connection: Connection) -> None:
-    if why := connection.scalar(text(_WHY_READ_ONLY[connection.dialect.name])):
+    if why := connection.scalar(text(WHY_READ_ONLY[connection.dialect.name])):
         raise ShopqlError(
             f"The database {connection.engine.url.database} is read-only: {why}. shopql writes "
             "to its change log even when it only serves reads, so give it the primary's URL."
@@ -194,11 +172,9 @@ async def _create_file(database: Database, wait: locks.Wait) -> None:
 
 def _explain(database: Database, error: Exception) -> ShopqlError:
     name = database.url.database
-    code = error_code(error)
-    is_gone = code in _STARTING_OR_GONE or (code is None and is_temporary(error))
-    if database.dialect != "sqlite" and is_gone:
+    if database.dialect != "sqlite" and is_temporary(error):
         return Unavailable(f"Cannot reach the database {name}: {one_line(error)}")
     message = f"Cannot use the database {name}: {one_line(error)}"
-    if code in _DENIED:
+    if error_code(error) in _DENIED:
         message += f". To migrate, its user needs {_PRIVILEGES[database.dialect]}."
     return ShopqlError(message)

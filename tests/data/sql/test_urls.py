@@ -1,5 +1,6 @@
 """URLs as providers print them, against servers with real certificates."""
 
+import asyncio
 import os
 import shutil
 import socket
@@ -10,9 +11,10 @@ import pytest
 from sqlalchemy import text
 
 from shopql.data.errors import ShopqlError, Unavailable
+from shopql.data.sql import migrations
 from shopql.data.sql.database import Database
 from shopql.data.sql.migrations import prepare
-from shopql.data.sql.urls import parse_database_url
+from shopql.data.sql.urls import parse_database_url, seconds_to_connect
 from support.databases import MariaDbServer, PostgresServer
 from support.migrating import run_migrate
 
@@ -111,6 +113,7 @@ async def test_postgresql_checks_what_the_url_asks_for(postgresql, connect, monk
         "sslmode=verify-full&sslrootcert=server.crt",
         "sslrootcert=server.crt",
         "ssl=true",
+        "ssl=True",
         "ssl=require&prepared_statement_cache_size=0&command_timeout=9",
         "sslmode=require&pgbouncer=true&target_session_attrs=read-write",
     ):
@@ -149,6 +152,8 @@ async def test_mysql_checks_what_the_url_asks_for(mysql, connect, monkeypatch):
     for options in (
         "ssl-mode=REQUIRED",
         "ssl-mode=PREFERRED",
+        "ssl-mode=REQUIRED&ssl_verify_identity=false",
+        "ssl_verify_cert=false&ssl_verify_identity=false",
         "sslmode=required&connect_timeout=9",
         "ssl-mode=VERIFY_IDENTITY&ssl-ca=server.crt",
         "ssl_ca=server.crt",
@@ -156,7 +161,7 @@ async def test_mysql_checks_what_the_url_asks_for(mysql, connect, monkeypatch):
         "ssl_ca=server.crt&ssl_verify_cert=true&ssl_verify_identity=true",
     ):
         assert await connect(sql, options), options
-    for options in ("", "ssl=false", "ssl-mode=DISABLED"):
+    for options in ("", "ssl=false", "ssl-mode=DISABLED", "ssl=false&ssl_verify_cert=false"):
         assert not await connect(sql, options), options
     for options in ("ssl-mode=VERIFY_CA", "ssl_check_hostname=false"):
         assert await connect(sql, f"{options}&ssl_ca=server.crt", host="localhost")
@@ -170,7 +175,9 @@ async def test_mysql_checks_what_the_url_asks_for(mysql, connect, monkeypatch):
         ("ssl_ca=server.crt", {"host": "localhost"}, "mismatch"),
         ("ssl_ca=server.key", {}, "bad value"),
         ("ssl-mode=REQUIRED", {"user": "client"}, "Access denied"),
-        ("tls-version=TLSv1.3", {}, "unknown option"),
+        ("tls-version=TLSv1.3", {}, "unknown option: tls_version"),
+        ("ssl-mode=REQUIRED&ssl_verify_cert=true", {}, "certificate verify failed"),
+        ("ssl_verify_identity=false", {}, "certificate verify failed"),
     ):
         assert why in await refusal(connect(sql, options, **changes)), options
     monkeypatch.setenv("SSL_CERT_FILE", "server.crt")
@@ -187,14 +194,52 @@ async def test_a_server_without_tls_is_refused_if_the_url_requires_it(sql, conne
     assert "does not support SSL" in why or "does not offer TLS" in why
 
 
-async def test_connect_timeout_ends_the_wait_for_a_silent_server():
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        url = f"postgresql://app@127.0.0.1:{silent.getsockname()[1]}/shops?connect_timeout=2"
-        async with Database(url) as database:
-            began = time.monotonic()
-            with pytest.raises(Unavailable, match="connection timeout expired"):
-                await prepare(database)
-            assert 1.9 < time.monotonic() - began < 4.9
+@pytest.fixture
+def silent():
+    """The address of a server that takes connections and never answers."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield f"127.0.0.1:{server.getsockname()[1]}"
+
+
+@pytest.mark.parametrize(("scheme", "seconds"), [("postgresql", 2), ("mysql", 1)])
+async def test_connect_timeout_ends_the_wait_for_a_silent_server(silent, scheme, seconds):
+    async with Database(f"{scheme}://app@{silent}/shops?connect_timeout={seconds}") as database:
+        began = time.monotonic()
+        with pytest.raises(Unavailable, match="Cannot reach"):
+            await asyncio.wait_for(migrations.migrate(database), 10)
+        assert seconds - 0.1 < time.monotonic() - began < 4.9
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
+async def test_each_of_several_hosts_gets_the_whole_connect_timeout(sql, silent, monkeypatch):
+    monkeypatch.setattr(migrations, "ANSWER_SECONDS", 1)
+    url = sql.url.replace("@", f"@{silent},{silent},")
+    async with Database(f"{url}?connect_timeout=2&target_session_attrs=read-write") as database:
+        await prepare(database)
+        assert database.read_engine.pool.checkedin() == 1
+
+
+@pytest.mark.parametrize(
+    ("url", "seconds"),
+    [
+        ("mysql://h/d", 5),
+        ("postgresql://h/d?connect_timeout=30", 30),
+        ("postgresql:///d?host=a:1&host=b:2&connect_timeout=30", 60),
+    ],
+)
+def test_a_command_allows_for_a_long_connect_timeout(url, seconds):
+    assert seconds_to_connect(parse_database_url(url)) == seconds
+
+
+def test_a_list_of_hosts_is_read_as_libpq_reads_it():
+    url = parse_database_url("postgres://app:a,b@one,[::1]:6432,three:5433/shops")
+    assert (url.password, url.host, url.database) == ("a,b", None, "shops")
+    assert (url.query["host"], url.query["port"]) == ("one,::1,three", ",6432,5433")
+
+
+def test_a_password_is_taken_for_neither_hosts_nor_options():
+    url = parse_database_url("postgresql://app:a,b/c?ssl&d@one/shops")
+    assert (url.password, url.host) == ("a,b/c?ssl&d", "one")
 
 
 @pytest.mark.parametrize(
@@ -213,6 +258,12 @@ async def test_connect_timeout_ends_the_wait_for_a_silent_server():
         ("mysql://h/d?ssl=true&ssl-mode=PREFERRED", "contradict"),
         ("mysql://h/d?ssl=false&ssl_ca=server.crt", "contradict"),
         ("mysql://h/d?ssl-mode=REQUIRED&ssl_verify_identity=true", "contradict"),
+        ("mysql://h/d?ssl-mode=VERIFY_IDENTITY&ssl_verify_identity=false", "contradict"),
+        ("mysql://h/d?ssl-mode=VERIFY_CA&ssl_verify_cert=false", "contradict"),
+        ("mysql://h/d?ssl-mode=", "no value for its option ssl-mode"),
+        ("mysql://h/d?ssl", "no value for its option ssl"),
+        ("postgresql://h/d?sslrootcert=&user=a@b", "no value for its option sslrootcert"),
+        ("postgresql://h/d?sslmode=require&channel_binding=", "no value for its option"),
         ("mysql://h/d?ssl_key=client.key", "needs ssl_cert"),
     ],
 )
