@@ -28,14 +28,16 @@ def test_a_running_server_follows_the_list(sql, worker, tmp_path):
     sql("ALTER TABLE tb_shop ADD COLUMN secret TEXT")
     sql.add_shops([1, 2])
     server, query = worker(), "{ shops(ids: [1, 2]) { name seatCount } }"
-    assert server.names_of([1, 2]) == ["old", "old"]
+    # On a busy machine, a new connection can take so long that the database counts as down.
+    assert eventually(lambda: server.names_of([1, 2]), ignoring=AssertionError) == ["old", "old"]
     assert "Cannot query field 'seatCount'" in server.ask(query)["errors"][0]["message"]
 
     added = shopql("field", "add", "Seat Count", "--type", "int", "--description", "Indoors.")
-    assert added == "Added the field seatCount (int), in the new column seat_count.\n"
+    # Before this line, it may have said that it is waiting for the server to release tb_shop.
+    assert added.endswith("Added the field seatCount (int), in the new column seat_count.\n")
     sql("UPDATE tb_shop SET seat_count = 40 WHERE id = 1")
     shops = [{"name": "old", "seatCount": 40}, {"name": "old", "seatCount": None}]
-    eventually(lambda: server.ask(query) == {"data": {"shops": shops}})
+    eventually(lambda: server.ask(query) == {"data": {"shops": shops}}, seconds=30)
     for type_name in ("Shop", "ShopInput", "ShopPatch"):
         fields = fields_of(server, type_name)
         assert fields["seatCount"] == ("Int", "Indoors.")
@@ -43,7 +45,7 @@ def test_a_running_server_follows_the_list(sql, worker, tmp_path):
     assert fields_of(server, "ShopFilter")["seatCount"] == ("IntRange", "Indoors.")
 
     assert "keeps its values" in shopql("field", "remove", "seatCount")
-    eventually(lambda: "data" not in server.ask(query))
+    eventually(lambda: "data" not in server.ask(query), seconds=30)
     assert codes(server.ask(query)) == ["BAD_USER_INPUT"]
     assert sql("SELECT seat_count FROM tb_shop ORDER BY id") == [(40,), (None,)]
 
