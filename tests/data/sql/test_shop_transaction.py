@@ -1,5 +1,6 @@
 import asyncio
 import random
+import time
 
 import pytest
 from sqlalchemy import event
@@ -204,6 +205,7 @@ async def test_a_long_list_gives_way_to_other_work(store, sql, monkeypatch, shop
     writing = asyncio.create_task(store.change(*changes))
     while not writing.done():
         checked.append(0)  # for each turn of the event loop
+        time.sleep(0.0001)
         await asyncio.sleep(0)
     assert sum(checked) == 1000
     assert max(checked) <= 2 * shop_transaction.CHANGES_PER_STEP
