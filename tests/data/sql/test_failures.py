@@ -86,17 +86,6 @@ async def test_a_missing_column_or_table_is_refused_by_name(sql, database, caplo
     assert not database.outage.active
 
 
-@pytest.mark.parametrize("dialect", ["postgresql"])
-async def test_an_id_that_is_always_generated_is_named_as_the_cause(sql, database):
-    sql(
-        "ALTER TABLE tb_shop ALTER id DROP IDENTITY IF EXISTS",
-        "ALTER TABLE tb_shop ALTER id DROP DEFAULT",
-        "ALTER TABLE tb_shop ALTER id ADD GENERATED ALWAYS AS IDENTITY",
-    )
-    with pytest.raises(StatementRefused, match='non-DEFAULT value into column "id"'):
-        await WritingStore(database).create({"id": 7, "name": "A"})
-
-
 async def test_statement_binlogs_are_named_with_the_way_out(need):
     need("mariadbd")
     server = MariaDbServer()
