@@ -24,7 +24,6 @@ _decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|\bNaN\b')
 _ARRAY_OF_OBJECTS = re.compile(rb"\[\s*\{")
-_PHPMYADMIN = re.compile(rb'\{\s*"type":\s*"header",\s*"version"')
 
 
 def read_lines(text: TextIO, columns: Columns) -> Iterator[Record]:
@@ -70,7 +69,7 @@ class Document:
         """The arrays that may be the rows, by their paths. The whole document's path is empty."""
         top = _decode_top(self._json)
         if isinstance(top, list):
-            return _phpmyadmin_tables(top) if top and _PHPMYADMIN.match(top[0]) else {"": top}
+            return _phpmyadmin_tables(top) if top and _is_phpmyadmin_header(top[0]) else {"": top}
         if "features" in top:
             features = _decode_array(top.pop("features"))
             members = {key: _decode(value) for key, value in top.items()}
@@ -100,6 +99,11 @@ def _without_nan(json: bytes) -> bytes:
     if b"NaN" not in json:
         return json
     return _STRING_OR_NAN.sub(lambda found: found[1] or b"null", json)
+
+
+def _is_phpmyadmin_header(part: Raw) -> bool:
+    members = _decode_object(part) if re.match(rb"\{", part) else {}
+    return "version" in members and bytes(members.get("type", b"")) == b'"header"'
 
 
 def _phpmyadmin_tables(parts: list[Raw]) -> dict[str, list[Raw]]:

@@ -14,7 +14,7 @@ STARS, SCORE = 5, 50
 
 _STARS_COLUMN = re.compile(r"(stars?|rating)$", re.IGNORECASE)
 _RATING = re.compile(
-    r"(?P<number>[-+]?[0-9]{0,9}[.,]?[0-9]{1,30})\s*"
+    r"(?P<number>[-+]?[0-9]{0,9}[.,]?[0-9]{1,30}(?:e[-+]?[0-9]{1,3})?)\s*"
     r"(?:(?:/|(?:out )?of)\s*(?P<scale>[1-9][0-9]{0,3})(?:[.,]0)?\s*)?"
     r"(?:(?P<stars>stars?|星|[★⭐]\ufe0f?)|分|点|점)?",
     re.IGNORECASE,
@@ -73,7 +73,7 @@ class Ratings:
                 continue
             if rating.number > STARS:
                 return SCORE
-            if rating.number % 1:
+            if not _suits(rating.number, SCORE):
                 return STARS
             # 4.0 settles nothing yet, as some programs write 45 as 45.0 too.
             seems_stars |= rating.number > 0 and "." in str(rating.number)
@@ -86,7 +86,7 @@ class Ratings:
 
 
 def _suits(number: Decimal, scale: int) -> bool:
-    return number <= STARS if scale == STARS else not number % 1
+    return number <= STARS if scale == STARS else number == number.to_integral_value()
 
 
 def _rating(cell: Any) -> _Rating | None:

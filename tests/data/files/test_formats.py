@@ -108,6 +108,7 @@ READ = {
     "Overpass tags": (OVERPASS, {"mapping": ["area=tags.shop"]}, "area", [("tea",), (None,)]),
     "Overpass CSV": ("@id\t@lat\t@lon\tname\n11\t51.5\t13.5\ta", {}, "x, y", [(13.5, 51.5)]),
     "phpMyAdmin": (PHPMYADMIN, {}, "id, name", [(1, "a")]),
+    "phpMyAdmin, keys sorted": ([dict(sorted(p.items())) for p in PHPMYADMIN], {}, "id", [(1,)]),
     "one of two tables": (TWO_TABLES, {"sheet": "bars"}, "name", [("b",)]),
     "a tool's columns": (collection(None, _id=9, _type="node"), {}, "id, type_id", [(1, None)]),
     "one of many points": (
