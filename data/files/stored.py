@@ -1,5 +1,6 @@
 """The table's rows in the form that a file's rows have, so that they can be compared or written."""
 
+import struct
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, time, tzinfo
 from decimal import Decimal
@@ -36,6 +37,9 @@ def stored_values(
             for values in found:  # the column may be one of decimals, or in SQLite, hold an int
                 if type(values[name]) in (int, Decimal):
                     values[name] = float(values[name])
+            if layout.dialect == "postgresql" and layout.types.get(name) == "real":
+                for values in found:
+                    values[name] = values[name] and _shortest(values[name])
         elif name in columns and column.kind is Kind.BOOLEAN:
             for values in found:
                 values[name] = _BOOLEANS.get(values[name], values[name])
@@ -43,6 +47,17 @@ def stored_values(
 
 
 _BOOLEANS = {0: False, 1: True, b"\x00": False, b"\x01": True}
+
+
+def as_single(number: float) -> float:
+    """The nearest number that a float of four bytes holds."""
+    return float(struct.unpack("f", struct.pack("f", number))[0])
+
+
+def _shortest(single: float) -> float:
+    """A REAL as PostgreSQL shows it. Its driver gives 4.1 as 4.099999904632568."""
+    shorter = (float(f"{single:.{digits}g}") for digits in range(6, 10))
+    return next((each for each in shorter if as_single(each) == single), single)
 
 
 def _instant(value: Any, zone: tzinfo) -> Any:

@@ -59,6 +59,8 @@ class Layout:
     """Those of the listed own fields that this table can serve. Only tb_shop has any."""
     withheld: dict[str, str] = field(default_factory=dict, repr=False)
     """The names of the other listed fields, each with the reason why it cannot be served."""
+    types: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
+    """Each column's declared type."""
 
     @classmethod
     async def read(cls, database: Database, table: Table, zone: tzinfo) -> Self:
@@ -73,6 +75,7 @@ class Layout:
             columns={name: _holds(dialect, declared) for name, declared in types.items()},
             own_fields=tuple(each for each, fault in faults.items() if not fault),
             withheld={each.name: fault for each, fault in faults.items() if fault},
+            types=types,
         )
 
     @property

@@ -1,6 +1,5 @@
 """The table that an import goes into: its rules, and the rows that it holds now."""
 
-import struct
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
@@ -14,7 +13,7 @@ from sqlalchemy.engine.interfaces import ReflectedColumn
 
 from shopql.data.columns import Column, Kind
 from shopql.data.files.rows import Values
-from shopql.data.files.stored import stored_values, untyped
+from shopql.data.files.stored import as_single, stored_values, untyped
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.own_fields import OwnField
 from shopql.data.records import TIME_COLUMNS
@@ -142,5 +141,4 @@ def _to_places(unit: Decimal, number: float) -> float:
 
 
 def _to_single(digits: int, number: float) -> float:
-    [single] = struct.unpack("f", struct.pack("f", number))
-    return float(f"{single:.{digits}g}")
+    return float(f"{as_single(number):.{digits}g}")

@@ -212,3 +212,19 @@ async def test_a_java_services_table_is_exported_with_its_true_times(empty_sql, 
         first = next(csv.DictReader(file))
     assert (first["sold"], first["type"]) == ("1200", "茶馆")
     assert datetime.fromisoformat(first["createTime"]) == datetime(2024, 3, 1, 8, 30, 5, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "single", "long"), [("postgresql", "real", 1234567.9), ("mysql", "float", 1234570)]
+)
+async def test_a_single_float_has_the_digits_that_the_database_shows(
+    sql, database, tmp_path, single, long
+):
+    sql(f"ALTER TABLE tb_shop ADD fee {single}")
+    await add_field(database, "fee")
+    rows = "(1, 'a', 4.1), (2, 'b', 1234567.9), (3, 'c', -1e-10), (4, 'd', 0), (5, 'e', NULL)"
+    sql(f"INSERT INTO tb_shop (id, name, fee) VALUES {rows}")
+    await export_file(database, file := tmp_path / "shops.csv")
+    fees = [row["fee"] for row in csv.DictReader(file.read_text().splitlines())]
+    assert [fee and float(fee) for fee in fees] == [4.1, long, -1e-10, 0, ""]
+    assert (await import_file(database, file, Options())).unchanged == 5
