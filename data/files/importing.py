@@ -8,12 +8,14 @@ import asyncio
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
 from shopql.data.files import literal
 from shopql.data.files.changes import guards
+from shopql.data.files.changes.footers import Footers
 from shopql.data.files.changes.plan import Plan
 from shopql.data.files.changes.target import Target
 from shopql.data.files.changes.turn import turn_to_import
@@ -93,12 +95,17 @@ class _Import:
         target = await Target.read(database, table, layout, new.without_column)
         types = await TypeNames.read(database)
 
+        is_table = self._file.format in ("csv", "workbook")
+        footers = Footers(partial(self._good_rows, target, columns)) if is_table else None
+
         with Plan(
-            target, columns, types, summary, self._reject, is_literal=self._is_literal
+            target, columns, types, summary, self._reject, footers, is_literal=self._is_literal
         ) as plan:
             await self._make(plan, target, columns)
             summary.new_types, summary.new_fields = types.new, new.fields
             summary.ignored_columns = columns.ignored()
+            computed = columns.filled & plan.generated.formulas
+            summary.computed_fields = sorted(columns.labels[each] for each in computed)
             if not options.dry_run:
                 await new.add_columns(database, allow_rollbacks=options.allow_rollbacks)
                 await self._carry_out(plan, target, new)
@@ -115,15 +122,25 @@ class _Import:
         cells = dict(zip(first.names, first.cells, strict=False))
         return literal.fields_in_marker(cells.get(literal.MARKER))
 
-    async def _make(self, plan: Plan, target: Target, columns: Columns) -> None:
-        options, summary = self._options, self._summary
-        parser = RowParser(
+    def _parser(self, target: Target, columns: Columns) -> RowParser:
+        return RowParser(
             columns,
-            Conventions(self._file, columns, options),
+            Conventions(self._file, columns, self._options),
             target.table_rules if self._is_literal else target.rules,
             is_literal=self._is_literal,
             file_format=self._file.format,
         )
+
+    def _good_rows(self, target: Target, columns: Columns) -> Iterator[Row]:
+        """The file once more from its start, with nothing counted or reported."""
+        parser = self._parser(target, columns)
+        for record in self._file.records(columns):
+            with suppress(BadRow):
+                yield parser.parse(record)
+
+    async def _make(self, plan: Plan, target: Target, columns: Columns) -> None:
+        options, summary = self._options, self._summary
+        parser = self._parser(target, columns)
         await plan.begin(will_delete=options.delete_missing)
         for rows in self._pages(parser, self._file.records(columns)):
             await plan.add(rows)

@@ -99,6 +99,8 @@ class RowParser:
             # In JSON a cell may be a list, which cannot be looked up.
             if field in _OFTEN_REPEATED and self._format == "csv":
                 read = lru_cache(4096)(read)
+            if field in self._rules.formulas:
+                read = partial(_if_readable, read)
             steps.append((field, index, read, self._check(field)))
         return steps
 
@@ -133,12 +135,20 @@ class RowParser:
         return lambda cell: exactly(cell) if type(cell) is str else read(cell)
 
     def _check(self, field: str) -> Check:
-        if field == TYPE_NAME:
-            return lambda name: name
+        if field == TYPE_NAME or field in self._rules.formulas:
+            return lambda value: value
         check = self._rules.checks[field]
-        if field in ("id", "type_id"):  # either may be filled in later
+        if field in ("id", "type_id", *self._rules.identities):  # these may be filled in later
             return lambda value: None if value is None else check(value)
         return check
+
+
+def _if_readable(read: Reader, cell: Any) -> Any:
+    """For a column that the database computes. Its cells can match a row, but never spoil one."""
+    try:
+        return read(cell)
+    except (ValueError, ShopqlError):
+        return None
 
 
 _TEXT_READERS: dict[str, Reader] = {

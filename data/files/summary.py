@@ -35,6 +35,8 @@ class Summary:
     new_types: list[str] = field(default_factory=list)
     new_fields: list[OwnField] = field(default_factory=list)
     ignored_columns: list[str] = field(default_factory=list)
+    computed_fields: list[str] = field(default_factory=list)
+    """Those that the file gives, but the database works out by a formula."""
     at_zero_zero: int = 0
 
     def forget_row(self, line: int) -> None:

@@ -8,9 +8,22 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
-from sqlalchemy import Table, Text, cast, column, func, insert, literal, select, update
+from sqlalchemy import Select, Table, Text, cast, column, func, insert, literal, update
 from sqlalchemy.dialects.postgresql import JSON
 from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+
+
+class _OverridingSelect(Select[Any]):
+    """Rows to insert whose values count even in a column that is GENERATED ALWAYS AS IDENTITY."""
+
+    inherit_cache = True
+
+
+@compiles(_OverridingSelect)
+def _compile(rows: _OverridingSelect, compiler: SQLCompiler, **options: Any) -> str:
+    return f"OVERRIDING SYSTEM VALUE {compiler.visit_select(rows, **options)}"  # type: ignore[no-untyped-call]
 
 
 async def write_rows(
@@ -33,4 +46,5 @@ async def write_rows(
     if is_update:
         await connection.execute(update(table).where(table.c.id == values.pop("id")).values(values))
     else:
-        await connection.execute(insert(table).from_select(list(values), select(*values.values())))
+        selected = _OverridingSelect(*values.values())
+        await connection.execute(insert(table).from_select(list(values), selected))

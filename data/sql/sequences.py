@@ -41,6 +41,16 @@ async def follow_ids(connection: AsyncConnection, table: Table) -> None:
         await connection.execute(text(skip_taken_ids(table.name)))
 
 
+async def skip_past(connection: AsyncConnection, table: Table, column: str, number: int) -> None:
+    """Keeps a rising identity column of PostgreSQL from picking `number`, or any below it."""
+    statement = text(
+        "SELECT setval(seqrelid, :number) FROM pg_sequence "
+        "WHERE seqrelid = pg_get_serial_sequence(:table, :column)::regclass AND seqincrement > 0 "
+        "AND :number > coalesce(pg_sequence_last_value(seqrelid), seqstart - 1)"
+    )
+    await connection.execute(statement, {"table": table.name, "column": column, "number": number})
+
+
 def skip_taken_ids(table: str) -> str:
     """PostgreSQL's statement that moves a table's sequence past its highest id, and never back."""
     return (

@@ -62,8 +62,14 @@ class Rules:
         """Each column's name in the API."""
         self._columns_by_field = {field: name for name, field in self.fields.items()}
         self._computed = {field for name, field in self.fields.items() if _is_computed(real[name])}
-        self._has_formula = any("computed" in real[name] for name in self.columns)
-        """Whether a column is generated from others, and so may change with any write."""
+        self.formulas = {str(name) for name in self.columns if "computed" in real[name]}
+        """The columns that are generated from others, and so may change with any write."""
+        self.identities = {
+            str(name): bool(identity["always"])
+            for name in self.columns
+            if (identity := real[name].get("identity"))
+        }
+        """PostgreSQL's identity columns, each with whether it is GENERATED ALWAYS."""
         self._takes_null = {field for name, field in own.items() if real[name]["nullable"]}
         self._takes_null -= self._computed
         self._dialect = dialect
@@ -110,7 +116,7 @@ class Rules:
     def foresees(self, sent: Mapping[str, Any]) -> bool:
         """Whether, after a write of these values, the row holds just what `stored` has given."""
         doubtful = {field: sent[field] for field in sent if field in self._altering_types}
-        return not self._has_formula and all(
+        return not self.formulas and all(
             keeps_value(value, self._altering_types[self.fields[name]], self._dialect)
             for name, value in self.stored(doubtful, faults=[]).items()
         )

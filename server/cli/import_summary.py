@@ -44,6 +44,8 @@ def lines_of(summary: Summary, options: Options) -> Iterator[str]:
         yield f"New fields: {', '.join(fields)}."
     if summary.ignored_columns:
         yield f"Ignored columns: {listed(summary.ignored_columns)}."
+    if summary.computed_fields:
+        yield f"Ignored, as the database computes them: {', '.join(summary.computed_fields)}."
     if options.dry_run:
         yield "This was a dry run, so nothing was changed."
 

@@ -1,39 +1,35 @@
 """Checking a row as a whole, once its shop is known, and filling in what the table needs."""
 
-import re
-
 from shopql.data.errors import BadInput
+from shopql.data.files.changes.footers import Footers
 from shopql.data.files.changes.target import Target
 from shopql.data.files.changes.type_names import TypeNames, folded
 from shopql.data.files.columns import TYPE_NAME, Columns
 from shopql.data.files.rows import BadRow, Row, Values
 from shopql.data.sql.tables import shop_types
 
-_TOTALS = {
-    *("total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "totale", "totaal"),
-    *("итого", "всего", "合计", "总计", "小计", "合計", "總計", "小計", "합계"),
-}
-# Without its colon, a word such as Source or Notes may well be a shop's name.
-_NOTE = re.compile(
-    r"©|(?:(?:data )?sources?|notes?|total|(?:last )?updated|quelle|fuente|fonte|bron|источник"
-    r"|(?:数据|资料)?来源|(?:資料)?來源|备?注|備?註|说明|說明|出典|출처)\s*[:：]"
-)
-
 
 class RowCompleter:
     def __init__(
-        self, target: Target, columns: Columns, types: TypeNames, *, is_literal: bool
+        self,
+        target: Target,
+        columns: Columns,
+        types: TypeNames,
+        footers: Footers | None,
+        *,
+        is_literal: bool,
     ) -> None:
-        """`is_literal` says that the file is an export."""
+        """`is_literal` says that the file is an export. Only a table has `footers`."""
         self._target = target
         self._columns = columns
         self._types = types
+        self._footers = footers
         self._is_literal = is_literal
         # A new row needs a name even if the table has a default for it.
-        self._required = list(dict.fromkeys(["name", *target.rules.required]))
+        required = dict.fromkeys(["name", *target.rules.required])
+        self._required = [column for column in required if column not in target.rules.formulas]
         self._holds_types = target.table is shop_types
         self._type_names = {folded(name) for name in types.names.values() if name}
-        self._has_rows_above = False
 
     def complete(self, row: Row, old: Values | None) -> None:
         """`old` is the stored row that it updates. Raises BadRow."""
@@ -51,8 +47,8 @@ class RowCompleter:
                 self._check_type_is_new(row, old)
                 return
             if values.get("x") is None or values.get("y") is None:
-                if old is None and "id" not in values:
-                    self._check_is_no_footer(row)
+                if self._footers and old is None and "id" not in values:
+                    self._footers.check(row)
                 if "x" in edited or "y" in edited:
                     _complete_place(values, old or {})
             if has_type_name or "type_id" in values:  # last, so that a bad row creates no type
@@ -64,7 +60,6 @@ class RowCompleter:
             if error.field == "name" and "name" not in self._columns.filled:
                 reason += f", and {self._columns.why_no_name()}"
             raise BadRow(row.line, reason) from None
-        self._has_rows_above = True
 
     def _checked_edits(self, values: Values, old: Values | None) -> Values:
         """Of a row of an export, the values that someone may have typed in.
@@ -78,27 +73,6 @@ class RowCompleter:
         for column in edits.keys() - {"id", "type_id", TYPE_NAME}:
             self._target.rules.checks[column](edits[column])
         return edits
-
-    def _check_is_no_footer(self, row: Row) -> None:
-        """A table may end in totals or a note, which would pass for a shop that has no place.
-
-        A shop may be called Total too, so this also goes by what else the row says.
-        """
-        values = row.values
-        name = str(values["name"]).strip().casefold()
-        if name.rstrip(" :：") in _TOTALS and len(values) > 1:
-            footer = "a row of totals"
-        elif _NOTE.match(name):
-            footer = "a note below the table"
-        else:
-            return
-        is_described = any(map(values.get, ("type_id", TYPE_NAME, "area", "address")))
-        if self._has_rows_above and not is_described:
-            raise BadRow(
-                row.line,
-                f"{values['name']!r} looks like {footer}. Remove it, "
-                "or if it is a shop, give it an id, a type, an address or coordinates",
-            )
 
     def _type_id(self, type_id: int | None, name: str | None) -> int | str | None:
         if type_id is not None:

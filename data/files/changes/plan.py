@@ -9,6 +9,8 @@ from typing import Self
 
 from shopql.data.errors import ShopqlError
 from shopql.data.files.changes.completing import RowCompleter
+from shopql.data.files.changes.footers import Footers
+from shopql.data.files.changes.generated import Generated
 from shopql.data.files.changes.ledger import Ledger
 from shopql.data.files.changes.matching import Matcher, key_of
 from shopql.data.files.changes.spool import Spool
@@ -29,12 +31,14 @@ class Plan:
         types: TypeNames,
         summary: Summary,
         reject: Callable[[BadRow], None],
+        footers: Footers | None,
         *,
         is_literal: bool,
     ) -> None:
         self.updates, self.inserts, self.inserts_without_id = Spool(), Spool(), Spool()
         self.ledger = Ledger()
         self.types = types
+        self.generated = Generated(target.rules, columns)
         self.was_empty = False
         # For `guards`: the rows that were matched by id, and those of them with another name.
         self.matched_by_id = self.renamed = 0
@@ -44,7 +48,7 @@ class Plan:
         self._columns = columns
         self._summary = summary
         self._reject = reject
-        self._completer = RowCompleter(target, columns, types, is_literal=is_literal)
+        self._completer = RowCompleter(target, columns, types, footers, is_literal=is_literal)
         self._matcher = Matcher(target, columns, self.ledger, types.names)
 
     def __enter__(self) -> Self:
@@ -100,9 +104,12 @@ class Plan:
         updates: list[Row] = []
         inserts: list[Row] = []
         inserts_without_id: list[Row] = []
+        has_generated = self.generated.exist
         for row, match in zip(rows, matches, strict=True):
             try:
                 old = self._shop_of(row, match, stored, claimed)
+                if has_generated:
+                    self.generated.leave_out(row, old)
                 self._completer.complete(row, old)
             except BadRow as bad:
                 self._reject(bad)

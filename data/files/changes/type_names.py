@@ -8,6 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import BadInput, ShopqlError
 from shopql.data.sql.database import Database
+from shopql.data.sql.postgresql_bulk import write_rows
 from shopql.data.sql.sequences import follow_ids
 from shopql.data.sql.tables import shop_types, shops
 from shopql.data.sql.write_rules import Rules
@@ -78,7 +79,7 @@ class TypeNames:
             return {}
         for type_id, name in self._new.items():
             if isinstance(type_id, int):
-                await connection.execute(insert(shop_types), self._row(type_id, name))
+                await self._insert(connection, type_id, name)
         # Shops may point at a type that is missing, and must not get a new one by chance.
         highest = await connection.scalar(select(func.max(shop_types.c.id))) or 0
         free_id = self._highest_used + 1 if self._highest_used > highest else None
@@ -91,8 +92,7 @@ class TypeNames:
                 ids[name] = existing[folded(name)]
                 continue
             await follow_ids(connection, shop_types)
-            result = await connection.execute(insert(shop_types), self._row(free_id, name))
-            ids[name], free_id = result.inserted_primary_key[0], None  # type: ignore[index]
+            ids[name], free_id = await self._insert(connection, free_id, name), None
         await follow_ids(connection, shop_types)
         return ids
 
@@ -119,6 +119,17 @@ class TypeNames:
                 f"--delete-missing would delete the type {self.names.get(used)!r}, "
                 "which shops have. Nothing was imported."
             )
+
+    async def _insert(self, connection: AsyncConnection, type_id: int | None, name: str) -> int:
+        row = self._row(type_id, name)
+        if (
+            type_id is not None and "id" in self._rules.identities
+        ):  # which may refuse a plain INSERT
+            columns = {column: [value] for column, value in row.items()}
+            await write_rows(connection, shop_types, columns, is_update=False)
+            return type_id
+        result = await connection.execute(insert(shop_types), row)
+        return result.inserted_primary_key[0]  # type: ignore[index, no-any-return]
 
     def _add(self, type_id: int | str, name: str) -> int | str:
         try:

@@ -19,7 +19,7 @@ from shopql.data.files.summary import Summary
 from shopql.data.records import TIME_COLUMNS
 from shopql.data.sql.postgresql_bulk import write_rows
 from shopql.data.sql.refusals import as_input_error
-from shopql.data.sql.sequences import follow_ids
+from shopql.data.sql.sequences import follow_ids, skip_past
 from shopql.data.sql.tables import Instant, shop_types
 from shopql.data.sql.write_rules import time_of_write
 
@@ -42,6 +42,7 @@ class Writer:
         self._table = target.table
         self._fields = target.rules.fields
         self._zone = target.layout.writing_zone
+        self._sets_update_time = "update_time" not in target.rules.formulas
         self._summary = summary
         self._reject = reject
         self._on_progress = on_progress
@@ -54,6 +55,8 @@ class Writer:
         if self._is_sqlite:
             await self._connection.exec_driver_sql("PRAGMA cache_size = -64000")  # KiB, for indexes
         self._new_type_ids = await plan.types.create(self._connection)
+        for column, number in plan.generated.highest.items():
+            await skip_past(self._connection, self._table, column, number)
         # Deleting first frees the values that a unique index allows only once. But if rows may
         # still be skipped, it is not yet known whether to delete at all.
         if not may_skip:
@@ -91,7 +94,7 @@ class Writer:
         count = 0
         for page in spool.pages():
             now = time_of_write()
-            for row in page if is_update else ():
+            for row in page if is_update and self._sets_update_time else ():
                 row.values.setdefault("update_time", now)
             for rows in _runs_of_alike(page):
                 count += await self._write_alike(rows, is_update)

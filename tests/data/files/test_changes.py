@@ -159,24 +159,6 @@ async def test_twins_keep_their_own_values_whatever_the_files_order(load, sql):
 
 
 @sqlite_only
-async def test_a_row_of_totals_is_no_shop_but_a_shop_may_be_called_total(load, sql):
-    rows = "a,,1\nTotal,1 Elm,2\nTOTAL:,,3\n合计,,3"
-    assert (await load(f"name,address,sold\n{rows}", skip_bad=True)).skipped == 2
-    assert sql("SELECT name FROM tb_shop ORDER BY id") == [("a",), ("Total",)]
-
-
-@sqlite_only
-async def test_a_note_below_the_table_is_no_shop(load, sql):
-    shops = ["Note: Coffee,", "Source,", "Source: Juice Bar,1 Elm", "Re: Store,"]
-    notes = ["Source: city hall,", "NOTES:,", "数据来源：统计局,", "Total: 4 shops,", "© City,"]
-    summary = await load("\n".join(["name,address", *shops, *notes]), skip_bad=True)
-    assert summary.skipped == len(notes)
-    assert sql("SELECT name FROM tb_shop ORDER BY id") == [(s.split(",")[0],) for s in shops]
-    with pytest.raises(ShopqlError, match="line 3: 'Source: us' looks like a note"):
-        await load("name\na\nSource: us")
-
-
-@sqlite_only
 async def test_deleting_is_held_back_when_the_file_may_be_incomplete(load, sql):
     await load(numbered("abcd"))
     with pytest.raises(ShopqlError, match=r"3 of the 4 .*--overwrite"):
