@@ -84,9 +84,7 @@ def _with_code(error: GraphQLError) -> dict[str, Any]:
 
 
 class SupervisedOperation:
-    """One operation while Strawberry executes it. As the executor's Supervisor, it charges
-    the work to the request's budget.
-    """
+    """One operation while Strawberry executes it: the Supervisor that charges the budget."""
 
     limits: tuple[type[BaseException], ...] = OVER_LIMIT
 

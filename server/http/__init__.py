@@ -1,7 +1,7 @@
 """HTTP: from the bytes of a connection to the operations of a request.
 
 `transport.py` answers a request to /graphql, with the help of `decoding.py`, `encoding.py`,
-`negotiation.py` and `caching.py`. An embedded application needs no more than these.
+`negotiation.py`, `caching.py` and `origins.py`. An embedded application needs no more than these.
 
 The rest is the server of `shopql serve`. In the order in which a request meets them:
 
