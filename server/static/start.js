@@ -135,6 +135,9 @@ ReactDOM.createRoot(document.getElementById("graphiql")).render(
     fetcher,
     storage,
     defaultQuery: examples,
+    // Otherwise GraphiQL turns the switch off at each load, but leaves the headers stored.
+    // It would hide the switch if this were false.
+    shouldPersistHeaders: storage.getItem("graphiql:shouldPersistHeaders") === "true" || undefined,
     toolbar: { additionalComponent: CopyLinkButton },
   }),
 );

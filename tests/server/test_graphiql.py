@@ -114,6 +114,25 @@ def test_a_mutations_token_is_not_stored_and_a_stopped_server_is_named(serve, pa
     expect(page.locator(".result-window")).not_to_contain_text("stack")
 
 
+def test_persist_headers_stays_as_it_was_set_and_governs_the_token(demo, page):
+    def switch(name):
+        page.get_by_label("Open settings dialog").click()
+        page.get_by_role("button", name=name, exact=True).click()
+        page.keyboard.press("Escape")
+
+    page.goto(demo.url)
+    switch("On")
+    fill(page, "headers", json.dumps({"Authorization": f"Bearer {TOKEN}"}))
+    page.wait_for_function(f"localStorage['graphiql:tabState']?.includes('{TOKEN}')")
+    page.reload()
+    page.wait_for_timeout(700)  # GraphiQL stores its tabs half a second late
+    assert page.evaluate("localStorage['graphiql:shouldPersistHeaders']") == "true"
+    switch("Off")
+    page.reload()
+    assert text_in(page, "headers") == ""
+    assert TOKEN not in stored(page)
+
+
 def test_a_token_that_is_already_in_history_is_removed(demo, page):
     page.goto(f"{demo.url}/healthz")
     entry = {"query": "{ kept }", "headers": json.dumps({"Authorization": f"Bearer {TOKEN}"})}
