@@ -48,9 +48,13 @@ class DrainingServer(uvicorn.Server):
         # The application is started first and the port is opened here, because uvloop would
         # silently go on without a port that it cannot open.
         await super().startup([])
+        if self.should_exit:
+            self.started = False  # or uvicorn would go on to `shutdown`, which serves for a while
+            await self.lifespan.shutdown()
+            return
         try:
             listener.listen(LISTEN_BACKLOG)
-        except OSError as error:  # another program has opened the port since it was claimed
+        except OSError as error:  # another program has opened the port since it was bound
             host, port = listener.getsockname()[:2]
             logger.error("%s", cannot_listen(host, port, error))
             await self.lifespan.shutdown()

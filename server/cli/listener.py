@@ -26,10 +26,11 @@ _DROP_FIRST_PACKETS = [
 
 
 def bind(host: str, port: int) -> socket.socket:
-    """Claims the port, but leaves it closed. The first worker that has started opens it.
+    """Fails early if the port is in use, but leaves it closed until a worker has started.
 
     Until then a probe fails at once, and a proxy goes to another server. An open port would keep
-    their requests waiting, and lose them if the start failed.
+    their requests waiting, and lose them if the start failed. On Linux, another program can still
+    take the port meanwhile.
     """
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)

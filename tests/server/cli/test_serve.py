@@ -178,6 +178,18 @@ def test_the_port_is_closed_until_a_worker_has_started_and_may_be_lost_meanwhile
     assert f"port {server.port}: Address already in use" in line
 
 
+def test_a_server_that_is_stopped_while_it_starts_never_opens_its_port(tmp_path):
+    (tmp_path / "hold").touch()
+    program = faults.with_faults([faults.hold_the_start])
+    server = ShopqlServer(tmp_path, "--shutdown-delay", 600, program=program)
+    server.is_ready = (tmp_path / "held").exists
+    with server:
+        server.process.terminate()
+        (tmp_path / "hold").unlink()
+        server.process.wait(20)
+    assert server.log == ""
+
+
 def test_the_version_is_that_of_the_package(tmp_path):
     assert run_shopql(tmp_path, "--version").stdout == f"shopql {version('shopql')}\n"
 
