@@ -1,7 +1,8 @@
 """HTTP: from the bytes of a connection to the operations of a request.
 
 `transport.py` answers a request to /graphql, with the help of `decoding.py`, `encoding.py`,
-`negotiation.py`, `caching.py` and `origins.py`. An embedded application needs no more than these.
+`negotiation.py`, `caching.py` and `weight.py`, which estimates the memory that a request holds.
+`origins.py` checks the origins for CORS. An embedded application needs no more than these.
 
 The rest is the server of `shopql serve`. In the order in which a request meets them:
 
@@ -9,5 +10,5 @@ The rest is the server of `shopql serve`. In the order in which a request meets 
 - `connection.py` takes one client's requests in order, and `request_reader.py` parses them.
 - `line.py` has connections wait when the current round of the event loop has become long.
 - `http_protocol.py` hands each request to the transport, and `access_log.py` can log it.
-- `connections.py` drops clients that stall, or that hold too much by the estimates of `weight.py`.
+- `connections.py` drops clients that stall, or that hold too much.
 """

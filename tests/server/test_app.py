@@ -203,11 +203,17 @@ def test_a_field_that_cannot_be_added_is_refused_with_the_reason():
 
 
 def test_origins_are_read_as_the_command_reads_them():
-    with TestClient(create_app(cors_origins=["https://Shop.example/"])) as client:
+    with TestClient(create_app(cors_origins=["https://Shop.example:443/"])) as client:
         response = client.get("/healthz", headers={"origin": "https://shop.example"})
     assert response.headers["access-control-allow-origin"] == "https://shop.example"
-    with pytest.raises(ValueError, match="must be like https://"):
-        create_app(cors_origins=["shop.example"])
+    for wrong in (
+        "shop.example",
+        "https://*.example",
+        "https://a.example?b",
+        "https://a@b.example",
+    ):
+        with pytest.raises(ValueError, match="must be like https://"):
+            create_app(cors_origins=[wrong])
     with pytest.raises(TypeError, match="must be a list"):
         create_app(cors_origins="https://shop.example")
 
