@@ -1,14 +1,13 @@
-import asyncio
 import contextlib
 import os
 import signal
 
 import pytest
 
-from shopql.data.sql import migrations
 from shopql.data.sql.database import Database
 from support.databases import SERVERS, sqlite_database
 from support.faults import with_faults
+from support.migrating import run_migrate
 from support.processes import eventually, find_program
 from support.redis_server import RedisServer
 from support.shopql_server import ShopqlServer
@@ -60,16 +59,7 @@ def empty_sql(dialect, database_server, tmp_path):
 @pytest.fixture(scope="session")
 def migrate():
     """`migrate(sql)` does what `shopql migrate` does, without starting a process."""
-
-    async def upgrade(sql):
-        async with Database(sql.url) as database:
-            await migrations.migrate(database)
-
-    def run(sql):
-        with contextlib.closing(asyncio.new_event_loop()) as loop:
-            loop.run_until_complete(upgrade(sql))
-
-    return run
+    return lambda sql: run_migrate(sql.url)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from shopql.data.sql.changes import Update
 from shopql.data.sql.store import Store
 from shopql.resolvers import reads
 from shopql.resolvers.context import Context
-from support.protocol import until
+from support.processes import until
 
 pytestmark = pytest.mark.parametrize("dialect", ["sqlite"])
 

@@ -1,9 +1,11 @@
 """What may happen to Redis and the workers while a history runs. None may make a read stale."""
 
 import contextlib
+import itertools
 import random
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import redis
 
@@ -61,16 +63,17 @@ def disturbing(disturbances, servers, nodes, seed, pause=0.25):
     rng, done, stop = random.Random(seed), [], threading.Event()
 
     def disturb():
-        while not stop.wait(pause):
-            disturbance = disturbances[len(done) % len(disturbances)]
+        for disturbance in itertools.cycle(disturbances):
+            if stop.wait(pause):
+                return
             with contextlib.suppress(redis.ResponseError):  # a key's slot may have moved
                 disturbance(rng, servers, rng.choice(nodes))
-            done.append(disturbance)
+                done.append(disturbance)
 
-    thread = threading.Thread(target=disturb)
-    thread.start()
-    try:
-        yield done
-    finally:
-        stop.set()
-        thread.join()
+    with ThreadPoolExecutor() as pool:
+        disturber = pool.submit(disturb)
+        try:
+            yield done
+        finally:
+            stop.set()
+    disturber.result()  # which raises what ended it early

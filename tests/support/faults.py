@@ -156,7 +156,7 @@ def no_numbering():
 
 
 def no_bookmark_of_its_own():
-    """Keeps the bookmark in the Redis named by the file `bookmark`, not in its own shop_cache."""
+    """Keeps the bookmark in the Redis named by the file `bookmark`, not in its own cache."""
     create = bookmark.Bookmark.__init__
 
     def elsewhere(self, *parts):

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 
 from shopql.data.sql.database import Database
 from shopql.data.sql.migrations import migrate
@@ -11,11 +12,8 @@ def run_migrate(url, **options):
         async with Database(url) as database:
             return await migrate(database, **options)
 
-    loop = asyncio.new_event_loop()
-    try:
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
         return loop.run_until_complete(run())
-    finally:
-        loop.close()
 
 
 def load_0_1_0(sql):

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import itertools
 import os
@@ -34,6 +35,13 @@ def find_program(name):
         *map(str, Path("/opt/homebrew/opt").glob("postgresql*/bin")),
     ]
     return shutil.which(name, path=os.pathsep.join(folders))
+
+
+async def until(condition):
+    """As `eventually`, for a test that runs in an event loop."""
+    async with asyncio.timeout(60):
+        while not condition():
+            await asyncio.sleep(0.002)
 
 
 def eventually(condition, seconds=10.0, ignoring=()):

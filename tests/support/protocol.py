@@ -15,6 +15,7 @@ from shopql.server.http.connections import Connections
 from shopql.server.http.http_protocol import BACKLOG, CONNECTIONS, ApiProtocol
 from shopql.server.http.transport import TRANSPORT, GraphQLTransport
 from support.clock import ManualClock
+from support.processes import until
 
 SHORT_WAY, LONG_WAY = b"/graphql", b"/graphql/"
 KEEP_ALIVE = 75
@@ -33,12 +34,6 @@ def on_uvloop(test):
 def post(url, body, *headers):
     lines = [b"POST %s HTTP/1.1" % url, *headers, b"content-length: %d" % len(body), b"", body]
     return b"\r\n".join(lines)
-
-
-async def until(condition):
-    async with asyncio.timeout(5):
-        while not condition():
-            await asyncio.sleep(0.002)
 
 
 class Echo(GraphQLTransport):

@@ -14,8 +14,8 @@ TOKEN = "test-write-token"
 def environment(**settings):
     """This process's environment, with just these SHOPQL_ settings."""
     inherited = {key: value for key, value in os.environ.items() if not key.startswith("SHOPQL_")}
-    own = {f"SHOPQL_{key.upper()}": str(value) for key, value in settings.items() if value}
-    return inherited | own
+    given = {key: value for key, value in settings.items() if value is not None}
+    return inherited | {f"SHOPQL_{key.upper()}": str(value) for key, value in given.items()}
 
 
 def run_shopql(directory, *arguments, seconds=60, **settings):

@@ -24,7 +24,7 @@ from shopql.resolvers.context import Context
 from support import faults
 from support.clock import ManualClock
 from support.outages import make_read_only
-from support.processes import eventually
+from support.processes import eventually, until
 
 pytestmark = pytest.mark.parametrize("dialect", ["sqlite"])
 guarded_or_not = pytest.mark.parametrize("guarded", [True, False])
@@ -59,12 +59,6 @@ class Worker:
         """As if Redis's messages were held up on their way."""
         [connection] = self.tracker._connections
         connection._transport.pause_reading()
-
-
-async def until(condition):
-    async with asyncio.timeout(10):
-        while not condition():
-            await asyncio.sleep(0.005)
 
 
 async def do_nothing(*_):

@@ -18,6 +18,7 @@ from shopql.data.search.criteria import Criteria, Order, Question
 from shopql.data.sql.changes import Update
 from shopql.data.sql.database import Database
 from shopql.data.sync import audit, follower
+from support.processes import until
 from support.shopql_server import run_shopql
 
 sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
@@ -82,12 +83,6 @@ def gate(monkeypatch):
 def engines():
     children = psutil.Process().children()
     return [c for c in children if c.status() != "zombie" and process.ENGINE in c.cmdline()]
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.01)
 
 
 @sqlite_only

@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from shopql.server.http.connections import STALL_SECONDS
-from support.protocol import KEEP_ALIVE, LONG_WAY, SHORT_WAY, on_uvloop, post, running_worker, until
+from support.processes import until
+from support.protocol import KEEP_ALIVE, LONG_WAY, SHORT_WAY, on_uvloop, post, running_worker
 
 pytestmark = pytest.mark.parametrize("url", [SHORT_WAY, LONG_WAY], ids=["short way", "long way"])
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from shopql.server.http.line import Line
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.pacing.pacer import Pacer
-from support.protocol import until
+from support.processes import until
 
 
 def new_line():

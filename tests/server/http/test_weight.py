@@ -13,8 +13,8 @@ import pytest
 from shopql.server.http.transport import PERMITS_FOR_MANY_VALUES, GraphQLTransport
 from shopql.server.http.weight import MANY_VALUES, decoded_bytes
 from support import faults
-from support.processes import eventually
-from support.protocol import post, until
+from support.processes import eventually, until
+from support.protocol import post
 
 DROPPED = 'shopql_connections_dropped_total{reason="memory"}'
 ONE_LIST = "query($ids: [ID!]!) { shops(ids: $ids) { id } }"
