@@ -16,10 +16,10 @@ from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection, HTTPException
 
 import harness
-import workloads
 
 from shopql.data.cache.shop_cache import CacheSettings
 from support.databases import sqlite_database
+from support.processes import eventually
 from support.redis_server import RedisServer
 from support.shopql_server import SHOPQL, ShopqlServer
 
@@ -199,9 +199,13 @@ def watch(server, seconds):
 
 
 def fill_memory(server):
-    while server.metric("shopql_memory_bytes") < 0.97 * CacheSettings.memory_bytes:
-        for start in range(0, len(SHOPS), 1000):
-            harness.post(server, workloads.many(list(SHOPS[start : start + 1000])))
+    def is_full():
+        if server.metric("shopql_memory_bytes") >= 0.97 * CacheSettings.memory_bytes:
+            return True
+        harness.read_each(server, SHOPS)
+        return False
+
+    eventually(is_full, seconds=120)
     assert server.name_of(1)
 
 
@@ -216,6 +220,7 @@ def measure(server, behaviour, seconds):
         client.start()
     waits, failures = watch(server, seconds)
     peak = harness.peak_megabytes(server)
+    assert all(client.is_alive() for client in clients)
     for client in clients:
         client.kill()
         client.join()

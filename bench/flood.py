@@ -82,6 +82,7 @@ def measure(host, count, spacing):
             server.names_of(popular)
             slowest, begun = 0, time.perf_counter()
             while not server.metric('shopql_ids_total{answer="id_set"}'):
+                assert time.perf_counter() < begun + 120, "the id set never came into use"
                 slowest = max(slowest, under_flood(server, sql, redis, readers, 1)[1])
             learning = time.perf_counter() - begun
             ours = under_flood(server, sql, redis, readers, SECONDS)[0]

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+import workloads
 
 from support.processes import Process, free_port
 from support.shopql_server import SHOPQL, ShopqlServer, run_shopql
@@ -76,10 +77,25 @@ def load_shops(directory, database_url, ids):
         assert result.returncode == 0, result.stderr
 
 
+class CheckedServer(ShopqlServer):
+    """An error in GraphQL comes with status 200, so wrk would count it as a request served."""
+
+    FAILURES = ('shopql_ids_total{answer="failed"}', 'shopql_searches_total{outcome="unavailable"}')
+
+    def __exit__(self, error_type, *_):
+        try:
+            if error_type is None:
+                samples = map(str.split, self.http.get("/metrics").text.splitlines())
+                failed = [s for s in samples if s[0] in self.FAILURES and float(s[1])]
+                assert not failed, failed
+        finally:
+            super().__exit__()
+
+
 def pinned_shopql(directory, database_url, redis_url, *flags, shopql=SHOPQL):
     program = ("taskset", "-c", SERVER_CORE, shopql)
     settings = {"database_url": database_url, "redis_url": redis_url}
-    return ShopqlServer(directory, *flags, program=program, **settings)
+    return CheckedServer(directory, *flags, program=program, **settings)
 
 
 class Peer(Process):
@@ -132,6 +148,12 @@ def finish_wrk(wrk):
     outcome = json.loads(wrk.communicate()[0].splitlines()[-1])
     assert outcome["errors"] == 0, outcome
     return outcome | {"rate": outcome["requests"] / outcome["seconds"]}
+
+
+def read_each(server, ids):
+    """Reads these shops once, with the selection that the workloads have."""
+    for start in range(0, len(ids), 1000):
+        post(server, workloads.many(list(ids[start : start + 1000])))
 
 
 def warm_up(shopql, redis, ids):

@@ -109,8 +109,7 @@ def scan(server):
 
     def read(ids):
         before = server.metric("shopql_memory_hits_total")
-        for start in range(0, len(ids), 1000):
-            harness.post(server, workloads.many(list(map(str, ids[start : start + 1000]))))
+        harness.read_each(server, ids)
         return (server.metric("shopql_memory_hits_total") - before) / len(ids)
 
     for _ in range(3):

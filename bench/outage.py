@@ -41,11 +41,8 @@ def main():
                 time.sleep(1)
                 mend()
                 outcome = harness.finish_wrk(wrk)
-                failed = server.metric('shopql_ids_total{answer="failed"}')
-                rows.append(
-                    [title, f"{outcome['rate']:,.0f}", f"{outcome['max_ms']:.0f}", int(failed)]
-                )
-    harness.print_table(["Redis", "requests/s", "slowest read, ms", "failed reads"], rows)
+                rows.append([title, f"{outcome['rate']:,.0f}", f"{outcome['max_ms']:.0f}"])
+    harness.print_table(["Redis", "requests/s", "slowest read, ms"], rows)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ PEERS = {
     "Apollo Server": "apollo.js",
     "Strawberry": "plain_strawberry.py",
 }
-USUAL_PEERS = ["Bun", "Bun, loader each", "Mercurius", "Strawberry"]
+USUAL_PEERS = ["Bun", "Bun, loader each", "Mercurius"]
 WARM_UP_SECONDS = 5
 CHARTED = ("one", "many", "batch", "screen", "large")
 
@@ -42,15 +42,13 @@ def main():
         harness.load_shops(directory, database, range(1, workloads.COLD.stop))
         redis = stack.enter_context(RedisServer(directory / "redis"))
         servers = {"shopql": harness.pinned_shopql(directory, database, redis.url)}
-        peers = dict.fromkeys(["Bun", *args.peers])
+        peers = dict.fromkeys(["Bun", *args.peers, "Strawberry"])
         servers |= {n: harness.Peer(PEERS[n], directory, database, redis.url) for n in peers}
         for server in servers.values():
             stack.enter_context(server)
         harness.warm_up(servers["shopql"], redis, [*workloads.SENTINELS, *workloads.LARGE])
         # A warm-up round is too short to bring 100,000 shops into memory, so this does.
-        for start in range(0, len(workloads.LARGE), 1000):
-            page = workloads.LARGE[start : start + 1000]
-            harness.post(servers["shopql"], workloads.many(list(page)))
+        harness.read_each(servers["shopql"], workloads.LARGE)
 
         rates = {}
         for name in args.workloads:
