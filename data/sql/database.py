@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any, Self, TypeVar
@@ -16,7 +16,7 @@ from sqlalchemy.util import greenlet_spawn
 from shopql.data.errors import StatementRefused, Unavailable
 from shopql.data.metrics import Metrics
 from shopql.data.sql.engines import reading_engine, writing_engine
-from shopql.data.sql.failover import follow_primary
+from shopql.data.sql.failover import WHY_READ_ONLY, Failover
 from shopql.data.sql.failures import (
     cause_of,
     is_deadlock,
@@ -60,12 +60,17 @@ class Database:
             self.write_engine if self.dialect == "postgresql" else self.read_engine
         )
         self.file: SqliteFile | None = None
+        self._failover: Failover | None = None
         if self.dialect == "sqlite":
             self.file = SqliteFile(Path(str(self.url.database)), lock_wait, self._close_connections)
         else:
-            follow_primary(self.dialect, [self.read_engine, self.write_engine])
+            self._failover = Failover(self.read_engine, self.write_engine)
         self.outage = Outage(
             "The database is down; serving only what is cached", "The database is back"
+        )
+        self._read_only = Outage(
+            "The database is read-only; looking for a new primary",
+            "The database takes writes again",
         )
         self.refuses_login = False
         """Whether the last probe was refused, so that no new connection can be made."""
@@ -168,6 +173,22 @@ class Database:
                 await self._close_idle_connections()
             return False
         return True
+
+    async def check_primary(self) -> None:
+        """Leaves a primary that has been demoted, if the URL leads to a new one by now.
+
+        Reads alone would never find out: they go on working, but see no more changes.
+        """
+        if self._failover is None:
+            return
+        [(why,)] = await self.read(self.upkeep, text(WHY_READ_ONLY[self.dialect]))
+        if why:
+            self._read_only.begin(why)
+        else:
+            self._read_only.end()
+        if why or self._failover.met_read_only:
+            with suppress(Unavailable, *DATABASE_ERRORS):  # there may be no primary yet
+                await self.upkeep.run(self._failover.look_for_primary)
 
     async def _run(self, lane: Lane, work: Callable[[], Awaitable[T]]) -> T:
         # In an outage, requests fail at once. The background work finds out when it is over.

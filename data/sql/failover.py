@@ -6,9 +6,10 @@ finishes what it is doing, and is opened anew before its next use.
 """
 
 import math
+from functools import partial
 from time import monotonic
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from sqlalchemy import event
 from sqlalchemy.engine import ExceptionContext
@@ -17,9 +18,9 @@ from sqlalchemy.pool import ConnectionPoolEntry
 
 from shopql.data.sql.failures import is_read_only
 
-# A server may stay read-only for long, and each write that it refuses must not cost every read a
-# new connection.
-RETIRE_EVERY_SECONDS = 1
+# A server may stay read-only for long, or an address may waver between two servers. Neither must
+# cost every statement a new connection.
+RETIRE_EVERY_SECONDS = 0.25
 
 # Each query gives the reason why nothing can be written, or null. An account with SUPER could write
 # to a MySQL replica in spite of read_only, but would spoil its copy of the change log.
@@ -36,39 +37,54 @@ WHY_READ_ONLY = {
 }
 
 
-def follow_primary(dialect: str, engines: list[AsyncEngine]) -> None:
-    """Has the engines retire their connections together, so that reads follow the writes."""
-    connections: WeakSet[ConnectionPoolEntry] = WeakSet()
-    retired_at = -math.inf
-    met_read_only = False
+class Failover:
+    """A sign of a read-only server retires the connections for writing, and so the next one tries
+    the URL afresh. Those for reading are retired only once a server that takes writes is reached.
+    Until then there is nowhere better to read, and the URL may lead nowhere at all.
+    """
 
-    def retire_all() -> None:
-        for each in connections:
-            each.invalidate(soft=True)
-        connections.clear()
+    def __init__(self, read_engine: AsyncEngine, write_engine: AsyncEngine) -> None:
+        self.met_read_only = False
+        """Whether a connection that is not retired may be with a server that takes no writes."""
+        self._write_engine = write_engine
+        self._engines = (read_engine, write_engine)
+        self._connections: WeakKeyDictionary[ConnectionPoolEntry, AsyncEngine] = WeakKeyDictionary()
+        self._retired_at: dict[tuple[AsyncEngine, ...], float] = {}
+        for engine in self._engines:
+            event.listen(engine.sync_engine, "handle_error", self._on_error)
+            event.listen(engine.sync_engine, "connect", partial(self._on_connect, engine))
 
-    def on_error(context: ExceptionContext) -> None:
-        nonlocal retired_at, met_read_only
+    async def look_for_primary(self) -> None:
+        """Makes a new connection, which moves all the others if its server takes writes."""
+        self._leave_read_only()
+        async with self._write_engine.connect():
+            pass
+
+    def _leave_read_only(self) -> None:
+        self.met_read_only = True
+        self._retire(self._write_engine)
+
+    def _on_error(self, context: ExceptionContext) -> None:
         if context.sqlalchemy_exception and is_read_only(context.sqlalchemy_exception):
-            met_read_only = True
-            if monotonic() - retired_at >= RETIRE_EVERY_SECONDS:
-                retired_at = monotonic()
-                retire_all()
+            self._leave_read_only()
 
-    def on_connect(connection: Any, entry: ConnectionPoolEntry) -> None:
-        # The URL may lead to the old primary for a while yet. Reads that connect to it then meet
-        # no error, so they are moved as soon as any connection reaches a server that takes writes.
-        nonlocal met_read_only
-        if _takes_no_writes(dialect, connection):
-            met_read_only = True
-        elif met_read_only:
-            met_read_only = False
-            retire_all()
-        connections.add(entry)
+    def _on_connect(self, engine: AsyncEngine, connection: Any, entry: ConnectionPoolEntry) -> None:
+        if _takes_no_writes(engine.dialect.name, connection):
+            self.met_read_only = True
+        elif self.met_read_only and self._retire(*self._engines):
+            self.met_read_only = False
+        self._connections[entry] = engine
 
-    for engine in engines:
-        event.listen(engine.sync_engine, "handle_error", on_error)
-        event.listen(engine.sync_engine, "connect", on_connect)
+    def _retire(self, *engines: AsyncEngine) -> bool:
+        """Returns False, and does nothing, if the same was done a moment ago."""
+        if monotonic() - self._retired_at.get(engines, -math.inf) < RETIRE_EVERY_SECONDS:
+            return False
+        self._retired_at[engines] = monotonic()
+        for entry, engine in list(self._connections.items()):
+            if engine in engines:
+                entry.invalidate(soft=True)
+                del self._connections[entry]
+        return True
 
 
 def _takes_no_writes(dialect: str, connection: Any) -> bool:

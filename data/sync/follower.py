@@ -102,6 +102,7 @@ class Follower:
     async def _poll(self) -> None:
         begun = self._clock.monotonic()
         if begun - self._tables_checked >= TABLE_CHECK_SECONDS:
+            await self._database.check_primary()
             await self._check_triggers()
             await self._check_columns()
             self._tables_checked = begun

@@ -7,7 +7,14 @@ from sqlalchemy import text
 
 from shopql.data.errors import Unavailable
 from shopql.data.sql import failover, mysql_driver, postgresql_driver
+from shopql.data.sql.changelog import ChangeLog
 from shopql.data.sql.database import Database
+from shopql.data.sql.migrations import migrate
+from shopql.data.sql.store import Store
+from shopql.data.sync.follower import Follower
+from shopql.data.sync.id_set import IdSet
+from shopql.data.sync.shop_types import ShopTypes
+from shopql.data.util.clock import SYSTEM_CLOCK
 from support.databases import SERVERS
 
 pytestmark = pytest.mark.parametrize("dialect", ["postgresql", "mysql"], scope="module")
@@ -26,6 +33,7 @@ class Pair:
     def __init__(self, old, new, monkeypatch):
         self.old, self.new, self.address = old, new, old
         self.connections_made = 0
+        self.options = {}
         for sql, name in ((old, "old"), (new, "new")):
             sql("CREATE TABLE place (name text, n int)", f"INSERT INTO place VALUES ('{name}', 0)")
             if sql.dialect == "mysql":  # root could write in spite of read_only
@@ -42,7 +50,7 @@ class Pair:
             self.connections_made += 1
             name = "db" if self.old.dialect == "mysql" else "dbname"
             place = {"port": self.address.server.port, name: self.address.name}
-            return connect(*args, **options | place)
+            return connect(*args, **options | self.options | place)
 
         return connect_to_the_address
 
@@ -109,3 +117,59 @@ async def test_a_server_that_stays_read_only_is_read_and_left_only_now_and_then(
     pair.address = pair.new
     await pair.write()
     assert await pair.servers_read() == {"new"}
+
+
+async def test_a_worker_that_writes_nothing_follows_the_address_too(pair, caplog):
+    for sql in (pair.new, pair.old):
+        pair.address = sql
+        async with Database(sql.url) as database:
+            await migrate(database)
+    [(new_epoch,)] = pair.new("SELECT epoch FROM shopql_log")
+    database, clock = pair.database, SYSTEM_CLOCK
+    store = Store(database)
+    types = ShopTypes(database, store, lambda: None, clock)
+    follower = Follower(database, ChangeLog(database), store, types, IdSet(store, clock), clock)
+    following = asyncio.create_task(follower.run())
+    try:
+        assert await follower.polled.wait_until(lambda: follower.latest is not None, 5)
+        assert await pair.servers_read() == {"old"}
+        pair.set_read_only("ON")
+        pair.address = pair.new
+        assert await follower.polled.wait_until(lambda: follower.has_reached(new_epoch, 0), 5)
+    finally:
+        following.cancel()
+    assert await pair.servers_read() == {"new"}
+    assert caplog.text.count("The database is read-only") == 1
+
+
+async def test_a_read_that_lands_on_the_old_primary_after_the_move_is_moved_too(pair):
+    pair.set_read_only("ON")
+    pair.address = pair.new
+    await pair.database.probe()
+    pair.address = pair.old  # as a name server that lags would have it
+    assert await pair.servers_read() == {"old", "new"}
+    pair.address = pair.new
+    await pair.database.check_primary()
+    assert await pair.servers_read() == {"new"}
+
+
+async def test_an_address_that_wavers_does_not_cost_a_connection_for_each_read(pair, monkeypatch):
+    monkeypatch.setattr(failover, "RETIRE_EVERY_SECONDS", 60)
+    pair.set_read_only("ON")
+    for sql in [pair.old, pair.new] * 5:
+        pair.address = sql
+        await pair.servers_read()
+        async with pair.database.write_engine.connect() as connection:
+            await connection.invalidate()  # so that each round makes one
+    assert pair.connections_made <= 10 + 2 * 3
+
+
+async def test_reads_keep_their_connections_until_there_is_a_primary_to_go_to(pair):
+    assert await pair.servers_read() == {"old"}
+    pair.set_read_only("ON")
+    if pair.old.dialect == "postgresql":  # so that no new connection can be made
+        pair.options = {"target_session_attrs": "read-write"}
+    await pair.database.check_primary()
+    made = pair.connections_made
+    assert await pair.servers_read() == {"old"}
+    assert pair.connections_made == made
