@@ -10,8 +10,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
+from shopql.data.files.columns import TYPE_NAME
 from shopql.data.files.rows import BadRow, Row, Values
+from shopql.data.files.values.numbers import TYPOGRAPHY
+from shopql.data.sql import tables
 
 _TOTALS, _NOTE = "a row of totals", "a note below the table"
 
@@ -35,14 +39,20 @@ _MAYBE_NOTE = re.compile(
     r"|(?:数据|资料)?来源|(?:資料)?來源|备?注|備?註|说明|說明|出典|출처)\s*[:：]"
 )
 _NO_AMOUNTS = {"id", "type_id", "x", "y"}
+_NO_OWN_FIELDS = {TYPE_NAME, *tables.shops.c.keys(), *tables.shop_types.c.keys()}
+_SIGNS_AND_SPACES = " $€£¥￥%"
+_THOUSANDS_MARK = re.compile(r"[,' ](?=\d{3}\b)|\.(?=\d{3}[.,])")
+_NUMBER = re.compile(r"[+-]?[0-9]+(?:\.[0-9]+)?")
 
 
 @dataclass
 class _Shops:
-    """What is known of the rows that are surely shops."""
+    """What is known of the rows that are not named like a footer."""
 
-    count: int = 0
+    count_above: dict[int, int] = field(default_factory=dict)
+    """For the line of each row that is named like one, how many of them are above it."""
     last_line: int = 0
+    """Of the last with more than a name. A name alone may be a remark, such as `Made by Ann`."""
     described: int = 0
     with_more_than_name: int = 0
     sums: Counter[str] = field(default_factory=Counter)
@@ -67,22 +77,26 @@ class Footers:
         shops = self._shops
         if row.line < shops.last_line:
             return False
+        count = shops.count_above.get(row.line, 0)
         if kind == _NOTE:
-            return 2 * shops.with_more_than_name > shops.count
+            return 2 * shops.with_more_than_name > count
         amounts = _amounts(row.values).items()
-        adds_up = shops.count > 1 and any(math.isclose(shops.sums[c], n) for c, n in amounts)
-        return adds_up or 2 * shops.described > shops.count
+        adds_up = count > 1 and any(math.isclose(shops.sums[c], n) for c, n in amounts)
+        return adds_up or 2 * shops.described > count
 
     @cached_property
     def _shops(self) -> _Shops:
-        shops = _Shops()
+        shops, count = _Shops(), 0
         for row in self._read_again():
-            if not _may_be(row.values):
-                is_described, amounts = _is_described(row.values), _amounts(row.values)
-                shops.count += 1
+            if _may_be(row.values):
+                shops.count_above[row.line] = count
+                continue
+            count += 1
+            is_described, amounts = _is_described(row.values), _amounts(row.values)
+            if is_described or amounts:
                 shops.last_line = row.line
+                shops.with_more_than_name += 1
                 shops.described += is_described
-                shops.with_more_than_name += is_described or bool(amounts)
                 shops.sums.update(amounts)
         return shops
 
@@ -102,17 +116,24 @@ def _name(values: Values) -> str:
     return str(values.get("name")).strip().casefold()
 
 
+def _amount(column: str, value: Any) -> float | None:
+    """The value as a number that could be added up, if it is one."""
+    if isinstance(value, str) and column not in _NO_OWN_FIELDS:  # --keep makes fields of text
+        text = value.translate(TYPOGRAPHY).strip(_SIGNS_AND_SPACES)
+        text = _THOUSANDS_MARK.sub("", text).replace(",", ".")
+        return float(text) if _NUMBER.fullmatch(text) else None
+    return value if type(value) in (int, float) and column not in _NO_AMOUNTS else None
+
+
 def _amounts(values: Values) -> Values:
-    """The numbers that could be added up. An empty cell may have become a 0."""
-    return {
-        c: n for c, n in values.items() if type(n) in (int, float) and n and c not in _NO_AMOUNTS
-    }
+    """Zeros are left out, as an empty cell may have become one."""
+    return {column: n for column, value in values.items() if (n := _amount(column, value))}
 
 
 def _is_described(values: Values) -> bool:
     """Whether the row has more than a name and amounts."""
     return any(
-        value not in (None, "") and (column in _NO_AMOUNTS or type(value) not in (int, float))
+        value not in (None, "") and _amount(column, value) is None
         for column, value in values.items()
         if column != "name"
     )
