@@ -44,9 +44,11 @@ async def follow_ids(connection: AsyncConnection, table: Table) -> None:
 async def skip_past(connection: AsyncConnection, table: Table, column: str, number: int) -> None:
     """Keeps a rising identity column of PostgreSQL from picking `number`, or any below it."""
     statement = text(
-        "SELECT setval(seqrelid, :number) FROM pg_sequence "
-        "WHERE seqrelid = pg_get_serial_sequence(:table, :column)::regclass AND seqincrement > 0 "
-        "AND :number > coalesce(pg_sequence_last_value(seqrelid), seqstart - 1)"
+        "SELECT setval(sequence, :number) FROM pg_sequence, "
+        "(SELECT pg_get_serial_sequence(:table, :column)::regclass AS sequence) AS named "
+        "WHERE seqrelid = sequence AND seqincrement > 0 "
+        # Given seqrelid, this could be tried on other services' sequences, which we may not read.
+        "AND :number > coalesce(pg_sequence_last_value(sequence), seqstart - 1)"
     )
     await connection.execute(statement, {"table": table.name, "column": column, "number": number})
 

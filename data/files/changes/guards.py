@@ -30,6 +30,8 @@ async def check_doubles(plan: Plan, target: Target, summary: Summary) -> None:
     """A file that comes again with a column more or less, or with other flags, matches no shop."""
     if plan.was_empty or summary.added <= summary.updated + summary.unchanged:
         return
+    if "name" in plan.generated.formulas:  # the rows have no names yet to be compared by
+        return
     rows = list(islice(chain.from_iterable(plan.inserts_without_id.pages()), SAMPLE))
     if len(rows) < MIN_DOUBLED:
         return

@@ -6,7 +6,10 @@ from shopql.data.errors import ShopqlError
 from shopql.data.files.exporting import export_file
 from shopql.data.files.importing import import_file
 from shopql.data.files.options import Options
+from shopql.data.sql.database import Database
 from shopql.data.sql.own_fields import add_field
+from shopql.data.sql.sequences import skip_past
+from shopql.data.sql.tables import shops
 from shopql.server.cli.import_summary import lines_of
 
 on_postgresql = pytest.mark.parametrize("dialect", ["postgresql"])
@@ -43,6 +46,7 @@ async def test_a_column_of_the_catalogue_may_have_a_formula_too(sql, load):
     await load("id,name,area\n1,a,north")
     await load("id,name,area\n1,a,south")
     assert sql("SELECT name FROM tb_shop") == [("south!",)]
+    assert (await load("name,area\n" + "".join(f"b{n},east\n" for n in range(5)))).added == 5
 
 
 @on_postgresql
@@ -70,3 +74,20 @@ async def test_identities_are_restored_and_never_picked_again(sql, database, loa
             await load("id,ticket\n4,9")
     else:
         assert (await load("id,ticket\n4,9")).updated == 1
+
+
+@on_postgresql
+async def test_an_identity_is_moved_on_with_no_grant_on_other_sequences(sql):
+    sql(
+        "CREATE SEQUENCE of_another_service",
+        "ALTER TABLE tb_shop ADD ticket integer GENERATED ALWAYS AS IDENTITY",
+        f"CREATE ROLE {(user := f'importer_{sql.name}')} LOGIN",
+        f"GRANT ALL ON SEQUENCE tb_shop_ticket_seq TO {user}",
+        # The planner may test a query's conditions in any order. This has it take the worst.
+        "ALTER FUNCTION pg_get_serial_sequence COST 1000",
+        f"ALTER ROLE {user} SET enable_indexscan = off",
+        f"ALTER ROLE {user} SET enable_bitmapscan = off",
+    )
+    async with Database(sql.url_as(user)) as database, database.transaction() as connection:
+        await skip_past(connection, shops, "ticket", 70)
+    assert sql("SELECT nextval('tb_shop_ticket_seq')") == [(71,)]
