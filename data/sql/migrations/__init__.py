@@ -82,7 +82,7 @@ async def migrate(
 async def prepare(database: Database, *, only_reads: bool = False) -> None:
     """Migrates SQLite, and checks that any other database was migrated and takes writes.
 
-    Raises Unavailable if its server is down, and ShopqlError if waiting will not help.
+    Raises Unavailable if it is down or locked, and ShopqlError if waiting will not help.
     """
     if database.dialect == "sqlite":
         await migrate(database)
@@ -173,7 +173,7 @@ async def _create_file(database: Database, wait: locks.Wait) -> None:
 def _explain(database: Database, error: Exception) -> ShopqlError:
     name = database.url.database
     if database.dialect != "sqlite" and is_temporary(error):
-        return Unavailable(f"Cannot reach the database {name}: {one_line(error)}")
+        return Unavailable(f"The database {name} is unavailable or locked: {one_line(error)}")
     message = f"Cannot use the database {name}: {one_line(error)}"
     if error_code(error) in _DENIED:
         message += f". To migrate, its user needs {_PRIVILEGES[database.dialect]}."

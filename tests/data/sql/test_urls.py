@@ -205,7 +205,7 @@ def silent():
 async def test_connect_timeout_ends_the_wait_for_a_silent_server(silent, scheme, seconds):
     async with Database(f"{scheme}://app@{silent}/shops?connect_timeout={seconds}") as database:
         began = time.monotonic()
-        with pytest.raises(Unavailable, match="Cannot reach"):
+        with pytest.raises(Unavailable, match="is unavailable or locked"):
             await asyncio.wait_for(migrations.migrate(database), 10)
         assert seconds - 0.1 < time.monotonic() - began < 4.9
 
