@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from contextlib import closing, contextmanager
+from operator import itemgetter
 from pathlib import Path
 
 import httpx
@@ -26,6 +27,7 @@ SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 TYPES = [{"id": n, "name": f"类型{n}"} for n in range(1, 11)]
 SHOPS_PER_KM2 = 100
 WRITES_PER_SECOND = 100
+MAX_STOLEN = 2  # per cent of the cores' time
 DATABASES = {"sqlite": "SQLite", "postgresql": "PostgreSQL", "mysql": "MariaDB"}
 
 
@@ -206,6 +208,21 @@ def alone(server, among):
     finally:
         for each in others:
             each.resume()
+
+
+def calmest(count, run_round):
+    """The results of `count` rounds. A virtual machine's host may take its cores away, which slows
+    one server and not the next. So such rounds are run again, though at most `count` times in all.
+    """
+    rounds = []
+    while len(rounds) < 2 * count and sum(stolen <= MAX_STOLEN for stolen, _ in rounds) < count:
+        psutil.cpu_times_percent()  # the next call gives the shares since this one
+        result = run_round()
+        rounds.append((psutil.cpu_times_percent().steal, result))
+    stolen, results = zip(*sorted(rounds, key=itemgetter(0))[:count], strict=True)
+    if stolen[-1] > MAX_STOLEN:
+        print(f"\nThe host took up to {stolen[-1]:.0f}% of the cores' time in the next table.")
+    return results
 
 
 def megabytes(server):

@@ -75,10 +75,10 @@ def compare(name, servers, redis, directory, args):
         assert "errors" not in str(first), first
         assert all(other == first for other in others), (first, others)
 
-    runs = {each: [] for each in servers}
-    for seconds in [WARM_UP_SECONDS, *[args.seconds] * args.rounds]:
+    def run_round(seconds):
         bodies = (workload.body() for _ in range(workload.bodies))
         file = harness.write_bodies(directory / "bodies", bodies)
+        runs = {}
         for each, server in servers.items():
             if name == "cold":
                 redis.client.delete(*(f"cache:shop:{i}" for i in workloads.COLD))
@@ -94,10 +94,14 @@ def compare(name, servers, redis, directory, args):
                 harness.warm_up(server, redis, workloads.WARM)
             assert workload.against == "Bun" or run["requests"] < workload.bodies
             harness.post(server, workloads.one())  # lets it finish what wrk left behind
-            runs[each].append(run | {"megabytes": harness.megabytes(server)})
+            runs[each] = run | {"megabytes": harness.megabytes(server)}
+        return runs
+
+    run_round(WARM_UP_SECONDS)
+    rounds = harness.calmest(args.rounds, lambda: run_round(args.seconds))
 
     def middle(each, figure):
-        return median(run[figure] for run in runs[each][1:])  # the first round is the warm-up
+        return median(runs[each][figure] for runs in rounds)
 
     rates = {each: middle(each, "rate") for each in servers}
     harness.print_table(
