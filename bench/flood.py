@@ -41,6 +41,7 @@ def under_flood(server, sql, redis, readers_file, seconds):
         f"{10 * flood['rate']:,.0f}",
         f"{(selects(sql) - before[0]) / seconds:,.0f}",
         f"{(redis.client.dbsize() - before[1]) / seconds:,.0f}",
+        f"{readers['rate']:,.0f}",
         f"{readers['p99_ms']:.1f}",
     ], readers["max_ms"]
 
@@ -78,7 +79,8 @@ def measure(host, count, spacing):
         popular = random.Random(1).sample(ids, 1000)
         readers = harness.write_bodies(directory / "readers", map(workloads.one, popular))
         with harness.pinned_shopql(directory, sql.url, redis.url) as server:
-            eventually(lambda: server.health()["status"] == "ok", seconds=120)
+            # Until it is ready, the worker is reading the whole table for its search index.
+            eventually(lambda: server.http.get("/readyz").is_success, seconds=120)
             server.names_of(popular)
             slowest, begun = 0, time.perf_counter()
             while not server.metric('shopql_ids_total{answer="id_set"}'):
@@ -103,7 +105,15 @@ def main():
             floods += rows
             id_sets.append(id_set)
     harness.print_table(
-        ["shops", "server", "absent ids/s", "SELECTs/s", "new keys/s", "real readers' p99, ms"],
+        [
+            "shops",
+            "server",
+            "absent ids/s",
+            "SELECTs/s",
+            "new keys/s",
+            "real reads/s",
+            "their p99, ms",
+        ],
         floods,
     )
     harness.print_table(
