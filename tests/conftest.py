@@ -12,8 +12,10 @@ from support.processes import eventually, find_program
 from support.redis_server import RedisServer
 from support.shopql_server import ShopqlServer
 
-# A shell ignores Ctrl-C in a job that it starts with `&`, and the programs under test would too.
+# A job started with `&` ignores Ctrl-C, and one under nohup ignores a hangup. The programs under
+# test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")
