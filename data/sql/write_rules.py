@@ -61,7 +61,6 @@ class Rules:
         self.fields = {name: own.get(name) or field_name(name) for name in self.columns}
         """Each column's name in the API."""
         self._columns_by_field = {field: name for name, field in self.fields.items()}
-        self._computed = {field for name, field in self.fields.items() if _is_computed(real[name])}
         self.formulas = {str(name) for name in self.columns if "computed" in real[name]}
         """The columns that are generated from others, and so may change with any write."""
         self.identities = {
@@ -70,6 +69,12 @@ class Rules:
             if (identity := real[name].get("identity"))
         }
         """PostgreSQL's identity columns, each with whether it is GENERATED ALWAYS."""
+        self._computed = {
+            field
+            for name, field in self.fields.items()
+            if name in self.formulas or self.identities.get(name)
+        }
+        """The fields that take no value, as the database gives them theirs."""
         self._takes_null = {field for name, field in own.items() if real[name]["nullable"]}
         self._takes_null -= self._computed
         self._dialect = dialect
@@ -174,12 +179,6 @@ def join_list(field: str, items: list[str]) -> str:
         if "," in item:
             raise BadInput(field, "must not hold a comma, which separates them in the table")
     return ",".join(items)
-
-
-def _is_computed(real: ReflectedColumn) -> bool:
-    """A generated column, or one that is GENERATED ALWAYS AS IDENTITY. Neither takes a value."""
-    identity = real.get("identity")
-    return "computed" in real or bool(identity and identity["always"])
 
 
 def _check(
