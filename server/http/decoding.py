@@ -38,7 +38,7 @@ def read_body(headers: Headers, body: bytes | None) -> Params | Batch:
 
 
 def read_url(scope: Scope) -> Params:
-    if scope["method"] != "GET":
+    if scope["method"] not in ("GET", "HEAD"):
         raise HttpError(405, "GraphQL is sent by GET or POST.")
     try:
         fields: dict[str, Any] = dict(parse_qsl(scope["query_string"].decode(), errors="strict"))

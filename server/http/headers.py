@@ -9,10 +9,27 @@ NEVER_STORED = (b"cache-control", b"no-store")
 
 Headers = dict[bytes, bytes]
 
+# Several lines of one of these are read as one list. For Host, that is how a second one shows.
+_LISTS = (b"accept", b"accept-encoding", b"expect", b"if-none-match", b"host")
 _MAX_LENGTH = 1000  # of a header worth reading
+_COMMA = ord(",")  # bytes are searched far faster for a number than for other bytes
 _QUALITY = re.compile(rb";\s*q=([01](?:\.[0-9]*)?)")
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://[^\s/?#@*]+")
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
+
+
+def by_name(lines: list[tuple[bytes, bytes]]) -> Headers:
+    headers = dict(lines)
+    if len(headers) < len(lines):
+        for name in headers.keys() & _LISTS:
+            headers[name] = b", ".join(value for each, value in lines if each == name)
+    return headers
+
+
+def is_host_valid(headers: Headers, http_version: str) -> bool:
+    """With none or two, a proxy could take the request for another site's (RFC 9112, 3.2)."""
+    host = headers.get(b"host")
+    return http_version != "1.1" if host is None else _COMMA not in host
 
 
 def media_type_for(accept: bytes) -> bytes:

@@ -15,11 +15,13 @@ from time import time
 from urllib.parse import unquote
 
 import httptools
+from starlette.responses import PlainTextResponse
 from starlette.types import Message, Scope
 
 from shopql.data.util.eager import start_eagerly
 from shopql.server.http.connection import Connection
 from shopql.server.http.connections import Connections
+from shopql.server.http.headers import is_host_valid
 from shopql.server.http.request_reader import Request
 from shopql.server.http.transport import GraphQLTransport, RequestState
 from shopql.server.scheduling.scheduler import Scheduler
@@ -72,6 +74,7 @@ class ApiProtocol(Connection):
             request.url == b"/graphql"
             and request.method == b"POST"
             and request.is_whole
+            and is_host_valid(request.headers, request.http_version)
             and not (self._api.cors_origins and b"origin" in request.headers)
         ):
             task = start_eagerly(self._answer_the_short_way(request, state))
@@ -105,20 +108,6 @@ class ApiProtocol(Connection):
     async def _answer_the_long_way(
         self, request: Request, scope: Scope, state: RequestState
     ) -> None:
-        if request.refusal:
-            return self._refuse(request.refusal)
-        try:
-            url = httptools.parse_url(request.url)
-            raw_path = url.path or b"/"
-            path = unquote(raw_path.decode("ascii"))
-        except (httptools.HttpParserInvalidURLError, UnicodeDecodeError):
-            return self._refuse("Invalid URL.")
-        # In ASGI a path includes the root path. A proxy may have taken that off, or left it on.
-        root_path = self._root_path
-        if root_path and not path.startswith(f"{root_path}/"):
-            path, raw_path = root_path + path, root_path.encode() + raw_path
-        scope.update(path=path, raw_path=raw_path, query_string=url.query or b"")
-        scope["method"] = request.method.decode()
         messages = [{"type": "http.request", "body": request.body}]
 
         async def receive() -> Message:
@@ -133,13 +122,22 @@ class ApiProtocol(Connection):
             elif request.method != b"HEAD":
                 self.write(message.get("body", b""))
 
+        if request.refusal:
+            return await PlainTextResponse(request.refusal, 400)(scope, receive, send)
+        try:
+            url = httptools.parse_url(request.url)
+            raw_path = url.path or b"/"
+            path = unquote(raw_path.decode("ascii"))
+        except (httptools.HttpParserInvalidURLError, UnicodeDecodeError):
+            return await PlainTextResponse("Invalid URL.", 400)(scope, receive, send)
+        # In ASGI a path includes the root path. A proxy may have taken that off, or left it on.
+        root_path = self._root_path
+        if root_path and not path.startswith(f"{root_path}/"):
+            path, raw_path = root_path + path, root_path.encode() + raw_path
+        scope.update(path=path, raw_path=raw_path, query_string=url.query or b"")
+        scope["method"] = request.method.decode()
         async with _open_files if path.startswith(f"{root_path}/graphiql/") else nullcontext():
             return await self._api.serve(state, receive, send)
-
-    def _refuse(self, reason: str) -> None:
-        head = self._head(400, [(b"content-type", b"text/plain; charset=utf-8")])
-        head.append(b"content-length: %d\r\n\r\n" % len(reason))
-        self.begin_reply(b"".join(head) + reason.encode("ascii"))
 
     def _head(self, status: int, headers: list[tuple[bytes, bytes]]) -> list[bytes]:
         parts = [_status_and_date(status, time() // 1)]

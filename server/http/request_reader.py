@@ -10,7 +10,7 @@ import httptools
 import msgspec
 
 from shopql.server.http.decoding import MAX_BODY_BYTES
-from shopql.server.http.headers import Headers
+from shopql.server.http.headers import Headers, by_name
 
 MAX_HEAD_BYTES = 2**17
 MAX_HEADERS = 200
@@ -83,7 +83,7 @@ class RequestReader:
         request = self._request
         if request is None or request.http_version != "1.1":
             return False
-        return request.headers.pop(b"expect", b"").lower() == b"100-continue"
+        return b"100-continue" in request.headers.pop(b"expect", b"").lower()
 
     def held_bytes(self) -> int:
         held = len(self.unparsed) + (self._queued_bytes if self.requests else 0)
@@ -170,7 +170,7 @@ class RequestReader:
             raise _StopParsing
         if parser.should_upgrade():
             return
-        headers, version = dict(header_list), parser.get_http_version()
+        headers, version = by_name(header_list), parser.get_http_version()
         keep_alive = version == "1.1" and parser.should_keep_alive()
         self._request = request = Request(
             parser.get_method(),

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
 from starlette.middleware.cors import CORSMiddleware
+from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from shopql.resolvers.context import Context
@@ -21,7 +21,9 @@ from shopql.server.http.headers import (
     CachePolicy,
     Headers,
     accepts,
+    by_name,
     is_held_by_client,
+    is_host_valid,
     media_type_for,
     prefers_html,
 )
@@ -45,6 +47,7 @@ BYTES_OF_LARGEST_PLAN = 15 * 10**6
 Response = tuple[int, list[tuple[bytes, bytes]], bytes | list[bytes]]
 """The status, the headers other than Content-Length, and the body, which is in chunks if large."""
 
+_METHODS = ("GET", "HEAD", "POST")
 _encode = msgspec.json.Encoder().encode
 
 
@@ -110,25 +113,29 @@ class GraphQLTransport:
         self._cache_policy = cache_policy
         # Writers are not dropped for the memory of their decoded bodies, so this bounds it.
         self._long_writes = asyncio.Semaphore(MAX_LONG_WRITES)
+        self._app: ASGIApp = self._route
+        if cors_origins:
+            self._app = CORSMiddleware(self._route, cors_origins, _METHODS, allow_headers=("*",))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self.serve(self.new_state(scope, dict(scope["headers"])), receive, send)
+        await self.serve(self.new_state(scope, by_name(list(scope["headers"]))), receive, send)
 
     def new_state(self, scope: Scope, headers: Headers) -> RequestState:
         context = self._new_context(headers.get(b"authorization", b""), scope)
         return RequestState(scope, headers, context, Budget(self._scheduler))
 
     async def serve(self, state: RequestState, receive: Receive, send: Send) -> None:
-        """Answers any request, through ASGI's messages."""
-        app: ASGIApp = partial(self._route, state)
-        if self.cors_origins:
-            app = CORSMiddleware(
-                app, self.cors_origins, allow_methods=("GET", "POST"), allow_headers=("*",)
-            )
-        await app(state.scope, receive, send)
+        """Answers any request, through ASGI's messages. For a HEAD, the server drops the body."""
+        # A scope is all that passes through middleware. This is a copy, as `state` holds the other.
+        await self._app({**state.scope, "shopql.state": state}, receive, send)
 
-    async def _route(self, state: RequestState, scope: Scope, receive: Receive, send: Send) -> None:
-        if not _is_for_the_api(scope):
+    async def _route(self, carrier: Scope, receive: Receive, send: Send) -> None:
+        state: RequestState = carrier["shopql.state"]
+        scope, is_http = state.scope, state.scope["type"] == "http"
+        if is_http and not is_host_valid(state.headers, scope["http_version"]):
+            refusal = PlainTextResponse("A request must have one Host header.", 400)
+            return await refusal(scope, receive, send)
+        if not (is_http and _is_for_the_api(scope, state.headers)):
             return await self._pages(scope, receive, send)
         body = await receive_body(state.headers, receive) if scope["method"] == "POST" else b""
         status, sent, reply = await self.respond(state, body)
@@ -204,7 +211,8 @@ class GraphQLTransport:
         elif not is_post:
             sent.append(NEVER_STORED)
         if status == 405:
-            sent.append((b"allow", b"POST" if scope["method"] == "GET" else b"GET, POST"))
+            is_mutation = scope["method"] in _METHODS
+            sent.append((b"allow", b"POST" if is_mutation else ", ".join(_METHODS).encode()))
         if (type(encoded) is list or len(encoded) >= GZIP_FROM_BYTES) and _accepts_gzip(headers):
             if isinstance(encoded, bytes):  # chunks are compressed as they are made
                 encoded = await gzipped(encoded)
@@ -215,20 +223,20 @@ class GraphQLTransport:
         return status, sent, encoded
 
 
-def _is_for_the_api(scope: Scope) -> bool:
+def _is_for_the_api(scope: Scope, headers: Headers) -> bool:
     # By the ASGI specification, `path` includes the prefix under which an application is mounted.
     path, prefix = scope["path"], scope.get("root_path")
     if prefix and path.startswith(f"{prefix}/"):
         path = path[len(prefix) :]
-    return path in ("/graphql", "/graphql/") and scope["type"] == "http" and not _wants_page(scope)
+    return path in ("/graphql", "/graphql/") and not _wants_page(scope, headers)
 
 
-def _wants_page(scope: Scope) -> bool:
+def _wants_page(scope: Scope, headers: Headers) -> bool:
     """Whether this is a browser that opens GraphiQL, rather than a query sent by GET."""
     if scope["method"] not in ("GET", "HEAD"):
         return False
     fields = dict(parse_qsl(scope["query_string"].decode("latin-1"), keep_blank_values=True))
-    accept = dict(scope["headers"]).get(b"accept", b"")
+    accept = headers.get(b"accept", b"")
     if "extensions" in fields:
         return False
     if "query" in fields:

@@ -208,13 +208,13 @@ def test_clients_that_hang_up_harm_no_one_in_their_batch(sql, worker, assert_rec
     (tmp_path / "hold").touch()
     clients = {i: socket.create_connection(("127.0.0.1", server.port)) for i in range(1, 41)}
     with socket.create_connection(("127.0.0.1", server.port)) as last:
-        last.sendall(b"GET /healthz HTTP/1.1\r\n\r\n")
+        last.sendall(b"GET /healthz HTTP/1.1\r\nhost: a\r\n\r\n")
         last.recv(1)  # so the others have been accepted
     server.pause()  # so that they all arrive at once
     for i, client in clients.items():
         body = json.dumps({"query": query, "variables": {"id": i}})
         head = f"content-type: application/json\r\ncontent-length: {len(body)}"
-        client.sendall(f"POST /graphql HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
+        client.sendall(f"POST /graphql HTTP/1.1\r\nhost: a\r\n{head}\r\n\r\n{body}".encode())
     server.resume()
     eventually((tmp_path / "held").exists)
     for i in range(1, 41, 2):

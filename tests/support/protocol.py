@@ -33,8 +33,8 @@ def on_uvloop(test):
 
 
 def post(url, body, *headers):
-    lines = [b"POST %s HTTP/1.1" % url, *headers, b"content-length: %d" % len(body), b"", body]
-    return b"\r\n".join(lines)
+    lines = [b"POST %s HTTP/1.1" % url, b"host: a", *headers, b"content-length: %d" % len(body)]
+    return b"\r\n".join([*lines, b"", body])
 
 
 class Echo(GraphQLTransport):

@@ -18,7 +18,7 @@ def test_the_access_log_in_json_holds_no_token_and_no_raw_text(serve):
         "/\x1b[2J",
     ):
         with socket.create_connection(("127.0.0.1", server.port)) as client:
-            client.sendall(f"GET {target} HTTP/1.1\r\n\r\n".encode())
+            client.sendall(f"GET {target} HTTP/1.1\r\nhost: a\r\n\r\n".encode())
             assert client.recv(12).startswith(b"HTTP/1.1 4")
     eventually(lambda: '"status": 400' in server.log)
 

@@ -35,7 +35,7 @@ def any_request(rng):
         return post(url, body, *headers), body
     size = rng.choice([17, 3000])
     chunks = [body[start : start + size] for start in range(0, len(body), size)]
-    lines = [b"POST %s HTTP/1.1" % url, *headers, b"transfer-encoding: chunked", b""]
+    lines = [b"POST %s HTTP/1.1" % url, b"host: a", *headers, b"transfer-encoding: chunked", b""]
     lines += [b"%x\r\n%s" % (len(chunk), chunk) for chunk in chunks]
     return b"\r\n".join([*lines, b"0", *rng.choice([[], [b"a: b"]]), b"", b""]), body
 

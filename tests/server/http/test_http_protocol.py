@@ -22,7 +22,7 @@ def post(shop_id, *headers):
 
 def post_query(query, *headers):
     body = json.dumps({"query": query})
-    lines = ["POST /graphql HTTP/1.1", "content-type: application/json", *headers]
+    lines = ["POST /graphql HTTP/1.1", "host: a", "content-type: application/json", *headers]
     return "\r\n".join([*lines, f"content-length: {len(body)}", "", body]).encode()
 
 
@@ -37,7 +37,8 @@ def read_until_closed(connection):
 
 def test_pipelined_and_split_requests_are_answered_in_order(demo):
     connection = connect(demo)
-    requests = post(1) + b"GET /healthz HTTP/1.1\r\n\r\n" + post(2) + post(3, "connection: close")
+    health = b"GET /healthz HTTP/1.1\r\nhost: a\r\n\r\n"
+    requests = post(1) + health + post(2) + post(3, "connection: close")
     for part in (requests[:-9], requests[-9:]):
         connection.sendall(part)
     replies = read_until_closed(connection).split(b"HTTP/1.1 200 OK")[1:]
