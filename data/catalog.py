@@ -37,8 +37,6 @@ from shopql.data.writer import CatalogWriter
 
 FIRST_LAYOUT_SECONDS = 2  # a slow database must not hold up a worker's start for longer
 
-Job = Callable[[], Awaitable[None]]
-
 logger = logging.getLogger("shopql")
 
 
@@ -102,7 +100,7 @@ class Catalog:
             self.search,
             clock,
         )
-        self._jobs: list[Job] = [
+        self._background_work: list[Callable[[], Awaitable[None]]] = [
             self.follower.run,
             self.ownership.keep_beating,
             self.relay.run,
@@ -118,14 +116,14 @@ class Catalog:
         ]
         # shopql's own fills are never late, as they need a lease.
         if not settings.is_private and settings.service != "none":
-            self._jobs += [
+            self._background_work += [
                 partial(leader.repeat, late.watch, late_writes.PAUSE_SECONDS),
-                partial(leader.repeat, late.look_once_more, late_writes.PAUSE_SECONDS),
+                partial(leader.repeat, late.check_once_more, late_writes.PAUSE_SECONDS),
             ]
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
-        tasks = [asyncio.create_task(_keep_running(job)) for job in self._jobs]
+        tasks = [asyncio.create_task(_keep_running(work)) for work in self._background_work]
         try:
             # After this wait, the first request can use Redis.
             if await self.relay.publish():
@@ -155,11 +153,11 @@ class Catalog:
             await asyncio.sleep(0.25)
 
 
-async def _keep_running(job: Job) -> None:
-    """Runs the job until it ends by itself, which most never do."""
+async def _keep_running(work: Callable[[], Awaitable[None]]) -> None:
+    """Runs the work until it ends by itself, which most never does."""
     while True:
         try:
-            return await job()
+            return await work()
         except Exception:
             logger.exception("Background work failed, and starts again")
             await asyncio.sleep(1)

@@ -175,11 +175,11 @@ class _ManyAfterPing(msgspec.Struct):
     memory: Memory
     ids: Sequence[int | None]
     rest: _Many
-    """The copies that the first look found, and the load of the shops that it did not."""
+    """The copies that were held before the ping, and the load of the other shops."""
     request: Request
     asked: float
     removals: int
-    """`Copies.removals` at the first look. If it is still the same, no second look is needed."""
+    """`Copies.removals` before the ping. If it is still the same, all those copies are good."""
 
     def __await__(self) -> Generator[Any, None, list[Answer]]:
         memory, shops = self.memory, self.rest.shops

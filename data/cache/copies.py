@@ -49,7 +49,7 @@ class Fetch:
 
 
 class Copies:
-    """Evicts the coldest first, yet a hit on a hot shop costs only a look in a dictionary.
+    """Evicts the coldest first, yet a hit on a hot shop costs one lookup in a dictionary.
 
     The copies lie in three tiers. A shop enters `_new`, and moves to `_hot` when it is used
     from there. Now and then all of `_hot` moves to `_cooling`, and each shop that is still in use

@@ -13,14 +13,16 @@ settings for another service have changed. The log knows nothing of that, so the
 the *format* in which shops are cached too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from zlib import crc32
 
-from shopql.data.cache.link import CacheUnavailable
+from shopql.data.cache.keys import Keys
+from shopql.data.cache.link import CacheUnavailable, RedisLink
 from shopql.data.cache.read_size import MAX_BATCH_IDS
-from shopql.data.cache.shop_cache import ShopCache
+from shopql.data.cache.shop_cache import CacheSettings, ShopCache
 from shopql.data.sql.log.changelog import ChangeLog, LogState, Place
 from shopql.data.sql.reads.store import Store
+from shopql.data.util.zones import parse_zone
 
 SWEEP_PAST = 10_000
 """If more changes wait, and more than Redis has keys, invalidating every shop is less work."""
@@ -62,11 +64,25 @@ class BookmarkState:
     head: int
     """The position of the newest change that is known. It is past `place` during a replay."""
     format: str
-    """Three words: "plain" or "envelope", the service's zone if any, and a hash of the columns."""
+    """How shops are cached, as `_format_of` writes it."""
 
     @property
     def epoch(self) -> str:
         return self.scope.partition(" ")[0]
+
+    def complete(self, settings: CacheSettings) -> CacheSettings:
+        """Takes what `settings` leave open from the format in which the servers cache shops."""
+        service, zone, _ = self.format.split(" ") if self.format else ("", "", "")
+        if settings.service is None and service == "envelope":
+            settings = replace(settings, service="envelope")
+        if settings.service_zone is None and zone:
+            settings = replace(settings, service_zone=parse_zone(zone))
+        return settings
+
+
+def _format_of(settings: CacheSettings, layout: object) -> str:
+    service = "envelope" if settings.keeps_envelopes else "plain"
+    return f"{service} {settings.service_zone or ''} {crc32(repr(layout).encode())}"
 
 
 class Bookmark:
@@ -79,14 +95,14 @@ class Bookmark:
         self._format = ""  # in which this process was caching at its last pass
 
     async def read(self) -> BookmarkState:
-        return _parse(await self._link.run("HMGET", self._key, *_FIELDS))
+        return await read_bookmark(self._link, self._cache.keys)
 
     async def catch_up(self, log: LogState, servers: str, claim: str | None) -> None:
         """Invalidates every shop that changed up to the head of `log`.
 
         Raises WentBackInTime if the log has lost the bookmark's place. The next call then sweeps.
         """
-        scope, format = scope_of(log, servers), self._current_format()
+        scope, format = scope_of(log, servers), _format_of(self._cache.settings, self._store.layout)
         seen = await self.read()
         if seen.claim != claim:
             raise CacheUnavailable("the keys are not known to be ours")
@@ -136,11 +152,6 @@ class Bookmark:
         keys = [b"relay:{%d}" % n for n in range(64)]  # enough slots to try each master
         await self._link.run_by_slot(keys, bytes, lambda group: ("SET", group[0], "", "PX", 1))
 
-    def _current_format(self) -> str:
-        settings = self._cache.settings
-        service = "envelope" if settings.keeps_envelopes else "plain"
-        return f"{service} {settings.service_zone or ''} {crc32(repr(self._store.layout).encode())}"
-
     async def _require_current_view(self, log: LogState, servers: str) -> None:
         """Raises if it is this worker's view that is out of date, and not the bookmark."""
         if (await self._log.state()).epoch != log.epoch:
@@ -153,6 +164,10 @@ class Bookmark:
             return True  # the log cannot tell what changed
         pending = log.head - (seen.place.position if seen.scope == scope else log.pruned)
         return pending > SWEEP_PAST and pending > await self._link.count_keys()
+
+
+async def read_bookmark(link: RedisLink, keys: Keys) -> BookmarkState:
+    return _parse(await link.run("HMGET", keys.bookmark, *_FIELDS))
 
 
 def scope_of(log: LogState, servers: str) -> str:

@@ -1,8 +1,8 @@
 """The cache as a command uses it, without a worker's background work."""
 
-from dataclasses import replace
 from typing import Self
 
+from shopql.data.cache.keys import Keys
 from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
 from shopql.data.cache.tracking import wait_out_leeway
@@ -11,11 +11,10 @@ from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log.changelog import ChangeLog, WentBackInTime
 from shopql.data.sql.log.identity import read_identity
 from shopql.data.sql.reads.store import Store
-from shopql.data.sync.bookmark import Bookmark
+from shopql.data.sync.bookmark import Bookmark, read_bookmark
 from shopql.data.sync.envelopes import Envelopes
 from shopql.data.sync.ownership import Ownership, require_service_settings
 from shopql.data.util.clock import SYSTEM_CLOCK
-from shopql.data.util.zones import parse_zone
 
 
 class CommandCache:
@@ -33,17 +32,13 @@ class CommandCache:
         cls, database: Database, link: RedisLink, settings: CacheSettings, *, writes: bool = True
     ) -> Self:
         """If the command `writes` keys, this raises KeysRefused unless it may."""
+        # This is asked before Redis is reached, so that it is asked even while Redis is down.
         if writes and not settings.is_private:
             require_service_settings(await read_identity(database), settings)
         await link.identify()
-        # Where these two settings are optional, a command's shell may lack those of the servers.
-        servers_format = (await cls(database, link, settings).bookmark.read()).format
-        service, zone, _ = servers_format.split(" ") if servers_format else ("", "", "")
-        if settings.service is None and service == "envelope":
-            settings = replace(settings, service="envelope")
-        if settings.service_zone is None and zone:
-            settings = replace(settings, service_zone=parse_zone(zone))
-        command = cls(database, link, settings)
+        # Where the service's settings are optional, a command's shell may lack the servers' ones.
+        bookmark = await read_bookmark(link, Keys(settings.prefix))
+        command = cls(database, link, bookmark.complete(settings))
         if writes:
             await command.ownership.acquire()
         return command
@@ -65,7 +60,5 @@ class CommandCache:
         # Until its trust has run out, a worker of the other database may still fill keys.
         await SYSTEM_CLOCK.sleep_at_least(FRESH_SECONDS)
         await self.bookmark.sweep()
-        # A running worker of this database will have replaced the claim with its own by now.
-        self.ownership.token = None
         await self.ownership.acquire()
         await self.catch_up()

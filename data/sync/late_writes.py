@@ -3,7 +3,7 @@
 That service takes no lease. It may read a row, and write it to Redis after the row has changed
 and the key has been invalidated. So the key of a changed shop is watched for a while, and each new
 value that appears there is compared with the row. After a bulk change that would cost too much,
-and there is just one more look when the time is up.
+and each key is checked just once, when the time is up.
 """
 
 from collections import deque
@@ -21,15 +21,15 @@ from shopql.data.util.clock import Clock
 WATCH_SECONDS = 30
 """The longest that the service is expected to take from reading a row to caching it."""
 PAUSE_SECONDS = 0.25
-"""Between two looks, so that a stale value is gone within a second."""
+"""Between two checks, so that a stale value is gone within a second."""
 MAX_WATCHED = 5000
-"""Each look fetches all the watched keys, so this bounds the load on Redis."""
+"""Each check fetches all the watched keys, so this bounds the load on Redis."""
 BULK_SHOPS = 1000
 BULK_PAGES = 10
 """A change is in bulk if it has BULK_SHOPS shops, or takes up more than BULK_PAGES of the log."""
 
 _NOTE = "watched"
-"""The position up to which changes need no more looks. The next leader starts there."""
+"""The position up to which changes need no more checks. The next leader starts there."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class LateWrites:
         self._ranges: deque[LogRange] = deque()
 
     async def watch(self) -> None:
-        """Begins to watch the latest changes, and looks at the keys of all recent ones."""
+        """Begins to watch the latest changes, and checks the keys of all recent ones."""
         await self._add_new_changes()
         now = self._clock.monotonic()
         self._watches = {i: watch for i, watch in self._watches.items() if watch.ends > now}
@@ -86,8 +86,8 @@ class LateWrites:
                 if not comparison.wrong:
                     self._watches[shop_id].checked = hash(new[shop_id])
 
-    async def look_once_more(self) -> None:
-        """Takes the last look at each shop whose watch has ended, or that was never watched."""
+    async def check_once_more(self) -> None:
+        """Makes the last check of each shop whose watch has ended, or that was never watched."""
         while self._ranges and self._ranges[0].ends <= self._clock.monotonic():
             due = self._ranges[0]
             changes = await self._log.read(due.after, due.last)
@@ -114,7 +114,7 @@ class LateWrites:
         after, head = self._position, poll.log.head
         if head > after:
             ids = await self._changed(after, head, MAX_WATCHED if is_new_leader else BULK_SHOPS)
-            # Two pauses are added, so that a write in the last moment is still looked at.
+            # Two pauses are added, so that a write in the last moment is still checked.
             ends = self._clock.monotonic() + WATCH_SECONDS + 2 * PAUSE_SECONDS
             self._ranges.append(LogRange(after, head, ends))
             for shop_id in ids:

@@ -133,12 +133,13 @@ class Ownership:
         self._has_had_keys = True
 
     async def take_over(self) -> None:
-        """Claims the keys whoever has them. The caller must then sweep the cache."""
+        """Claims the keys whoever has them. The caller must then sweep the cache, and `acquire`."""
         # With a new name, a clone that was running on these keys cannot claim them again.
         await self._identity()
         await rename_catalogue(self._database)
         while self.token is None:
             await self._replace(await self._read_claim(), await self._identity())
+        self.token = None  # a running worker of this database will replace the claim with its own
 
     async def acquire_for_worker(self) -> str:
         """Returns the token. A worker that is refused does not exit, but goes on without Redis."""

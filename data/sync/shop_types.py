@@ -12,6 +12,7 @@ from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.tasks import SingleFlight
 
 AUDIT_SECONDS = 5
+"""Well within the 15 s in which a TRUNCATE must be noticed, yet seldom enough to cost little."""
 
 
 class ShopTypes:

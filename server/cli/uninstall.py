@@ -11,6 +11,7 @@ from shopql.data.cache.link import RedisLink
 from shopql.data.errors import ShopqlError
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.migrations import removal
+from shopql.data.sync.bookmark import read_bookmark
 from shopql.data.sync.ownership import LIVE_MILLISECONDS, read_claim
 from shopql.server import private_redis
 from shopql.server.cli.commands import opened, report
@@ -58,8 +59,7 @@ async def _has_our_bookmark(database: Database, link: RedisLink, keys: Keys) -> 
         # Up to 0.2.0, neither the log nor the bookmark named a catalogue.
         log = (await connection.execute(text("SELECT * FROM shopql_log"))).mappings().first()
     await link.identify()
-    owner = await link.run("HGET", keys.bookmark, "owner") or b""
-    epoch = owner.decode().partition(" ")[0]
+    epoch = (await read_bookmark(link, keys)).epoch
     claim = await read_claim(link, keys)
     if log is None or not (epoch == log["epoch"] or claim.catalogue == log.get("catalogue")):
         return False

@@ -76,11 +76,14 @@ class Database:
         self._refusals = SparseLog()
 
         # Each kind of work has a queue of its own, so that none can take all the connections.
-        # Upkeep is the background work, such as following the change log.
+        # Clients wait for these two, so their time is short. Both are batched, so a few connections
+        # are enough, and the long queues take up a burst. SQLite has only one writer at a time.
         writers = 1 if self.dialect == "sqlite" else 4
         self.reads = QueryQueue("reads", metrics, concurrency=8, length=256, seconds=3)
-        self.indexing = QueryQueue("indexing", metrics, concurrency=2, length=2, seconds=10)
         self.writes = QueryQueue("writes", metrics, concurrency=writers, length=256, seconds=5)
+        # These serve background tasks, each with one query at a time, and have about one connection
+        # for each task. Upkeep is what keeps the cache fresh, such as following the change log.
+        self.indexing = QueryQueue("indexing", metrics, concurrency=2, length=2, seconds=10)
         self.upkeep = QueryQueue("upkeep", metrics, concurrency=5, length=8, seconds=10)
         self.repairs = QueryQueue("mending", metrics, concurrency=3, length=0, seconds=10)
         self._probes = QueryQueue("probes", metrics, concurrency=4, length=0, seconds=PROBE_SECONDS)

@@ -13,9 +13,9 @@ T = TypeVar("T")
 
 
 class QueryQueue:
-    """Runs `concurrency` jobs at once and lets `length` more wait. The rest are turned away.
+    """Runs `concurrency` queries at once and lets `length` more wait. The rest are turned away.
 
-    A job has `seconds` for its waiting and its running together.
+    A query has `seconds` for its waiting and its running together.
     """
 
     def __init__(
@@ -24,43 +24,43 @@ class QueryQueue:
         self._slots = asyncio.Semaphore(concurrency)
         self._capacity = concurrency + length
         self._seconds = seconds
-        self._jobs = Tasks()
-        self._queries = metrics.sql_queries.labels(name)
+        self._queries = Tasks()
+        self._started = metrics.sql_queries.labels(name)
         self._refused = metrics.sql_refused.labels(name)
 
     async def run(self, work: Callable[[], Awaitable[T]]) -> T:
-        """Raises Unavailable if the queue is full, and TimeoutError if the job's time runs out."""
-        if len(self._jobs) >= self._capacity:
+        """Raises Unavailable if the queue is full, and TimeoutError if the time runs out."""
+        if len(self._queries) >= self._capacity:
             self.refuse()
-        # Cancelling a query halfway costs its connection. So the job runs in a task of its own,
+        # Cancelling a query halfway costs its connection. So the query runs in a task of its own,
         # which can finish and give its connection back even if the caller is cancelled.
-        job = self._jobs.start(self._in_slot(work))
+        query = self._queries.start(self._in_slot(work))
         try:
             async with Deadline(self._seconds):
-                return await asyncio.shield(job)
+                return await asyncio.shield(query)
         except TimeoutError:
-            job.cancel()
+            query.cancel()
             raise
         except asyncio.CancelledError:
-            # The caller's deadline has gone with the caller, and the job still needs one.
-            job.get_loop().call_later(self._seconds, job.cancel)
+            # The caller's deadline has gone with the caller, and the query still needs one.
+            query.get_loop().call_later(self._seconds, query.cancel)
             raise
 
     def refuse(self) -> NoReturn:
-        """Turns a job away, and counts it."""
+        """Turns a query away, and counts it."""
         self._refused.inc()
         raise Unavailable("Too many requests are waiting for the database.")
 
     async def drain(self) -> None:
-        """Waits for the jobs that are running or queued now."""
-        await self._jobs.finish(self._seconds)
+        """Waits for the queries that are running or queued now."""
+        await self._queries.finish(self._seconds)
 
     async def close(self) -> None:
-        """Also refuses later jobs, so that work which outlived its caller opens no connection."""
+        """Also refuses later ones, so that work which outlived its caller opens no connection."""
         self._capacity = 0
         await self.drain()
 
     async def _in_slot(self, work: Callable[[], Awaitable[T]]) -> T:
         async with self._slots:
-            self._queries.inc()
+            self._started.inc()
             return await work()

@@ -68,7 +68,7 @@ async def test_a_silent_server_keeps_no_connection_and_no_place_in_a_queue(sql, 
             await database.probe()
         assert pool.checkedin() == 0
         async with asyncio.timeout(4):  # psycopg by itself would wait for 10 s
-            while pool.checkedout() > 0 or database._probes._jobs:
+            while pool.checkedout() > 0 or database._probes._queries:
                 await asyncio.sleep(0.05)
     finally:
         mend()

@@ -96,7 +96,7 @@ async def test_a_column_that_was_null_before_the_change_is_mended_too(java, upke
     await upkeep.late_writes.watch()
     assert java.redis.keys("cache:shop:*") == [b"cache:shop:2"]  # nothing shows that it is old
     await upkeep.let_pass(31)
-    await upkeep.late_writes.look_once_more()
+    await upkeep.late_writes.check_once_more()
     assert java.redis.keys("cache:shop:*") == []
 
 
@@ -120,9 +120,9 @@ async def test_a_bulk_change_is_not_watched_but_looked_at_when_the_time_is_up(ja
     java.cache_plain(2500, old)
     right = java.cache_plain(7, java.select(7))
     await upkeep.late_writes.watch()
-    await upkeep.late_writes.look_once_more()
+    await upkeep.late_writes.check_once_more()
     assert upkeep.sample("shopql_sql_queries_total", lane="mending") == 0
 
     await upkeep.let_pass(31)
-    await upkeep.late_writes.look_once_more()
+    await upkeep.late_writes.check_once_more()
     assert java.redis.mget("cache:shop:7", "cache:shop:2500") == [right, None]
