@@ -7,6 +7,7 @@ import pytest
 
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure import mysql_readers
+from support import forking
 from support.databases import DIALECT_OF, SERVERS, sqlite_database
 from support.faults import with_faults
 from support.migrating import run_migrate
@@ -22,6 +23,8 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 # Many container images set this. Each of the hundreds of programs that the tests start would then
 # compile all of shopql anew.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+forking.is_on = True
 
 # Most tests in these install or start a shopql by other means than the fixtures `serve` and `demo`.
 _NOT_QUICK = (
@@ -154,6 +157,12 @@ async def database(sql):
 def redis_server(tmp_path):
     with RedisServer(tmp_path / "redis") as server:
         yield server
+
+
+@pytest.fixture
+def unforked(monkeypatch):
+    """For tests of the start itself: shopql begins as a new Python, which imports all it needs."""
+    monkeypatch.setattr(forking, "is_on", False)
 
 
 @pytest.fixture

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import psutil
 
+from support import forking
+
 # Tests run in several processes. Each has its own ports, below those that the system hands out, so
 # that no other takes a port between its being chosen and a server's listening on it.
 _FIRST_PORT = 10_000 + 5000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 4)
@@ -92,14 +94,7 @@ class Process:
 
     def start(self):
         with self.log_file.open("ab") as log:
-            self.process = subprocess.Popen(
-                self.command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                **self.popen,
-            )
+            self.process = forking.start(self.command, stdout=log, stderr=log, **self.popen)
         try:
             eventually(lambda: self.process.poll() is not None or self.is_ready(), seconds=60)
             assert self.process.poll() is None, self.log

@@ -1,13 +1,13 @@
 import os
 import subprocess
-import sys
-from pathlib import Path
+import tempfile
 
 import httpx
 
+from support import forking
+from support.forking import SHOPQL
 from support.processes import Process, free_port
 
-SHOPQL = str(Path(sys.executable).with_name("shopql"))
 TOKEN = "test-write-token"
 
 
@@ -19,14 +19,19 @@ def environment(**settings):
 
 
 def run_shopql(directory, *arguments, seconds=60, **settings):
-    return subprocess.run(
-        [SHOPQL, *map(str, arguments)],
-        cwd=directory,
-        env=environment(**settings),
-        capture_output=True,
-        text=True,
-        timeout=seconds,
-    )
+    command, env = [SHOPQL, *map(str, arguments)], environment(**settings)
+    with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
+        process = forking.start(command, stdout=stdout, stderr=stderr, cwd=directory, env=env)
+        try:
+            process.wait(seconds)
+        finally:
+            process.kill()
+            process.wait()
+        stdout.seek(0)
+        stderr.seek(0)
+        return subprocess.CompletedProcess(
+            command, process.returncode, stdout.read(), stderr.read()
+        )
 
 
 def codes(reply):
@@ -39,7 +44,8 @@ class ShopqlServer(Process):
     def __init__(self, directory, *flags, program=(SHOPQL,), **settings):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.http = httpx.Client(base_url=self.url, timeout=30, trust_env=False)
+        # There is no TLS here, and loading the certificates to verify it by takes a while.
+        self.http = httpx.Client(base_url=self.url, timeout=30, trust_env=False, verify=False)
         super().__init__(
             [*program, "serve", "--port", self.port, *flags],
             directory / f"shopql-{self.port}.log",

@@ -35,7 +35,7 @@ def is_gone(process):
     ("workers", "number"),
     [*product([1, 2], [signal.SIGINT, signal.SIGTERM, signal.SIGKILL]), (1, signal.SIGHUP)],
 )
-def test_no_child_and_no_socket_is_left_behind(serve, workers, number, tmp_path):
+def test_no_child_and_no_socket_is_left_behind(unforked, serve, workers, number, tmp_path):
     server = serve("--demo", "--workers", workers)
     eventually(lambda: workers == 1 or sum(map(is_serving, children(server))) == workers)
     started = children(server)
@@ -190,7 +190,7 @@ def test_a_server_that_is_stopped_while_it_starts_never_opens_its_port(tmp_path)
     assert server.log == ""
 
 
-def test_the_version_is_that_of_the_package(tmp_path):
+def test_the_version_is_that_of_the_package(unforked, tmp_path):
     assert run_shopql(tmp_path, "--version").stdout == f"shopql {version('shopql')}\n"
 
 

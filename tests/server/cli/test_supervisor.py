@@ -10,6 +10,8 @@ from support import faults, stubborn_worker
 from support.processes import Process, eventually
 from support.shopql_server import ShopqlServer
 
+pytestmark = pytest.mark.usefixtures("unforked")
+
 
 def workers_of(server):
     children = psutil.Process(server.pid).children()
