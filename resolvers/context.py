@@ -1,7 +1,6 @@
 """What the resolvers of one HTTP request share."""
 
 import asyncio
-import hmac
 from dataclasses import dataclass, field
 
 from starlette.requests import HTTPConnection
@@ -9,8 +8,9 @@ from starlette.types import Scope
 
 from shopql.data.batcher import Batcher
 from shopql.data.catalog import Catalog
-from shopql.resolvers.errors import RequestOverLimit, Unauthenticated
+from shopql.resolvers.errors import RequestOverLimit
 from shopql.resolvers.loader import LoadShops, ShopLoader, new_loader
+from shopql.resolvers.staff import Staff
 
 MAX_SHOPS = 10_000
 MAX_SEARCHES = 100
@@ -22,9 +22,12 @@ class Context:
 
     catalog: Catalog
     batcher: Batcher
-    write_token: bytes | None = field(default=None, repr=False)
-    authorization: bytes = field(default=b"", repr=False)
+    staff: Staff = field(default_factory=Staff)
     scope: Scope = field(default_factory=dict, repr=False)
+    is_staff: bool = False
+    """It is settled before any resolver runs."""
+    may_be_cached: bool = True
+    """A resolver clears this if its answer can change without a write, as with the time."""
     shops_asked: int = 0
     searches_asked: int = 0
     changes_asked: int = 0
@@ -52,14 +55,6 @@ class Context:
         """The size of the large shops that the request keeps, so as to read each only once."""
         large_shops = self._load and self._load.large_shops
         return large_shops.bytes_kept if large_shops else 0
-
-    @property
-    def is_writer(self) -> bool:
-        """Whether the request came with the write token."""
-        scheme, _, token = self.authorization.partition(b" ")
-        if self.write_token is None or scheme.lower() != b"bearer":
-            return False
-        return hmac.compare_digest(token.strip(), self.write_token)
 
     @property
     def long_list_lock(self) -> asyncio.Lock:
@@ -94,17 +89,14 @@ class Context:
         if self.has_written_types:
             await self.catalog.writer.outlast_types()
 
+    def require_staff(self) -> None:
+        """Raises Unauthenticated unless the request is from staff."""
+        if not self.is_staff:
+            raise self.staff.refusal()
+
     def require_writer(self) -> None:
-        """Raises Unauthenticated unless the request came with the write token."""
-        if self.write_token is None:
-            raise Unauthenticated(
-                "This needs the write token, and none is set. Start shopql with "
-                "SHOPQL_WRITE_TOKEN set, and send the header 'Authorization: Bearer <token>'."
-            )
-        if not self.is_writer:
-            raise Unauthenticated(
-                "This needs the header 'Authorization: Bearer <token>', with the right token."
-            )
+        """The same, for a field that is about to write."""
+        self.require_staff()
         # Every write begins here, and the reads that follow it must see it.
         if self._load and self._load.large_shops:
             self._load.large_shops.forget()

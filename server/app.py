@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from strawberry.extensions import SchemaExtension
 
 from shopql.data.metrics import Metrics
+from shopql.resolvers.staff import IsStaff
 from shopql.server.http.headers import parse_origin
 from shopql.server.http.transport import GraphQLTransport
 from shopql.server.provisioning import provisioned
@@ -26,18 +27,20 @@ def create_app(
     extensions: Iterable[type[SchemaExtension] | Callable[[], SchemaExtension]] = (),
     query_fields: Iterable[type] = (),
     shop_fields: Iterable[type] = (),
+    is_staff: IsStaff | None = None,
 ) -> "App":
     """What `shopql serve` serves, for any ASGI server. It connects to nothing until it is started.
 
     `extensions` are Strawberry's schema extensions. `query_fields` and `shop_fields` are classes
     decorated with `@strawberry.type`, whose fields are added to Query and to Shop.
+    `is_staff(request)`, plain or async, says who is staff, in place of the write token.
     """
     if isinstance(cors_origins, str):
         raise TypeError(f"cors_origins must be a list, such as [{cors_origins!r}].")
     schema = ServedSchema(
         extensions=list(extensions), query_fields=list(query_fields), shop_fields=list(shop_fields)
     )
-    return App(settings or Settings.load(), schema, list(map(parse_origin, cors_origins)))
+    return App(settings or Settings.load(), schema, list(map(parse_origin, cors_origins)), is_staff)
 
 
 class App:
@@ -47,12 +50,19 @@ class App:
     belong to one event loop, so each loop that uses the application has a worker of its own.
     """
 
-    def __init__(self, settings: Settings, schema: ServedSchema, cors_origins: list[str]) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        schema: ServedSchema,
+        cors_origins: list[str],
+        is_staff: IsStaff | None,
+    ) -> None:
         self.schema = schema
         """The schema that is being served. It has the own fields once a worker has started."""
         self._declared_schema = schema
         self._settings = settings
         self._cors_origins = cors_origins
+        self._is_staff = is_staff
         self.metrics = Metrics()
         self._workers: dict[asyncio.AbstractEventLoop, _WorkerTask] = {}
         self._serve: ASGIApp = self._pass_to_worker
@@ -99,6 +109,7 @@ class App:
                 self._cors_origins,
                 Scheduler(),
                 on_schema=self._note_schema,
+                is_staff=self._is_staff,
             ) as transport,
         ):
             yield transport

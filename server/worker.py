@@ -14,6 +14,7 @@ from shopql.data.metrics import Metrics
 from shopql.data.own_fields import OwnField
 from shopql.data.sql.connections.database import Database
 from shopql.resolvers.context import Context
+from shopql.resolvers.staff import IsStaff, Staff
 from shopql.server import graphiql, monitoring
 from shopql.server.http.headers import CachePolicy
 from shopql.server.http.transport import GraphQLTransport
@@ -38,6 +39,7 @@ async def running_worker(
     scheduler: Scheduler,
     is_stopping: Callable[[], bool] = lambda: False,
     on_schema: Callable[[ServedSchema], None] = lambda _: None,
+    is_staff: IsStaff | None = None,
 ) -> AsyncIterator[GraphQLTransport]:
     """`schema` has no own fields. `on_schema` is given each schema that the worker serves."""
     database = Database(settings.database, metrics)
@@ -59,15 +61,18 @@ async def running_worker(
 
     catalog.own_fields.listeners.append(serve_own_fields)
 
+    staff = Staff(settings.token_bytes, is_staff)
     transport = GraphQLTransport(
         operations,
-        new_context=partial(Context, catalog, Batcher(catalog.reader), settings.token_bytes),
+        new_context=partial(Context, catalog, Batcher(catalog.reader), staff),
         observe_seconds=metrics.request_seconds.observe,
         pages=Starlette(routes=[*monitoring.routes(catalog, is_stopping), *graphiql.routes()]),
         cors_origins=cors_origins,
         scheduler=scheduler,
         cache_policy=CachePolicy(
-            settings.max_age, is_personal=schema.runs_hosts_code, has_cors=bool(cors_origins)
+            settings.max_age,
+            is_personal=schema.runs_hosts_code or is_staff is not None,
+            has_cors=bool(cors_origins),
         ),
     )
     async with database, link, catalog.running():

@@ -33,7 +33,7 @@ from shopql.server.scheduling.scheduler import Scheduler
 
 # Decoding cannot pause, so a longer body than this first waits for a time slice.
 LONG_BODY_BYTES = 2**15
-# Long bodies with the write token that are answered at once. It is more than the database takes.
+# Long bodies from staff that are answered at once. It is more than the database takes.
 MAX_LONG_WRITES = 16
 # A shorter reply fits in one packet anyway.
 GZIP_FROM_BYTES = 1024
@@ -77,7 +77,7 @@ class RequestState(msgspec.Struct):
         A writer that was dropped could not tell whether its write was made.
         """
         budget, context = self.budget, self.context
-        if (budget.is_large and not budget.awaits_lock) or context.is_writer:
+        if (budget.is_large and not budget.awaits_lock) or context.is_staff:
             return 0
         # A body with more than LARGE_VALUES is not decoded until it has the lock.
         values = self.count_values()
@@ -97,7 +97,7 @@ class GraphQLTransport:
     def __init__(
         self,
         operations: Operations,
-        new_context: Callable[[bytes, Scope], Context],
+        new_context: Callable[[Scope], Context],
         observe_seconds: Callable[[float], None],
         pages: ASGIApp,
         cors_origins: Sequence[str],
@@ -121,8 +121,7 @@ class GraphQLTransport:
         await self.serve(self.new_state(scope, by_name(list(scope["headers"]))), receive, send)
 
     def new_state(self, scope: Scope, headers: Headers) -> RequestState:
-        context = self._new_context(headers.get(b"authorization", b""), scope)
-        return RequestState(scope, headers, context, Budget(self._scheduler))
+        return RequestState(scope, headers, self._new_context(scope), Budget(self._scheduler))
 
     async def serve(self, state: RequestState, receive: Receive, send: Send) -> None:
         """Answers any request, through ASGI's messages. For a HEAD, the server drops the body."""
@@ -162,6 +161,7 @@ class GraphQLTransport:
         request: Params | Batch
         reply: Any
         encoded: bytes | list[bytes]
+        context.is_staff = await context.staff.sent(scope, headers.get(b"authorization"))
         try:
             if not is_post:
                 state.json = scope["query_string"]
@@ -170,7 +170,7 @@ class GraphQLTransport:
                 state.json = body or b""
                 budget.body_bytes = len(state.json)
                 if budget.body_bytes > LONG_BODY_BYTES:
-                    is_long_write = context.is_writer and await self._long_writes.acquire()
+                    is_long_write = context.is_staff and await self._long_writes.acquire()
                     if state.count_values() > LARGE_VALUES:
                         budget.become_large()
                     await budget.give_way()
@@ -182,7 +182,8 @@ class GraphQLTransport:
                 reply = await self._operations.answer(request, context, budget, may_mutate=is_post)
                 if media_type is GRAPHQL_JSON and "data" not in reply:
                     status = 400
-                may_be_cached = not is_post and "errors" not in reply
+                if not is_post and "errors" not in reply:
+                    may_be_cached = context.may_be_cached and not context.is_staff
             else:
                 reply = await self._operations.answer_batch(request, context, budget)
             if budget.is_large:

@@ -44,7 +44,7 @@ class Echo(GraphQLTransport):
     """
 
     def __init__(self, scheduler):
-        context = SimpleNamespace(is_writer=False, shops_asked=0, kept_shop_bytes=0)
+        context = SimpleNamespace(is_staff=False, shops_asked=0, kept_shop_bytes=0)
         super().__init__(None, lambda *_: context, None, self._page, (), scheduler, CachePolicy())
         self.begun, self.cancelled = [], []
         self.go_on = asyncio.Event()

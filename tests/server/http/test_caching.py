@@ -49,11 +49,13 @@ def test_max_age_shares_only_what_is_right_for_everyone(serve):
     assert first.headers["vary"].lower().startswith(f"{VARY}, origin")
 
     etag = first.headers["etag"]
-    for credentials in ({"authorization": f"Bearer {TOKEN}"}, {"cookie": "session=1"}):
+    for credentials in ({"authorization": "Basic YTpi"}, {"cookie": "session=1"}):
         for held, status in (('"other"', 200), (etag, 304)):
             response = get(server.http, if_none_match=held, **credentials)
             assert response.status_code == status
             assert response.headers["cache-control"] == "private, no-cache"
+    staffs = get(server.http, if_none_match=etag, authorization=f"Bearer {TOKEN}")
+    assert (staffs.status_code, staffs.headers["cache-control"]) == (200, "no-store")
 
     for params in (
         {"query": "{ nothing }"},

@@ -10,6 +10,8 @@ from urllib.parse import quote
 
 import pytest
 
+from shopql.resolvers.context import Context
+from shopql.resolvers.staff import Staff
 from shopql.server.http.headers import CachePolicy
 from shopql.server.http.transport import MAX_LONG_WRITES, GraphQLTransport
 from shopql.server.scheduling.scheduler import Scheduler
@@ -72,8 +74,8 @@ def test_crowds_of_large_requests_wait_for_the_lock_and_none_is_dropped(sql, wor
 
 
 def new_transport(answer):
-    def new_context(authorization, _):
-        return SimpleNamespace(is_writer=bool(authorization), shops_asked=0, kept_shop_bytes=0)
+    def new_context(scope):
+        return Context(None, None, Staff(b"token"), scope)
 
     operations = SimpleNamespace(answer=answer)
     return GraphQLTransport(operations, new_context, float, None, (), Scheduler(), CachePolicy())
@@ -95,8 +97,8 @@ async def test_only_a_few_long_writes_are_answered_at_once_and_others_pass_them(
         state = transport.new_state({"method": "POST"}, headers)
         return asyncio.create_task(transport.respond(state, body))
 
-    sent = [send("long write", 12_000, b"token") for _ in range(MAX_LONG_WRITES + 2)]
-    sent += [send("short write", 1000, b"token"), send("read", 12_000, b"")]
+    sent = [send("long write", 12_000, b"Bearer token") for _ in range(MAX_LONG_WRITES + 2)]
+    sent += [send("short write", 1000, b"Bearer token"), send("read", 12_000, b"")]
     await until(lambda: {"short write", "read"} <= set(begun))
     await until(lambda: begun.count("long write") >= MAX_LONG_WRITES)
     assert begun.count("long write") == MAX_LONG_WRITES

@@ -33,7 +33,6 @@ class Processor:
 
     seconds = 0.0
     writes = 0
-    is_writer = False
 
     def __call__(self):
         return self.seconds
