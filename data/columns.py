@@ -22,6 +22,8 @@ class Kind(Enum):
     TEXT = auto()
     TEXT_LIST = auto()
     """Stored as one text, joined with commas."""
+    LIST = auto()
+    """An own field's texts, stored as one text. See `lists.py`."""
     TIME = auto()
 
 

@@ -22,8 +22,15 @@ from typing import Any
 
 from shopql.data.columns import MAX_INT, Column, Kind, field_name
 from shopql.data.errors import ShopqlError
+from shopql.data.lists import list_as_text, list_in
 
-KINDS = {"text": Kind.TEXT, "int": Kind.INTEGER, "float": Kind.FLOAT, "bool": Kind.BOOLEAN}
+KINDS = {
+    "text": Kind.TEXT,
+    "int": Kind.INTEGER,
+    "float": Kind.FLOAT,
+    "bool": Kind.BOOLEAN,
+    "list": Kind.LIST,
+}
 """The kinds that an own field can have, by the name that users know each by."""
 TYPE_NAMES = {kind: name for name, kind in KINDS.items()}
 
@@ -48,10 +55,12 @@ class OwnField:
     column: str
     """Exactly as in tb_shop: `phone_number`. It may be a word of SQL, so it must be quoted."""
     kind: Kind
-    """TEXT, INTEGER, FLOAT or BOOLEAN."""
+    """One of KINDS."""
     description: str = ""
     searchable: bool = False
-    """Whether the `text` of a search looks in it. Only a field of text can be."""
+    """Whether the `text` of a search looks in it. Only a text or a list can be."""
+    private: bool = False
+    """Whether only staff may read it, or search by it."""
 
     @classmethod
     def named(cls, heading: str, kind: Kind = Kind.TEXT, description: str = "") -> "OwnField":
@@ -89,10 +98,15 @@ class OwnField:
         """
         return f"own_{TYPE_NAMES[self.kind]}_{self.name}"
 
+    @cached_property
+    def api_attribute(self) -> str:
+        """The attribute that gives its value as the API shows it. A list is held as its text."""
+        return f"own_items_{self.name}" if self.kind is Kind.LIST else self.attribute
+
     @staticmethod
     def name_in(attribute: str) -> str | None:
         """The name of the field that has this `attribute`, or None if no own field could."""
-        match = re.fullmatch(rf"own_(?:{'|'.join(KINDS)})_(\w+)", attribute)
+        match = re.fullmatch(r"own_[a-z]+_(\w+)", attribute)
         return match[1] if match else None
 
     @cached_property
@@ -108,7 +122,7 @@ class OwnField:
         return Column(self.kind, self.description, (-MAX_INT - 1, MAX_INT))
 
     def value_of(self, stored: Any) -> Any:
-        """What a value from SQL or from Redis is in the API: a str, int, float, bool or None.
+        """What a shop holds for a value from SQL or from Redis: a str, int, float, bool or None.
 
         It is an UnreadableField if the field's type cannot hold it. That can be a BIGINT beyond
         32 bits, a NaN, a 2 in MySQL's BOOLEAN, or anything at all in SQLite.
@@ -116,8 +130,10 @@ class OwnField:
         if stored is None:
             return None
         match self.kind:
-            case Kind.TEXT if isinstance(stored, str):
+            case Kind.TEXT | Kind.LIST if isinstance(stored, str):
                 return stored
+            case Kind.LIST if isinstance(stored, list):  # as a Java service may cache it
+                return list_as_text(stored)
             case Kind.INTEGER if isinstance(stored, int) and -MAX_INT - 1 <= stored <= MAX_INT:
                 return int(stored)
             case Kind.FLOAT if isinstance(stored, int | float | Decimal):
@@ -127,12 +143,20 @@ class OwnField:
                 return bool(stored)
         return self.unfit()
 
+    def items_in(self, held: Any) -> Any:
+        """What the API shows for the value that a shop holds of a list."""
+        try:
+            return list_in(held) if isinstance(held, str) else held
+        except ValueError:
+            return self.unfit()
+
     def unfit(self) -> UnreadableField:
         wanted = {
             Kind.TEXT: "text",
             Kind.INTEGER: f"a whole number from {-MAX_INT - 1} to {MAX_INT}",
             Kind.FLOAT: "a finite number",
             Kind.BOOLEAN: "true or false",
+            Kind.LIST: "a list of texts",
         }
         return UnreadableField(f"The stored value of {self.name} is not {wanted[self.kind]}.")
 

@@ -45,6 +45,7 @@ _TYPES: dict[Kind, Any] = {
     Kind.BOOLEAN: bool,
     Kind.TEXT: str,
     Kind.TEXT_LIST: str,
+    Kind.LIST: str,
     Kind.TIME: EpochMillis,
 }
 
@@ -126,14 +127,14 @@ class Shop(_ShopColumns, frozen=True):
     def own_values(self) -> dict[str, Any]:
         """The value of each own field, by its name in the API.
 
-        Each is a str, int, float, bool or None, or else an exception that says why it cannot be
-        read. `getattr(shop, field.attribute)` is the quick way to one of them.
+        Each is a str, int, float, bool, list or None, or else an exception that says why it cannot
+        be read. `getattr(shop, field.api_attribute)` is the quick way to one of them.
         """
-        return {field.name: getattr(self, field.attribute) for field in self.own_fields}
+        return {field.name: getattr(self, field.api_attribute) for field in self.own_fields}
 
     @property
     def own_tuple(self) -> tuple[Any, ...]:
-        """The same values in the order of `own_fields`, which is quicker."""
+        """The values as it holds them, in the order of `own_fields`."""
         return msgspec.structs.astuple(self)[-len(self.own_fields) :] if self.own_fields else ()
 
     @property
@@ -194,11 +195,16 @@ def with_own_fields(record: type[S], fields: tuple[OwnField, ...]) -> type[S]:
     """
     if not fields:
         return record
+    lists = {
+        field.api_attribute: _converting(field.attribute, field.items_in)
+        for field in fields
+        if field.kind is Kind.LIST
+    }
     subclass: Any = msgspec.defstruct(
         record.__name__,
         [(field.attribute, _OWN_TYPES[field.kind] | None) for field in fields],
         bases=(record,),
-        namespace={"own_fields": fields},
+        namespace={"own_fields": fields, **lists},
         rename={field.attribute: field.cache_key for field in fields},
         kw_only=True,
     )

@@ -19,6 +19,7 @@ API_TYPES: dict[Kind, Any] = {
     Kind.BOOLEAN: bool,
     Kind.TEXT: str,
     Kind.TEXT_LIST: list[str],
+    Kind.LIST: list[str],
     Kind.TIME: datetime,
 }
 
@@ -61,7 +62,7 @@ def _rule(column: Column) -> str:
     """The sentence that tells which values may be written, unless the type says it all."""
     low, high = column.limits
     if column.kind is Kind.TEXT_LIST:
-        return " None may hold a comma."
+        return " A comma in one is stored as `%2C`."
     if column.kind in (Kind.ID, Kind.TEXT) or (low < -MAX_INT and high >= MAX_INT):
         return ""
     return f" {low} or more." if high == MAX_INT else f" From {low} to {high}."

@@ -50,6 +50,7 @@ class FloatRange:
 
 FILTER_PARTS: dict[Kind, Any] = {
     Kind.TEXT: TextFilter,
+    Kind.LIST: TextFilter,
     Kind.INTEGER: IntRange,
     Kind.FLOAT: FloatRange,
     Kind.BOOLEAN: bool,

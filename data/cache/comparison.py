@@ -79,7 +79,7 @@ def _served_own_values(cached: Shop, row: Shop) -> dict[str, tuple[str, Any, Any
     """By its key in Redis, each such field's name, its cached value and its value in the row."""
 
     def value(shop: Shop, own: OwnField) -> Any:
-        found = getattr(shop, own.attribute)
+        found = getattr(shop, own.api_attribute)
         return "unfit for its type" if isinstance(found, UnreadableField) else found
 
     return {

@@ -26,6 +26,7 @@ async def add(settings: Settings, args: argparse.Namespace) -> int:
             KINDS.get(args.type),
             args.description,
             searchable=args.searchable,
+            private=args.private,
             report=report,
             allow_rollbacks=args.allow_rollbacks,
         )
@@ -87,7 +88,8 @@ async def print_schema(settings: Settings) -> int:
 
 
 def _type_of(field: OwnField) -> str:
-    return TYPE_NAMES[field.kind] + (", searchable" if field.searchable else "")
+    marks = [mark for mark in ("searchable", "private") if getattr(field, mark)]
+    return ", ".join([TYPE_NAMES[field.kind], *marks])
 
 
 async def _listed(settings: Settings) -> dict[OwnField, str | None]:

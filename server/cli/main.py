@@ -156,6 +156,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--type", choices=list(KINDS), help="as the column has it, or text for a new column")
     add("--description", help="for the API's documentation")
     add("--searchable", action=argparse.BooleanOptionalAction, help="by the `text` of findShops")
+    add("--private", action="store_true", default=None, help="only staff may read it")
+    add("--public", action="store_false", dest="private", default=None, help="anyone may, again")
     add("--allow-rollbacks", action="store_true", help=_ALLOW_ROLLBACKS)
     command("list", "Show the own fields.", actions)
     add = command("remove", "Take a field out of the API. Its column and values stay.", actions)

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from shopql.data.sql.writes.write_rules import join_list
+from shopql.data.sql.writes.write_rules import join_urls
 
 NO_TEXT = {"", "null", "NULL", "\\N"}
 """How databases and scripts write that an optional text has no value."""
@@ -71,7 +71,7 @@ def images(cell: Any) -> str | None:
         return joined and ",".join(map(str.strip, joined.split(",")))
     if not all(isinstance(image, str) for image in cell):
         raise ValueError("must be a list of texts")
-    return join_list("images", cell) or None
+    return join_urls(cell) or None
 
 
 def boolean(cell: Any) -> bool | None:

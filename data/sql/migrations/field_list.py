@@ -16,31 +16,36 @@ _GRANTS_ON_THE_LOG = text(
     "SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END "
     "FROM pg_class, aclexplode(relacl) WHERE oid = 'shopql_log'::regclass"
 )
-_SEARCHABLE = "searchable BOOLEAN NOT NULL DEFAULT FALSE"
+_LATER_COLUMNS = {
+    "searchable": "BOOLEAN NOT NULL DEFAULT FALSE",
+    "private": "BOOLEAN NOT NULL DEFAULT FALSE",
+    "real_column": "VARCHAR(64)",
+    "real_kind": "VARCHAR(16)",
+}
+"""Those that the table lacks if 0.2.0 made it."""
 _COLUMNS = (
     "name VARCHAR(64) NOT NULL PRIMARY KEY, column_name VARCHAR(64) NOT NULL, "
     "kind VARCHAR(16) NOT NULL, description TEXT NOT NULL, position INTEGER NOT NULL, "
-    f"{_SEARCHABLE}"
-)
+) + ", ".join(f"{name} {type_}" for name, type_ in _LATER_COLUMNS.items())
 
 
 def steps(connection: Connection) -> list[Step]:
     name = field_list.name
     if not inspect(connection).has_table(name):
         return [Step(_create, name, [f"Added table {name}"])]
-    if not _has_searchable(connection):
-        return [Step(_add_searchable, name, [f"Added column {name}.searchable"])]
-    return []
+    added = [f"Added column {name}.{column}" for column in _missing_columns(connection)]
+    return [Step(_add_columns, name, added)] if added else []
 
 
-def _has_searchable(connection: Connection) -> bool:
-    columns = inspect(connection).get_columns(field_list.name)
-    return any(each["name"] == "searchable" for each in columns)
+def _missing_columns(connection: Connection) -> list[str]:
+    found = {each["name"] for each in inspect(connection).get_columns(field_list.name)}
+    return [name for name in _LATER_COLUMNS if name not in found]
 
 
-def _add_searchable(connection: Connection) -> None:
-    if not _has_searchable(connection):  # another process that uses this SQLite file may be quicker
-        run_verbatim(connection, f"ALTER TABLE {field_list.name} ADD COLUMN {_SEARCHABLE}")
+def _add_columns(connection: Connection) -> None:
+    for name in _missing_columns(connection):  # another process may have been quicker
+        column = f"{name} {_LATER_COLUMNS[name]}"
+        run_verbatim(connection, f"ALTER TABLE {field_list.name} ADD COLUMN {column}")
 
 
 def _create(connection: Connection) -> None:

@@ -30,7 +30,8 @@ _DIGESTS = {
         "SELECT (SELECT sum(crc32(json_array(ordinal_position, column_name, column_type))) "
         "FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = :table), "
         "(SELECT sum(crc32(json_array("
-        "f.position, name, column_name, kind, description, searchable"
+        "f.position, name, column_name, kind, description, searchable, private, "
+        "real_column, real_kind"
         "))) FROM shopql_field AS f)"
     ),
 }
@@ -41,21 +42,25 @@ _KINDS: dict[str, dict[str, tuple[Kind, ...]]] = {
     "sqlite": {
         r"bool": (Kind.BOOLEAN,),
         r".*int": (Kind.INTEGER, Kind.BOOLEAN),
-        r".*(char|clob|text)": (Kind.TEXT,),
+        r".*(char|clob|text)": (Kind.TEXT, Kind.LIST),
+        r"json$": (Kind.LIST,),
         r".*(real|floa|doub)|numeric|decimal": (Kind.FLOAT,),
-        r"$|any$": (Kind.TEXT, Kind.INTEGER, Kind.FLOAT, Kind.BOOLEAN),
+        r"$|any$": (Kind.TEXT, Kind.INTEGER, Kind.FLOAT, Kind.BOOLEAN, Kind.LIST),
     },
     "postgresql": {
         r"boolean$": (Kind.BOOLEAN,),
         r"(smallint|integer|bigint)$": (Kind.INTEGER,),
-        r"(text|citext|character|character varying)$": (Kind.TEXT,),
+        r"(text|citext|character|character varying)$": (Kind.TEXT, Kind.LIST),
+        r"jsonb?$": (Kind.LIST,),
         r"(real|double precision|numeric)$": (Kind.FLOAT,),
     },
     "mysql": {
         r"bit\(1\)": (Kind.BOOLEAN,),
         r"tinyint\(1\)": (Kind.BOOLEAN, Kind.INTEGER),
         r"(tiny|small|medium|big)?int\b": (Kind.INTEGER, Kind.BOOLEAN),
-        r"(var)?char|(tiny|medium|long)?text|enum": (Kind.TEXT,),
+        r"(var)?char|(tiny|medium|long)?text": (Kind.TEXT, Kind.LIST),
+        r"enum": (Kind.TEXT,),
+        r"json": (Kind.LIST,),
         r"float|double|decimal": (Kind.FLOAT,),
     },
 }

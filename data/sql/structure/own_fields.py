@@ -31,7 +31,11 @@ _NEW_COLUMN_TYPES = {
     Kind.INTEGER: "INTEGER",
     Kind.FLOAT: "DOUBLE PRECISION",
     Kind.BOOLEAN: "BOOLEAN",
+    Kind.LIST: "TEXT",
 }
+_UNKNOWN_TO_OLD_WORKERS = {"column_name": "(this field needs a newer shopql)", "kind": "text"}
+"""A worker of 0.2.0 would publish a private field, and fail on a list. It leaves out a field whose
+column is missing, so these are listed with such a column, and have theirs in `real_column`."""
 # Errors, by PostgreSQL's SQLSTATE and by MySQL's number.
 _DENIED = {"42501", 1142, 1143}
 _WOULD_STOP_WRITERS = {1845, 1846}
@@ -62,16 +66,17 @@ def shops_with(fields: tuple[OwnField, ...]) -> Table:
 
 
 def fields_in(rows: Iterable[Any]) -> tuple[OwnField, ...]:
-    """The fields in the rows of the query `LISTED`."""
+    """The fields in the rows of the query `LISTED`, which may lack the columns that 0.2.0 did."""
     return tuple(
         OwnField(
-            row.name,
-            row.column_name,
-            KINDS[row.kind],
-            row.description,
-            bool(getattr(row, "searchable", False)),
+            row["name"],
+            row.get("real_column") or row["column_name"],
+            KINDS[row.get("real_kind") or row["kind"]],
+            row["description"],
+            bool(row.get("searchable")),
+            bool(row.get("private")),
         )
-        for row in rows
+        for row in (each._mapping for each in rows)
     )
 
 
@@ -105,6 +110,7 @@ async def add_field(
     description: str | None = None,
     *,
     searchable: bool | None = None,
+    private: bool | None = None,
     report: Callable[[str], None] = lambda _: None,
     allow_rollbacks: bool = False,
     clock: Clock = SYSTEM_CLOCK,
@@ -122,7 +128,13 @@ async def add_field(
 
     def add(connection: Connection) -> Proposal:
         return add_in_transaction(
-            connection, heading, kind, description, searchable=searchable, publish=publish
+            connection,
+            heading,
+            kind,
+            description,
+            searchable=searchable,
+            private=private,
+            publish=publish,
         )
 
     try:
@@ -139,10 +151,13 @@ def add_in_transaction(
     description: str | None = None,
     *,
     searchable: bool | None = None,
+    private: bool | None = None,
     publish: bool = True,
 ) -> Proposal:
     """The work of `add_field`, for a caller that sees to the transaction and its locks."""
     proposal = _with_searchable(_propose(connection, heading, kind, description), searchable)
+    if private is not None:
+        proposal = replace(proposal, field=replace(proposal.field, private=private))
     if proposal.needs_column:
         # MySQL commits this at once. If the rest is cut short, the next try finds the column.
         connection.exec_driver_sql(_add_column_statement(connection, proposal.field))
@@ -167,7 +182,7 @@ def _list_and_columns(connection: Connection) -> tuple[tuple[OwnField, ...], dic
     if not inspect(connection).has_table(field_list.name):
         raise ShopqlError(f"The table {field_list.name} is missing. Run: shopql migrate")
     types = connection.execute(declared_types(connection.dialect.name, shops.name)).all()
-    # Commands that only look do not migrate, so the list may still lack `searchable`.
+    # Commands that only look do not migrate, so the list may still lack its later columns.
     listed = connection.execute(LISTED.with_only_columns(text("*")).select_from(field_list))
     return fields_in(listed), {row[0]: row[1] for row in types}
 
@@ -195,7 +210,7 @@ def _propose(
     fitting = kinds_that_fit(connection.dialect.name, types[column])
     found = f"tb_shop has a column {column} of the type {types[column]}"
     if not fitting:
-        raise ShopqlError(f"{found}, which is not text, a number or a boolean.")
+        raise ShopqlError(f"{found}, which is not text, JSON, a number or a boolean.")
     if kind and kind not in fitting:
         options = " or ".join(TYPE_NAMES[each] for each in fitting)
         raise ShopqlError(f"{found}, so its field can be {options}, but not {TYPE_NAMES[kind]}.")
@@ -204,10 +219,10 @@ def _propose(
 
 
 def _with_searchable(proposal: Proposal, searchable: bool | None) -> Proposal:
-    field, is_text = proposal.field, proposal.field.kind is Kind.TEXT
+    field, is_text = proposal.field, proposal.field.kind in (Kind.TEXT, Kind.LIST)
     if searchable and not is_text:
         kind = TYPE_NAMES[field.kind]
-        raise ShopqlError(f"Only a field of text can be searchable, and {field.name} is {kind}.")
+        raise ShopqlError(f"Only a text or a list can be searchable, and {field.name} is {kind}.")
     if searchable is None:
         searchable = field.searchable and is_text
     return replace(proposal, field=replace(field, searchable=searchable))
@@ -222,7 +237,7 @@ def _add_column_statement(connection: Connection, field: OwnField) -> str:
     type_ = _NEW_COLUMN_TYPES[field.kind]
     if connection.dialect.name != "mysql":
         return f"ALTER TABLE tb_shop ADD COLUMN {name} {type_}"
-    if field.kind is Kind.TEXT:  # the table's own character set may lack some characters
+    if type_ == "TEXT":  # the table's own character set may lack some characters
         type_ = "MEDIUMTEXT CHARACTER SET utf8mb4"
     # With LOCK=NONE, MySQL refuses if it would have to stop writers while it copies the table.
     return f"ALTER TABLE tb_shop ADD COLUMN {name} {type_} NULL, LOCK=NONE"
@@ -235,7 +250,12 @@ def _put_in_list(connection: Connection, proposal: Proposal) -> None:
         "kind": TYPE_NAMES[field.kind],
         "description": field.description,
         "searchable": field.searchable,
+        "private": field.private,
+        "real_column": None,
+        "real_kind": None,
     }
+    if field.private or field.kind is Kind.LIST:
+        row |= {"real_column": field.column, "real_kind": row["kind"], **_UNKNOWN_TO_OLD_WORKERS}
     if proposal.listed:
         connection.execute(update(field_list).where(field_list.c.name == field.name).values(row))
     else:

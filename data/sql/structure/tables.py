@@ -8,6 +8,7 @@ import sqlalchemy
 from sqlalchemy import (
     BigInteger,
     Boolean,
+    ColumnElement,
     DateTime,
     Dialect,
     Double,
@@ -16,8 +17,9 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    cast,
 )
-from sqlalchemy.types import TypeEngine
+from sqlalchemy.types import JSON, TypeEngine
 
 from shopql.data.columns import Column, Kind
 from shopql.data.models import Row, ShopRow, ShopTypeRow, columns_of, table_of
@@ -60,6 +62,16 @@ def as_boolean(value: Any) -> Any:
     return _BOOLEANS.get(value, value)
 
 
+class _PostgresqlList(TypeDecorator[str]):
+    """PostgreSQL assigns JSON to a column of text, json or jsonb, but text to only the first."""
+
+    impl = Text
+    cache_ok = True
+
+    def bind_expression(self, value: ColumnElement[str]) -> ColumnElement[Any]:
+        return cast(cast(value, Text), JSON)
+
+
 _TYPES: dict[Kind, Any] = {
     Kind.ID: BigInteger,
     Kind.INTEGER: Integer,
@@ -68,6 +80,7 @@ _TYPES: dict[Kind, Any] = {
     Kind.BOOLEAN: Flag,
     Kind.TEXT: Text,
     Kind.TEXT_LIST: Text,
+    Kind.LIST: Text().with_variant(_PostgresqlList(), "postgresql"),
     Kind.TIME: Instant,
 }
 
@@ -103,6 +116,7 @@ field_list = sqlalchemy.table(
     "shopql_field",
     *(sqlalchemy.column(name, Text) for name in ("name", "column_name", "kind", "description")),
     sqlalchemy.column("position", Integer),
-    sqlalchemy.column("searchable", Boolean),
+    *(sqlalchemy.column(name, Boolean) for name in ("searchable", "private")),
+    *(sqlalchemy.column(name, Text) for name in ("real_column", "real_kind")),
 )
 """Each row is an own field. See `own_fields`."""

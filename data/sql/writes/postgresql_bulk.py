@@ -14,6 +14,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
+from shopql.data.columns import Kind
+
 
 class _OverridingSelect(Select[Any]):
     """Rows to insert whose values count even in a column that is GENERATED ALWAYS AS IDENTITY."""
@@ -42,7 +44,10 @@ async def write_rows(
         .table_valued(*(column(key, table.c[name].type) for name, key in keys.items()))
         .render_derived(with_types=True)
     )
-    values = {name: given.c[key] for name, key in keys.items()}
+    values: dict[str, Any] = {name: given.c[key] for name, key in keys.items()}
+    for name, value in values.items():
+        if table.c[name].info["column"].kind is Kind.LIST:  # its column may be of text or of JSON
+            values[name] = cast(value, JSON)
     if is_update:
         await connection.execute(update(table).where(table.c.id == values.pop("id")).values(values))
     else:

@@ -15,6 +15,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from shopql.data.columns import MAX_INT, Column, Kind, field_name
 from shopql.data.errors import BadInput, StatementRefused
 from shopql.data.ids import ID_RULE, parse_id
+from shopql.data.lists import MAX_LIST_LENGTH, list_as_text
 from shopql.data.own_fields import OwnField
 from shopql.data.records import BLANKS, attribute_for_api
 from shopql.data.sql.structure.tables import descriptions
@@ -62,7 +63,7 @@ class Rules:
 
         self.attributes = {n: attribute_for_api(n, column) for n, column in self.columns.items()}
         """For each column, the attribute of a record that has its value as the API shows it."""
-        self.attributes |= {each.column: each.attribute for each in own_fields}
+        self.attributes |= {each.column: each.api_attribute for each in own_fields}
         own = {each.column: each.name for each in own_fields}
         self.fields = {name: own.get(name) or field_name(name) for name in self.columns}
         """Each column's name in the API."""
@@ -154,7 +155,7 @@ class Rules:
                 if value is not None and (kind := self.columns[name].kind) is Kind.ID:
                     value = as_id(field, value)
                 elif value is not None and kind is Kind.TEXT_LIST:
-                    value = join_list(field, value)
+                    value = join_urls(value)
                 row[name] = self.checks[name](value)
             except BadInput as fault:
                 faults.append(fault)
@@ -188,11 +189,9 @@ def as_id(field: str, value: int | str) -> int:
     return parsed
 
 
-def join_list(field: str, items: list[str]) -> str:
-    for item in items:
-        if "," in item:
-            raise BadInput(field, "must not hold a comma, which separates them in the table")
-    return ",".join(items)
+def join_urls(urls: list[str]) -> str:
+    """Commas separate them in the table, so one within a URL is spelt in the other way."""
+    return ",".join(url.replace(",", "%2C") for url in urls)
 
 
 def _check(
@@ -207,9 +206,10 @@ def _check(
 
     if column.kind is Kind.TIME:
         return _time_check(field, real["type"], zone, none)
-    if column.kind in (Kind.TEXT, Kind.TEXT_LIST):
+    if column.kind in (Kind.TEXT, Kind.TEXT_LIST, Kind.LIST):
         length = None if dialect == "sqlite" else getattr(real["type"], "length", None)
-        return _text_check(field, length, column, none)
+        check = _text_check(field, length, column, none)
+        return _list_check(field, check) if column.kind is Kind.LIST else check
     if column.kind is Kind.BOOLEAN:
         return lambda value: none() if value is None else value
     return _number_check(field, *_range(column, real, dialect), none)
@@ -275,6 +275,21 @@ def _text_check(field: str, length: int | None, column: Column, none: Callable[[
         if length is not None and len(value) > length:
             raise BadInput(field, f"holds {length} characters in this table, but has {len(value)}")
         return value
+
+    return check
+
+
+def _list_check(field: str, check_text: Check) -> Check:
+    def check(items: list[str] | None) -> Any:
+        if items is None:
+            return check_text(None)
+        if any("\x00" in item for item in items):
+            raise BadInput(field, "must not hold the character U+0000")
+        if len(text := list_as_text(items)) > MAX_LIST_LENGTH:
+            raise BadInput(
+                field, f"holds {MAX_LIST_LENGTH} characters of JSON, but has {len(text)}"
+            )
+        return check_text(text)
 
     return check
 
