@@ -34,7 +34,7 @@ def _csv_header(kinds: Kinds) -> bytes:
 
 def _csv_rows(kinds: Kinds, page: Page) -> bytes:
     for index, kind in enumerate(kinds.values()):
-        if kind in (Kind.TEXT, Kind.TEXT_LIST):
+        if kind in (Kind.TEXT, Kind.TEXT_LIST, Kind.LIST):
             page[index] = [None if each is None else literal.guard(each) for each in page[index]]
         elif kind is Kind.BOOLEAN:
             page[index] = [_BOOLEANS[each] for each in page[index]]
@@ -52,6 +52,8 @@ def _objects(kinds: Kinds, page: Page) -> Iterator[dict[str, Any]]:
     for index, kind in enumerate(kinds.values()):
         if kind is Kind.ID:
             page[index] = [None if each is None else str(each) for each in page[index]]
+        elif kind is Kind.LIST:
+            page[index] = [each and msgspec.Raw(each) for each in page[index]]
     return (dict(zip(kinds, row, strict=True)) for row in zip(*page, strict=True))
 
 

@@ -28,7 +28,7 @@ ROWS_PER_PAGE = 1000
 
 _PYTHON_TYPES: dict[Kind, type] = {
     **dict.fromkeys((Kind.ID, Kind.INTEGER, Kind.BIG_INTEGER), int),
-    **dict.fromkeys((Kind.TEXT, Kind.TEXT_LIST), str),
+    **dict.fromkeys((Kind.TEXT, Kind.TEXT_LIST, Kind.LIST), str),
     Kind.FLOAT: float,
     Kind.BOOLEAN: bool,
     Kind.TIME: datetime,

@@ -125,6 +125,8 @@ class RowParser:
                 return partial(times.instant, self._conventions)
             case Kind.TEXT | Kind.TEXT_LIST:
                 return self._text_reader(field)
+            case Kind.LIST:
+                return partial(texts.items, self._text_reader(field))
 
     def _text_reader(self, field: str) -> Reader:
         is_own = field not in (*SHOP_COLUMNS, *SHOP_TYPE_COLUMNS, TYPE_NAME)

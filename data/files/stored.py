@@ -7,17 +7,20 @@ from decimal import Decimal
 from itertools import repeat
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, type_coerce
+from sqlalchemy import ColumnElement, Table, Text, cast, type_coerce
 from sqlalchemy.types import NullType
 
 from shopql.data.columns import Kind
 from shopql.data.files.values.times import to_the_millisecond
+from shopql.data.lists import list_as_text, list_in
 from shopql.data.sql.structure.layout import Holds, Layout
 from shopql.data.sql.structure.tables import as_boolean, descriptions
 
 
 def untyped(table: Table, name: str) -> ColumnElement[Any]:
     """A column to select for `stored_values`, which SQLAlchemy does not convert on the way."""
+    if table.c[name].info["column"].kind is Kind.LIST:  # a driver may decode a column of JSON
+        return cast(table.c[name], Text)
     return type_coerce(table.c[name], NullType())
 
 
@@ -43,7 +46,19 @@ def stored_values(
         elif name in columns and column.kind is Kind.BOOLEAN:
             for values in found:
                 values[name] = as_boolean(values[name])
+        elif name in columns and column.kind is Kind.LIST:
+            for values in found:
+                values[name] = _as_shopql_writes(values[name])
     return found
+
+
+def _as_shopql_writes(stored_list: str | None) -> str | bytes | None:
+    """Bytes stand for text that spells no list, as they equal no file's value and fit no field."""
+    try:
+        items = None if stored_list is None else list_in(stored_list)
+    except ValueError:
+        return str(stored_list).encode()
+    return None if items is None else list_as_text(items)
 
 
 def as_single(number: float) -> float:

@@ -1,11 +1,13 @@
 """Reading a cell as text, a list of images, opening hours or a boolean."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
+from shopql.data.lists import list_in
 from shopql.data.sql.writes.write_rules import join_urls
 
 NO_TEXT = {"", "null", "NULL", "\\N"}
@@ -17,6 +19,8 @@ _BOOLEANS = {
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
 }
 _JSON_ARRAY = re.compile(r"\s*\[\s*[\"'\]]")
+_WHOLE_URL = re.compile(r"(?i)(https?:)?//|data:")
+_NEXT_URL = re.compile(r"(?i)\s|/|https?:|data:|$")
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -61,17 +65,44 @@ def hours(cell: Any) -> str | None:
 
 
 def images(cell: Any) -> str | None:
-    if isinstance(cell, str) and _JSON_ARRAY.match(cell):
-        try:
-            cell = msgspec.json.decode(cell)
-        except ValueError:
-            raise ValueError("begins like a JSON array, but is none") from None
+    cell = _as_array(cell)
     if not isinstance(cell, list):
         joined = optional(cell)
-        return joined and ",".join(map(str.strip, joined.split(",")))
+        return joined and join_urls(_urls_in(joined))
     if not all(isinstance(image, str) for image in cell):
         raise ValueError("must be a list of texts")
     return join_urls(cell) or None
+
+
+def _urls_in(text: str) -> list[str]:
+    """Commas separate URLs, but image CDNs also put them within one, as in `/w_300,h_200/a.jpg`.
+
+    So after a whole URL, a comma separates only if a space or the start of an address follows it.
+    """
+    urls: list[list[str]] = []
+    for part in text.split(","):
+        if urls and _WHOLE_URL.match(urls[-1][0]) and not _NEXT_URL.match(part):
+            urls[-1].append(part)
+        else:
+            urls.append([part.lstrip()])
+    return [",".join(parts).rstrip() for parts in urls]
+
+
+def items(read_text: Callable[[Any], str | None], cell: Any) -> list[str] | None:
+    """An own field's list, from an array or from text that is split at commas and semicolons."""
+    text = "[]" if cell == [] else read_text(cell)
+    _as_array(text)  # a broken array would be split, with its brackets and quotes left in the items
+    return None if text is None else list_in(text)
+
+
+def _as_array(cell: Any) -> Any:
+    """The array that a cell's text spells, or else the cell as it is."""
+    if not (isinstance(cell, str) and _JSON_ARRAY.match(cell)):
+        return cell
+    try:
+        return msgspec.json.decode(cell)
+    except (ValueError, RecursionError):
+        raise ValueError("begins like a JSON array, but is none") from None
 
 
 def boolean(cell: Any) -> bool | None:
