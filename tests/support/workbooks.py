@@ -3,18 +3,16 @@
 import io
 import zipfile
 from datetime import datetime, timedelta
-from xml.sax.saxutils import escape
+from xml.sax.saxutils import escape, quoteattr
 
 _MAIN = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
 _RELATIONS = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 _PACKAGE = 'xmlns="http://schemas.openxmlformats.org/package/2006/relationships"'
-_STYLES = (
-    f'<styleSheet {_MAIN}><cellXfs><xf numFmtId="0"/><xf numFmtId="22"/></cellXfs></styleSheet>'
-)
 
 
-def workbook(**sheets):
-    """Each sheet is a list of rows, or the XML of its rows."""
+def workbook(*, merges=(), number_format="General", **sheets):
+    """Each sheet is a list of rows, or the XML of its rows. Numbers have the `number_format`."""
+    merged = "".join(f'<mergeCell ref="{each}"/>' for each in merges)
     numbered = list(enumerate(sheets, 1))
     listed = "".join(f'<sheet name="{name}" sheetId="{n}" r:id="s{n}"/>' for n, name in numbered)
     links = "".join(_link(f"s{n}", "worksheet", f"worksheets/sheet{n}.xml") for n, _ in numbered)
@@ -23,12 +21,15 @@ def workbook(**sheets):
         "xl/workbook.xml": f'<workbook {_MAIN} xmlns:r="{_RELATIONS}"><sheets>{listed}</sheets>'
         "</workbook>",
         "xl/_rels/workbook.xml.rels": _links(links),
-        "xl/styles.xml": _STYLES,
+        "xl/styles.xml": f'<styleSheet {_MAIN}><numFmts><numFmt numFmtId="164" '
+        f"formatCode={quoteattr(number_format)}/></numFmts><cellXfs>"
+        '<xf numFmtId="164"/><xf numFmtId="22"/></cellXfs></styleSheet>',
     }
     for n, rows in enumerate(sheets.values(), 1):
         xml = rows if isinstance(rows, str) else "".join(map(_row, range(1, len(rows) + 1), rows))
         parts[f"xl/worksheets/sheet{n}.xml"] = (
-            f"<worksheet {_MAIN}><sheetData>{xml}</sheetData></worksheet>"
+            f"<worksheet {_MAIN}><sheetData>{xml}</sheetData>"
+            f"<mergeCells>{merged}</mergeCells></worksheet>"
         )
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:

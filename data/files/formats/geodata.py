@@ -7,28 +7,30 @@ from shopql.data.errors import ShopqlError
 from shopql.data.files.columns import POINT
 
 # WGS 84, and the national systems in degrees, which differ from it by a few metres at most.
-_IN_DEGREES = {84, 4326, 4979, 4167, 4171, 4258, 4269, 4283, 4490, 4612, 4617, 4674, 6668, 7844}
+IN_DEGREES = {84, 4326, 4979, 4167, 4171, 4258, 4269, 4283, 4490, 4612, 4617, 4674, 6668, 7844}
 
 
 def check_is_in_degrees(crs: Any) -> None:
-    """`crs` is the member by which older GeoJSON names its coordinate system."""
+    """`crs` names a coordinate system, as older GeoJSON or GeoParquet does."""
     match crs:
-        case {"properties": {"name": name}} | {"properties": {"code": name}}:
+        case {"properties": {"name": name} | {"code": name}} | {"id": {"code": name}}:
             code = re.search(r"[0-9]{1,9}$", str(name))
-            if code and int(code[0]) not in _IN_DEGREES:
+            if code and int(code[0]) not in IN_DEGREES:
                 raise ShopqlError(
                     f"The file's coordinates are in EPSG:{code[0]}, and not the longitudes and "
-                    "latitudes of EPSG:4326. To convert it: "
-                    "ogr2ogr -t_srs EPSG:4326 new.geojson old.geojson"
+                    "latitudes of EPSG:4326. To convert it: ogr2ogr -t_srs EPSG:4326 NEW OLD"
                 )
 
 
-def check_has_all_features(members: dict[str, Any], count: int) -> None:
-    """Map servers answer a large query with its first page, which is valid GeoJSON by itself.
+def check_answer(members: dict[str, Any], count: int) -> None:
+    """Map servers answer a large query with its first page, which is valid JSON by itself.
 
-    `members` are those of the object that holds the `count` features.
+    `members` are those of the object that holds the `count` rows.
     """
+    check_is_in_degrees(members.get("crs"))
     match members:
+        case {"remark": str(remark)} if "error" in remark:
+            raise ShopqlError(f"Overpass did not finish this answer. It says: {remark!r}")
         case {"exceededTransferLimit": True} | {"properties": {"exceededTransferLimit": True}}:
             sign = "exceededTransferLimit"  # ArcGIS
         case {"numberMatched": int(matched)} if matched > count:
@@ -42,11 +44,6 @@ def check_has_all_features(members: dict[str, Any], count: int) -> None:
     )
 
 
-def check_is_whole_answer(remark: Any) -> None:
-    if "error" in str(remark):
-        raise ShopqlError(f"Overpass did not finish this answer. It says: {remark!r}")
-
-
 def columns_of_feature(feature: dict[str, Any]) -> dict[str, Any]:
     properties = feature.get("properties") or {}
     if not isinstance(properties, dict):
@@ -54,16 +51,19 @@ def columns_of_feature(feature: dict[str, Any]) -> dict[str, Any]:
     check_is_in_degrees(feature.get("crs"))
     # Many tools number their features from 0, and taking that for an id would overwrite shops.
     own_id = {"feature.id": feature["id"]} if "id" in feature else {}
-    match feature["geometry"]:
+    return properties | own_id | columns_of_geometry(feature["geometry"])
+
+
+def columns_of_geometry(geometry: Any) -> dict[str, Any]:
+    match geometry:
         case None | {"coordinates": [] | None}:
-            return properties | own_id
+            return {}
         case {"type": "Point", "coordinates": [x, y, *_]} | {
             "type": "MultiPoint",
             "coordinates": [[x, y, *_]],
         }:
-            return properties | own_id | dict(zip(POINT, (x, y), strict=True))
-        case _:
-            raise ValueError("the feature's geometry is not a point")
+            return dict(zip(POINT, (x, y), strict=True))
+    return dict.fromkeys(POINT, ValueError("is not a point"))
 
 
 def columns_of_element(element: dict[str, Any]) -> dict[str, Any]:

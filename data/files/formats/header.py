@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from shopql.data.errors import ShopqlError
 from shopql.data.files.columns import Columns, no_name_among
@@ -56,7 +55,8 @@ def find_header(rows: Sequence[Candidate]) -> int:
         raise ShopqlError("The file is empty.")
     likely = next(row.texts for row in rows if 2 * len(row.texts) > widest)
     raise ShopqlError(
-        f"No header names a field: {no_name_among(likely)}, or --encoding if they look garbled."
+        f"No header names a field: {no_name_among(likely)}, or --encoding if they look garbled. "
+        "If those are a shop's values, the file has no header: add a line that names the columns."
     )
 
 
@@ -70,10 +70,3 @@ def column_names(header: Sequence[str], columns: Columns) -> tuple[str, ...]:
     if not fields.keys() & columns.identifying:
         raise ShopqlError(f"The file cannot be loaded, as {columns.why_no_name()}.")
     return tuple(names)
-
-
-def misfit(cells: Sequence[Any], named: int) -> str | None:
-    """A cell too few or too many may have shifted the others, so neither is guessed at."""
-    if len(cells) >= named and not any(str(cell).strip() for cell in cells[named:]):
-        return None
-    return f"the row has {len(cells)} cell{'s' * (len(cells) > 1)}, but the header has {named}"

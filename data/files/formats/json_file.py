@@ -1,8 +1,13 @@
-"""JSON Lines, and finding the rows in a JSON document."""
+"""JSON Lines, and finding the rows in a JSON document.
+
+A document stays text, in pieces of the type Raw, until a row's turn comes. That takes a fraction
+of the memory, and lets each row be traced to its line.
+"""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from itertools import zip_longest
 from typing import Any, TextIO
 
 import msgspec
@@ -11,79 +16,76 @@ from msgspec import Raw
 from shopql.data.errors import ShopqlError
 from shopql.data.files.columns import Columns, listed
 from shopql.data.files.formats import geodata
-from shopql.data.files.formats.record import Record
-
-MAX_DEPTH = 5
-"""How far into nested objects rows and columns are looked for. A path in --map may go deeper."""
+from shopql.data.files.formats.record import MAX_DEPTH, Record, nested_record
 
 # A float would round an id that was written with a decimal point.
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
-_decode_top = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
-_decode_array = msgspec.json.Decoder(list[Raw]).decode
-_decode_object = msgspec.json.Decoder(dict[str, Raw]).decode
+_split = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
 
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|\bNaN\b')
-_ARRAY_OF_OBJECTS = re.compile(rb"\[\s*\{")
+_is_object, _is_array = re.compile(rb"\{").match, re.compile(rb"\[").match
+_holds_objects, _holds_arrays = re.compile(rb"\[\s*\{").match, re.compile(rb"\[\s*\[").match
+
+_Row = tuple[Raw, str | None]
+"""A row, and the key that a `*` in its path stood for."""
 
 
 def read_lines(text: TextIO, columns: Columns) -> Iterator[Record]:
-    paths = columns.paths
-    for line, content in enumerate(text, 1):
-        if content.strip():
-            yield _record(line, _without_nan(content.encode()), paths)
+    lines = ((n, _without_nan(line), None) for n, line in enumerate(text, 1) if line.strip())
+    return _records(lines, columns)
 
 
 def holds_lines(text: TextIO) -> bool:
     filled = (line for line in text if line.strip())
     first, second = next(filled, ""), next(filled, None)
-    return second is not None and _record(1, _without_nan(first.encode()), []).fault is None
+    try:
+        return second is not None and _split(_without_nan(first)) is not None
+    except (msgspec.DecodeError, RecursionError):
+        return False
 
 
 class Document:
-    """An array of objects, an object around such an array, or one object."""
-
-    def __init__(self, json: bytes, sheet: str | None, table: str) -> None:
-        """Of several arrays of rows, `sheet` names one. Otherwise one called `table` is taken."""
-        self._json = _without_nan(json)
-        self._is_overpass = False
+    def __init__(self, text: str, sheet: str | None, table: str) -> None:
+        """`sheet` is the path to the rows. Of several arrays, one called `table` needs none."""
+        self._json = _without_nan(text)
         try:
-            self._rows = _choose(self._arrays(), sheet, table)
+            top = _as_tables(msgspec.json.decode(self._json, type=Raw))
+            members = _members(top) if _is_object(top) else {}
+            self._is_overpass = "elements" in members and bool(
+                members.keys() & {"osm3s", "version"}
+            )
+            if self._is_overpass:
+                table = "elements"
+            elif bytes(members.get("type", b"")) == b'"FeatureCollection"':
+                table = "features"
+            paths = [table] if table in members else _likely_paths(top)
+            path = sheet or paths[0]
+            self._rows = list(_rows_at(top, path))
+            if (not sheet and len(paths) > 1) or (not self._rows and path not in (*members, ".")):
+                raise ShopqlError(
+                    f"The rows could be at {listed(paths)}. Give their path with --sheet, "
+                    "in which . is the whole file, and * is every member or item."
+                )
+            if path == "features" or self._is_overpass:
+                about = {key: _decode(members[key]) for key in members.keys() - {path}}
+                geodata.check_answer(about, len(self._rows))
         except (ValueError, RecursionError) as error:
-            raise ShopqlError(
-                f"The file is not a JSON array or object: {error}{self._place_of(error)}"
-            ) from None
+            raise ShopqlError(f"The file is not JSON: {error}{self._place_of(error)}") from None
 
     def records(self, columns: Columns) -> Iterator[Record]:
-        paths = columns.paths
+        return _records(self._with_lines(), columns, self._is_overpass)
+
+    def _with_lines(self) -> Iterator[tuple[int, bytes, str | None]]:
         line, offset, end = 1, 0, 0
-        for row in map(bytes, self._rows):
-            start = self._json.index(row, end)
+        for raw, key in self._rows:
+            start = self._json.find(row := bytes(raw), end)
+            if start < 0:  # the rows were put together from columns, and have no line of their own
+                start = end = offset = len(self._json)
             line += self._json.count(b"\n", offset, start)
             offset, end = start, start + len(row)
-            if not self._is_overpass:
-                yield _record(line, row, paths)
-            elif b'"tags"' in row:  # the other elements are just the corners of buildings
-                yield _record(line, row, paths, geodata.columns_of_element)
-
-    def _arrays(self) -> dict[str, list[Raw]]:
-        """The arrays that may be the rows, by their paths. The whole document's path is empty."""
-        top = _decode_top(self._json)
-        if isinstance(top, list):
-            return _phpmyadmin_tables(top) if top and _is_phpmyadmin_header(top[0]) else {"": top}
-        if "features" in top:
-            features = _decode_array(top.pop("features"))
-            members = {key: _decode(value) for key, value in top.items()}
-            geodata.check_is_in_degrees(members.get("crs"))
-            geodata.check_has_all_features(members, len(features))
-            return {"features": features}
-        if "elements" in top and top.keys() & {"osm3s", "version"}:
-            geodata.check_is_whole_answer(_decode(top.get("remark", b"null")))
-            self._is_overpass = True
-            return {"elements": _decode_array(top["elements"])}
-        itself = {"": [Raw(self._json.strip())]}
-        if {key.lower() for key in top} & {"id", "name", "geometry"}:
-            return dict(_arrays_in(top, "", depth=1)) | itself
-        return dict(_arrays_in(top, "", MAX_DEPTH)) or itself
+            # Overpass's other elements are just the corners of buildings.
+            if not self._is_overpass or b'"tags"' in row:
+                yield line, row, key
 
     def _place_of(self, error: Exception) -> str:
         found = re.search(r"\(byte (\d+)\)", str(error))
@@ -94,88 +96,106 @@ class Document:
         return f", on line {line} at {text.decode(errors='ignore')!r}"
 
 
-def _without_nan(json: bytes) -> bytes:
+def _without_nan(text: str) -> bytes:
     """Python's programs write NaN for a missing number, although JSON has no such word."""
-    if b"NaN" not in json:
-        return json
-    return _STRING_OR_NAN.sub(lambda found: found[1] or b"null", json)
+    json = text.encode()
+    return _STRING_OR_NAN.sub(lambda found: found[1] or b"null", json) if b"NaN" in json else json
 
 
-def _is_phpmyadmin_header(part: Raw) -> bool:
-    members = _decode_object(part) if re.match(rb"\{", part) else {}
-    return "version" in members and bytes(members.get("type", b"")) == b'"header"'
+def _members(value: Raw) -> dict[str, Raw]:
+    """An array's are named by their indexes."""
+    parts = _split(value) if _is_object(value) or _is_array(value) else {}
+    return parts if isinstance(parts, dict) else {str(n): part for n, part in enumerate(parts)}
 
 
-def _phpmyadmin_tables(parts: list[Raw]) -> dict[str, list[Raw]]:
-    tables = (part for part in map(_decode_object, parts) if "data" in part)
-    return {
-        str(_decode(each.get("name", b'"data"'))): _decode_array(each["data"]) for each in tables
-    }
+def _as_tables(top: Raw) -> Raw:
+    """phpMyAdmin writes an array of a header and of tables, which this makes an object of."""
+    if not re.match(rb'\[\s*\{[^{}]*"type":\s*"header"', top):
+        return top
+    header, *parts = map(_members, _members(top).values())
+    tables = {str(_decode(p.get("name", b'"data"'))): p["data"] for p in parts if "data" in p}
+    return Raw(msgspec.json.encode(tables)) if "version" in header else top
 
 
-def _arrays_in(parent: dict[str, Raw], prefix: str, depth: int) -> Iterator[tuple[str, list[Raw]]]:
-    """The arrays of objects in an object, or if it has none, those in its own objects."""
-    keys = [key for key, value in parent.items() if _ARRAY_OF_OBJECTS.match(value)]
-    yield from ((prefix + key, _decode_array(parent[key])) for key in keys)
-    if not keys and depth > 1:
-        for key, value in parent.items():
-            if re.match(rb"\{", value):
-                yield from _arrays_in(_decode_object(value), f"{prefix}{key}.", depth - 1)
+def _likely_paths(top: Raw) -> list[str]:
+    if not _is_object(top) or _from_columns(members := _members(top)):
+        return ["."]
+    if {key.lower() for key in members} & {"id", "name", "geometry"}:  # it may be one shop
+        return [*_collections(members, "", depth=1), "."]
+    arrays = [key for key, value in members.items() if _holds_arrays(value)]
+    return list(_collections(members, "", MAX_DEPTH)) or [*arrays, "."]
 
 
-def _choose(arrays: dict[str, list[Raw]], sheet: str | None, table: str) -> list[Raw]:
-    if sheet is not None and sheet not in arrays:
-        only = f"only {listed(arrays)}" if any(arrays) else "and needs no --sheet"
-        raise ShopqlError(f"--sheet {sheet}: the file has no such table, {only}.")
-    if sheet is not None or table in arrays:
-        return arrays[table if sheet is None else sheet]
-    if len(arrays) > 1:
-        choices = (repr(path) if path else "the object itself" for path in arrays)
-        raise ShopqlError(
-            f"The rows could be {' or '.join(choices)}. "
-            "Name them with --sheet, or make the file an array of them."
-        )
-    return next(iter(arrays.values()), [])
+def _collections(members: dict[str, Raw], prefix: str, depth: int) -> Iterator[str]:
+    """The paths of an object's arrays of objects, or if it has none, those in its own objects.
+
+    An object whose members are all alike may be a collection too, with the rows' ids as its keys.
+    """
+    arrays = [prefix + key for key, value in members.items() if _holds_objects(value)]
+    yield from arrays
+    if not arrays and depth > 1:
+        inner = {key: _members(value) for key, value in members.items() if _is_object(value)}
+        if len(members) == len(inner) > 1 and set.intersection(*map(set, inner.values())):
+            yield prefix + "*"
+        for key, each in inner.items():
+            yield from _collections(each, f"{prefix}{key}.", depth - 1)
 
 
-def _record(
-    line: int,
-    json: bytes,
-    paths: list[str],
-    columns_of: Callable[[dict[str, Any]], dict[str, Any]] | None = None,
-) -> Record:
-    try:
-        row = source = _decode(json)
-        if not isinstance(source, dict):
-            raise ValueError("the row is not a JSON object")
-        if "geometry" in source and ("properties" in source or source.get("type") == "Feature"):
-            row = geodata.columns_of_feature(source)
-        elif columns_of:
-            row = columns_of(source)
-    except (ValueError, RecursionError) as error:
-        return Record(line, (), (), str(error))
-    if dict in map(type, row.values()):
-        row = row | dict(_nested_columns(row, "", MAX_DEPTH)) | row
-    for path in paths:
-        if path not in row:
-            row = row | (_at_path(row, path) or _at_path(source, path))
-    return Record(line, tuple(row), list(row.values()))
+def _rows_at(value: Raw, path: str, key: str | None = None) -> Iterator[_Row]:
+    """An array gives a row for each item. Anything else is one row, as is what a last `*` finds."""
+    if path in ("", "."):
+        rows = _split(value) if _is_array(value) else _from_columns(_members(value)) or [value]
+        yield from ((row, key) for row in rows)  # type: ignore[misc]
+        return
+    for name, member in _members(value).items():
+        inner_key = name if _is_object(value) else key
+        if path == "*" and not _holds_objects(member):
+            yield member, inner_key
+        elif path.partition(".")[0] == "*":
+            yield from _rows_at(member, path[2:], inner_key)
+        elif f"{path}.".startswith(f"{name}."):
+            yield from _rows_at(member, path[len(name) + 1 :], key)
 
 
-def _nested_columns(parent: dict[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
-    for key, value in parent.items():
-        yield prefix + key, value
-        if type(value) is dict and depth > 1:
-            yield from _nested_columns(value, f"{prefix}{key}.", depth - 1)
+def _from_columns(members: dict[str, Raw]) -> list[Raw]:
+    """The rows, if the object has each column's values by their indexes, as pandas writes them."""
+    rows: dict[str, dict[str, Raw]] = {}
+    for name, value in members.items():
+        column = {} if _holds_objects(value) else _members(value)
+        if not "".join(column).isdecimal() or any(map(_is_object, column.values())):
+            return []
+        if rows and column.keys() != rows.keys():
+            return []
+        for index, cell in column.items():
+            rows.setdefault(index, {})[name] = cell
+    return [Raw(msgspec.json.encode(row)) for row in rows.values()]
 
 
-def _at_path(value: Any, path: str) -> dict[str, Any]:
-    """The column for a path such as `photos.0.url`, or none if the row has no such path."""
-    for step in path.split("."):
-        if isinstance(value, dict) and step in value:
-            value = value[step]
-        elif isinstance(value, list) and step.isdecimal():
-            value = value[int(step)] if int(step) < len(value) else None
-        elif value is not None:
-            return {}
-    return {path: value}
+def _records(
+    rows: Iterable[tuple[int, bytes, str | None]], columns: Columns, is_overpass: bool = False
+) -> Iterator[Record]:
+    """A row that is no object has the columns 0, 1 and so on, unless the first is a header."""
+    paths, header = columns.paths, list[str]()
+    for index, (line, json, key) in enumerate(rows):
+        try:
+            row = source = _decode(json)
+            if not isinstance(source, dict):
+                cells = source if isinstance(source, list) else [source]
+                if index == 0 and cells is source and _is_header(cells, columns):
+                    header = cells
+                    continue
+                names = [*header, *map(str, range(len(header), len(cells)))]
+                row = dict(zip_longest(names, cells))
+            elif "geometry" in row and ("properties" in row or row.get("type") == "Feature"):
+                row = geodata.columns_of_feature(source)
+            elif is_overpass:
+                row = geodata.columns_of_element(source)
+        except (ValueError, RecursionError) as error:
+            yield Record(line, (), (), str(error))
+        else:
+            yield nested_record(line, row if key is None else row | {"@key": key}, source, paths)
+
+
+def _is_header(cells: list[Any], columns: Columns) -> bool:
+    are_names = all(isinstance(cell, str) and not cell.isdecimal() for cell in cells)
+    return are_names and "name" in columns.fields_named(cells)

@@ -1,16 +1,14 @@
 """Excel workbooks. A sheet is read into memory whole, so its size is checked first."""
 
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import date, time, timedelta
-from decimal import Decimal
 from itertools import islice
-from pathlib import Path, PurePosixPath
-from typing import IO, Any
-from xml.etree import ElementTree
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
 
 from python_calamine import (
     CalamineError,
@@ -23,89 +21,45 @@ from python_calamine import (
 
 from shopql.data.errors import ShopqlError
 from shopql.data.files.columns import Columns, listed
+from shopql.data.files.formats import cell_notes
 from shopql.data.files.formats.header import (
     HEADER_WITHIN_LINES,
     Candidate,
     column_names,
     find_header,
 )
-from shopql.data.files.formats.record import Record
+from shopql.data.files.formats.record import Record, as_cell
 
 MAX_UNPACKED_MB = 200
-MAX_CELLS = 10_000_000
-"""From A1 to the last row and column in use. An empty cell takes as much memory as any other."""
 
-_ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_FILLED_CELL = re.compile(rb"""\sr=["']([A-Za-z]{1,9})([0-9]{1,12})["'][^<>]*+(?<!/)>""")
-# A formula whose result is empty text has the type `str`.
-_FORMULA_WITHOUT_RESULT = re.compile(
-    rb'<c r="([A-Z]{1,3})([0-9]{1,7})"(?![^<>]*t="str")[^<>]*>'
-    rb"<f[^<>]*+(?:(?<=/)>|>[^<]*+</f>)(?:<v ?/>|<v></v>)?</c>"
-)
-_UNCOMPUTED = "a formula has never been computed; open the workbook in Excel and save it"
 _DAMAGE = (
-    *(CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError),
-    *(EOFError, KeyError, RuntimeError),
+    *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError, ExpatError),
+    *(EOFError, LookupError, RuntimeError, ValueError),
 )
-_SAVE_AS_CSV = "Save the sheet as CSV, which has no limit."
-
-
-def is_workbook(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) in (_ZIP, _OLD_EXCEL)
 
 
 class Workbook:
     def __init__(self, path: Path) -> None:
+        self._path = path
+        self._loaded: dict[str, tuple[CalamineSheet, cell_notes.Notes]] = {}
         with _reading(), path.open("rb") as file:
-            self._is_zip = file.read(4) == _ZIP
-            if self._is_zip:
-                _check_unpacked_size(file)
+            self._is_xlsx = file.read(2) == b"PK"
+            if self._is_xlsx:
+                _check_archive(path)
             file.seek(0)
             self._book = CalamineWorkbook.from_filelike(file)
-        self._path = path
-        self._loaded: dict[str, CalamineSheet] = {}
 
     def records(self, columns: Columns, sheet_name: str | None) -> Iterator[Record]:
-        sheet_name = sheet_name or self._only_sheet(columns)
-        sheet = self._sheet(sheet_name)
-        top = _first_rows(sheet, columns)
-        index = find_header(top)
-        header = top[index].cells
+        name = sheet_name or self._only_sheet(columns)
+        index, header = self._header(name, columns)
         names = column_names(header, columns)
-        uncomputed = self._uncomputed_cells(sheet_name)
-        first_column = sheet.start[1] + 1 if sheet.start else 1
-        used = {first_column + each for each in columns.match(names).values()}
-        for line, row in islice(enumerate(_rows(sheet), 1), index + 1, None):
+        merges = _Merges(self._sheet(name)[0], columns.match(names).get("name"))
+        for line, row in islice(enumerate(self._rows(name), 1), index + 1, None):
             cells = row[: len(names)]
-            if not used.isdisjoint(uncomputed.get(line, ())):
-                yield Record(line, names, cells, _UNCOMPUTED)
-            elif cells != header[: len(names)] and any(str(cell).strip() for cell in cells):
+            is_row = cells != header[: len(names)] and any(str(cell).strip() for cell in cells)
+            merges.fill(line - 1, cells)
+            if is_row:
                 yield Record(line, names, cells)
-
-    def _uncomputed_cells(self, sheet_name: str) -> dict[int, list[int]]:
-        """By row, the columns of the formulas that have no result. Both are counted from 1.
-
-        Excel stores each formula's result beside it. Libraries that write workbooks cannot compute
-        one, and calamine reads such a cell as empty.
-        """
-        cells: dict[int, list[int]] = {}
-        if self._is_zip:
-            with _reading(), zipfile.ZipFile(self._path) as archive:
-                xml = archive.read(_part_of(archive, sheet_name))
-            for found in _FORMULA_WITHOUT_RESULT.finditer(xml):
-                cells.setdefault(int(found[2]), []).append(_column_number(found[1]))
-        return cells
-
-    def _sheet(self, name: str) -> CalamineSheet:
-        if name not in (names := self._book.sheet_names):
-            raise ShopqlError(
-                f"--sheet {name}: the workbook has no such sheet, only {listed(names)}."
-            )
-        if name not in self._loaded:
-            with _reading():
-                self._loaded = {name: self._book.get_sheet_by_name(name, load_merged_cells=False)}
-        return self._loaded[name]
 
     def _only_sheet(self, columns: Columns) -> str:
         """The one visible sheet, or of several, the one whose header names any field."""
@@ -118,9 +72,9 @@ class Workbook:
             return visible[0]
         tables = []
         for name in visible:
-            top = _first_rows(self._sheet(name), columns)
+            self._sheet(name)  # one that is damaged or too large may be the one meant
             with suppress(ShopqlError):
-                find_header(top)
+                self._header(name, columns)
                 tables.append(name)
         if len(tables) != 1:
             raise ShopqlError(
@@ -128,6 +82,61 @@ class Workbook:
                 "Name one with --sheet."
             )
         return tables[0]
+
+    def _header(self, name: str, columns: Columns) -> tuple[int, list[str]]:
+        top = [list(map(str, row)) for row in islice(self._rows(name), HEADER_WITHIN_LINES)]
+        index = find_header([Candidate(row, columns) for row in top])
+        return index, top[index]
+
+    def _rows(self, name: str) -> Iterator[list[Any]]:
+        """From A1 on, although calamine leaves out the empty columns on the left."""
+        sheet, notes = self._sheet(name)
+        if sheet.start is not None:
+            margin: list[Any] = [""] * sheet.start[1]
+            rows = sheet.iter_rows(preserve_errors=True)
+            for index, row in enumerate(rows):
+                cells = margin + [cell if type(cell) is str else _as_cell(cell) for cell in row]
+                notes.apply(index, cells)
+                yield cells
+
+    def _sheet(self, name: str) -> tuple[CalamineSheet, cell_notes.Notes]:
+        if name not in (names := self._book.sheet_names):
+            raise ShopqlError(
+                f"--sheet {name}: the workbook has no such sheet, only {listed(names)}."
+            )
+        if name not in self._loaded:
+            with _reading():
+                notes = (cell_notes.of_xlsx if self._is_xlsx else cell_notes.of_xls)(
+                    self._path, name
+                )
+                self._loaded = {
+                    name: (self._book.get_sheet_by_name(name, load_merged_cells=True), notes)
+                }
+        return self._loaded[name]
+
+
+class _Merges:
+    """Gives each cell of a merged range the value that only its first cell holds."""
+
+    def __init__(self, sheet: CalamineSheet, name_column: int | None) -> None:
+        self._starting: dict[int, list[tuple[int, range]]] = {}
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+            across = range(left, right + 1)
+            # What runs across the names is a heading or a note, and is nobody's address or type.
+            self._starting.setdefault(top, []).append(
+                (bottom, across[:1] if name_column in across else across)
+            )
+        self._open: dict[int, tuple[int, Any]] = {}
+        """By column, the last row of the range and its value."""
+
+    def fill(self, index: int, cells: list[Any]) -> None:
+        """Call it for each row below the header in turn."""
+        for bottom, across in self._starting.get(index, ()):
+            for column in range(across.start, min(across.stop, len(cells))):
+                self._open[column] = bottom, cells[across.start]
+        for column, (bottom, value) in self._open.items():
+            if index <= bottom:
+                cells[column] = value
 
 
 @contextmanager
@@ -138,80 +147,27 @@ def _reading() -> Iterator[None]:
         raise ShopqlError(f"The file cannot be read as an Excel workbook: {error}") from None
 
 
-def _check_unpacked_size(file: IO[bytes]) -> None:
-    with zipfile.ZipFile(file) as archive:
-        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_MB * 10**6:
-            raise ShopqlError(f"The workbook unpacks to over {MAX_UNPACKED_MB} MB. {_SAVE_AS_CSV}")
-        if "xl/workbook.xml" not in archive.namelist():
+def _check_archive(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        if "xl/workbook.xml" not in (names := archive.namelist()):
             raise ShopqlError(
-                "The file is a ZIP archive, but no .xlsx workbook. "
+                f"The file is a ZIP archive of {listed(names)}, and no .xlsx workbook. "
                 "Unpack it, or if it is a spreadsheet, save it as .xlsx or CSV."
             )
-        # Reading a part also shows up a size that it has stated falsely.
-        for part in archive.infolist():
-            with archive.open(part) as content:
-                rows, columns = _extent(content)
-            if rows * columns > MAX_CELLS:
-                raise ShopqlError(
-                    f"A sheet spans {rows:,} rows and {columns:,} columns, which is over "
-                    f"{MAX_CELLS:,} cells. {_SAVE_AS_CSV}"
-                )
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_MB * 10**6:
+            raise ShopqlError(
+                f"The workbook unpacks to over {MAX_UNPACKED_MB} MB. {cell_notes.SAVE_AS_CSV}"
+            )
+        if damaged := archive.testzip():  # which also shows up a size that is stated falsely
+            raise zipfile.BadZipFile(f"{damaged} is damaged")
 
 
-def _extent(xml: IO[bytes]) -> tuple[int, int]:
-    """The last row and the last column in which a sheet has a value."""
-    letters: set[bytes] = set()
-    rows, overlap = 0, b""
-    while chunk := xml.read(2**20):
-        if cells := _FILLED_CELL.findall(overlap + chunk):
-            columns, numbers = zip(*cells, strict=True)
-            letters.update(columns)
-            rows = max(rows, *map(int, set(numbers)))
-        overlap = chunk[-200:]
-    return rows, max(map(_column_number, letters), default=0)
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((code - 64) * 26**place for place, code in enumerate(reversed(letters.upper())))
-
-
-def _part_of(archive: zipfile.ZipFile, sheet_name: str) -> str:
-    """The path of a sheet's XML within the archive."""
-    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    targets = {link.get("Id"): link.get("Target", "") for link in links}
-    link_ids = {
-        sheet.get("name"): value
-        for sheet in book.iterfind(".//{*}sheet")
-        for key, value in sheet.items()
-        if key.endswith("}id")
-    }
-    return str(PurePosixPath("/xl", targets[link_ids[sheet_name]])).removeprefix("/")
-
-
-def _first_rows(sheet: CalamineSheet, columns: Columns) -> list[Candidate]:
-    rows = islice(_rows(sheet), HEADER_WITHIN_LINES)
-    return [Candidate(list(map(str, row)), columns) for row in rows]
-
-
-def _rows(sheet: CalamineSheet) -> Iterator[list[Any]]:
-    if sheet.start is not None:
-        for row in sheet.iter_rows(preserve_errors=True):
-            yield [cell if type(cell) is str else _as_in_json(cell) for cell in row]
-
-
-def _as_in_json(cell: Any) -> Any:
+def _as_cell(cell: Any) -> Any:
     match cell:
-        case float() if cell.is_integer() and abs(cell) < 10**15:
-            return int(cell)
         case float() if abs(cell) >= 10**15:
             return f"{cell:.14E}"  # Excel keeps 15 digits, so this must not pass for an id
-        case float():
-            return Decimal(repr(cell))
-        case date() | time():
-            return cell.isoformat()
-        case timedelta():
-            return str(cell)
+        case float() if cell.is_integer():
+            return int(cell)
         case CellError():  # A failed lookup is no value. Any other error fits no field.
-            return "" if cell.value == "#N/A" else ValueError(cell.value)
-    return cell
+            return "" if cell.value == "#N/A" else ValueError(f"is the error {cell.value}")
+    return as_cell(cell)

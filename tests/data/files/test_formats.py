@@ -1,11 +1,16 @@
 """Files in the shapes that real programs give them."""
 
+import bz2
+import gzip
+import io
 import json
+import zipfile
 from datetime import datetime
 
 import pytest
 
 from shopql.data.errors import ShopqlError
+from shopql.data.files.formats import file as files
 from shopql.data.files.formats import workbook as workbooks
 from support.workbooks import workbook
 
@@ -65,6 +70,13 @@ PAGE = collection(point(1, 2))
 CUT_OFF = {"exceededTransferLimit": True}
 
 
+def zipped(*names):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(name, "")
+    return file.getvalue()
+
+
 def content_of(file):
     return file if isinstance(file, str | bytes) else json.dumps(file, indent=1)
 
@@ -120,6 +132,10 @@ READ = {
     "ArcGIS, whole": (PAGE | {"properties": {"exceededTransferLimit": False}}, {}, "x", [(1,)]),
     "WFS, whole": (PAGE | {"numberMatched": 1}, {}, "x", [(1,)]),
     "WFS, uncounted": (PAGE | {"numberMatched": "unknown"}, {}, "x", [(1,)]),
+    "gzip": (gzip.compress(b"name,x,y\na,1,2"), {}, "name, x", [("a", 1)]),
+    "gzip of JSON": (gzip.compress(b'[{"name": "a"}]'), {}, "name", [("a",)]),
+    "UTF-16": ("name\n茶".encode("utf-16"), {"encoding": "utf-16"}, "name", [("茶",)]),
+    "title in angle brackets": ("<Our shops>\nname,area\na,b", {}, "name", [("a",)]),
     # Workbooks
     "workbook": (
         workbook(Notes=[["Read me"]], Shops=SHEET, Empty=[]),
@@ -166,14 +182,23 @@ REFUSED = {
         {},
         "line 4: 'Source: city hall' looks like a note",
     ),
-    "two tables": (TWO_TABLES, {}, "'cafes' or 'bars'.*--sheet"),
+    "two tables": (TWO_TABLES, {}, "'cafes', 'bars'.*--sheet"),
     "two sheets": (workbook(A=SHEET, B=SHEET), {}, "'A', 'B'.*--sheet"),
     "no such sheet": (workbook(A=SHEET), {"sheet": "C"}, "no such sheet, only 'A'"),
     "sheet of a CSV": ("name\na", {"sheet": "C"}, "only one table"),
     "sheet's line": (workbook(A=[[], ["name"], ["a"], ["#REF!"]]), {}, "line 4.*#REF!"),
     "id that Excel rounded": (workbook(A=[["id", "name"], [2**53, "a"]]), {}, "whole number"),
-    "formula with no result": (workbook(A=UNCOMPUTED), {}, "line 3: a formula has never been"),
+    "formula with no result": (workbook(A=UNCOMPUTED), {}, "line 3, column 'area'.*never computed"),
     "cell far away": (workbook(A=FAR_CELL), {}, "999,999 rows and 16,384 columns"),
+    "no header": ("101,Elm Street,39.80,-89.65", {}, "the file has no header"),
+    "cut gzip": (gzip.compress(b"name\na")[:-4], {"skip_bad": True}, "damaged or cut short"),
+    "KML": ('<?xml version="1.0"?>\n<kml xmlns="a">\n<Document>', {}, r"XML \(KML\).*reads CSV"),
+    "web page": ("<!DOCTYPE html><html lang=en><p>name</p>", {}, r"XML \(HTML\)"),
+    "ods": (zipped("mimetype", "content.xml"), {}, "OpenDocument.*reads CSV"),
+    "zipped shapefile": (zipped("a.shp", "a.dbf"), {}, "ZIP archive of 'a.shp', 'a.dbf'"),
+    "GeoPackage": (b"SQLite format 3\0", {"encoding": "latin-1"}, "GeoPackage"),
+    "bzip2": (bz2.compress(b"name\na"), {}, "bzip2"),
+    "other binary": (b"\x03\x7c\x01\x01name", {}, "is binary.*reads CSV"),
     "cut workbook": (workbook(A=SHEET)[:-99], {}, "cannot be read as an Excel workbook"),
 }
 
@@ -197,3 +222,13 @@ async def test_a_workbook_that_unpacks_past_the_limit_is_refused(load, monkeypat
     monkeypatch.setattr(workbooks, "MAX_UNPACKED_MB", 1)
     with pytest.raises(ShopqlError, match="unpacks to over 1 MB"):
         await load(workbook(A=" " * 10**6), "shops.xlsx")
+
+
+async def test_gzip_that_unpacks_past_the_limit_is_refused(load, monkeypatch):
+    monkeypatch.setattr(files, "MAX_UNPACKED_MB", 1)
+    with pytest.raises(ShopqlError, match="unpacks to over 1 MB"):
+        await load(gzip.compress(b"name\n" + b" " * 10**6), "shops.csv.gz")
+
+
+async def test_the_extension_before_gz_tells_the_format(load):
+    assert (await load(gzip.compress(b"[draft]\nname,area\na,b"), "shops.CSV.gz")).added == 1

@@ -129,7 +129,7 @@ async def test_every_database_holds_the_same_values(load, database):
         ("name,address,,\na,1 Main St,Springfield,", {}, "the row has 4 cells"),
         ("name,createTime\na,202401311830", {}, "a date or a count"),
         ("name,createTime\na,24-01-31", {}, "may begin with its year"),
-        ('{"name": "a", "reviews": [{"name": "b"}]}', {}, "'reviews' or the object itself"),
+        ('{"name": "a", "reviews": [{"name": "b"}]}', {}, "at 'reviews', '.'. Give their path"),
         ('[{"name": "a", "sold": 1e9999999}]', {}, "must be a whole number"),
         ('[{"name": "a"},\n {"name": "a"},\n {"name": true}]', {}, "line 3, column 'name'"),
         ('[{"name": "a", "images": ["b,c"]}]', {}, "must not hold a comma"),
