@@ -14,6 +14,7 @@ from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.records import Shop, ShopType
 from shopql.data.search.finder import Search
 from shopql.data.sql.writes.changes import Change, Fields, Outcome, shop_id_of
+from shopql.data.sql.writes.hooks import USUAL_TERMS, Terms
 from shopql.data.sql.writes.shop_writes import ShopWrites
 from shopql.data.sql.writes.type_writes import TypeWrites
 from shopql.data.sql.writes.write_batcher import WriteBatcher
@@ -45,24 +46,26 @@ class CatalogWriter:
     def __post_init__(self) -> None:
         self._batcher = WriteBatcher(self.shop_writes)
 
-    def make(self, change: Change) -> Awaitable[Outcome]:
+    def make(self, change: Change, terms: Terms = USUAL_TERMS) -> Awaitable[Outcome]:
         """Begins the change at once. The result comes when every worker sees it.
 
         This is no coroutine, so that a resolver can hand it on without a task of its own.
         """
 
         async def write() -> Outcome:
-            outcome = await self._commit(self._batcher.make(change, self.types.known_ids))
+            outcome = await self._commit(self._batcher.make(change, self.types.known_ids, terms))
             await self._publish([outcome.id if isinstance(outcome, Shop) else shop_id_of(change)])
             return outcome
 
         return asyncio.shield(self._tasks.start(write()))
 
-    async def make_all(self, changes: Sequence[Change]) -> list[Outcome]:
+    async def make_all(
+        self, changes: Sequence[Change], terms: Terms = USUAL_TERMS
+    ) -> list[Outcome]:
         """Makes all of the changes or none, and returns once every worker sees them."""
 
         async def write() -> list[Outcome]:
-            writing = self.shop_writes.make_all(changes, self.types.known_ids)
+            writing = self.shop_writes.make_all(changes, self.types.known_ids, terms)
             outcomes, picked_ids = await self._commit(writing)
             await self._publish([*map(shop_id_of, changes), *picked_ids])
             return outcomes

@@ -1,19 +1,26 @@
 """What the resolvers of one HTTP request share."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import Any
 
+from sqlmodel.ext.asyncio.session import AsyncSession
 from starlette.requests import HTTPConnection
 from starlette.types import Scope
 
 from shopql.data.batcher import Batcher
 from shopql.data.catalog import Catalog
+from shopql.data.sql.writes.hooks import Pair
 from shopql.resolvers.errors import RequestOverLimit
 from shopql.resolvers.loader import LoadShops, ShopLoader, new_loader
 from shopql.resolvers.staff import Staff
 
 MAX_SHOPS = 10_000
 MAX_SEARCHES = 100
+
+BeforeCommit = Callable[[Any, list[Pair], AsyncSession], Awaitable[object]]
+"""Its first argument is the request's context."""
 
 
 @dataclass(slots=True)
@@ -28,6 +35,7 @@ class Context:
     """It is settled before any resolver runs."""
     may_be_cached: bool = True
     """A resolver clears this if its answer can change without a write, as with the time."""
+    before_commit: BeforeCommit | None = None
     shops_asked: int = 0
     searches_asked: int = 0
     changes_asked: int = 0
@@ -97,6 +105,9 @@ class Context:
     def require_writer(self) -> None:
         """The same, for a field that is about to write."""
         self.require_staff()
-        # Every write begins here, and the reads that follow it must see it.
+        self.forget_shops()
+
+    def forget_shops(self) -> None:
+        """Every write begins here, as the reads that follow it must see it."""
         if self._load and self._load.large_shops:
             self._load.large_shops.forget()

@@ -1,41 +1,52 @@
 """Creating, changing and deleting shops and their types. Inputs are as the client sent them."""
 
 from collections.abc import Awaitable, Sequence
+from functools import partial
+from typing import TypedDict, Unpack
 
 from shopql.data.ids import parse_id
 from shopql.data.records import ShopType
 from shopql.data.sql.writes.changes import Change, Create, Delete, Fields, Outcome, Update
-from shopql.resolvers.context import Context
+from shopql.data.sql.writes.hooks import USUAL_TERMS, Terms, is_in_hook
+from shopql.resolvers.context import BeforeCommit, Context
 from shopql.resolvers.errors import FieldOverLimit
 
 MAX_CHANGES = 1000
 MAX_CHANGES_IN_REQUEST = 10_000
 
 
-def create_shop(context: Context, values: Fields) -> Awaitable[Outcome]:
-    context.require_writer()
-    return context.catalog.writer.make(Create(values))
+class Options(TypedDict, total=False):
+    """What an application's own resolver may ask of a write."""
+
+    for_anyone: bool
+    """The request need not be staff's, as the resolver answers for what is written."""
+    before_commit: BeforeCommit
+    """It is awaited for this write alone, before the application's."""
 
 
-def update_shop(context: Context, update: Fields) -> Awaitable[Outcome]:
-    context.require_writer()
-    return context.catalog.writer.make(_update(update))
+def create_shop(context: Context, values: Fields, **options: Unpack[Options]) -> Awaitable[Outcome]:
+    return context.catalog.writer.make(Create(values), _begin(context, **options))
 
 
-def delete_shop(context: Context, shop_id: str) -> Awaitable[Outcome]:
-    context.require_writer()
-    return context.catalog.writer.make(Delete(parse_id(shop_id)))
+def update_shop(context: Context, update: Fields, **options: Unpack[Options]) -> Awaitable[Outcome]:
+    return context.catalog.writer.make(_update(update), _begin(context, **options))
 
 
-async def change_shops(context: Context, changes: Sequence[Fields]) -> list[Outcome]:
-    context.require_writer()
+def delete_shop(context: Context, shop_id: str, **options: Unpack[Options]) -> Awaitable[Outcome]:
+    return context.catalog.writer.make(Delete(parse_id(shop_id)), _begin(context, **options))
+
+
+async def change_shops(
+    context: Context, changes: Sequence[Fields], **options: Unpack[Options]
+) -> list[Outcome]:
+    terms = _begin(context, **options)
     # Just this field fails, so that the reply still tells of the writes that came before it.
     if context.changes_asked + len(changes) > MAX_CHANGES_IN_REQUEST:
         raise FieldOverLimit(f"A request may hold at most {MAX_CHANGES_IN_REQUEST:,} changes.")
     context.changes_asked += len(changes)
     if not changes:
         return []
-    outcomes = await context.catalog.writer.make_all(list(map(_change, changes)))
+    outcomes = await context.catalog.writer.make_all(list(map(_change, changes)), terms)
     return [None if isinstance(each, bool) else each for each in outcomes]
 
 
@@ -66,6 +77,21 @@ async def delete_shop_type(context: Context, type_id: str) -> bool:
     existed = parsed is not None and await context.catalog.writer.delete_type(parsed)
     context.has_written_types |= existed
     return existed
+
+
+def _begin(
+    context: Context, *, for_anyone: bool = False, before_commit: BeforeCommit | None = None
+) -> Terms:
+    """Checks that the request may change shops, and says on what terms."""
+    if is_in_hook.get():  # the write would wait for the locks of the hook's own transaction
+        raise RuntimeError(
+            "before_commit cannot change shops through the context. Use its session."
+        )
+    if not for_anyone:
+        context.require_staff()
+    context.forget_shops()
+    hooks = [partial(hook, context) for hook in (before_commit, context.before_commit) if hook]
+    return USUAL_TERMS if context.is_staff and not hooks else Terms(hooks, context.is_staff)
 
 
 def _change(sent: Fields) -> Change:

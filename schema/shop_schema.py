@@ -33,15 +33,18 @@ class ShopSchema(strawberry.Schema):
         *,
         query_fields: Iterable[type] = (),
         shop_fields: Iterable[type] = (),
+        mutation_fields: Iterable[type] = (),
         own_fields: Iterable[OwnField] = (),
         **options: Any,
     ) -> None:
-        """The fields of these Strawberry types join Query and Shop. `options` are Strawberry's.
+        """The fields of these Strawberry types join Query, Shop and Mutation.
 
-        An own field whose name the application has taken is left out, and is in `shadowed`.
+        `options` are Strawberry's. An own field whose name the application has taken is left out,
+        and is in `shadowed`.
         """
         query_fields = [*query_fields, FederationFields]
-        self._fields = {Query: _merge(Query, query_fields), Shop: _merge(Shop, shop_fields)}
+        added = {Query: query_fields, Shop: shop_fields, Mutation: mutation_fields}
+        self._fields = {target: _merge(target, each) for target, each in added.items()}
         taken = {spelling(each.graphql_name or each.python_name) for each in self._fields[Shop]}
         own_fields = list(own_fields)
         self.shadowed = [field for field in own_fields if spelling(field.name) in taken]

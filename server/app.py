@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from strawberry.extensions import SchemaExtension
 
 from shopql.data.metrics import Metrics
+from shopql.resolvers.context import BeforeCommit
 from shopql.resolvers.staff import IsStaff
 from shopql.server.http.headers import parse_origin
 from shopql.server.http.transport import GraphQLTransport
@@ -27,20 +28,27 @@ def create_app(
     extensions: Iterable[type[SchemaExtension] | Callable[[], SchemaExtension]] = (),
     query_fields: Iterable[type] = (),
     shop_fields: Iterable[type] = (),
+    mutation_fields: Iterable[type] = (),
     is_staff: IsStaff | None = None,
+    before_commit: BeforeCommit | None = None,
 ) -> "App":
     """What `shopql serve` serves, for any ASGI server. It connects to nothing until it is started.
 
-    `extensions` are Strawberry's schema extensions. `query_fields` and `shop_fields` are classes
-    decorated with `@strawberry.type`, whose fields are added to Query and to Shop.
+    `extensions` are Strawberry's schema extensions. The three kinds of fields are classes decorated
+    with `@strawberry.type`, whose fields are added to Query, Shop and Mutation.
     `is_staff(request)`, plain or async, says who is staff, in place of the write token.
+    `before_commit(context, changes, session)` is awaited inside each mutation of shops.
     """
     if isinstance(cors_origins, str):
         raise TypeError(f"cors_origins must be a list, such as [{cors_origins!r}].")
     schema = ServedSchema(
-        extensions=list(extensions), query_fields=list(query_fields), shop_fields=list(shop_fields)
+        extensions=list(extensions),
+        query_fields=list(query_fields),
+        shop_fields=list(shop_fields),
+        mutation_fields=list(mutation_fields),
     )
-    return App(settings or Settings.load(), schema, list(map(parse_origin, cors_origins)), is_staff)
+    origins = list(map(parse_origin, cors_origins))
+    return App(settings or Settings.load(), schema, origins, is_staff, before_commit)
 
 
 class App:
@@ -56,6 +64,7 @@ class App:
         schema: ServedSchema,
         cors_origins: list[str],
         is_staff: IsStaff | None,
+        before_commit: BeforeCommit | None,
     ) -> None:
         self.schema = schema
         """The schema that is being served. It has the own fields once a worker has started."""
@@ -63,6 +72,7 @@ class App:
         self._settings = settings
         self._cors_origins = cors_origins
         self._is_staff = is_staff
+        self._before_commit = before_commit
         self.metrics = Metrics()
         self._workers: dict[asyncio.AbstractEventLoop, _WorkerTask] = {}
         self._serve: ASGIApp = self._pass_to_worker
@@ -110,6 +120,7 @@ class App:
                 Scheduler(),
                 on_schema=self._note_schema,
                 is_staff=self._is_staff,
+                before_commit=self._before_commit,
             ) as transport,
         ):
             yield transport

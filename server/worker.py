@@ -13,8 +13,9 @@ from shopql.data.catalog import Catalog
 from shopql.data.metrics import Metrics
 from shopql.data.own_fields import OwnField
 from shopql.data.sql.connections.database import Database
-from shopql.resolvers.context import Context
+from shopql.resolvers.context import BeforeCommit
 from shopql.resolvers.staff import IsStaff, Staff
+from shopql.schema import Context
 from shopql.server import graphiql, monitoring
 from shopql.server.http.headers import CachePolicy
 from shopql.server.http.transport import GraphQLTransport
@@ -40,6 +41,7 @@ async def running_worker(
     is_stopping: Callable[[], bool] = lambda: False,
     on_schema: Callable[[ServedSchema], None] = lambda _: None,
     is_staff: IsStaff | None = None,
+    before_commit: BeforeCommit | None = None,
 ) -> AsyncIterator[GraphQLTransport]:
     """`schema` has no own fields. `on_schema` is given each schema that the worker serves."""
     database = Database(settings.database, metrics)
@@ -50,21 +52,29 @@ async def running_worker(
     on_schema(schema)
 
     def serve_own_fields(fields: tuple[OwnField, ...]) -> None:
-        changed = schema.with_own_fields(fields)
-        for field in changed.shadowed:
+        nonlocal schema
+        schema = schema.with_own_fields(fields)
+        for field in schema.shadowed:
             logger.warning(
                 "The own field %s is not served, as this application has that name",
                 field.name,
             )
-        operations.use_schema(changed)
-        on_schema(changed)
+        operations.use_schema(schema)
+        on_schema(schema)
 
     catalog.own_fields.listeners.append(serve_own_fields)
 
     staff = Staff(settings.token_bytes, is_staff)
     transport = GraphQLTransport(
         operations,
-        new_context=partial(Context, catalog, Batcher(catalog.reader), staff),
+        new_context=partial(
+            Context,
+            catalog,
+            Batcher(catalog.reader),
+            staff,
+            before_commit=before_commit,
+            current_schema=lambda: schema,
+        ),
         observe_seconds=metrics.request_seconds.observe,
         pages=Starlette(routes=[*monitoring.routes(catalog, is_stopping), *graphiql.routes()]),
         cors_origins=cors_origins,

@@ -32,6 +32,7 @@ from shopql.data.sql.writes.changes import (
     shop_id_of,
     type_id_of,
 )
+from shopql.data.sql.writes.hooks import Pair, Terms, run_hooks
 from shopql.data.sql.writes.refusals import as_input_error
 from shopql.data.sql.writes.row_locks import lock_rows
 from shopql.data.sql.writes.steps import CHANGES_PER_STEP, Entry, Row, Run, Statements, steps
@@ -46,6 +47,7 @@ class ShopTransaction:
         rules: Rules,
         known_types: Collection[int],
         read_later: Callable[[int], Awaitable[Shop | Exception | None]],
+        terms: Terms,
     ) -> None:
         """`known_types` are the ids of the types that there were when the write was asked for.
 
@@ -56,6 +58,7 @@ class ShopTransaction:
         self._rules = rules
         self._known_types = known_types
         self._read_later = read_later
+        self._terms = terms
         self._now = time_of_write()
         self._is_list = False
         """Whether the changes stand or fall together, as those of `make_all` do."""
@@ -72,9 +75,11 @@ class ShopTransaction:
 
     async def make(self, change: Change) -> Outcome:
         await self._lock([change])
+        before = await self._shops_for_hooks()
         [entry] = await self.make_each([change])
         if entry.refusal:
             raise entry.refusal
+        await self._run_hooks(before, [entry])
         return entry.outcome
 
     async def make_each(
@@ -95,6 +100,7 @@ class ShopTransaction:
         """An error names the first change that fails. Updating a missing shop is such a failure."""
         self._is_list = True
         await self._lock(changes)
+        before = await self._shops_for_hooks()
         entries = _entries(changes)
         named, unnamed = _named_and_unnamed(entries)
         try:
@@ -105,6 +111,7 @@ class ShopTransaction:
             await self._make_or_find_fault([each for each in unnamed if each.index < refusal.index])
             raise
         await self._make_or_find_fault(unnamed)
+        await self._run_hooks(before, entries)
         return [entry.outcome for entry in entries]
 
     async def lock_types(self, changes: Sequence[Change], *, wait: bool) -> set[int]:
@@ -128,6 +135,27 @@ class ShopTransaction:
     async def _lock(self, changes: Sequence[Change]) -> None:
         await self.lock_types(changes, wait=True)
         await self.lock_shops(changes, wait=True)
+
+    async def _shops_for_hooks(self) -> dict[int | None, Shop | None]:
+        """The locked shops as they are now, if a hook will want them."""
+        ids = self._existing if self._terms.hooks else ()
+        await self._read(ids)
+        return {shop_id: await self._shop(shop_id) for shop_id in ids}
+
+    async def _run_hooks(self, shops: dict[int | None, Shop | None], entries: list[Entry]) -> None:
+        """`shops` are as they were before the first of the changes."""
+        if not self._terms.hooks:
+            return
+        pairs: list[Pair] = []
+        for entry in entries:
+            before, after = shops.pop(entry.shop_id, None), entry.outcome
+            if isinstance(after, Shop):
+                shops[after.id] = after
+                pairs.append((before, after))
+            elif before:
+                pairs.append((before, None))
+        async with self._rows.layout.writing(self._connection):
+            await run_hooks(self._connection, self._terms.hooks, pairs)
 
     async def _make_or_find_fault(self, entries: list[Entry]) -> None:
         """If the changes fail together, they are undone, and each half is tried in its turn.
@@ -247,8 +275,9 @@ class ShopTransaction:
                     self._shops[row.id] = self._rows.shop(row)
 
     def _if_large(self, shop_id: int | None) -> LargeShop | None:
-        """In a list, a stand-in for a shop that `_read` has passed over."""
-        if self._is_list and shop_id is not None and shop_id not in self._shops:
+        """In a list, a stand-in for a shop that `_read` has passed over. Hooks get whole shops."""
+        may_wait = self._is_list and not self._terms.hooks
+        if may_wait and shop_id is not None and shop_id not in self._shops:
             return LargeShop(partial(self._read_later, shop_id))
         return None
 

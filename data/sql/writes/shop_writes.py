@@ -14,12 +14,14 @@ from shopql.data.sql.reads.shop_rows import ShopRows
 from shopql.data.sql.reads.store import Store
 from shopql.data.sql.structure.own_fields import shops_with
 from shopql.data.sql.writes.changes import Change, Outcome, shop_id_of, type_id_of
+from shopql.data.sql.writes.hooks import USUAL_TERMS, HookFailed, Terms
 from shopql.data.sql.writes.sharing import Sharing, stop_waiting
 from shopql.data.sql.writes.shop_transaction import ShopTransaction
 from shopql.data.sql.writes.write_rules import Rules
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
 T = TypeVar("T")
+Work = Callable[[ShopTransaction], Awaitable[T]]
 
 
 class LeftOut(Enum):
@@ -52,7 +54,7 @@ class _Reflection:
 class ShopWrites:
     """`known_types` are the ids of the types that there were when a write was asked for.
 
-    `before_commit` may raise, and so undo the transaction.
+    `last_check` is called just before the commit. It may raise, and so undo the transaction.
     """
 
     def __init__(self, database: Database, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
@@ -70,30 +72,34 @@ class ShopWrites:
         self,
         change: Change,
         known_types: Collection[int] = (),
-        before_commit: Callable[[], None] = lambda: None,
+        terms: Terms = USUAL_TERMS,
+        last_check: Callable[[], None] = lambda: None,
     ) -> Outcome:
         async def work(transaction: ShopTransaction) -> Outcome:
             outcome = await transaction.make(change)
-            before_commit()
+            last_check()
             return outcome
 
-        return await self._write(work, known_types)
+        return await self._write(work, known_types, terms)
 
     async def make_all(
-        self, changes: Sequence[Change], known_types: Collection[int] = ()
+        self,
+        changes: Sequence[Change],
+        known_types: Collection[int] = (),
+        terms: Terms = USUAL_TERMS,
     ) -> tuple[list[Outcome], set[int]]:
         """Returns the outcomes, and the ids that the database has picked for new shops."""
 
         async def work(transaction: ShopTransaction) -> tuple[list[Outcome], set[int]]:
             return await transaction.make_all(changes), transaction.picked_ids
 
-        return await self._write(work, known_types)
+        return await self._write(work, known_types, terms)
 
     async def make_together(
         self,
         changes: Sequence[Change],
         known_types: Collection[int],
-        before_commit: Callable[[], None],
+        last_check: Callable[[], None],
         *,
         wait: bool,
     ) -> list[Verdict]:
@@ -107,7 +113,7 @@ class ShopWrites:
 
         async def attempt(connection: AsyncConnection) -> list[Verdict]:
             table = await self._reflect(connection, rows)
-            transaction = self._transaction(connection, table, known_types)
+            transaction = self._transaction(connection, table, known_types, USUAL_TERMS)
             verdicts: list[Verdict] = [LeftOut.MUST_BE_ALONE] * len(changes)
             shared = {n: each for n, each in enumerate(changes) if table.sharing.allows(each)}
             locked_shops = await transaction.lock_shops(list(shared.values()), wait=wait)
@@ -123,7 +129,7 @@ class ShopWrites:
                 entries = await transaction.make_each(
                     [changes[n] for n in free], sums_increments=table.sharing.sums_increments
                 )
-                before_commit()
+                last_check()
             except Exception as error:
                 raise RolledBack from error
             for n, entry in zip(free, entries, strict=True):
@@ -134,9 +140,14 @@ class ShopWrites:
 
         return await self._database.write(self.queue, attempt)
 
-    async def _write(
-        self, work: Callable[[ShopTransaction], Awaitable[T]], known_types: Collection[int]
-    ) -> T:
+    async def _write(self, work: Work[T], known_types: Collection[int], terms: Terms) -> T:
+        try:
+            return await self._write_by_rules(work, known_types, terms)
+        except HookFailed as failure:
+            error = failure.error
+        raise error
+
+    async def _write_by_rules(self, work: Work[T], known_types: Collection[int], terms: Terms) -> T:
         """Goes by a reflection that is up to a second old, but refuses nothing by one.
 
         If the write fails under an earlier reflection, the table may have been altered since. So
@@ -151,7 +162,7 @@ class ShopWrites:
             used = table = await self._reflect(connection, rows)
             if refusal and earlier and table.is_like(earlier):
                 raise refusal
-            return await work(self._transaction(connection, table, known_types))
+            return await work(self._transaction(connection, table, known_types, terms))
 
         try:
             return await self._database.write(self.queue, attempt)
@@ -164,10 +175,14 @@ class ShopWrites:
         return await self._database.write(self.queue, attempt)
 
     def _transaction(
-        self, connection: AsyncConnection, table: _Reflection, known_types: Collection[int]
+        self,
+        connection: AsyncConnection,
+        table: _Reflection,
+        known_types: Collection[int],
+        terms: Terms,
     ) -> ShopTransaction:
         rows, read_later = table.rows.published, self._store.read_large
-        return ShopTransaction(connection, rows, table.rules, known_types, read_later)
+        return ShopTransaction(connection, rows, table.rules, known_types, read_later, terms)
 
     async def _reflect(self, connection: AsyncConnection, rows: ShopRows) -> _Reflection:
         """The last reflection if it is under a second old, and otherwise a new one."""

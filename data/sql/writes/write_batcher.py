@@ -19,6 +19,7 @@ from itertools import chain
 
 from shopql.data.errors import Conflict, Unavailable
 from shopql.data.sql.writes.changes import Change, Outcome, shop_id_of, type_id_of
+from shopql.data.sql.writes.hooks import USUAL_TERMS, Terms
 from shopql.data.sql.writes.shop_writes import LeftOut, RolledBack, ShopWrites, Verdict
 from shopql.data.util.tasks import Tasks
 
@@ -47,10 +48,12 @@ class WriteBatcher:
         self._tasks = Tasks()
         self._waiting = 0
 
-    async def make(self, change: Change, known_types: Collection[int] = ()) -> Outcome:
+    async def make(
+        self, change: Change, known_types: Collection[int] = (), terms: Terms = USUAL_TERMS
+    ) -> Outcome:
         """Returns once the change has been committed."""
-        if not self._writes.may_share(change):
-            return await self._writes.make(change, known_types)
+        if terms is not USUAL_TERMS or not self._writes.may_share(change):
+            return await self._writes.make(change, known_types, terms)
         if self._waiting >= MAX_WAITING:
             self._writes.queue.refuse()
         self._waiting += 1
@@ -66,7 +69,7 @@ class WriteBatcher:
                 if not isinstance(verdict, LeftOut):
                     return verdict
                 return await self._writes.make(
-                    change, known_types, lambda: _undo_if(timeout.expired())
+                    change, known_types, last_check=lambda: _undo_if(timeout.expired())
                 )
         except TimeoutError:
             raise Unavailable("The database did not answer in time.") from None

@@ -1,0 +1,104 @@
+"""The context as an application's own code gets it, with methods that call the built-in fields."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any, NoReturn, Unpack
+
+from graphql import (
+    GraphQLError,
+    GraphQLField,
+    GraphQLInputField,
+    GraphQLInputObjectType,
+    coerce_input_value,
+    parse,
+    validate_input_value,
+)
+
+from shopql.data.errors import BadInput
+from shopql.data.records import LargeShop, Shop
+from shopql.data.sql.writes.changes import Fields
+from shopql.resolvers import search, writes
+from shopql.resolvers.context import Context
+from shopql.resolvers.writes import Options
+from shopql.schema.shop_schema import ShopSchema
+
+_WANTED_OF_A_SEARCH = parse("{ edges totalCount }").definitions
+
+
+@dataclass(slots=True, kw_only=True)
+class AppContext(Context):
+    """Each method takes the arguments of the field of its name, as a request's variables would."""
+
+    current_schema: Callable[[], ShopSchema]
+
+    async def find_shops(self, **arguments: Any) -> search.Connection:
+        field = self._field("Query", "findShops")
+        info = SimpleNamespace(context=self, field_nodes=_WANTED_OF_A_SEARCH, fragments={})
+        page: search.Connection = await field.resolve(None, info, **_coerced(field, arguments))
+        edges = [replace(edge, node=await _whole(edge.node)) for edge in page.edges]
+        return replace(page, edges=[edge for edge in edges if edge.node])
+
+    async def create_shop(self, input: Fields, **options: Unpack[Options]) -> Shop:
+        sent = self._checked("createShop", input=input)
+        shop: Shop = await _whole(await writes.create_shop(self, sent["input"], **options))
+        return shop
+
+    async def update_shop(
+        self,
+        id: int | str,
+        patch: Fields | None = None,
+        increment: Fields | None = None,
+        expect: Fields | None = None,
+        **options: Unpack[Options],
+    ) -> Shop | None:
+        sent = self._checked(
+            "updateShop", id=id, patch=patch or {}, increment=increment, expect=expect
+        )
+        shop: Shop | None = await _whole(await writes.update_shop(self, sent, **options))
+        return shop
+
+    async def delete_shop(self, id: int | str, **options: Unpack[Options]) -> bool:
+        sent = self._checked("deleteShop", id=id)
+        return bool(await writes.delete_shop(self, sent["id"], **options))
+
+    async def change_shops(
+        self, changes: Sequence[Fields], **options: Unpack[Options]
+    ) -> list[Shop | None]:
+        writes.limit_changes(index=len(changes) - 1)
+        sent = self._checked("changeShops", changes=changes)
+        outcomes = await writes.change_shops(self, sent["changes"], **options)
+        return [await _whole(each) for each in outcomes]
+
+    def _checked(self, mutation: str, **arguments: Any) -> dict[str, Any]:
+        # A browser sends a GET, with its cookies, for any page that links to it.
+        if self.scope["method"] != "POST":
+            raise RuntimeError(f"{mutation} was called for a request that is not a POST.")
+        return _coerced(self._field("Mutation", mutation), arguments)
+
+    def _field(self, type_name: str, name: str) -> Any:
+        root: Any = self.current_schema()._schema.type_map[type_name]
+        return root.fields[name]
+
+
+def _coerced(field: GraphQLField, arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments as the field would get them from a client. Raises BadInput for a wrong one."""
+
+    def refuse(error: GraphQLError, path: Sequence[str | int]) -> NoReturn:
+        raise BadInput(".".join(map(str, path)) or "arguments", f"is not valid: {error.message}")
+
+    parts = {
+        name: GraphQLInputField(each.type, each.default_value, default=each.default)
+        for name, each in field.args.items()
+    }
+    whole = GraphQLInputObjectType("Arguments", parts)
+    validate_input_value(arguments, whole, refuse)
+    coerced: dict[str, Any] = coerce_input_value(arguments, whole)
+    return coerced
+
+
+async def _whole(answer: object) -> Any:
+    """The executor reads a large shop and raises a shop's error, but an application would not."""
+    if isinstance(answer, Exception):
+        raise answer
+    return await answer if isinstance(answer, LargeShop) else answer
