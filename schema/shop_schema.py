@@ -1,14 +1,16 @@
 """The schema as a whole, with the catalogue's own fields and any that an application adds."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import strawberry
+from strawberry import Info
 from strawberry.types import get_object_definition, has_object_definition
 
 from shopql.data.own_fields import OwnField, spelling
+from shopql.resolvers.context import Context
 from shopql.schema.columns import API_TYPES
 from shopql.schema.federation import SCALARS, FederationFields, as_subgraph, type_of_entity
 from shopql.schema.mutation import Mutation
@@ -25,6 +27,7 @@ _TYPES_IN = {
 }
 
 NO_DESCRIPTION = "A field of this catalogue's own."
+PRIVATE = " It is private: only staff may read it, or search by it."
 
 
 class ShopSchema(strawberry.Schema):
@@ -87,21 +90,34 @@ def _merge(target: type, additions: Iterable[type]) -> list[Any]:
 def _own_fields_of(type_name: str, fields: Sequence[OwnField]) -> list[Any]:
     """The Strawberry fields that join the type of this name.
 
-    Shop's are plain, so plans read each straight from the record. The inputs' classes have no
-    attribute for them, so such an input must be marked with `inputs.as_sent`.
+    Shop's public ones are plain, so plans read each straight from the record. The inputs' classes
+    have no attribute for them, so such an input must be marked with `inputs.as_sent`.
     """
     types = _TYPES_IN.get(type_name)
     if not types or not fields:
         return []
-    namespace: dict[str, Any] = {
-        field.attribute: strawberry.field(
+    namespace: dict[str, Any] = {}
+    for field in fields:
+        declared = partial(
+            strawberry.field,
             name=field.name,
-            default=strawberry.UNSET,
-            description=field.description or NO_DESCRIPTION,
+            description=(field.description or NO_DESCRIPTION) + (PRIVATE if field.private else ""),
+            graphql_type=types[field.kind] | None,
         )
-        for field in fields
-    }
-    namespace["__annotations__"] = {field.attribute: types[field.kind] | None for field in fields}
+        if field.private and type_name == "Shop":
+            namespace[field.api_attribute] = declared(resolver=_for_staff(field.api_attribute))
+        else:
+            namespace[field.api_attribute] = declared(default=strawberry.UNSET)
     declare = strawberry.type if type_name == "Shop" else strawberry.input
     holder = declare(type(f"OwnFieldsOf{type_name}", (), namespace))
     return get_object_definition(holder, strict=True).fields
+
+
+def _for_staff(attribute: str) -> Callable[..., Any]:
+    """A private field's resolver. JSON with a field that has one is never kept for reuse."""
+
+    def resolve(root: Any, info: Info[Context]) -> Any:
+        info.context.require_staff()
+        return getattr(root, attribute)
+
+    return resolve
