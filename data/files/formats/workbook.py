@@ -92,8 +92,8 @@ class Workbook:
         """From A1 on, although calamine leaves out the empty columns on the left."""
         sheet, notes = self._sheet(name)
         if sheet.start is not None:
-            margin: list[Any] = [""] * sheet.start[1]
-            rows = sheet.iter_rows(preserve_errors=True)
+            margin = [""] * sheet.start[1]
+            rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
             for index, row in enumerate(rows):
                 cells = margin + [cell if type(cell) is str else _as_cell(cell) for cell in row]
                 notes.apply(index, cells)
