@@ -62,6 +62,8 @@ class Hours:
     def __init__(self, text: str, zone: str) -> None:
         self._days, self._nights = _days_and_nights(_in_osm_syntax(text), zone)
         self._zone = ZoneInfo(zone)
+        # The last search for a change. Shops that share their hours are often asked for together.
+        self._sought: tuple[datetime, datetime | None] | None = None
 
     def is_open(self, at: datetime) -> bool | None:
         """None if that is unknown."""
@@ -79,9 +81,16 @@ class Hours:
 
     def next_change(self, at: datetime) -> datetime | None:
         """When `is_open` first gives another answer, in UTC. None if not within a year."""
+        at = at.astimezone(UTC)
+        if self._sought:
+            since, change = self._sought
+            if since <= at < (change or since + _MINUTE):
+                return change
         state = self.is_open(at)
         changes = (each for each in self._possible_changes(at) if each > at)
-        return next((each for each in changes if self.is_open(each) != state), None)
+        change = next((each for each in changes if self.is_open(each) != state), None)
+        self._sought = at, change
+        return change
 
     def _possible_changes(self, at: datetime) -> Iterator[datetime]:
         clock = self._wall_clock(at)

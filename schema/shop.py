@@ -1,13 +1,15 @@
 """Shop and ShopType. Their plain fields are the columns of their models."""
 
 from collections.abc import Awaitable
+from datetime import datetime
+from typing import Annotated
 
 import strawberry
-from strawberry import Info
+from strawberry import Info, argument
 
 from shopql.data import records
 from shopql.data.util.field_marks import SAME_FOR_EVERY_REQUEST
-from shopql.resolvers import reads
+from shopql.resolvers import hours, reads
 from shopql.resolvers.context import Context
 from shopql.schema.columns import output_fields
 
@@ -16,6 +18,16 @@ from shopql.schema.columns import output_fields
 @output_fields(records.SHOP_TYPE_FIELDS)
 class ShopType:
     pass
+
+
+@strawberry.type(description="Whether a shop is open at some instant.")
+class Opening:
+    is_open: bool = strawberry.field(description="By its `openHours`, in the zone of its place.")
+
+    @strawberry.field(description="The next change, in UTC; null if there is none within a year.")
+    @staticmethod
+    def until(opening: strawberry.Parent[hours.Opening]) -> datetime | None:
+        return opening.hours.next_change(opening.at)
 
 
 @strawberry.type(description="A shop in the catalogue.")
@@ -32,3 +44,15 @@ class Shop:
         shop: strawberry.Parent[records.Shop], info: Info[Context]
     ) -> records.ShopType | Awaitable[records.ShopType | None] | None:
         return reads.shop_type(info.context, shop.type_id)
+
+    @strawberry.field(
+        graphql_type=Opening | None,
+        description="Null if that is unknown: its hours cannot be read, or it has no place.",
+    )
+    @staticmethod
+    def opening(
+        shop: strawberry.Parent[records.Shop],
+        info: Info[Context],
+        at: Annotated[datetime | None, argument(description="With an offset. Null is now.")] = None,
+    ) -> hours.Opening | None:
+        return hours.opening(info.context, shop, at)

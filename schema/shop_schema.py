@@ -9,13 +9,14 @@ import strawberry
 from strawberry import Info
 from strawberry.types import get_object_definition, has_object_definition
 
+from shopql.data.columns import field_name
 from shopql.data.own_fields import OwnField, spelling
 from shopql.resolvers.context import Context
 from shopql.schema.columns import API_TYPES
 from shopql.schema.federation import SCALARS, FederationFields, as_subgraph, type_of_entity
 from shopql.schema.mutation import Mutation
 from shopql.schema.query import Query
-from shopql.schema.search import FILTER_PARTS
+from shopql.schema.search import FILTER_PARTS, ShopFilter
 from shopql.schema.shop import Shop
 
 # For each type of the API that has the own fields, the type that each kind of field has there.
@@ -25,6 +26,9 @@ _TYPES_IN = {
     "ShopPatch": API_TYPES,
     "ShopFilter": FILTER_PARTS,
 }
+
+# These fields came after 0.2.0. A catalogue or an application that has one so named keeps its own.
+_LATECOMERS = {"opening", "open_at", "updated_since"}
 
 NO_DESCRIPTION = "A field of this catalogue's own."
 PRIVATE = " It is private: only staff may read it, or search by it."
@@ -48,7 +52,7 @@ class ShopSchema(strawberry.Schema):
         query_fields = [*query_fields, FederationFields]
         added = {Query: query_fields, Shop: shop_fields, Mutation: mutation_fields}
         self._fields = {target: _merge(target, each) for target, each in added.items()}
-        taken = {spelling(each.graphql_name or each.python_name) for each in self._fields[Shop]}
+        taken = {spelling(_name(each)) for each in self._fields[Shop] if not _is_latecomer(each)}
         own_fields = list(own_fields)
         self.shadowed = [field for field in own_fields if spelling(field.name) in taken]
         self._own_fields = [field for field in own_fields if field not in self.shadowed]
@@ -71,11 +75,11 @@ class ShopSchema(strawberry.Schema):
     def get_fields(self, type_definition: Any) -> list[Any]:
         # The classes themselves stay as they are, so two schemas in one process can differ.
         declared = self._fields.get(type_definition.origin, type_definition.fields)
-        return [*declared, *_own_fields_of(type_definition.name, self._own_fields)]
+        return _joined(declared, _own_fields_of(type_definition.name, self._own_fields))
 
 
 def _merge(target: type, additions: Iterable[type]) -> list[Any]:
-    fields = list(get_object_definition(target, strict=True).fields)
+    fields = []
     for addition in additions:
         if not has_object_definition(addition):
             raise TypeError(f"{addition!r} must be a class decorated with @strawberry.type.")
@@ -84,7 +88,21 @@ def _merge(target: type, additions: Iterable[type]) -> list[Any]:
                 name = field.python_name
                 raise ValueError(f"The added field {target.__name__}.{name} needs a resolver.")
             fields.append(field)
-    return fields
+    return _joined(get_object_definition(target, strict=True).fields, fields)
+
+
+def _joined(declared: Sequence[Any], added: Sequence[Any]) -> list[Any]:
+    names = set(map(_name, added))
+    kept = (each for each in declared if not (_is_latecomer(each) and _name(each) in names))
+    return [*kept, *added]
+
+
+def _is_latecomer(field: Any) -> bool:
+    return field.origin in (Shop, ShopFilter) and field.python_name in _LATECOMERS
+
+
+def _name(field: Any) -> str:
+    return str(field.graphql_name or field_name(field.python_name))
 
 
 def _own_fields_of(type_name: str, fields: Sequence[OwnField]) -> list[Any]:

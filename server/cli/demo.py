@@ -1,6 +1,7 @@
 """Invented shops for `serve --demo`, in a database file of their own."""
 
 import sqlite3
+from cmath import rect
 from contextlib import closing
 from itertools import product
 from typing import Any
@@ -13,7 +14,16 @@ from shopql.data.sql.structure import tables
 from shopql.server.settings import Settings, sqlite_url
 
 _OWNERS = ["Imaginary", "Make-Believe", "Placeholder", "Fictional", "Pretend", "Nowhere"]
-_TYPES = ["Teahouse", "Bakery", "Noodle Bar", "Bookshop", "Karaoke", "Barber"]
+# Each type's shops take its hours in turn. At any time some are open, and some are not.
+_HOURS = {
+    "Teahouse": ["10:00-22:00", "Tu-Su 09:00-18:00", "13:00-01:00"],
+    "Bakery": ["Mo-Sa 06:00-15:00; Su 07:00-12:00", "05:30-13:00"],
+    "Noodle Bar": ["11:00-14:30,17:00-22:00", "24/7", "17:00-04:00"],
+    "Bookshop": ["Mo-Fr 10:00-19:00; Sa 10:00-16:00", "09:00-21:00", "When the owner is in"],
+    "Karaoke": ["Su-Th 18:00-02:00; Fr,Sa 18:00-05:00", "14:00-06:00"],
+    "Barber": ["Tu-Sa 09:00-18:00", "Monday 8-17; Friday 9-12"],
+}
+_TYPES = list(_HOURS)
 
 
 def applies(settings: Settings) -> bool:
@@ -36,6 +46,11 @@ async def create(settings: Settings) -> None:
 
 
 def _shops() -> list[dict[str, Any]]:
+    # Each owner has a quarter, on a ring around the centre, and its shops lie around its middle.
+    places = [
+        120.158 + 30.308j + rect(0.016, quarter) + rect(0.001 * (shop + 1), 2.4 * shop + quarter)
+        for quarter, shop in product(range(len(_OWNERS)), range(len(_TYPES)))
+    ]
     return [
         {
             "id": n,
@@ -44,13 +59,13 @@ def _shops() -> list[dict[str, Any]]:
             "images": f"https://example.com/shops/{n}.jpg",
             "area": f"{owner} Quarter",
             "address": f"{n} Example Street",
-            "x": round(120.15 + n % 6 * 0.003, 3),
-            "y": round(30.3 + n // 6 * 0.003, 3),
+            "x": round(places[n - 1].real, 4),
+            "y": round(places[n - 1].imag, 4),
             "avg_price": 20 + n * 7 % 90,
             "sold": n * 137 % 5000,
             "comments": n * 53 % 900,
             "score": 30 + n * 11 % 21,
-            "open_hours": "10:00-22:00",
+            "open_hours": _HOURS[kind][_OWNERS.index(owner) % len(_HOURS[kind])],
         }
         for n, (owner, kind) in enumerate(product(_OWNERS, _TYPES), 1)
     ]
