@@ -89,6 +89,12 @@ class OwnField:
         """Whether a heading means this field, whatever its case, accents and punctuation."""
         return spelling(heading) == spelling(self.name)
 
+    @property
+    def summary(self) -> str:
+        """Its type and its settings, as commands show them: `list, private`."""
+        marks = [mark for mark in ("searchable", "private") if getattr(self, mark)]
+        return ", ".join([TYPE_NAMES[self.kind], *marks])
+
     @cached_property
     def attribute(self) -> str:
         """The name of the Python attribute that holds its value.
@@ -151,14 +157,18 @@ class OwnField:
             return self.unfit()
 
     def unfit(self) -> UnreadableField:
-        wanted = {
-            Kind.TEXT: "text",
-            Kind.INTEGER: f"a whole number from {-MAX_INT - 1} to {MAX_INT}",
-            Kind.FLOAT: "a finite number",
-            Kind.BOOLEAN: "true or false",
-            Kind.LIST: "a list of texts",
-        }
-        return UnreadableField(f"The stored value of {self.name} is not {wanted[self.kind]}.")
+        return unfit(self.name, self.kind)
+
+
+def unfit(name: str, kind: Kind) -> UnreadableField:
+    wanted = {
+        Kind.TEXT: "text",
+        Kind.INTEGER: f"a whole number from {-MAX_INT - 1} to {MAX_INT}",
+        Kind.FLOAT: "a finite number",
+        Kind.BOOLEAN: "true or false",
+        Kind.LIST: "a list of texts",
+    }
+    return UnreadableField(f"The stored value of {name} is not {wanted[kind]}.")
 
 
 def spelling(name: str) -> str:

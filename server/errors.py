@@ -6,6 +6,7 @@ from typing import Any
 from graphql import GraphQLError
 from strawberry.exceptions import StrawberryGraphQLError
 
+from shopql.data.columns import Kind, field_name
 from shopql.data.errors import (
     BadInput,
     Conflict,
@@ -14,8 +15,8 @@ from shopql.data.errors import (
     StatementRefused,
     Unavailable,
 )
-from shopql.data.own_fields import UnreadableField
-from shopql.data.records import as_changed_field
+from shopql.data.own_fields import UnreadableField, unfit
+from shopql.data.records import SHOP_COLUMNS, SHOP_TYPE_COLUMNS, as_changed_field
 from shopql.resolvers.errors import FieldOverLimit, RequestOverLimit, Unauthenticated
 from shopql.server.plans.budget import OverBudget
 
@@ -33,6 +34,12 @@ _CODES: dict[type[Exception], str] = {
     UnreadableField: "INTERNAL_SERVER_ERROR",
 }
 
+_NUMBERS = {
+    field_name(name): Kind.FLOAT if column.kind is Kind.FLOAT else Kind.INTEGER
+    for name, column in (SHOP_COLUMNS | SHOP_TYPE_COLUMNS).items()
+    if column.kind in (Kind.INTEGER, Kind.BIG_INTEGER, Kind.FLOAT)
+}
+
 logger = logging.getLogger("shopql")
 
 
@@ -47,9 +54,12 @@ class HttpError(Exception):
         self.reply: Reply = {"errors": [{"message": message, "extensions": {"code": code}}]}
 
 
-def describe(error: Exception) -> dict[str, Any]:
-    """The message and code of an error that is meant for users. Any other is logged and masked."""
-    error = as_changed_field(error) or error
+def describe(error: Exception, field: str = "") -> dict[str, Any]:
+    """The message and code of an error that is meant for users. Any other is logged and masked.
+
+    `field` is the name of the field that failed, if one did.
+    """
+    error = as_changed_field(error) or _as_unfit_number(error, field) or error
     if code := next((_CODES[kind] for kind in type(error).__mro__ if kind in _CODES), None):
         return {"message": str(error), "extensions": {"code": code, **_details(error)}}
     if isinstance(error, GraphQLError) and _is_for_clients(error):
@@ -59,6 +69,12 @@ def describe(error: Exception) -> dict[str, Any]:
     if not isinstance(error, StatementRefused):  # Database has logged the cause of that
         logger.error("Unexpected error", exc_info=error)
     return {"message": "Internal server error.", "extensions": {"code": "INTERNAL_SERVER_ERROR"}}
+
+
+def _as_unfit_number(error: Exception, field: str) -> UnreadableField | None:
+    """Another service's table may hold a number that GraphQL cannot, such as one of 64 bits."""
+    is_refused = isinstance(error, GraphQLError) and not _is_for_clients(error)
+    return unfit(field, _NUMBERS[field]) if is_refused and field in _NUMBERS else None
 
 
 def _details(error: Exception) -> dict[str, Any]:

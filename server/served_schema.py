@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from graphql import GraphQLError, NoSchemaIntrospectionCustomRule, ValidationRule
+from graphql import FieldNode, GraphQLError, NoSchemaIntrospectionCustomRule, ValidationRule
 from strawberry.extensions import (
     DisableIntrospection,
     ParserCache,
@@ -67,9 +67,11 @@ class ServedSchema(ShopSchema):
         described: dict[tuple[type, str], dict[str, Any]] = {}
         for error in errors:
             if cause := error.original_error:
-                if identity_of(cause) not in described:
-                    described[identity_of(cause)] = describe(cause)
-                entry = described[identity_of(cause)]
+                node = error.nodes[0] if error.nodes else None
+                field = node.name.value if isinstance(node, FieldNode) else ""
+                if (identity := identity_of(cause, field)) not in described:
+                    described[identity] = describe(cause, field)
+                entry = described[identity]
                 error.message, error.extensions = entry["message"], dict(entry["extensions"])
                 error.__cause__ = cause  # for error trackers, now that the message may be masked
 

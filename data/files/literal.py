@@ -15,6 +15,9 @@ from shopql.data.own_fields import KINDS, TYPE_NAMES, OwnField
 MARKER = "shopql_export"
 _VERSION = "v1"
 
+Exported = dict[str, Kind]
+"""The own fields that an export has, by name."""
+
 # A spreadsheet runs a cell that begins with one of these signs, and takes one that begins with an
 # apostrophe for text. It does not always cut the cells where we do: where lists are written with
 # semicolons, Excel begins a cell after each semicolon or line break, even within our quotes. So the
@@ -30,8 +33,7 @@ def marker_for(fields: Iterable[OwnField]) -> str:
     return " ".join([_VERSION, *(f"{each.name}:{TYPE_NAMES[each.kind]}" for each in fields)])
 
 
-def fields_in_marker(marker: object) -> dict[str, Kind]:
-    """The own fields that an export has, by name."""
+def fields_in_marker(marker: object) -> Exported:
     version, *fields = str(marker or "").split() or [_VERSION]
     kinds = dict(field.partition(":")[::2] for field in fields)
     if version != _VERSION or not set(kinds.values()) <= set(KINDS):

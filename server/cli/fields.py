@@ -7,7 +7,7 @@ from sqlalchemy import inspect
 
 from shopql.data.errors import ShopqlError
 from shopql.data.freshness import FRESH_SECONDS
-from shopql.data.own_fields import KINDS, TYPE_NAMES, OwnField
+from shopql.data.own_fields import KINDS, OwnField
 from shopql.data.sql import migrations
 from shopql.data.sql.structure import own_fields
 from shopql.data.sql.structure.tables import field_list
@@ -31,7 +31,7 @@ async def add(settings: Settings, args: argparse.Namespace) -> int:
             allow_rollbacks=args.allow_rollbacks,
         )
     field = added.field
-    named = f"{field.name} ({_type_of(field)})"
+    named = f"{field.name} ({field.summary})"
     if added.needs_column:
         print(f"Added the field {named}, in the new column {field.column}.")
     elif added.listed is None:
@@ -64,7 +64,7 @@ async def show(settings: Settings, _: argparse.Namespace) -> int:
         print("There are no own fields. Add one with: shopql field add NAME")
         return 0
     rows = [("FIELD", "TYPE", "COLUMN", "DESCRIPTION")]
-    rows += [(f.name, _type_of(f), f.column, " ".join(f.description.split())) for f in listed]
+    rows += [(f.name, f.summary, f.column, " ".join(f.description.split())) for f in listed]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
@@ -85,11 +85,6 @@ async def print_schema(settings: Settings) -> int:
         raise ShopqlError(f"{str(error).rstrip('.')}. {advice}") from error
     print(ShopSchema(own_fields=[field for field, fault in listed.items() if not fault]))
     return 0
-
-
-def _type_of(field: OwnField) -> str:
-    marks = [mark for mark in ("searchable", "private") if getattr(field, mark)]
-    return ", ".join([TYPE_NAMES[field.kind], *marks])
 
 
 async def _listed(settings: Settings) -> dict[OwnField, str | None]:

@@ -25,7 +25,7 @@ from shopql.server.plans.failed_items import leave_out_failed_items
 from shopql.server.plans.nodes import Field, Output, Place, Run, Selection
 from shopql.server.plans.projection import encode_to_keep
 
-Describe = Callable[[Exception], dict[str, Any]]
+Describe = Callable[[Exception, str], dict[str, Any]]
 """Gives an error's `message`, and its `extensions` if it has any."""
 
 # An error is charged more bytes than it takes in the reply, because errors are slow to make.
@@ -255,11 +255,12 @@ class Execution:
         """Adds the error to the reply, and nulls the nearest place that may be null."""
         if place.is_nulled():
             return
-        identity = identity_of(error)
-        if identity not in self._described:
-            self._described[identity] = self._describe(error)
-        entry = dict(self._described[identity])
         field, path = place.field, path_to(place)
+        name = field.nodes[0].name.value if field else ""
+        identity = identity_of(error, name)
+        if identity not in self._described:
+            self._described[identity] = self._describe(error, name)
+        entry = dict(self._described[identity])
         nodes = error.nodes if isinstance(error, GraphQLError) else None
         entry["locations"] = _locations(nodes or (field.nodes if field else ()))
         if path:
@@ -272,9 +273,9 @@ class Execution:
         place.put(None)
 
 
-def identity_of(error: Exception) -> tuple[type, str]:
+def identity_of(error: Exception, field: str) -> tuple[type, str]:
     """Equal for errors that read the same, so that a thousand alike are logged only once."""
-    return type(error), str((error.args, getattr(error, "extensions", None)))
+    return type(error), str((field, error.args, getattr(error, "extensions", None)))
 
 
 async def _value_or_error(awaitable: Awaitable[Any]) -> Any:

@@ -15,6 +15,7 @@ from shopql.data.files.exporting import export_file
 from shopql.data.files.importing import import_file
 from shopql.data.files.options import Options
 from shopql.data.ids import MAX_ID, MIN_ID
+from shopql.data.lists import list_as_text
 from shopql.data.records import from_epoch_millis
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure.own_fields import add_field, shops_with
@@ -24,6 +25,7 @@ from support.databases import sqlite_database
 sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
 
 OWN = {"group": Kind.TEXT, "seats": Kind.INTEGER, "rating": Kind.FLOAT, "wifi": Kind.BOOLEAN}
+OWN["tags"] = Kind.LIST
 PIECES = [*"=+-@'\";,|\\ \t\r\n＝\ufeff\u2028\x85", "null", "NULL", "\\N", "NaN", "[", "name", "0"]
 LETTERS = st.characters(exclude_categories=["Cs"], exclude_characters="\x00")
 TEXTS = st.lists(st.sampled_from(PIECES) | LETTERS, max_size=5).map("".join)
@@ -46,6 +48,7 @@ SHOPS = st.fixed_dictionaries(
         "seats": st.none() | st.integers(-MAX_INT, MAX_INT),
         "rating": st.none() | st.floats(allow_nan=False, allow_infinity=False),
         "wifi": st.none() | st.booleans(),
+        "tags": st.none() | st.lists(TEXTS, max_size=3).map(list_as_text),
     }
 )
 
