@@ -143,6 +143,9 @@ class Follower:
         layout = await self._store.read_layout()
         if self._layout and self._layout.columns != layout.columns:
             self.gaps += 1  # ALTER TABLE fires no trigger
+        if self._layout and self._layout.hiding_rule != layout.hiding_rule:
+            self._ids.forget()
+            self.gaps += 1
         # The digest may be older than the layout, so it is kept only once two reads agree.
         self._layout_digest = digest if layout == self._layout else None
         self._layout = layout

@@ -207,7 +207,7 @@ class Ownership:
             changed = await changed_among(self._database, list(names))
             names = {i: name for i, name in names.items() if i not in changed}
         found = 0
-        async for rows in self._store.read_in_parts(names, self._database.upkeep):
+        async for rows in self._store.read_in_parts(names, self._database.upkeep, with_hidden=True):
             found += sum(isinstance(row, Shop) and row.name == names[i] for i, row in rows.items())
         if names and found <= len(names) / 2:
             raise self._refuse(ours, f"it has only {found} of {len(names)} shops cached there.")

@@ -1,5 +1,6 @@
 """From the rows of tb_shop to shops. Values are matched to fields by name, never by order."""
 
+from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
@@ -83,6 +84,15 @@ class ShopRows:
             .select_from(wanted.outerjoin(rows, and_(rows.c.id == wanted.c.id, fits)))
             .where(is_among_ids(wanted.c.id, layout.dialect))
         )
+
+    @cached_property
+    def shown(self) -> "ShopRows":
+        """The same, with queries that leave out the hidden rows."""
+        shown = copy(self)
+        if self.layout.hiding_rule:
+            shown.one = self.one.where(~self.layout.is_hidden())
+            shown.batch = self.batch.where(~self.layout.is_hidden("wanted"))
+        return shown
 
     @cached_property
     def published(self) -> "ShopRows":

@@ -1,17 +1,17 @@
-"""Reading shops and their types from SQL."""
+"""Reading shops and their types from SQL. A hidden shop is read as none, unless `with_hidden`."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from dataclasses import replace
 from datetime import tzinfo
 from functools import partial
 from typing import Any
 
 from sqlalchemy import Executable, select
-from sqlmodel import col
 
 from shopql.data.errors import StatementRefused
+from shopql.data.hiding import HidingRule, require_sound
 from shopql.data.ids import MAX_ID, MIN_ID
-from shopql.data.models import ShopRow
 from shopql.data.own_fields import OwnFields
 from shopql.data.records import (
     BYTES_PER_LIST,
@@ -26,6 +26,7 @@ from shopql.data.records import (
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.connections.query_queue import QueryQueue
 from shopql.data.sql.reads.shop_rows import ShopRows
+from shopql.data.sql.structure import hiding
 from shopql.data.sql.structure.layout import Layout
 from shopql.data.sql.structure.tables import shop_types, shops
 from shopql.data.util.tasks import SingleFlight
@@ -39,6 +40,9 @@ class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.own_fields = OwnFields()
+        self.hiding_rule: HidingRule | None = None
+        self.hiding_listeners: list[Callable[[HidingRule | None], None]] = []
+        """Each is called with a new rule, before any request can see it."""
         self._rows: ShopRows | None = None
         # One read at a time, so that an older layout never replaces a newer.
         self._layouts = SingleFlight(self._read_layout)
@@ -61,46 +65,52 @@ class Store:
     async def _read_layout(self) -> Layout:
         zone = self.zone() if self._rows else None
         layout = await Layout.read(self._database, shops, zone)
+        if self._rows and layout.hiding_rule is hiding.LOST:
+            layout = replace(layout, hiding_rule=self.hiding_rule)
         if self._rows is None or self._rows.layout != layout:
             self._rows = ShopRows(layout)
             self.own_fields.replace(layout.own_fields, layout.withheld)
+        if layout.hiding_rule != self.hiding_rule:
+            self.hiding_rule = layout.hiding_rule
+            for listener in self.hiding_listeners:
+                listener(self.hiding_rule)
         return layout
 
     async def read(
-        self, ids: Collection[int], queue: QueryQueue | None = None
+        self, ids: Collection[int], queue: QueryQueue | None = None, *, with_hidden: bool = False
     ) -> dict[int, Answer]:
         """An answer for every id. The query goes in the queue for reads by default.
 
         Nobody knows the rows' sizes beforehand, so the more ids there are, the smaller each row
         must be. A second query reads as many of the rows that were passed over as a list may hold.
         """
-        most = BYTES_PER_LIST // CACHED_SHOP_BYTES
-        if len(ids) <= most:
-            return await self._read(ids, queue, CACHED_SHOP_BYTES)
-        answers = await self._read(ids, queue, SMALL_SHOP_BYTES)
-        if passed_over := [i for i, answer in answers.items() if isinstance(answer, LargeShop)]:
-            answers |= await self._read(passed_over[:most], queue, CACHED_SHOP_BYTES)
-        return answers
+        answers: dict[int, Answer] = {}
+        read_large = partial(self.read_large, queue=queue, with_hidden=with_hidden)
 
-    async def _read(
-        self, ids: Collection[int], queue: QueryQueue | None, max_bytes: int
-    ) -> dict[int, Answer]:
-        parameters = {"ids": list(ids), "max_bytes": max_bytes}
-        rows, found = await self._select(queue, lambda rows: rows.batch, **parameters)
-        answers: dict[int, Answer] = dict.fromkeys(ids)
-        for row in found:
-            shop_id = row.wanted_id
-            if row.id is None:
-                answers[shop_id] = LargeShop(partial(self.read_large, shop_id, queue))
-            else:
-                answers[shop_id] = _shop_or_error(rows, row)
+        async def read_within(max_bytes: int, some: list[int]) -> None:
+            rows, found = await self._select(
+                lambda rows: rows.batch, queue, with_hidden, ids=some, max_bytes=max_bytes
+            )
+            answers.update(dict.fromkeys(some))
+            for row in found:
+                if row.id is None:
+                    answers[row.wanted_id] = LargeShop(partial(read_large, row.wanted_id))
+                else:
+                    answers[row.wanted_id] = _shop_or_error(rows, row)
+
+        most, left = BYTES_PER_LIST // CACHED_SHOP_BYTES, list(ids)
+        if len(left) > most:
+            await read_within(SMALL_SHOP_BYTES, left)
+            left = [i for i, answer in answers.items() if isinstance(answer, LargeShop)][:most]
+        if left:
+            await read_within(CACHED_SHOP_BYTES, left)
         return answers
 
     async def read_in_parts(
-        self, ids: Collection[int], queue: QueryQueue | None = None
+        self, ids: Collection[int], queue: QueryQueue | None = None, *, with_hidden: bool = False
     ) -> AsyncIterator[dict[int, Shop | Exception | None]]:
         """The answers of `read`, and then the large shops among them, one at a time."""
-        answers = (await self.read(ids, queue) if ids else {}).items()
+        answers = (await self.read(ids, queue, with_hidden=with_hidden)).items()
         yield {i: answer for i, answer in answers if not isinstance(answer, LargeShop)}
         for shop_id, answer in answers:
             if isinstance(answer, LargeShop):
@@ -114,10 +124,12 @@ class Store:
         return [ShopType(**row._asdict()) for row in found]
 
     async def scan_ids(self) -> AsyncIterator[list[int]]:
-        """All ids in order, a page at a time."""
-        shop_id, start = col(ShopRow.id), MIN_ID
+        """The ids of all shops in order, a page at a time, less those known to be hidden."""
+        shop_id, start = shops.c.id, MIN_ID
         while start <= MAX_ID:
             query = select(shop_id).where(shop_id.between(start, MAX_ID))
+            if self.hiding_rule and not self.hiding_rule.fault:
+                query = query.where(~self.layout.is_hidden())
             query = query.order_by(shop_id).limit(IDS_PER_SCAN)
             ids = [row[0] for row in await self._database.read(self._database.upkeep, query)]
             yield ids
@@ -126,23 +138,31 @@ class Store:
             start = ids[-1] + 1
 
     async def read_large(
-        self, shop_id: int, queue: QueryQueue | None = None
+        self, shop_id: int, queue: QueryQueue | None = None, *, with_hidden: bool = False
     ) -> Shop | Exception | None:
         """One shop, however large it is. Only a few such reads run at once."""
         async with self._reading_large:
-            rows, found = await self._select(queue, lambda rows: rows.one, id=shop_id)
+            rows, found = await self._select(lambda rows: rows.one, queue, with_hidden, id=shop_id)
             return _shop_or_error(rows, found[0]) if found else None
 
     async def _select(
-        self, queue: QueryQueue | None, query: Callable[[ShopRows], Executable], **parameters: Any
+        self,
+        query: Callable[[ShopRows], Executable],
+        queue: QueryQueue | None,
+        with_hidden: bool,
+        **parameters: Any,
     ) -> tuple[ShopRows, Sequence[Any]]:
         rows, queue = await self.shop_rows(), queue or self._database.reads
+        if not with_hidden:
+            require_sound(rows.layout.hiding_rule)
+            rows = rows.shown
         try:
             return rows, await self._database.read(queue, query(rows), **parameters)
         except StatementRefused:
             if await self.read_layout() == rows.layout:
                 raise
-            return await self._select(queue, query, **parameters)  # a column has been dropped
+            # A column has been dropped.
+            return await self._select(query, queue, with_hidden, **parameters)
 
     async def shop_rows(self) -> ShopRows:
         """The queries for the table as it was last seen."""

@@ -1,20 +1,21 @@
 """A table as it really is. Another service may have made it, with columns and types of its own."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from enum import Enum, auto
 from typing import Any, Self
 
-from sqlalchemy import Table
+from sqlalchemy import ColumnElement, Table
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import StatementRefused
+from shopql.data.hiding import HidingRule
 from shopql.data.own_fields import OwnField
 from shopql.data.sql.connections.database import Database
-from shopql.data.sql.structure import own_fields
+from shopql.data.sql.structure import hiding, own_fields
 from shopql.data.sql.structure.column_types import declared_types, layout_digest
 from shopql.data.sql.structure.default_zone import default_zone
 from shopql.data.sql.structure.tables import field_list, shops
@@ -54,8 +55,9 @@ class Layout:
     zone: tzinfo
     """The database's default zone, which the times of WALL_CLOCK columns are in."""
     columns: dict[str, Holds]
-    # These two are no part of the repr, by which workers tell whether cached shops have the
-    # table's columns. Publishing a column or hiding it makes no cached shop wrong.
+    hiding_rule: HidingRule | None = None
+    # The rest are no part of the repr, by which workers tell whether cached shops must be
+    # swept. Publishing a column or withdrawing it makes no cached shop wrong.
     own_fields: tuple[OwnField, ...] = field(default=(), repr=False)
     """Those of the listed own fields that this table can serve. Only tb_shop has any."""
     withheld: dict[str, str] = field(default_factory=dict, repr=False)
@@ -68,17 +70,24 @@ class Layout:
         """Without the database's default `zone`, it asks for that too."""
         dialect, zone = database.dialect, zone or await default_zone(database)
         # The list is read first, as a field is listed only after its column has been added.
-        listed = await _listed_fields(database) if table.name == shops.name else ()
+        listed = await _read_list(database) if table.name == shops.name else ()
         types = dict(await database.read(database.upkeep, declared_types(dialect, table.name)))
-        faults = {each: own_fields.fault_of(each, dialect, types) for each in listed}
+        fields = own_fields.fields_in(listed or ())
+        faults = {each: own_fields.fault_of(each, dialect, types) for each in fields}
+        rule = await hiding.read_rule(database, listed, types) if table.name == shops.name else None
         return cls(
             dialect,
             zone,
             columns={name: _holds(dialect, declared) for name, declared in types.items()},
+            hiding_rule=rule,
             own_fields=tuple(each for each, fault in faults.items() if not fault),
             withheld={each.name: fault for each, fault in faults.items() if fault},
             types=types,
         )
+
+    def is_hidden(self, table: str = shops.name) -> ColumnElement[bool]:
+        """Whether a row is hidden, for a query that has tb_shop under the name `table`."""
+        return hiding.is_hidden(self.hiding_rule, self.dialect, table)
 
     @property
     def writing_zone(self) -> tzinfo | None:
@@ -141,15 +150,13 @@ async def read_digest(database: Database) -> object:
     return None
 
 
-async def _listed_fields(database: Database) -> tuple[OwnField, ...]:
+async def _read_list(database: Database) -> Sequence[Any] | None:
     try:
-        return own_fields.fields_in(await database.read(database.upkeep, own_fields.LISTED))
+        return await database.read(database.upkeep, own_fields.LISTED)
     except StatementRefused:
         if await database.read(database.upkeep, declared_types(database.dialect, field_list.name)):
             raise
-        # A restore may have lost the list, or its grant. The refusal has been logged, and shops
-        # can be served without own fields.
-        return ()
+        return None  # a restore may have lost the list or its grant, which has been logged
 
 
 def _holds(dialect: str, declared: str) -> Holds:

@@ -25,6 +25,8 @@ MAX_FIELDS = 100
 MAX_DESCRIPTION = 2000
 
 LISTED = select(field_list).order_by(field_list.c.position)
+HIDING_ROW = "(hidden shops)"
+"""The name of the one row that is no field. See `hiding.py`."""
 
 _NEW_COLUMN_TYPES = {
     Kind.TEXT: "TEXT",
@@ -33,7 +35,7 @@ _NEW_COLUMN_TYPES = {
     Kind.BOOLEAN: "BOOLEAN",
     Kind.LIST: "TEXT",
 }
-_UNKNOWN_TO_OLD_WORKERS = {"column_name": "(this field needs a newer shopql)", "kind": "text"}
+UNKNOWN_TO_OLD_WORKERS = {"column_name": "(this field needs a newer shopql)", "kind": "text"}
 """A worker of 0.2.0 would publish a private field, and fail on a list. It leaves out a field whose
 column is missing, so these are listed with such a column, and have theirs in `real_column`."""
 # Errors, by PostgreSQL's SQLSTATE and by MySQL's number.
@@ -76,7 +78,7 @@ def fields_in(rows: Iterable[Any]) -> tuple[OwnField, ...]:
             bool(row.get("searchable")),
             bool(row.get("private")),
         )
-        for row in (each._mapping for each in rows)
+        for row in (each._mapping for each in rows if each.name != HIDING_ROW)
     )
 
 
@@ -255,7 +257,7 @@ def _put_in_list(connection: Connection, proposal: Proposal) -> None:
         "real_kind": None,
     }
     if field.private or field.kind is Kind.LIST:
-        row |= {"real_column": field.column, "real_kind": row["kind"], **_UNKNOWN_TO_OLD_WORKERS}
+        row |= {"real_column": field.column, "real_kind": row["kind"], **UNKNOWN_TO_OLD_WORKERS}
     if proposal.listed:
         connection.execute(update(field_list).where(field_list.c.name == field.name).values(row))
     else:
