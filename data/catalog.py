@@ -79,7 +79,7 @@ class Catalog:
             self.relay,
             bookmark,
             self.types,
-            self.own_fields,
+            store,
             metrics,
             clock,
         )

@@ -1,12 +1,14 @@
-"""From the `typeId` and `where` of findShops to the filters of the search index."""
+"""From the fields that a search filters by or counts to the columns of the search index."""
 
 import math
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from shopql.data.columns import Kind
 from shopql.data.errors import BadInput
 from shopql.data.ids import parse_ids
+from shopql.data.records import to_epoch_millis
 from shopql.data.search.criteria import (
     MAX_VALUE_LENGTH,
     MAX_VALUES,
@@ -24,26 +26,46 @@ _PARTS = {
     "avgPrice": ("avg_price", Kind.INTEGER),
     "sold": ("sold", Kind.INTEGER),
     "comments": ("comments", Kind.INTEGER),
+    "updatedSince": ("update_time", Kind.TIME),
+    "openAt": ("open_hours", Kind.TIME),
 }
+_FACETS = {"typeId": _PARTS["typeIds"], "area": _PARTS["area"]}
 
 
-def filters_of(
+def read_where(
     context: Context, type_id: str | None, where: Mapping[str, Any]
-) -> list[Between | OneOf]:
-    """`where` is a ShopFilter as it was sent. A part that is null counts as not given."""
+) -> tuple[list[Between | OneOf], datetime | None]:
+    """The filters and `openAt`, from a ShopFilter as it was sent. A null part is not given."""
     filters = [] if type_id is None else [_filter("typeId", "type_id", Kind.ID, [type_id])]
+    open_at = None
     for name, part in where.items():
-        if part is not None:
-            column, kind = _PARTS.get(name) or _own_field(context, name)
-            filters.append(_filter(f"where.{name}", column, kind, part))
-    return filters
+        if part is None:
+            continue
+        # An own field that was there before a part of the same name keeps that name.
+        if not (found := _own_field(context, name) or _PARTS.get(name)):
+            raise BadInput(f"where.{name}", "is a field that has just been removed")
+        if found is _PARTS["openAt"] and isinstance(part, datetime):
+            open_at = _in_utc(f"where.{name}", part)
+        else:
+            filters.append(_filter(f"where.{name}", *found, part))
+    return filters, open_at
 
 
-def _own_field(context: Context, name: str) -> tuple[str, Kind]:
+def facet_column(context: Context, name: str) -> tuple[str, Kind]:
+    found = _FACETS.get(name) or _own_field(context, name)
+    if not found or found[1] is Kind.FLOAT:
+        wanted = "area, typeId, or an own field of text, list, int or bool"
+        raise BadInput("facet.field", f"must be {wanted}, but is {name[:100]!r}")
+    return found
+
+
+def _own_field(context: Context, name: str) -> tuple[str, Kind] | None:
     for field in context.catalog.own_fields.current:
         if field.name == name:
+            if field.private:
+                context.require_staff()
             return field.attribute, field.kind
-    raise BadInput(f"where.{name}", "is a field that has just been removed")
+    return None
 
 
 def _filter(path: str, column: str, kind: Kind, part: Any) -> Between | OneOf:
@@ -52,19 +74,32 @@ def _filter(path: str, column: str, kind: Kind, part: Any) -> Between | OneOf:
             _limit(path, ids)
             # Text that spells no id is no type's, just as it is no shop's.
             return OneOf(column, [each for each in parse_ids(ids) if each is not None])
-        case Kind.TEXT, {"in": texts}:
+        case Kind.TEXT | Kind.LIST, {"in": texts}:
             _limit(f"{path}.in", texts)
             for text in texts:
                 require_text(f"{path}.in", text, MAX_VALUE_LENGTH)
             return OneOf(column, list(texts))
         case Kind.BOOLEAN, bool():
             return Between(column, float(part), float(part))
+        case Kind.TIME, datetime():
+            # Stored times count in whole milliseconds, so a time between two is rounded up.
+            since = _in_utc(path, part)
+            return Between(column, to_epoch_millis(since) + (since.microsecond % 1000 > 0))
         case Kind.INTEGER | Kind.FLOAT, {} if "in" not in part:
             low, high = part.get("min"), part.get("max")
             return Between(
                 column, -math.inf if low is None else low, math.inf if high is None else high
             )
     raise BadInput(path, "is a field whose type has just been changed")
+
+
+def _in_utc(path: str, time: datetime) -> datetime:
+    if time.tzinfo is None:
+        raise BadInput(path, "must end in an offset, such as Z or +08:00")
+    try:
+        return time.astimezone(UTC)
+    except OverflowError:
+        raise BadInput(path, "must lie within the years 1 to 9999") from None
 
 
 def _limit(path: str, values: list[str]) -> None:

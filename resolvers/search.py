@@ -2,22 +2,38 @@
 
 import base64
 import math
-from collections.abc import Awaitable, Container
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 from zlib import crc32
 
 import msgspec
 
+from shopql.data.columns import Kind
 from shopql.data.errors import BadInput
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.records import LargeShop, Shop
-from shopql.data.search.criteria import Criteria, Hit, Order, Question, Reading, typed_words
+from shopql.data.search.criteria import (
+    MAX_ZOOM,
+    Cluster,
+    Count,
+    Criteria,
+    Hit,
+    Order,
+    Question,
+    Reading,
+    typed_words,
+)
 from shopql.data.search.folding import fold
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
+from shopql.resolvers.filters import facet_column
 
 MAX_FIRST = 100
+MAX_OFFSET = 10_000
+MAX_FACET_VALUES = 1000
+MAX_SUMMARIES = 20
+"""The facets and clusters of one search. The index works them out in one go, while others wait."""
 
 
 @dataclass(frozen=True)
@@ -43,14 +59,23 @@ class TypeCount:
 
 
 @dataclass(frozen=True)
+class FacetValue:
+    value: str | None
+    count: int
+
+
+@dataclass(frozen=True)
 class Connection:
-    """A count is None if the query did not select it."""
+    """It has only the counts, facets and clusters that the query selects."""
 
     edges: list[Edge]
     page_info: PageInfo
     total_count: int | None
-    type_counts: list[TypeCount] | None
+    type_counts: list[TypeCount]
     searched_for: str | None
+    facets: dict[str, list[FacetValue]]
+    """By field, as many values as any alias asks for."""
+    clusters_by_zoom: dict[int, list[Cluster]]
 
 
 class _Cursor(msgspec.Struct, array_like=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -59,9 +84,15 @@ class _Cursor(msgspec.Struct, array_like=True, forbid_unknown_fields=True, omit_
     order: Order
     basis: int
     """A checksum of what else the order depends on: the centre, the name or the text."""
-    key: float
+    key: float | str
     id: Annotated[int, msgspec.Meta(ge=MIN_ID, le=MAX_ID)]
     reading: Reading | None = None
+
+    @property
+    def has_fitting_key(self) -> bool:
+        if isinstance(self.key, str):
+            return self.order is Order.NAME
+        return self.order is not Order.NAME and not math.isnan(self.key)
 
 
 class Cursors:
@@ -91,7 +122,7 @@ class Cursors:
             cursor = msgspec.msgpack.decode(packed, type=_Cursor)
         except ValueError:
             cursor = None
-        if cursor is None or math.isnan(cursor.key):
+        if cursor is None or not cursor.has_fitting_key:
             raise BadInput("after", "is not a cursor that findShops gave")
         if cursor.order is not self._order:
             orders = f"{cursor.order.value}, not {self._order.value}"
@@ -103,17 +134,34 @@ class Cursors:
 
 
 def find_shops(
-    context: Context, criteria: Criteria, first: int, after: str | None, selected: Container[str]
+    context: Context,
+    criteria: Criteria,
+    first: int,
+    after: str | None,
+    offset: int | None,
+    selected: Mapping[str, list[dict[str, Any]]],
 ) -> Awaitable[Connection]:
-    """`selected` has the names of the fields that the query selects from the result."""
+    """`selected` has the fields that the query selects from the result, with their arguments.
+
+    One question asks the index for them all. So they agree with each other, whatever is written
+    meanwhile, and the shops are matched only once.
+    """
     # This function is not `async`, so every search of a request is counted before the first one
     # starts. A request that holds too many then runs none of them.
-    context.count_search()
-    if first > MAX_FIRST:
-        raise FieldOverLimit(f"first may be at most {MAX_FIRST}, but is {first}.")
-    if first < 0:
-        raise BadInput("first", f"must not be negative, but is {first}")
-    context.count_shops(first)
+    facets, maps = selected.get("facet", []), selected.get("clusters", [])
+    for _ in range(1 + len(facets) + len(maps)):
+        context.count_search()
+    if len(facets) + len(maps) > MAX_SUMMARIES:
+        raise FieldOverLimit(f"A search may have at most {MAX_SUMMARIES} facets and clusters.")
+    context.count_shops(_within("first", first, MAX_FIRST))
+    if after and offset is not None:
+        raise BadInput("offset", "cannot be given together with `after`")
+
+    columns = {each["field"]: facet_column(context, each["field"]) for each in facets}
+    limits = sorted(
+        (columns[each["field"]][0], _within("facet.first", each["first"], MAX_FACET_VALUES))
+        for each in facets
+    )
     cursors = Cursors(criteria)
     last_hit, reading = cursors.decode(after) if after else (None, None)
     question = Question(
@@ -123,12 +171,35 @@ def find_shops(
         wants_total="totalCount" in selected,
         wants_type_counts="typeCounts" in selected,
         reading=reading,
+        offset=_within("offset", offset or 0, MAX_OFFSET),
+        facets=dict(limits),  # of a column's limits, the highest comes last and stays
+        zooms=[_zoom(each["zoom"]) for each in maps],
+        is_staff=context.is_staff,
     )
-    return _page(context, question, cursors, loads_shops="edges" in selected)
+    return _page(context, question, cursors, columns, loads_shops="edges" in selected)
+
+
+def _within(argument: str, count: int, limit: int) -> int:
+    if count > limit:
+        raise FieldOverLimit(f"{argument} may be at most {limit:,}, but is {count:,}.")
+    if count < 0:
+        raise BadInput(argument, f"must not be negative, but is {count}")
+    return count
+
+
+def _zoom(zoom: int) -> int:
+    if not 0 <= zoom <= MAX_ZOOM:
+        raise BadInput("clusters.zoom", f"must be from 0 to {MAX_ZOOM}, but is {zoom}")
+    return zoom
 
 
 async def _page(
-    context: Context, question: Question, cursors: Cursors, *, loads_shops: bool
+    context: Context,
+    question: Question,
+    cursors: Cursors,
+    facets: Mapping[str, tuple[str, Kind]],
+    *,
+    loads_shops: bool,
 ) -> Connection:
     search = context.catalog.search
     asked = search.now()
@@ -148,8 +219,23 @@ async def _page(
             if shop is not None  # None is a shop that was deleted after the search found it
         ]
     start, end = (texts[0], texts[-1]) if texts else (None, None)
-    page_info = PageInfo(len(found.hits) > len(hits), question.after is not None, start, end)
-    type_counts = (
-        None if found.type_counts is None else [TypeCount(*each) for each in found.type_counts]
+    has_previous_page = question.after is not None or question.offset > 0
+    return Connection(
+        edges,
+        PageInfo(len(found.hits) > len(hits), has_previous_page, start, end),
+        found.total,
+        [TypeCount(*each) for each in found.type_counts],
+        found.searched_for,
+        {
+            field: [_facet_value(each, kind) for each in found.facets[column]]
+            for field, (column, kind) in facets.items()
+        },
+        found.clusters,
     )
-    return Connection(edges, page_info, found.total, type_counts, found.searched_for)
+
+
+def _facet_value(counted: Count, kind: Kind) -> FacetValue:
+    value, count = counted
+    if value is not None and kind is Kind.BOOLEAN:
+        value = "true" if value else "false"
+    return FacetValue(None if value is None else str(value), count)

@@ -5,7 +5,7 @@ which type of the API is read from that record.
 """
 
 from collections.abc import Awaitable
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, TypeVar, cast
 
 import strawberry
 from strawberry import ID, UNSET, Info, argument
@@ -15,10 +15,12 @@ from shopql.data.search.criteria import Box as Area
 from shopql.data.search.criteria import Circle, Criteria, Order
 from shopql.resolvers import reads, search
 from shopql.resolvers.context import Context
-from shopql.resolvers.filters import filters_of
+from shopql.resolvers.filters import read_where
 from shopql.schema.search import Box, Near, ShopConnection, ShopFilter, ShopOrder
-from shopql.schema.selections import selected_names
+from shopql.schema.selections import selected_fields
 from shopql.schema.shop import Shop, ShopType
+
+T = TypeVar("T")
 
 
 @strawberry.type(description="Read the catalogue. All ids of one request are fetched together.")
@@ -85,22 +87,29 @@ class Query:
         after: Annotated[
             str | None, argument(description="The last page's `endCursor`. Empty for the first.")
         ] = UNSET,
+        offset: Annotated[
+            int | None,
+            argument(description="How many shops to pass over, at most 10,000. Not with `after`."),
+        ] = UNSET,
     ) -> Awaitable[search.Connection]:
         text, order = _given(text), Order.DISTANCE if near else Order.ID
         if order_by:
             order = Order(order_by.value)
         elif text is not None:
             order = Order.RELEVANCE
+        filters, open_at = read_where(info.context, _given(type_id), cast(Any, where) or {})
         criteria = Criteria(
             name=_given(name),
             text=text,
             near=Circle(near.x, near.y, near.radius) if near else None,
             box=Area(box.west, box.south, box.east, box.north) if box else None,
-            filters=filters_of(info.context, _given(type_id), cast(Any, where) or {}),
+            filters=filters,
+            open_at=open_at,
             order=order,
         )
-        return search.find_shops(info.context, criteria, first, _given(after), selected_names(info))
+        paging = first, _given(after), _given(offset)
+        return search.find_shops(info.context, criteria, *paging, selected_fields(info))
 
 
-def _given(value: str | None) -> str | None:
+def _given(value: T | None) -> T | None:
     return None if value is UNSET else value

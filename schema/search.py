@@ -1,14 +1,16 @@
 """What findShops takes and gives."""
 
 from collections.abc import Awaitable
+from datetime import datetime
 from enum import Enum
-from typing import Any
+from typing import Annotated, Any
 
 import strawberry
-from strawberry import ID, UNSET, Info, enum_value, field
+from strawberry import ID, UNSET, Info, argument, enum_value, field
 
 from shopql.data import records
 from shopql.data.columns import Kind
+from shopql.data.search import criteria
 from shopql.data.util.field_marks import LEAVE_OUT_FAILED_ITEMS
 from shopql.resolvers import reads, search
 from shopql.resolvers.context import Context
@@ -23,11 +25,13 @@ class Near:
     radius: float = field(default=5000, description="In metres along the surface; more than 0.")
 
 
-@strawberry.input(description="A part of the map, with its edges.")
+@strawberry.input(
+    description="A part of the map, with its edges. Longitudes past ±180 are wrapped."
+)
 class Box:
     west: float = field(description="A longitude. If it is above `east`, the box crosses 180°.")
     south: float = field(description="A latitude, from -90 to 90.")
-    east: float = field(description="A longitude, from -180 to 180.")
+    east: float = field(description="A longitude.")
     north: float = field(description="A latitude, no lower than `south`.")
 
 
@@ -69,6 +73,10 @@ class ShopFilter:
     avg_price: IntRange | None = field(default=UNSET, description="What a visit costs.")
     sold: IntRange | None = field(default=UNSET, description="Its number of sales.")
     comments: IntRange | None = field(default=UNSET, description="Its number of reviews.")
+    open_at: datetime | None = field(default=UNSET, description="It is known to be open then.")
+    updated_since: datetime | None = field(
+        default=UNSET, description="Its `updateTime` is this or later."
+    )
 
 
 @strawberry.enum(description="An order of shops. Ties go by id, and those with no value come last.")
@@ -85,6 +93,8 @@ class ShopOrder(Enum):
     SOLD_DESC = enum_value("SOLD_DESC", description="Most sales first.")
     COMMENTS_DESC = enum_value("COMMENTS_DESC", description="Most reviews first.")
     NEWEST = enum_value("NEWEST", description="Latest `createTime` first.")
+    NAME = enum_value("NAME", description="From A to Z, whatever the case and accents.")
+    UPDATED = enum_value("UPDATED", description="Latest `updateTime` first.")
 
 
 @strawberry.type(description="A shop that a search found.")
@@ -97,7 +107,7 @@ class ShopEdge:
 @strawberry.type(description="Where a page lies among all the results.")
 class PageInfo:
     has_next_page: bool = field(description="Whether more shops follow this page.")
-    has_previous_page: bool = field(description="Whether this page was asked for with `after`.")
+    has_previous_page: bool = field(description="Whether it has an `after` or an `offset`.")
     start_cursor: str | None = field(description="The first shop's cursor; null on an empty page.")
     end_cursor: str | None = field(description="Pass it as `after` to get the next page.")
 
@@ -116,6 +126,35 @@ class TypeCount:
     count: int = field(description="Over all pages.")
 
 
+@strawberry.type(description="How many of the shops that a search found have one value.")
+class FacetValue:
+    value: str | None = field(description="Null for the shops that have none.")
+    count: int = field(description="Over all pages.")
+
+
+@strawberry.type(description="The smallest box that holds some shops.")
+class Bounds:
+    west: float = field(description="Their lowest longitude.")
+    south: float = field(description="Their lowest latitude.")
+    east: float = field(description="Their highest longitude.")
+    north: float = field(description="Their highest latitude.")
+
+
+@strawberry.type(description="The shops that a search found in one cell of a map.")
+class Cluster:
+    x: float = field(description="The mean of their longitudes.")
+    y: float = field(description="The mean of their latitudes.")
+    count: int = field(description="How many they are.")
+    bounds: Bounds = field(description="Where to zoom to, to see them apart.")
+
+    @field(graphql_type=Shop | None, description="The shop, if `count` is 1.")
+    @staticmethod
+    def shop(
+        cluster: strawberry.Parent[criteria.Cluster], info: Info[Context]
+    ) -> records.Shop | Awaitable[records.Shop | None] | None:
+        return reads.shop(info.context, str(cluster.shop_id)) if cluster.count == 1 else None
+
+
 @strawberry.type(description="One page of a search.")
 class ShopConnection:
     edges: list[ShopEdge] = field(
@@ -129,3 +168,30 @@ class ShopConnection:
     searched_for: str | None = field(
         description="The words really searched for, if any of `text` was corrected or dropped."
     )
+
+    @field(
+        graphql_type=list[FacetValue],
+        description="A field's values among the shops found, most common first. The filter on "
+        "that field is left out, so that the values not chosen still show.",
+    )
+    @staticmethod
+    def facet(
+        found: strawberry.Parent[search.Connection],
+        field: Annotated[
+            str, argument(description="`area`, `typeId`, or an own field that is no float.")
+        ],
+        first: Annotated[int, argument(description="How many values, at most 1,000.")] = 20,
+    ) -> list[search.FacetValue]:
+        return found.facets[field][:first]
+
+    @field(
+        graphql_type=list[Cluster],
+        description="All the shops found that have a place, by cells of 64 pixels of a web map. "
+        "If that would give over 2,000, the cells are larger.",
+    )
+    @staticmethod
+    def clusters(
+        found: strawberry.Parent[search.Connection],
+        zoom: Annotated[int, argument(description="The map's zoom, from 0 to 22.")],
+    ) -> list[criteria.Cluster]:
+        return found.clusters_by_zoom[zoom]

@@ -2,9 +2,12 @@
 
 import math
 import re
+from datetime import datetime
 from enum import Enum
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from shopql.data.errors import BadInput
 
@@ -16,6 +19,7 @@ has room for 16."""
 MAX_VALUES = 1000
 """In one filter's list."""
 MAX_VALUE_LENGTH = 1000
+MAX_ZOOM = 22
 
 
 class Order(Enum):
@@ -28,6 +32,8 @@ class Order(Enum):
     SOLD_DESC = "SOLD_DESC"
     COMMENTS_DESC = "COMMENTS_DESC"
     NEWEST = "NEWEST"
+    NAME = "NAME"
+    UPDATED = "UPDATED"
 
 
 class Circle(Struct, frozen=True):
@@ -43,7 +49,10 @@ class Circle(Struct, frozen=True):
 
 
 class Box(Struct, frozen=True):
-    """With `west` > `east`, it crosses the 180th meridian."""
+    """With `west` > `east`, it crosses the 180th meridian.
+
+    A map that shows the world more than once gives longitudes past ±180, and those are wrapped.
+    """
 
     west: float
     south: float
@@ -51,8 +60,14 @@ class Box(Struct, frozen=True):
     north: float
 
     def __post_init__(self) -> None:
-        for edge, limit in (("west", 180), ("south", 90), ("east", 180), ("north", 90)):
-            _require_degrees(f"box.{edge}", getattr(self, edge), limit)
+        is_whole_world = self.east - self.west >= 360
+        for edge, end_of_world in (("west", -180.0), ("east", 180.0)):
+            if not math.isfinite(degrees := getattr(self, edge)):
+                raise BadInput(f"box.{edge}", f"must be a finite number, but is {degrees}")
+            wrapped = end_of_world if is_whole_world else math.remainder(degrees, 360)
+            force_setattr(self, edge, wrapped)
+        _require_degrees("box.south", self.south, 90)
+        _require_degrees("box.north", self.north, 90)
         if self.south > self.north:
             raise BadInput("box.south", f"must not lie north of box.north, but is {self.south}")
 
@@ -66,7 +81,7 @@ class Between(Struct, frozen=True, tag=True):
 
 
 class OneOf(Struct, frozen=True, tag=True):
-    """Passed by a shop whose id or text in this column equals one of the values."""
+    """Passed by a shop that has one of the values in this column, or in its list there."""
 
     column: str
     values: list[int | str]
@@ -79,6 +94,7 @@ class Criteria(Struct, frozen=True):
     filters: list[Between | OneOf] = []
     order: Order = Order.ID
     text: str | None = None
+    open_at: datetime | None = None
 
     def __post_init__(self) -> None:
         if self.name is not None:
@@ -103,8 +119,8 @@ class Criteria(Struct, frozen=True):
 class Hit(Struct, frozen=True, array_like=True):
     """A shop that matches. In every order, shops go by `key` and then by `id`, both rising."""
 
-    key: float
-    """Infinite for a shop with no value to order by, which so comes last."""
+    key: float | str
+    """Text in the order NAME. Infinite for a shop with no value to order by, which comes last."""
     id: int
     distance: float | None = None
 
@@ -121,7 +137,7 @@ class Reading(Struct, frozen=True, array_like=True):
 
 
 class Question(Struct, frozen=True, tag=True):
-    """Asks for the first `count` shops that match and come after `after`."""
+    """Asks for the first `count` shops that match and come after `after`, or after `offset`."""
 
     criteria: Criteria
     count: int
@@ -129,17 +145,48 @@ class Question(Struct, frozen=True, tag=True):
     wants_total: bool = False
     wants_type_counts: bool = False
     reading: Reading | None = None
+    offset: int = 0
+    facets: dict[str, int] = {}
+    """How many of the most common values are wanted, by column."""
+    zooms: list[int] = []
+    """Those at which clusters are wanted."""
+    is_staff: bool = False
+    """For anyone else, hidden shops do not exist and `text` does not look in private columns."""
+    private_columns: list[str] = []
+
+
+Count = tuple[Any, int]
+"""A text, a whole number or None for none, and how many shops have it."""
+
+
+class Bounds(Struct, frozen=True, array_like=True):
+    west: float
+    south: float
+    east: float
+    north: float
+
+
+class Cluster(Struct, frozen=True, array_like=True):
+    """The shops in one cell of a map, at the mean of their places."""
+
+    x: float
+    y: float
+    count: int
+    bounds: Bounds
+    shop_id: int
+    """Of any one of them."""
 
 
 class Found(Struct, frozen=True, tag=True):
-    """The counts are over all pages, and are None unless they were asked for."""
+    """The counts are over all pages, largest first, and are there only if they were asked for."""
 
     hits: list[Hit]
     total: int | None = None
-    type_counts: list[tuple[int | None, int]] | None = None
-    """Each type's id with its count, largest first."""
+    type_counts: list[Count] = []
     reading: Reading | None = None
     searched_for: str | None = None
+    facets: dict[str, list[Count]] = {}
+    clusters: dict[int, list[Cluster]] = {}
 
 
 def typed_words(text: str) -> list[str]:

@@ -3,10 +3,11 @@
 import asyncio
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.errors import BadInput, Unavailable
 from shopql.data.metrics import Metrics
-from shopql.data.own_fields import OwnFields
 from shopql.data.search.audit import IndexAudit
 from shopql.data.search.criteria import Found, Question
 from shopql.data.search.freshness import Freshness
@@ -14,6 +15,7 @@ from shopql.data.search.indexer import Build, Indexer
 from shopql.data.search.messages import NameTypes
 from shopql.data.search.process import IndexLost
 from shopql.data.sql.connections.database import Database
+from shopql.data.sql.reads.store import Store
 from shopql.data.sync.bookmark import Bookmark
 from shopql.data.sync.follower import Follower
 from shopql.data.sync.notes import Notes
@@ -38,11 +40,11 @@ class Search:
         relay: Relay,
         bookmark: Bookmark,
         types: ShopTypes,
-        own_fields: OwnFields,
+        store: Store,
         metrics: Metrics,
         clock: Clock,
     ) -> None:
-        indexer = Indexer(database, follower, own_fields, metrics, clock)
+        indexer = Indexer(database, follower, store, metrics, clock)
         notes = Notes(cache.link, cache.keys)
         self._freshness = Freshness(database, follower, relay, indexer, bookmark, notes, clock)
         self.has_built = indexer.has_built
@@ -51,6 +53,7 @@ class Search:
         self.note_write = self._freshness.note_write
         self.now = clock.monotonic
         self._types = types
+        self._own_fields = store.own_fields
         self._metrics = metrics
         self._waiting = 0
         self._slots = asyncio.Semaphore(IN_PROCESS_AT_ONCE)
@@ -73,6 +76,8 @@ class Search:
         try:
             while True:
                 build = await self._freshness.index_for(asked)
+                private = [each.attribute for each in self._own_fields.current if each.private]
+                question = replace(question, private_columns=private)
                 _require_columns(question, build)
                 # If this index is lost meanwhile, the search waits for the next one.
                 with suppress(IndexLost):
@@ -102,5 +107,9 @@ class Search:
 
 
 def _require_columns(question: Question, build: Build) -> None:
-    if any(each.column not in build.table.columns for each in question.criteria.filters):
-        raise BadInput("where", "has a field that has just been removed")
+    """The fields may have changed while the search waited for the index."""
+    barred = [] if question.is_staff else question.private_columns
+    filtered = [each.column for each in question.criteria.filters]
+    for argument, columns in (("where", filtered), ("facet", list(question.facets))):
+        if any(each not in build.table.columns or each in barred for each in columns):
+            raise BadInput(argument, "has a field that has just been removed or made private")

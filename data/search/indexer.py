@@ -7,13 +7,13 @@ from time import thread_time
 from shopql.data.errors import DatabaseFailure, StatementRefused
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.metrics import Metrics
-from shopql.data.own_fields import OwnFields
 from shopql.data.records import ShopType
 from shopql.data.search.messages import Reset, Store
 from shopql.data.search.process import IndexLost, IndexProcess, running_index
 from shopql.data.search.table import IndexedTable
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log.changelog import REBUILD_INDEXES
+from shopql.data.sql.reads.store import Store as ShopStore
 from shopql.data.sync.follower import POLL_SECONDS, Follower, Poll
 from shopql.data.util.clock import Clock
 from shopql.data.util.notifier import Notifier
@@ -56,7 +56,7 @@ class Indexer:
         self,
         database: Database,
         follower: Follower,
-        own_fields: OwnFields,
+        store: ShopStore,
         metrics: Metrics,
         clock: Clock,
     ) -> None:
@@ -67,7 +67,7 @@ class Indexer:
         """Why the database will not give the rows that the index needs."""
         self._database = database
         self._follower = follower
-        self._own_fields = own_fields
+        self._store = store
         self._metrics = metrics
         self._clock = clock
         self._build: Build | None = None
@@ -105,7 +105,7 @@ class Indexer:
         await self._follower.polled.wait_until(
             lambda: self._follower.latest not in (None, before), None
         )
-        table = IndexedTable(self._database, self._own_fields.current)
+        table = IndexedTable(self._database, self._store.layout)
         self._build = build = Build(process, table, self._basis())
         await process.ask(Reset(table.columns))
 
@@ -172,7 +172,8 @@ class Indexer:
 
     def _basis(self) -> object:
         fields = [
-            (each.attribute, each.column, each.searchable) for each in self._own_fields.current
+            (each.attribute, each.column, each.searchable)
+            for each in self._store.own_fields.current
         ]
         return self._follower.gaps, fields
 

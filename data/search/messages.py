@@ -12,6 +12,8 @@ from msgspec import Struct
 from shopql.data.search.criteria import Found, Question
 
 LENGTH_BYTES = 4
+HIDDEN = "is_hidden"
+"""The column that is not 0 for a hidden shop. The index has it only if a rule hides shops."""
 
 
 class Holding(Enum):
@@ -21,12 +23,16 @@ class Holding(Enum):
     COUNT = auto()
     """A number that is 0 when it is missing, as it is in the API."""
     TIME = auto()
-    ID = auto()
+    HOURS = auto()
+    INTEGER = auto()
+    FLAG = auto()
     TEXT = auto()
-    """Enough to tell whether it equals a filter's value."""
+    LIST = auto()
+    """Texts, as `data/lists.py` keeps them. This and the three above can be counted, for facets."""
     WORDS = auto()
     """Its words, for `text`. It is long and seldom repeats, so it is not also kept romanised."""
     TEXT_AND_WORDS = auto()
+    LIST_AND_WORDS = auto()
 
 
 class Rows(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """Reading the columns that the index holds from tb_shop, a bounded page at a time."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
+from datetime import UTC, date
 from typing import Any
 
 from sqlalchemy import (
@@ -19,18 +20,20 @@ from sqlalchemy.sql import quoted_name
 
 from shopql.data.columns import Kind
 from shopql.data.ids import MAX_ID
-from shopql.data.own_fields import OwnField
+from shopql.data.lists import MAX_LIST_LENGTH
+from shopql.data.records import to_epoch_millis
 from shopql.data.search.criteria import MAX_VALUE_LENGTH
 from shopql.data.search.messages import Holding, Rows
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure.id_lists import is_among_ids
+from shopql.data.sql.structure.layout import Holds, Layout
 from shopql.data.sql.structure.tables import shops
 
-VALUES_PER_PAGE = 12_000
+VALUES_PER_PAGE = 14_000
 """That is 1,000 rows without own fields, which hold up the worker for a few milliseconds."""
 
 FIXED_COLUMNS = {
-    "type_id": Holding.ID,
+    "type_id": Holding.INTEGER,
     "area": Holding.TEXT_AND_WORDS,
     "address": Holding.WORDS,
     "x": Holding.NUMBER,
@@ -40,7 +43,17 @@ FIXED_COLUMNS = {
     "comments": Holding.COUNT,
     "score": Holding.COUNT,
     "create_time": Holding.TIME,
+    "update_time": Holding.TIME,
+    "open_hours": Holding.HOURS,
 }
+_OWN_HOLDINGS = {
+    Kind.TEXT: Holding.TEXT,
+    Kind.LIST: Holding.LIST,
+    Kind.INTEGER: Holding.INTEGER,
+    Kind.FLOAT: Holding.NUMBER,
+    Kind.BOOLEAN: Holding.FLAG,
+}
+_SEARCHABLE = {Holding.TEXT: Holding.TEXT_AND_WORDS, Holding.LIST: Holding.LIST_AND_WORDS}
 
 _TRIGGER_VERSION = {
     # SQLite keeps no version of a trigger, so any change to the file's schema counts.
@@ -60,27 +73,35 @@ _TRIGGER_VERSION = {
 
 
 class IndexedTable:
-    def __init__(self, database: Database, own_fields: Sequence[OwnField]) -> None:
+    def __init__(self, database: Database, layout: Layout) -> None:
         self.columns = dict(FIXED_COLUMNS)
         """By the name that filters use, which for an own field is its `attribute`."""
         self._database = database
+        self._layout = layout
         # These columns have no types, so that each value comes as the driver gives it.
-        names = ["name", *FIXED_COLUMNS, *(quoted_name(f.column, quote=True) for f in own_fields)]
-        rows = table(shops.name, column("id", shops.c.id.type), *map(column, names))
+        rows = table(shops.name, column("id", shops.c.id.type), column("name"))
         shop_id, name = rows.c.id, rows.c.name
         selected = [
-            _readable(rows.c[each], holding, database.dialect)
+            _readable(column(each), holding, database.dialect)
             for each, holding in FIXED_COLUMNS.items()
         ]
-        for field in own_fields:
-            holding = Holding.NUMBER
-            if field.kind is Kind.TEXT:
-                holding = Holding.TEXT_AND_WORDS if field.searchable else Holding.TEXT
-            own = _readable(rows.c[field.column], holding, database.dialect)
-            if field.kind is Kind.FLOAT and database.dialect == "postgresql":
-                own = cast(own, Text)  # the driver would widen a REAL of 4.1 to 4.0999999
-            self.columns[field.attribute] = holding
-            selected.append(own)
+        for field in layout.own_fields:
+            holding = _OWN_HOLDINGS[field.kind]
+            self.columns[field.attribute] = _SEARCHABLE[holding] if field.searchable else holding
+            own: Any = column(quoted_name(field.column, quote=True))
+            # As it is, PostgreSQL's driver would widen a REAL of 4.1 to 4.0999999. A list may be
+            # of the type JSON, which has no start to take.
+            if field.kind in (Kind.FLOAT, Kind.LIST) and database.dialect == "postgresql":
+                own = cast(own, Text)
+            selected.append(_readable(own, holding, database.dialect))
+
+        holds = {key.lower(): each for key, each in layout.columns.items()}
+        self._in_own_zone = [
+            n
+            for n, each in enumerate(FIXED_COLUMNS, 2)
+            if holds.get(each) is Holds.WALL_CLOCK and layout.zone is not UTC
+        ]
+        """The places of the times that the table holds with no zone."""
 
         self.page_size = VALUES_PER_PAGE // (2 + len(selected))
         page = select(shop_id, _start_of(name), *selected).order_by(shop_id)
@@ -91,7 +112,7 @@ class IndexedTable:
 
     async def page_from(self, low: int, size: int) -> AsyncIterator[Rows]:
         """The next rows from this id on. The table's last part reaches up to MAX_ID."""
-        rows = await self._read(self._from_id, low=low, size=size)
+        rows = await self._read_rows(self._from_id, low=low, size=size)
         high = rows[-1][0] if len(rows) == size else MAX_ID
         async for part in self._with_whole_names(Rows(rows, low, high)):
             yield part
@@ -100,7 +121,7 @@ class IndexedTable:
         """The rows of these ids, which must be in order."""
         for start in range(0, len(ids), self.page_size):
             some = ids[start : start + self.page_size]
-            rows = await self._read(self._by_ids, ids=some)
+            rows = await self._read_rows(self._by_ids, ids=some)
             async for part in self._with_whole_names(Rows(rows, some[0], some[-1], some)):
                 yield part
 
@@ -123,11 +144,22 @@ class IndexedTable:
         low, start = page.low, 0
         for place, row in enumerate(page.rows):
             if type(row[1]) is str and len(row[1]) > MAX_VALUE_LENGTH:
-                whole = await self._read(self._one, wanted=row[0])
+                whole = await self._read_rows(self._one, wanted=row[0])
                 yield Rows(page.rows[start:place] + whole, low, row[0], page.ids)
                 low, start = row[0] + 1, place + 1
         if low <= page.high:
             yield Rows(page.rows[start:], low, page.high, page.ids)
+
+    async def _read_rows(self, query: Any, **parameters: Any) -> list[tuple[Any, ...]]:
+        rows = await self._read(query, **parameters)
+        return list(map(self._with_instants, rows)) if self._in_own_zone else rows
+
+    def _with_instants(self, row: tuple[Any, ...]) -> tuple[Any, ...]:
+        values = list(row)
+        for n in self._in_own_zone:
+            if isinstance(values[n], date):
+                values[n] = to_epoch_millis(self._layout.moment(values[n], Holds.WALL_CLOCK))
+        return tuple(values)
 
     async def _read(self, query: Any, **parameters: Any) -> list[tuple[Any, ...]]:
         rows = await self._database.read(self._database.indexing, query, **parameters)
@@ -136,8 +168,10 @@ class IndexedTable:
 
 def _readable(value: Any, holding: Holding, dialect: str) -> Any:
     """The column in a form in which no row's value can fail or swell the page that it is on."""
-    if holding in (Holding.TEXT, Holding.WORDS, Holding.TEXT_AND_WORDS):
+    if holding in (Holding.TEXT, Holding.WORDS, Holding.TEXT_AND_WORDS, Holding.HOURS):
         return _start_of(value)
+    if holding is Holding.LIST:
+        return _start_of(value, MAX_LIST_LENGTH)
     if holding is Holding.TIME and dialect == "postgresql":
         # An infinite time counts as none. The time itself is not read as text, which depends on
         # the session's zone: the audit would take a change of that for a change of every row.
@@ -145,6 +179,6 @@ def _readable(value: Any, holding: Holding, dialect: str) -> Any:
     return value
 
 
-def _start_of(value: Any) -> Any:
-    """One character more than a filter's value may have, so that a text cut short equals none."""
-    return func.substr(value, literal_column("1"), literal_column(str(MAX_VALUE_LENGTH + 1)))
+def _start_of(value: Any, limit: int = MAX_VALUE_LENGTH) -> Any:
+    """One character more than the limit, so that a text cut short equals no filter's value."""
+    return func.substr(value, literal_column("1"), literal_column(str(limit + 1)))

@@ -1,11 +1,14 @@
 import csv
+import itertools
 import json
 import random
 import time
+from datetime import datetime
 
 import psutil
 import pytest
 
+from shopql.data.columns import field_name
 from shopql.data.own_fields import KINDS
 from shopql.data.sql.structure.own_fields import add_field
 from support import brute_force
@@ -36,43 +39,76 @@ def ids_found(server, **filters):
 
 def insertion(shop_id, shop):
     def literal(value):
-        return "NULL" if value is None else f"'{value}'"
+        return "NULL" if value is None else str(value) if type(value) is bool else f"'{value}'"
 
-    row = {column: value for column, value in shop.items() if column != "day"}
-    row |= {"id": shop_id, "create_time": shop["day"] and f"2024-01-{shop['day']} 00:00:00"}
+    row = brute_force.row_of(shop) | {"id": shop_id}
     return (
         f"INSERT INTO tb_shop ({', '.join(row)}) VALUES ({', '.join(map(literal, row.values()))})"
     )
 
 
-def test_results_order_and_counts_equal_brute_force_under_interleaved_writes(sql, worker):
-    rng = random.Random(sql.dialect)
+def summaries(server, search, field, zoom):
+    """A facet and the clusters, in the forms that brute_force has."""
+    query = FIND.replace("query(", "query($field: String!, $zoom: Int!,").replace(
+        "searchedFor",
+        """facet(field: $field, first: 1000) { value count }
+        clusters(zoom: $zoom) { bounds { west south east north } count x y shop { id } }""",
+    )
+    page = server.data(query, field=field, zoom=zoom, **search)["findShops"]
+    read = str if field in ("area", "tags", "award") else json.loads
+    facet = [(each["value"] and read(each["value"]), each["count"]) for each in page["facet"]]
+    clusters = [
+        (*c["bounds"].values(), c["count"], c["x"], c["y"], c["shop"] and int(c["shop"]["id"]))
+        for c in page["clusters"]
+    ]
+    return facet, clusters
+
+
+async def test_searches_equal_brute_force_under_interleaved_writes(sql, database, worker):
+    rng, later_days = random.Random(sql.dialect), itertools.count(13)
+    for name, kind in brute_force.OWN_FIELDS.items():
+        await add_field(database, name, KINDS[kind], searchable=kind == "list")
     shops = {i: brute_force.random_shop(rng) for i in range(1, 121)}
     sql("BEGIN", *(insertion(i, shop) for i, shop in shops.items()), "COMMIT")
     servers = [worker() for _ in range(2 if sql.dialect == "postgresql" else 1)]
     update = "mutation($id: ID!, $patch: ShopPatch!) { updateShop(id: $id, patch: $patch) { id } }"
     for _ in range(25):
         shop_id, shop = rng.randint(1, 150), brute_force.random_shop(rng)
-        if shop_id not in shops:
-            sql(insertion(shop_id, shop))
-            shops[shop_id] = shop
-            # A write that is acknowledged after it makes another program's change visible too.
-            rng.choice(servers).rename(shop_id, shop["name"])
-        elif rng.random() < 0.2:
+        is_new = shop_id not in shops
+        if is_new:
+            # The write that is acknowledged after it makes another program's change visible too.
+            sql(insertion(shop_id, shops.setdefault(shop_id, shop)))
+        if not is_new and rng.random() < 0.2:
             rng.choice(servers).delete(shop_id)
             del shops[shop_id]
         else:
-            patch = {"name": shop["name"], "x": shop["x"], "y": shop["y"], "score": shop["score"]}
-            shops[shop_id] |= patch | {"avg_price": shop["avg_price"]}
-            patch["avgPrice"] = shop["avg_price"]
+            shop = brute_force.random_shop(rng)
+            patch = {
+                key: shop[key] for key in ("name", "x", "y", "avg_price", "tags", "open_hours")
+            }
+            # All that a search can tell of the time of this write is that it is the latest.
+            shops[shop_id] |= patch | {"update_day": next(later_days)}
+            patch = {field_name(column): value for column, value in patch.items()}
             rng.choice(servers).data(update, id=str(shop_id), patch=patch)
 
         for server in servers:
             search = brute_force.random_search(rng)
-            page = server.data(FIND, first=0, **search)["findShops"]
+            sent = json.loads(json.dumps(search, default=datetime.isoformat))
+            page = server.data(FIND, first=0, **sent)["findShops"]
             by_type = [(n["typeId"] and int(n["typeId"]), n["count"]) for n in page["typeCounts"]]
-            hits = find_all(server, rng.choice([17, 100]), counts=rng.random() < 0.5, **search)
+            hits = find_all(server, rng.choice([17, 100]), counts=rng.random() < 0.5, **sent)
             brute_force.assert_as_by_brute_force(shops, search, hits, page["totalCount"], by_type)
+
+            page = server.data(FIND, first=2, offset=3, **sent)["findShops"]
+            assert [int(edge["node"]["id"]) for edge in page["edges"]] == [i for i, _ in hits[3:5]]
+            assert page["pageInfo"]["hasPreviousPage"]
+            assert page["pageInfo"]["hasNextPage"] == (len(hits) > 5)
+
+            field, zoom = rng.choice([*brute_force.FACETS]), rng.randint(0, 22)
+            facet, clusters = summaries(server, sent, field, zoom)
+            meant = brute_force.with_text(shops, search)
+            assert facet == brute_force.facet(meant, search, field), (search, field)
+            brute_force.assert_clusters(meant, search, zoom, clusters)
 
 
 @sqlite_only
@@ -185,7 +221,12 @@ def test_bad_arguments_are_the_users_error(demo):
         {"orderBy": "DISTANCE"},
         {"orderBy": "RELEVANCE"},
         {"box": {"west": 0, "south": 2, "east": 1, "north": 1}},
-        {"box": {"west": -181, "south": 0, "east": 1, "north": 1}},
+        {"box": {"west": 0, "south": -91, "east": 1, "north": 1}},
+        {"offset": -1},
+        {"offset": 1, "after": by_id},
+        {"after": by_id, "orderBy": "NAME"},
+        {"where": {"openAt": "2026-01-01T12:00:00"}},
+        {"where": {"updatedSince": "0001-01-01T00:00:00+08:00"}},
         {"where": {"area": {"in": ["a" * 1001]}}},
         {"after": "茶"},
         {"after": by_distance},
@@ -209,6 +250,60 @@ def test_bad_arguments_are_the_users_error(demo):
         assert reply["errors"][0]["message"].endswith(cause)
     assert codes(demo.ask(FIND, where={"typeIds": ["1"] * 1001})) == ["LIMIT_EXCEEDED"]
     assert demo.data(FIND, after="") == demo.data(FIND)
+
+
+def test_facets_and_clusters_check_their_arguments_and_count_against_the_limits(demo):
+    def aliases(count, field):
+        return " ".join(f"a{n}: {field}" for n in range(count))
+
+    def search(selection, arguments="first: 0"):
+        return f"findShops({arguments}) {{ {selection} }}"
+
+    area = 'facet(field: "area") { count }'
+    cases = {
+        search('facet(field: "score") { count }'): "BAD_USER_INPUT",
+        search('facet(field: "area", first: -1) { count }'): "BAD_USER_INPUT",
+        search("clusters(zoom: 23) { count }"): "BAD_USER_INPUT",
+        search('facet(field: "area", first: 1001) { count }'): "LIMIT_EXCEEDED",
+        search("totalCount", "offset: 10001"): "LIMIT_EXCEEDED",
+        search(aliases(21, area)): "LIMIT_EXCEEDED",
+        aliases(5, search(aliases(20, "clusters(zoom: 1) { count }"))): "LIMIT_EXCEEDED",
+        # These ask for exactly as many shops as a request may, but for those of the clusters.
+        aliases(10, f"shops(ids: {[1] * 1000}) {{ id }}")
+        + search("clusters(zoom: 22) { shop { id } }"): "LIMIT_EXCEEDED",
+    }
+    assert [codes(demo.ask(f"{{ {each} }}")) for each in cases] == [[c] for c in cases.values()]
+
+    both = 'many: facet(field: "typeId") { value } one: facet(field: "typeId", first: 1) { value }'
+    page = demo.data(f"{{ {search(both + ' __typename')} }}")["findShops"]
+    assert page["one"] == page["many"][:1] != page["many"]
+
+
+@sqlite_only
+async def test_long_lists_and_names_are_searched_and_private_fields_only_by_staff(
+    sql, database, worker
+):
+    await add_field(database, "tags", KINDS["list"], searchable=True)
+    tags = json.dumps([f"tag{n}" for n in range(300)] + ["rooftop"])
+    names = ["x" * 2000 + "b", "x" * 2000 + "a", "Émile"]
+    sql(*(f"INSERT INTO tb_shop (name, tags) VALUES ('{name}', '{tags}')" for name in names))
+    server = worker()
+    assert ids_found(server, where={"tags": {"in": ["rooftop"]}}, text="rooftpo") == [1, 2, 3]
+    assert ids_found(server, first=1, orderBy="NAME") == [3, 1, 2]
+
+    await add_field(database, "tags", private=True)
+    by_filter = "{ findShops(where: {tags: {in: []}}) { totalCount } }"
+    by_facet = '{ findShops { facet(field: "tags") { value } } }'
+    by_text = '{ findShops(text: "rooftpo") { totalCount searchedFor } }'
+
+    def anonymously(query):
+        return server.http.post("/graphql", json={"query": query}).json()
+
+    eventually(lambda: "errors" in anonymously(by_filter))
+    assert [codes(anonymously(each)) for each in (by_filter, by_facet)] == [["UNAUTHENTICATED"]] * 2
+    assert anonymously(by_text)["data"]["findShops"] == {"totalCount": 0, "searchedFor": None}
+    assert server.data(by_text)["findShops"] == {"totalCount": 3, "searchedFor": "rooftop"}
+    assert server.data(by_facet)["findShops"]["facet"][0] == {"value": "rooftop"}
 
 
 def test_counts_are_found_through_aliases_and_fragments_and_name_their_types(demo):

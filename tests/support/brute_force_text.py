@@ -55,9 +55,10 @@ def search_text(shops, types, text):
                 fit[i] = min(fit.get(i, (0, 0, found)), (0, 0, found))
 
     shown, corrected = [{word} for word in typed], [n for n, fit in enumerate(fits) if not fit]
+    vocabulary = _vocabulary(shops) if corrected else ()
     for n in corrected:
         allowed = (len(letters[n]) >= 5) + (len(letters[n]) >= 9)
-        near = {word: _typos(letters[n], word) for word in _vocabulary(shops)}
+        near = {word: _typos(letters[n], word) for word in vocabulary}
         shown[n] = {word for word, typos in near.items() if typos <= allowed and word.isalpha()}
         for word in shown[n] if letters[n].isalpha() else ():
             for i, (_, *rest) in _fits(shops, types, word, False).items():
@@ -94,6 +95,7 @@ def _fits(shops, types, letters, may_be_unfinished):
             grade(types.get(shop["type_id"]), letters, may_be_unfinished),
             grade(shop["area"], letters, may_be_unfinished),
             grade(shop["address"], letters, may_be_unfinished, romanised=False),
+            *(grade(tag, letters, may_be_unfinished) for tag in shop.get("tags") or []),
         )
         if (in_name := grade(shop["name"], letters, may_be_unfinished)) < math.inf:
             fits[i] = (0, 0, in_name)
@@ -104,7 +106,15 @@ def _fits(shops, types, letters, may_be_unfinished):
 
 def _vocabulary(shops):
     texts = {shop[field] or "" for shop in shops.values() for field in ("name", "area", "address")}
-    return {word for text in texts for word in pieces(text)}
+    texts |= {tag for shop in shops.values() for tag in shop.get("tags") or []}
+    return {word for text in texts for word in _words_in(text)}
+
+
+@cache
+def _words_in(text):
+    """Those that only punctuation or a capital parts also count as one."""
+    compounds = ("".join(pieces(each)) for each in re.split(r"[\s茶餐厅西湖🍵]", text))
+    return {*spellings(text)[0], *compounds}
 
 
 @cache

@@ -1,20 +1,24 @@
-"""A segment's columns of numbers and of labels, and reading a table's values into them.
+"""A segment's columns of numbers, and reading a table's values.
 
 SQLite lets any column hold anything. A value that is not of its column's kind counts as missing.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shopql.data.ids import MAX_ID, MIN_ID
+from shopql.data.lists import MAX_LIST_LENGTH, list_in
+from shopql.data.search.criteria import MAX_VALUE_LENGTH
 from shopql.data.search.messages import Holding
 
 Array = NDArray[Any]
+
+BITS = {b"\x00": 0, b"\x01": 1}
+"""The values of MySQL's BIT(1)."""
 
 _START_OF_1970 = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -37,64 +41,24 @@ def read_numbers(values: Sequence[Any], holding: Holding) -> Array:
     return numbers
 
 
-class Labels:
-    """A column whose values are only ever tested for equality: ids, or texts.
-
-    A text is kept as its 64-bit hash. Python keys that hash at random in each process, so nobody
-    can make two texts collide. Each row has a code: 0 for no value, or else one more than its
-    value's place in `distinct`.
-    """
-
-    def __init__(self, values: Array, has_value: Array) -> None:
-        self.distinct, places = np.unique(values[has_value], return_inverse=True)
-        self.codes = np.zeros(len(values), np.min_scalar_type(len(self.distinct)))
-        self.codes[has_value] = places + 1
-
-    @classmethod
-    def read(cls, values: Sequence[Any], holding: Holding) -> Self:
-        if holding is not Holding.ID:
-            labels = [hash(each) if type(each) is str else None for each in values]
-        else:
-            labels = [i if type(i) is int and MIN_ID <= i <= MAX_ID else None for i in values]
-        has_value = np.array([each is not None for each in labels])
-        return cls(np.array([each or 0 for each in labels], np.int64), has_value)
-
-    @classmethod
-    def merge(cls, parts: Sequence[Self], rows: Array) -> Self:
-        """The given rows of the parts, as if those were laid end to end."""
-        values = np.concatenate([np.append(0, each.distinct)[each.codes] for each in parts])
-        has_value = np.concatenate([each.codes != 0 for each in parts])
-        return cls(values[rows], has_value[rows])
-
-    def among(self, labels: Array) -> Array:
-        """For each row, whether its value is one of `labels`, which `labels_of` has made."""
-        passes: Array = np.append(False, np.isin(self.distinct, labels, kind="sort"))
-        return passes.take(self.codes)
-
-    def count(self, rows: Array) -> Iterable[tuple[int | None, int]]:
-        """Each value that these rows have, with how many have it."""
-        counts = np.bincount(self.codes.take(rows), minlength=1)
-        codes = np.flatnonzero(counts[1:])
-        yield from zip(self.distinct[codes].tolist(), counts[1:][codes].tolist(), strict=True)
-        if counts[0]:
-            yield None, int(counts[0])
-
-
-def labels_of(values: Iterable[int | str]) -> Array:
-    return np.array([hash(each) if isinstance(each, str) else each for each in values], np.int64)
+def read_list(stored: Any) -> list[str]:
+    """The distinct items. Like any text, a long one is cut to a length that equals no filter's."""
+    try:
+        items = list_in(stored) if type(stored) is str and len(stored) <= MAX_LIST_LENGTH else []
+    except ValueError:
+        return []
+    return list(dict.fromkeys(each[: MAX_VALUE_LENGTH + 1] for each in items or ()))
 
 
 def _number(value: Any) -> float:
-    if value in (b"\x00", b"\x01"):  # MySQL's BIT(1)
-        return float(value[0])
     try:
-        return float(value)
+        return float(BITS.get(value, value))
     except (ValueError, TypeError):
         return math.nan
 
 
 def _epoch_millis(value: Any) -> Any:
-    """A time with no zone is read as UTC. Whatever its true zone, that keeps the order."""
+    """A time with no zone is in UTC, as `table` has given any other its zone."""
     if isinstance(value, str) and not value.isdigit():
         try:
             value = datetime.fromisoformat(value)

@@ -16,6 +16,7 @@ from shopql.data.search.engine.columns import Array
 from shopql.data.search.engine.names import is_narrow
 from shopql.data.search.engine.segment import Segment
 from shopql.data.search.engine.texts import TypeNames
+from shopql.data.search.engine.timetable import Timetable
 from shopql.data.search.engine.vocabulary import Vocabulary
 from shopql.data.search.folding import fold
 from shopql.data.search.messages import Holding, Rows
@@ -34,6 +35,7 @@ class Index:
         self.segments: list[Segment] = []
         """In the order of their lowest ids. No shop is alive in two of them."""
         self.vocabulary = Vocabulary()
+        self.timetable = Timetable()
         self.type_names = TypeNames({}, self.vocabulary)
         self._columns = columns
 
@@ -81,7 +83,8 @@ class Index:
             if group:
                 chosen = [part.rows[n] for n in group]
                 sums, folded = checksums[group], [names[n] for n in group]
-                self._add(Segment.of(chosen, sums, folded, self._columns, self.vocabulary))
+                shared = self.vocabulary, self.timetable
+                self._add(Segment.of(chosen, sums, folded, self._columns, *shared))
 
     def _held(self, part: Rows) -> dict[Segment, Array]:
         ids = None if part.ids is None else np.array(part.ids, np.int64)
@@ -93,7 +96,7 @@ class Index:
             self.segments.remove(partner)
             segment = Segment.merge([partner, segment])
         if len(segment.ids) >= FULL_ROWS:
-            segment.texts.sort()  # now, or the first search after a build would wait for them all
+            segment.prepare()  # now, or the first search after a build would wait for them all
         self.segments.append(segment)
         self.segments.sort(key=lambda each: each.ids[0])
 

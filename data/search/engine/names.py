@@ -15,6 +15,7 @@ from typing import Self
 
 import numpy as np
 
+from shopql.data.search.criteria import MAX_VALUE_LENGTH
 from shopql.data.search.engine.columns import Array
 
 SLOT = 8
@@ -82,6 +83,10 @@ class Names:
             names, rows = self._take(rows), np.arange(len(rows))
         matches = (names._matches(_units(form).tolist()) for form in word.forms)
         return names._rows_with(reduce(np.bitwise_or, matches)).take(rows)
+
+    def sort_keys(self, rows: Array) -> list[str]:
+        """What the order NAME goes by. A cursor holds one, so of a long name it is the start."""
+        return [each[:MAX_VALUE_LENGTH].rstrip("\0") for each in self._decode(rows)]
 
     def _decode(self, rows: Array) -> list[str]:
         units, encoding = self.text.data, "latin-1" if self.text.itemsize == 1 else "utf-16-le"

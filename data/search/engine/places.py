@@ -1,4 +1,4 @@
-"""Which points lie in a box or a circle, and how far they are from its centre.
+"""Which points lie in a box or a circle, how far from its centre, and in which cell of a map.
 
 An exact distance costs too much to work out for a million shops. So each first gets a *rough* one
 in single precision, and only those that are too close to call get an exact one. A rough distance
@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from shopql.data.search.criteria import Box, Circle
+from shopql.data.search.criteria import MAX_ZOOM, Box, Circle
 from shopql.data.search.engine.columns import Array
 
 EARTH_RADIUS = 6_371_008.8  # metres, the mean
@@ -17,6 +17,27 @@ ROUGHNESS = 2e-6
 """No rough distance is wrong by this much. Close by, it is about 25 metres."""
 
 _MARGIN = 1e-7  # degrees, against rounding at a box's edge
+_CELL_BITS = MAX_ZOOM + 2  # at zoom 0, the world is 256 pixels wide, which is four cells
+
+
+def has_place(xs: Array, ys: Array) -> Array:
+    return in_box(Box(-180, -90, 180, 90), xs, ys)
+
+
+def cells_of(xs: Array, ys: Array) -> Array:
+    """For each point, its cell of a Web Mercator map at the highest zoom, as a Morton code.
+
+    That has the bits of the cell's column and of its row in turn. So without its last two bits, it
+    is the code of the cell at the zoom before. Points beyond the map's edge count as on it.
+    """
+    across = (xs.astype(np.float64) + 180) / 360
+    down = (1 - np.arcsinh(np.tan(np.radians(ys.astype(np.float64)))) / math.pi) / 2
+    side = 2**_CELL_BITS
+    columns, rows = (np.array([across, down]) * side).clip(0, side - 1).astype(np.int64)
+    cells = np.zeros(len(xs), np.int64)
+    for bit in range(_CELL_BITS):
+        cells |= (columns & 1 << bit) << bit | (rows & 1 << bit) << bit + 1
+    return cells
 
 
 def in_box(box: Box, xs: Array, ys: Array) -> Array:

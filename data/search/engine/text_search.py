@@ -15,13 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shopql.data.search.criteria import Reading, typed_words
+from shopql.data.search.criteria import Question, Reading, typed_words
 from shopql.data.search.engine.columns import Array
 from shopql.data.search.engine.index import Index
 from shopql.data.search.engine.name_search import NameSearch
 from shopql.data.search.engine.segment import Segment
 from shopql.data.search.engine.spelling import joined, spell
-from shopql.data.search.engine.words import LATER_WORD, NO_MATCH
+from shopql.data.search.engine.words import LATER_WORD, NO_MATCH, Words
 
 MAX_CORRECTIONS = 48
 """For all of a text's typos together, as each is a search of its own."""
@@ -70,9 +70,8 @@ class _Word:
     corrections: list[_Correction] = field(default_factory=list)
 
 
-def match_text(index: Index, text: str, reading: Reading | None) -> TextMatches:
-    """`reading` is that of an earlier page, if there was one."""
-    shops = _Shops(index)
+def match_text(index: Index, text: str, question: Question) -> TextMatches:
+    shops, reading = _Shops(index, question), question.reading
     words = _look_up(shops, text)
     if not words or not index.segments:
         return _match_literally(index, text)
@@ -108,17 +107,18 @@ def match_text(index: Index, text: str, reading: Reading | None) -> TextMatches:
 
 
 class _Shops:
-    """The rows of all the segments, as if those were laid end to end."""
+    """The rows of all the segments, laid end to end, as the asker may see them."""
 
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: Index, question: Question) -> None:
         ends = [0, *accumulate(len(each.ids) for each in index.segments)]
         spans = (slice(start, stop) for start, stop in pairwise(ends))
         self.spans = dict(zip(index.segments, spans, strict=True))
         self._types = index.type_names
+        self._unsearched = [] if question.is_staff else question.private_columns
         self._absent = np.zeros(ends[-1], np.uint8)
         """NO_MATCH for each row that must play no part, not even in how a text is read."""
         for segment, span in self.spans.items():
-            self._absent[span] = ~segment.alive * np.uint8(NO_MATCH)
+            self._absent[span] = ~segment.visible(to_staff=question.is_staff) * np.uint8(NO_MATCH)
 
     def grades(self, letters: str, *, may_be_unfinished: bool, only_names: bool = False) -> Array:
         """For each row, the grade of its best match in any field."""
@@ -132,7 +132,7 @@ class _Shops:
                 continue
             outside = [
                 words.grades(letters, may_be_unfinished=may_be_unfinished)
-                for words in segment.texts.others.values()
+                for words in self._others(segment)
             ]
             if of_types is not None:
                 outside.append(self._types.by_shop(of_types, segment.labels["type_id"]))
@@ -142,6 +142,21 @@ class _Shops:
                     np.minimum(best[span], grades | (OUTSIDE_NAME | LATER_WORD), out=best[span])
         best |= self._absent
         return best
+
+    def has_word(self, word: str) -> bool:
+        """Whether the vocabulary would have the word if it knew only what the asker may see."""
+        if (in_types := self._types.words.has_word(word)) is not None and in_types.any():
+            return True
+        for segment, span in self.spans.items():
+            for words in (segment.texts.names, *self._others(segment)):
+                found = words.has_word(word)
+                if found is not None and (found & (self._absent[span] == 0)).any():
+                    return True
+        return False
+
+    def _others(self, segment: Segment) -> list[Words]:
+        columns = segment.texts.others.items()
+        return [words for column, words in columns if column not in self._unsearched]
 
     def name_lengths(self) -> Array:
         return np.hstack([each.texts.name_lengths for each in self.spans])
@@ -177,6 +192,8 @@ def _match_literally(index: Index, text: str) -> TextMatches:
 def _correct(word: _Word, shops: _Shops, index: Index, limit: int) -> None:
     """Only the suggestions that find a shop count towards the limit."""
     for typos, suggestion in index.vocabulary.suggest(spell(word.typed)):
+        if not shops.has_word(suggestion):
+            continue
         grades = shops.grades(suggestion, may_be_unfinished=False)
         rows = np.flatnonzero(grades != NO_MATCH)
         if len(rows):

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from shopql.data.search.engine.columns import Array, Labels
+from shopql.data.search.engine.columns import Array, read_list
+from shopql.data.search.engine.labels import Labels
 from shopql.data.search.engine.spelling import joined, spellings_of
 from shopql.data.search.engine.vocabulary import Vocabulary
 from shopql.data.search.engine.words import NO_MATCH, Words
@@ -55,14 +56,19 @@ class TypeNames:
 
     def by_shop(self, grades: Array, type_ids: Labels) -> Array:
         """From a grade for each type, which `words` gave, to one for each row of a segment."""
-        places = self._ids.searchsorted(type_ids.distinct).clip(max=len(self._ids) - 1)
+        places = self._ids.searchsorted(type_ids.keys).clip(max=len(self._ids) - 1)
         by_code = np.full(len(places) + 1, NO_MATCH, np.uint8)
-        np.copyto(by_code[1:], grades[places], where=self._ids[places] == type_ids.distinct)
+        np.copyto(by_code[1:], grades[places], where=self._ids[places] == type_ids.keys)
         return by_code.take(type_ids.codes)
 
 
 def read_words(values: Sequence[Any], holding: Holding, vocabulary: Vocabulary) -> Words:
-    return Words.of(_spell(values, vocabulary, romanised=holding is not Holding.WORDS))
+    if holding is not Holding.LIST_AND_WORDS:
+        return Words.of(_spell(values, vocabulary, romanised=holding is not Holding.WORDS))
+    lists = {each: read_list(each) for each in set(values)}
+    items = list(set(chain(*lists.values())))
+    spelled = dict(zip(items, _spell(items, vocabulary, romanised=True), strict=True))
+    return Words.of([[each for item in lists[row] for each in spelled[item]] for row in values])
 
 
 def _spell(

@@ -20,7 +20,8 @@ _DIGIT = re.compile(r"\d")
 class Vocabulary:
     """Every word that the index has ever held. It forgets none until the index is built again.
 
-    So it only makes suggestions. Whoever asks must see whether a shop still has such words.
+    So it only makes suggestions. Whoever asks must see whether a shop still has such a word, and
+    has it where the asker may look.
     """
 
     def __init__(self) -> None:

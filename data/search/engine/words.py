@@ -25,7 +25,7 @@ KEY_BYTES = 8
 
 # No match runs past one of these, which both come before the space and all letters.
 _END_OF_SPELLING, _END_OF_TEXT = b"\t", b"\n"
-_SPACE = ord(" ")
+_SPACE, _GAP = ord(" "), GAP.encode()
 
 
 class Words:
@@ -40,19 +40,19 @@ class Words:
         self._count = len(texts)
 
         # The padding lets a whole key be read at any place.
-        spaced = np.frombuffer(_END_OF_TEXT.join([b"", *texts, _END_OF_TEXT * KEY_BYTES]), np.uint8)
-        is_kept, is_letter = spaced != _SPACE, spaced > _SPACE
-        is_within_word = is_letter & np.roll(is_letter, 1)
-        self._letters = spaced[is_kept].tobytes()
-        self._breaks = np.packbits(~is_within_word[is_kept], bitorder="little")
+        whole = _END_OF_TEXT.join([b"", *texts, _END_OF_TEXT * KEY_BYTES])
+        self._letters = whole.translate(None, b" " + _GAP)
+        self._breaks = _breaks_in(whole.replace(_GAP, b" "))
         """A bit for each byte of `_letters`, which is set unless it goes on with a word."""
+        self._spaces = _breaks_in(whole.replace(_GAP, b""))
+        """The same if words with only gaps between them, as in `saint-germain`, count as one."""
         self._sorted: tuple[Array, Array] | None = None
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[str]]) -> Self:
         """Each row has any number of spellings, and matches if one of them does."""
         separator = _END_OF_SPELLING.decode()
-        return cls([separator.join(row).replace(GAP, " ").encode() for row in rows])
+        return cls([separator.join(row).encode() for row in rows])
 
     @classmethod
     def merge(cls, parts: Sequence[Self], rows: Array) -> Self:
@@ -98,6 +98,21 @@ class Words:
         found.put(matches[1], True)
         return found if self._codes is None else found.take(self._codes)
 
+    def has_word(self, letters: str) -> Array | None:
+        """For each row, whether it gave this very word to the vocabulary. It may be None if no row
+        did. A row can get a grade without that, by several words together or another spelling."""
+        word = letters.encode()
+        if (matches := self._matches(word)) is None:
+            return None
+        places, owners = matches
+        found = np.zeros(self._count, bool)
+        for breaks in (self._breaks, self._spaces):
+            is_one_word = _bits_at(breaks, places) & _bits_at(breaks, places + len(word))
+            for offset in range(1, len(word)):
+                is_one_word &= ~_bits_at(breaks, places + offset)
+            found.put(owners[is_one_word != 0], True)
+        return found if self._codes is None else found.take(self._codes)
+
     def _matches(self, word: bytes) -> tuple[Array, Array] | None:
         """Each place at which a word begins with these bytes, and whose it is."""
         span = self._span(word[:KEY_BYTES])
@@ -117,8 +132,7 @@ class Words:
         if (matches := self._matches(word)) is None:
             return None
         places, owners = matches
-        ends = places + len(word)
-        is_finished = self._breaks.take(ends >> 3) >> (ends.astype(np.uint8) & 7) & 1
+        is_finished = _bits_at(self._breaks, places + len(word))
         is_later = np.frombuffer(self._letters, np.uint8).take(places - 1) > _SPACE
         found = is_later * np.uint8(LATER_WORD)
         found |= (1 - is_finished) * (UNFINISHED if may_be_unfinished else NO_MATCH)
@@ -149,7 +163,22 @@ class Words:
         return np.flatnonzero(is_break & (letters > _SPACE))
 
     def _texts(self) -> list[bytes]:
-        """Each row's text, with its spaces put back."""
-        spaced = np.insert(np.frombuffer(self._letters, np.uint8), self._word_starts(), _SPACE)
+        """Each row's text, with its spaces and gaps put back."""
+        starts = self._word_starts()
+        between = np.where(_bits_at(self._spaces, starts), _SPACE, ord(_GAP))
+        spaced = np.insert(np.frombuffer(self._letters, np.uint8), starts, between)
         texts = spaced.tobytes().split(_END_OF_TEXT)[1 : self._count + 1]
         return texts if self._codes is None else [texts[code] for code in self._codes.tolist()]
+
+
+def _breaks_in(text: bytes) -> Array:
+    """A bit for each byte but the spaces, which is set unless it and the one before are letters."""
+    spaced = np.frombuffer(text, np.uint8)
+    is_letter = spaced > _SPACE
+    is_within_word = is_letter & np.roll(is_letter, 1)
+    return np.packbits(~is_within_word[spaced != _SPACE], bitorder="little")
+
+
+def _bits_at(bits: Array, places: Array) -> Array:
+    chosen: Array = bits.take(places >> 3) >> (places.astype(np.uint8) & 7) & 1
+    return chosen

@@ -1,17 +1,23 @@
 import random
+from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
+import tzfpy
+from msgspec.structs import astuple, replace
 
 from shopql.data.ids import MAX_ID, MIN_ID
+from shopql.data.own_fields import KINDS, OwnField
 from shopql.data.search.criteria import Box, Circle, Criteria, Order, Question
+from shopql.data.search.engine import clusters, places
 from shopql.data.search.engine import index as index_module
-from shopql.data.search.engine import places
 from shopql.data.search.engine.index import Index
 from shopql.data.search.engine.searching import answer
-from shopql.data.search.messages import Rows
+from shopql.data.search.messages import HIDDEN, Holding, Rows
 from shopql.data.search.table import FIXED_COLUMNS
-from shopql.resolvers.filters import filters_of
+from shopql.resolvers.filters import facet_column, read_where
+from support import brute_force
 from support.brute_force import (
     TYPE_NAMES,
     assert_as_by_brute_force,
@@ -21,10 +27,16 @@ from support.brute_force import (
     random_shop,
 )
 
+FIELDS = [OwnField.named(name, KINDS[kind]) for name, kind in brute_force.OWN_FIELDS.items()]
+HOLDINGS = [Holding.LIST_AND_WORDS, Holding.INTEGER, Holding.FLAG, Holding.TEXT]
+COLUMNS = FIXED_COLUMNS | {f.attribute: h for f, h in zip(FIELDS, HOLDINGS, strict=True)}
+COLUMNS[HIDDEN] = Holding.COUNT
+CONTEXT = SimpleNamespace(catalog=SimpleNamespace(own_fields=SimpleNamespace(current=FIELDS)))
+
 
 def row_of(shop_id, shop):
-    values = shop | {"create_time": shop["day"] and f"2024-01-{shop['day']} 00:00:00"}
-    return (shop_id, shop["name"], *(values[column] for column in FIXED_COLUMNS))
+    values = map(brute_force.row_of(shop).get, [*FIXED_COLUMNS, *(f.column for f in FIELDS)])
+    return (shop_id, shop["name"], *values, shop.get("is_hidden"))
 
 
 def part_of(shops, ids=None):
@@ -32,16 +44,22 @@ def part_of(shops, ids=None):
     return Rows(rows, MIN_ID, MAX_ID, ids and sorted(ids))
 
 
-def all_pages(index, search, size):
+def criteria_of(search):
     near, box = search.get("near"), search.get("box")
-    criteria = Criteria(
+    filters, open_at = read_where(CONTEXT, search.get("typeId"), search["where"])
+    return Criteria(
         search.get("name"),
         near and Circle(**near),
         box and Box(**box),
-        filters_of(None, search.get("typeId"), search["where"]),
+        filters,
         Order(search["orderBy"] or default_order(search)),
         search.get("text"),
+        open_at,
     )
+
+
+def all_pages(index, search, size):
+    criteria = criteria_of(search)
     found = answer(index, Question(criteria, size, None, True, True))
     hits = page = found.hits
     while page:
@@ -50,36 +68,102 @@ def all_pages(index, search, size):
     return [(hit.id, hit.distance) for hit in hits], found.total, found.type_counts
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_results_order_and_counts_equal_brute_force_as_segments_merge_and_thin(seed, monkeypatch):
+def keep_writing(rng, monkeypatch, rounds):
+    """After each write, it gives the index, its shops and the names of their types."""
     monkeypatch.setattr(index_module, "FULL_ROWS", 60)
     monkeypatch.setattr(index_module, "TINY_ROWS", 5)
-    rng, shops, index = random.Random(seed), {}, Index(FIXED_COLUMNS)
+    monkeypatch.setattr(clusters, "MAX_CLUSTERS", 40)
+    shops, index = {}, Index(COLUMNS)
     ids = [MIN_ID, MAX_ID, *range(-100, 400)]
-    for _ in range(50):
+    for _ in range(rounds):
         changed = set(rng.sample(ids, rng.choice([1, 3, 30, 150])))
         for shop_id in changed:
             shops.pop(shop_id, None)
             if rng.random() < 0.8:
                 shops[shop_id] = random_shop(rng)
         index.store(part_of(shops, changed))
-        assert index.compare(part_of(shops)) == []
-        assert index.ids_from(20, 30) == sorted(i for i in shops if i >= 20)[:30]
         types = {i: rng.choice(TYPE_NAMES) for i in rng.sample([0, 1, 2, 3, 2**62 + 1], 3)}
         index.name_types(types)
+        yield index, shops, types
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pages_facets_and_clusters_equal_brute_force_as_segments_merge_and_thin(seed, monkeypatch):
+    rng = random.Random(seed)
+    for index, shops, types in keep_writing(rng, monkeypatch, 35):
+        assert index.compare(part_of(shops)) == []
+        assert index.ids_from(20, 30) == sorted(i for i in shops if i >= 20)[:30]
         for _ in range(4):
             search = random_search(rng)
-            pages = all_pages(index, search, rng.choice([9, 60]))
-            assert_as_by_brute_force(shops, search, *pages, types)
+            hits, total, by_type = all_pages(index, search, rng.choice([9, 60]))
+            assert_as_by_brute_force(shops, search, hits, total, by_type, types)
+
+            fields = {facet_column(CONTEXT, f)[0]: f for f in rng.sample([*brute_force.FACETS], 3)}
+            limits = {column: rng.choice([0, 1, 2, 5, 1000]) for column in fields}
+            offset, zoom = rng.choice([0, 1, 7, 100]), rng.randint(0, 22)
+            question = Question(criteria_of(search), 9, None, True, True, None, offset, limits)
+            found = answer(index, replace(question, zooms=[zoom]))
+            assert [(hit.id, hit.distance) for hit in found.hits] == hits[offset : offset + 9]
+            assert (found.total, found.type_counts) == (total, by_type)
+            meant = brute_force.with_text(shops, search, types)
+            for column, field in fields.items():
+                expected = brute_force.facet(meant, search, field)[: limits[column]]
+                assert found.facets[column] == expected, (search, field)
+            groups = [
+                (*astuple(c.bounds), c.count, c.x, c.y, c.shop_id if c.count == 1 else None)
+                for c in found.clusters[zoom]
+            ]
+            brute_force.assert_clusters(meant, search, zoom, groups, most=40)
             if text := search.get("text"):
-                found = answer(index, Question(Criteria(text=text), 1))
                 assert_searched_for(shops, types, text, found.searched_for)
     assert 3 < len(index.segments) < 20
     assert sum(len(each.ids) for each in index.segments) <= 1.25 * len(shops)
 
 
+def test_others_get_what_an_index_without_hidden_shops_and_private_values_gives(monkeypatch):
+    rng, tags = random.Random(1), FIELDS[0].attribute
+    for index, shops, types in keep_writing(rng, monkeypatch, 12):
+        # With few shops left, a hidden one would often change how a text is read.
+        share = rng.choice([0.5, 0.97])
+        for shop in shops.values():
+            shop["is_hidden"] = rng.random() < share
+        index.store(part_of(shops))
+        public = index_of({i: s | {"tags": None} for i, s in shops.items() if not s["is_hidden"]})
+        everything = index_of({i: s | {"is_hidden": False} for i, s in shops.items()})
+        for each in (public, everything):
+            each.name_types(types)
+        for _ in range(15):
+            search = random_search(rng)
+            search["where"].pop("tags", None)
+            question = Question(criteria_of(search), 20, None, True, True, facets={"area": 9})
+            asked = replace(question, private_columns=[tags])
+            assert answer(index, asked) == answer(public, question), search
+            assert answer(index, replace(asked, is_staff=True)) == answer(everything, question)
+            zoomed = replace(asked, zooms=[3])
+            counts = [[c.count for c in answer(i, zoomed).clusters[3]] for i in (index, public)]
+            assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize(
+    "secret", [{"is_hidden": True, "name": "Burgerbarn"}, {"tags": ["Burger-Barn"]}]
+)
+def test_no_typo_is_corrected_towards_a_secret_word_even_if_that_would_find_a_shop(secret):
+    shop = random_shop(random.Random(1)) | {"name": "Burger Barn", "tags": None}
+    shops = {1: shop, 2: shop | {"name": "Burgerbarn"}}
+    index = index_of(shops)
+    question = Question(Criteria(text="burgerbarm"), 9, private_columns=[FIELDS[0].attribute])
+    assert answer(index, question).searched_for == "burgerbarn"
+    index.store(part_of({2: shop | secret}, [2]))
+    assert answer(index, question) == answer(index_of({1: shop}), question)
+    assert answer(index, replace(question, is_staff=True)).searched_for == "burgerbarn"
+
+
+def test_every_zone_on_the_map_has_a_clock():
+    assert all(map(ZoneInfo, tzfpy.timezonenames()))
+
+
 def index_of(shops):
-    index = Index(FIXED_COLUMNS)
+    index = Index(COLUMNS)
     index.store(part_of(shops))
     return index
 
@@ -139,7 +223,7 @@ def test_relevance_has_the_whole_name_then_its_start_then_starts_of_words():
 
 def test_comparing_names_the_rows_that_were_added_changed_or_removed():
     rng = random.Random(1)
-    shops, index = {i: random_shop(rng) for i in range(1, 10)}, Index(FIXED_COLUMNS)
+    shops, index = {i: random_shop(rng) for i in range(1, 10)}, Index(COLUMNS)
     index.store(part_of(shops))
     shops[20] = shops.pop(3)
     shops[5]["comments"] += 1
@@ -149,11 +233,16 @@ def test_comparing_names_the_rows_that_were_added_changed_or_removed():
 
 
 def test_values_of_the_wrong_kind_count_as_missing():
-    index = Index(FIXED_COLUMNS)
+    index = Index(COLUMNS)
     odd = [b"\xff", "east", 2**64 - 1, float("inf"), None]
-    index.store(Rows([(n, *[each] * 11) for n, each in enumerate(odd)], MIN_ID, MAX_ID))
+    index.store(
+        Rows([(n, *[each] * len(COLUMNS), 0) for n, each in enumerate(odd)], MIN_ID, MAX_ID)
+    )
     found = answer(index, Question(Criteria(order=Order.NEWEST), 9, None, True, True))
     assert (len(found.hits), found.type_counts) == (5, [(None, 5)])
+    facets = {each.attribute: 9 for each in FIELDS[1:3]}
+    found = answer(index, Question(Criteria(), 9, facets=facets, zooms=[0]))
+    assert (list(found.facets.values()), found.clusters) == ([[(None, 5)]] * 2, {0: []})
     assert answer(index, Question(Criteria(near=Circle(0, 0, 1e9)), 9)).hits == []
 
 

@@ -21,7 +21,7 @@ from shopql.data.errors import Unavailable
 from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
 from shopql.data.records import Shop, ShopType
-from shopql.data.search.criteria import Found, Hit
+from shopql.data.search.criteria import Bounds, Cluster, Found, Hit
 from shopql.data.util.clock import SYSTEM_CLOCK
 from shopql.data.util.keeps_json import KeepsJson
 from shopql.resolvers.context import Context
@@ -64,7 +64,7 @@ async def by_plan(schema, text, variables, context):
     except InvalidOperation as invalid:
         errors = [{k: v for k, v in each.items() if k != "extensions"} for each in invalid.errors]
         return None, errors
-    execution = Execution(context, budget, lambda e: {"message": getattr(e, "message", str(e))})
+    execution = Execution(context, budget, lambda e, *_: {"message": getattr(e, "message", str(e))})
     await (
         execution.run_mutation(run) if run.operation.is_mutation else execution.run_queries([run])
     )
@@ -200,7 +200,8 @@ shop_values = st.fixed_dictionaries(
 )
 SHOP_VALUES = {
     "ID": small | st.sampled_from(["1", "002", "abc"]),
-    "String": st.sampled_from(["a", "kwHAwA=="]),
+    "String": st.sampled_from(["a", "area", "kwHAwA=="]),
+    "DateTime": st.just("2026-01-01T12:00:00Z"),
     "Int": mostly(small, -1, 101),
     "Near": st.fixed_dictionaries(
         {"x": mostly(small, 999), "y": small}, optional={"radius": small}
@@ -241,11 +242,15 @@ def shop_contexts(rows):
         ]
         hits = [Hit(0, i, question.criteria.near and i / 2) for i in sound][: question.count]
         total = len(sound) if question.wants_total else None
-        return Found(hits, total, [(1, 2), (None, 1)] if question.wants_type_counts else None)
+        counts, bounds = [(1, 2), (None, 1)], Bounds(0, 1, 2, 3)
+        facets = dict.fromkeys(question.facets, counts)
+        clusters = {zoom: [Cluster(1, 2, n, bounds, 1) for n in (1, 2)] for zoom in question.zooms}
+        return Found(hits, total, counts, facets=facets, clusters=clusters)
 
     types = {i: ShopType(i, f"type {i}", None, 2**31 if i == 3 else i) for i in (1, 2, 3)}
     catalog = SimpleNamespace(
         types=SimpleNamespace(current=lambda: types),
+        own_fields=SimpleNamespace(current=()),
         search=SimpleNamespace(find=find, now=float),
         memory=Memory(copies, SimpleNamespace(now=float, allows=lambda _: True), METRICS),
     )

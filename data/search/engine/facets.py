@@ -1,0 +1,57 @@
+"""Counting the values of one column among the shops that a search finds."""
+
+import heapq
+from itertools import chain
+
+import numpy as np
+
+from shopql.data.search.criteria import Count
+from shopql.data.search.engine.columns import Array
+from shopql.data.search.engine.labels import Labels
+from shopql.data.search.engine.segment import Segment
+
+
+class Tally:
+    """Segments' counts are added up by the values' keys. A column may have a million values, so
+    only those that can be among the most common are ever read."""
+
+    def __init__(self, column: str) -> None:
+        self._column = column
+        self._missing = 0
+        self._parts: list[tuple[Labels, Array]] = []
+        """Each segment's labels, with the places of the values that were met there."""
+        self._counts: list[Array] = []
+
+    def add(self, segment: Segment, rows: Array) -> None:
+        labels, counts = segment.labels[self._column].count(rows)
+        places = np.flatnonzero(counts[1:] != 0)
+        self._missing += int(counts[0])
+        self._parts.append((labels, places))
+        self._counts.append(counts[1:].take(places))
+
+    def most_common(self, limit: int | None = None) -> list[Count]:
+        """Ties go by value, with None last."""
+        if limit == 0 or not self._parts:
+            return []
+        keys = np.concatenate([labels.keys.take(places) for labels, places in self._parts])
+        _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+        # Each value's total stands where it was first met, and 0 wherever it was met again.
+        totals = np.zeros(len(keys), np.intp)
+        totals[firsts] = np.bincount(which, np.concatenate(self._counts))
+
+        found: list[Count] = []
+        least = 0
+        if limit and len(firsts) > limit:
+            least = int(np.sort(totals[firsts])[-limit])
+            tied = heapq.nsmallest(limit, self._values(totals == least))
+            found += [(value, least) for value in tied]
+        found += zip(self._values(totals > least), totals[totals > least].tolist(), strict=True)
+        found += [(None, self._missing)] if self._missing else []
+        return sorted(found, key=lambda each: (-each[1], each[0] is None, each[0]))[:limit]
+
+    def _values(self, is_wanted: Array) -> "chain[int | str]":
+        ends = np.cumsum([len(places) for _, places in self._parts])
+        parts = zip(self._parts, np.split(is_wanted, ends[:-1]), strict=True)
+        return chain.from_iterable(
+            labels.values[places[wanted]].tolist() for (labels, places), wanted in parts
+        )

@@ -1,0 +1,123 @@
+"""Columns whose values repeat and are counted: texts, whole numbers, and lists of texts.
+
+A segment keeps each distinct value once, and for each row a small *code* that says which it has.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, chain
+from typing import Any, Self
+
+import numpy as np
+
+from shopql.data.ids import MAX_ID, MIN_ID
+from shopql.data.search.engine.columns import BITS, Array, read_list
+from shopql.data.search.messages import Holding
+
+
+@dataclass(eq=False)
+class Labels:
+    codes: Array
+    """For each row, 0 if it has no value, or else one more than its value's place in `values`."""
+    values: Array
+    keys: Array
+    """For each value, in rising order, a number that is quicker to compare. See `keys_of`."""
+
+    @classmethod
+    def of(cls, stored: Sequence[Any], read: Callable[[Any], int | str | None]) -> Self:
+        value_of = {each: read(each) for each in set(stored)}
+        distinct = sorted({each for each in value_of.values() if each is not None}, key=_key)
+        code_of = {value: code for code, value in enumerate([None, *distinct])}
+        codes = np.array([code_of[value_of[each]] for each in stored], _code_type(distinct))
+        keys = keys_of(distinct)
+        return cls(
+            codes, np.array(distinct, np.dtypes.StringDType()) if read is _text else keys, keys
+        )
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self], rows: Array) -> Self:
+        """The given rows of the parts, as if those were laid end to end."""
+        starts = accumulate((len(each.keys) for each in parts), initial=-1)
+        places = [each.codes + np.intp(start) for each, start in zip(parts, starts, strict=False)]
+        has_value = np.concatenate([each.codes != 0 for each in parts])[rows]
+        used = np.concatenate(places)[rows[has_value]]
+        by_row = np.concatenate([each.keys for each in parts])[used]
+        keys, firsts, new_places = np.unique(by_row, return_index=True, return_inverse=True)
+        codes = np.zeros(len(rows), _code_type(keys))
+        codes[has_value] = new_places + 1
+        if parts[0].values is parts[0].keys:
+            return cls(codes, keys, keys)
+        return cls(codes, np.concatenate([each.values for each in parts])[used[firsts]], keys)
+
+    def among(self, keys: Array) -> Array:
+        """For each row, whether it has one of the values with these keys."""
+        return self._by_row(np.isin(self.keys, keys, kind="sort"))
+
+    def between(self, low: float, high: float) -> Array:
+        """For each row, whether its number lies within both bounds, or on one."""
+        return self._by_row((self.keys >= low) & (self.keys <= high))
+
+    def count(self, rows: Array) -> tuple["Labels", Array]:
+        """The labels that were counted, and for each of their codes how many rows have it."""
+        return self, np.bincount(self.codes.take(rows), minlength=len(self.keys) + 1)
+
+    def _by_row(self, passes: Array) -> Array:
+        by_row: Array = np.append(False, passes).take(self.codes)
+        return by_row
+
+
+class Lists(Labels):
+    """Each value is a whole list, as its text. Shops often have the same, so a filter or a count
+    is worked out for each distinct list, and only then for rows or for items."""
+
+    @cached_property
+    def items(self) -> tuple[Labels, Array]:
+        """The items of all the lists, and for each its list's code. An empty list has one, None."""
+        texts = [None, *self.values.tolist()]
+        lists: list[Sequence[str | None]] = [read_list(each) or (None,) for each in texts]
+        owners = np.arange(len(lists), dtype=self.codes.dtype).repeat(list(map(len, lists)))
+        return Labels.of(list(chain(*lists)), _text), owners
+
+    def among(self, keys: Array) -> Array:
+        items, owners = self.items
+        passes = np.zeros(len(self.keys) + 1, bool)
+        passes[owners.compress(items.among(keys))] = True
+        return passes.take(self.codes)
+
+    def count(self, rows: Array) -> tuple[Labels, Array]:
+        (items, owners), (_, by_list) = self.items, super().count(rows)
+        return items, np.bincount(items.codes, by_list.take(owners), len(items.keys) + 1)
+
+
+def read_labels(stored: Sequence[Any], holding: Holding) -> Labels:
+    if holding in (Holding.LIST, Holding.LIST_AND_WORDS):
+        return Lists.of(stored, _text)
+    return Labels.of(stored, {Holding.INTEGER: _integer, Holding.FLAG: _flag}.get(holding, _text))
+
+
+def keys_of(values: Iterable[int | str]) -> Array:
+    """A number is its own key, and a text's is its 64-bit hash. Python makes that hash differ at
+    random in each process, so nobody can make two texts collide."""
+    return np.array(list(map(_key, values)), np.int64)
+
+
+def _key(value: int | str) -> int:
+    return hash(value) if isinstance(value, str) else value
+
+
+def _code_type(distinct: Sequence[Any] | Array) -> np.dtype[Any]:
+    return np.min_scalar_type(len(distinct))
+
+
+def _text(stored: Any) -> str | None:
+    return stored if type(stored) is str else None
+
+
+def _integer(stored: Any) -> int | None:
+    is_number = isinstance(stored, int | float) and MIN_ID <= stored <= MAX_ID
+    return int(stored) if is_number and stored == int(stored) else None
+
+
+def _flag(stored: Any) -> int | None:
+    return int(stored) if stored in (0, 1) else BITS.get(stored)
