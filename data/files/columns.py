@@ -72,10 +72,18 @@ class Columns:
         self.labels |= {own.column: own.name for own in own_fields}
         self._own = {own.column for own in own_fields}
         self._own_by_spelling = {spelling(own.name): own.column for own in own_fields}
-        self._other_names = _OTHER_NAMES | _OTHER_NAMES_IN[table.name]
         self._kept = list(kept or ())
-        self._claims = self._claims_by_name(self._other_names)
-        self._fields_by_name = {name: list(claims) for name, claims in self._claims.items()}
+        self._by_other_name = {
+            _plain(name): field
+            for field, names in (_OTHER_NAMES | _OTHER_NAMES_IN[table.name]).items()
+            if field in fixed
+            for name in names
+        }
+        # An own field that is called `rating` takes that column, which then gives no score.
+        self._usual = {name: (f, _Claim.OTHER_NAME) for name, f in self._by_other_name.items()}
+        self._usual |= {_plain(label): (f, _Claim.SAME_NAME) for f, label in self.labels.items()}
+        if self._holds_shops:
+            self._usual |= {name: (field, _Claim.POINT) for name, field in POINT.items()}
 
         self.pair: tuple[str, ...] = ()
         """x and y in the order in which one cell holds them both, if --map says that one does."""
@@ -83,7 +91,11 @@ class Columns:
         self._flags = {own.column: f"--keep {column}" for column, own in (kept or {}).items()}
         for text in mapping:
             self._read_mapping(text)
-        self._apply_mapping()
+        if not self.pair and (column := self._mapped.get("x")) and column == self._mapped.get("y"):
+            raise ShopqlError(
+                f"Say which half of {column!r} is which: --map x,y={column} if the longitude "
+                f"comes first, or --map y,x={column} if the latitude does."
+            )
 
         self.key = list(dict.fromkeys(map(self._key_field, key)))
         self.identifying = {"id", "name", *self.key}
@@ -152,27 +164,29 @@ class Columns:
     def why_no_name(self) -> str:
         return no_name_among(self._used)
 
-    def _claims_of(self, name: str) -> dict[str, _Claim]:
-        # `--keep addr:city` made the field addrCity, which that column must fill from then on.
-        field = self._own_by_spelling.get(spelling(name)) if self._own else None
-        unmapped = {field: _Claim.OTHER_NAME} if field and field not in self._mapped else {}
-        return unmapped | self._claims.get(_plain(name), {})
+    def lacks_place(self) -> bool:
+        return self._holds_shops and "x" not in self.filled and "x" not in self._mapped
 
-    def _claims_by_name(self, other_names: dict[str, list[str]]) -> dict[str, dict[str, _Claim]]:
-        """For the plain form of a column's name, the fields that the column may fill."""
-        claims: dict[str, dict[str, _Claim]] = {}
-        for field, label in self.labels.items():
-            claims.setdefault(_plain(label), {})[field] = _Claim.SAME_NAME
-        # An own field that is called `rating` takes that column, which then gives no score.
-        for field in self.labels.keys() - self._own:
-            for name in other_names.get(field, ()):
-                claims.setdefault(_plain(name), {field: _Claim.OTHER_NAME})
-        if self._holds_shops:
-            claims |= {name: {field: _Claim.POINT} for name, field in POINT.items()}
-        return claims
+    def field_called(self, name: str) -> str | None:
+        usual = self._usual.get(_plain(name))
+        return usual[0] if usual else self._own_by_spelling.get(spelling(name))
+
+    def _claims_of(self, name: str) -> dict[str, _Claim]:
+        plain = _plain(name)
+        mapped = {f: _Claim.MAPPED for f, c in self._mapped.items() if c and _plain(c) == plain}
+        claims = dict([self._usual[plain]] if plain in self._usual else [])
+        # `--keep addr:city` made the field addrCity, which that column must fill from then on.
+        if self._own and (own := self._own_by_spelling.get(spelling(name))):
+            claims.setdefault(own, _Claim.OTHER_NAME)
+        # A column that is mapped to one field no longer fills another, unless that is an own field.
+        return mapped | {
+            field: claim
+            for field, claim in claims.items()
+            if field not in self._mapped and (not mapped or field in self._own)
+        }
 
     def _key_field(self, name: str) -> str:
-        field = self._field_called(name)
+        field = self.field_called(name)
         if field is None or field == TYPE_NAME:
             fields = (label for label in self.labels.values() if label != TYPE_NAME)
             raise ShopqlError(
@@ -181,14 +195,9 @@ class Columns:
             )
         return field
 
-    def _field_called(self, name: str) -> str | None:
-        fields = self._fields_by_name.get(_plain(name), [])
-        exact = (field for field in fields if self.labels[field] == name)
-        return next(exact, fields[0] if fields else self._own_by_spelling.get(spelling(name)))
-
     def _read_mapping(self, text: str) -> None:
         names, equals, column = text.partition("=")
-        fields = [self._field_called(name) or "" for name in names.split(",")]
+        fields = [self.field_called(name) or "" for name in names.split(",")]
         is_pair = sorted(fields) == ["x", "y"]
         if not (equals and all(fields) and (len(fields) == 1 or is_pair)):
             raise ShopqlError(
@@ -200,37 +209,17 @@ class Columns:
         for field in fields:
             self._mapped[field], self._flags[field] = column, f"--map {text}"
 
-    def _apply_mapping(self) -> None:
-        if not self.pair and (column := self._mapped.get("x")) and column == self._mapped.get("y"):
-            raise ShopqlError(
-                f"Say which half of {column!r} is which: --map x,y={column} if the longitude "
-                f"comes first, or --map y,x={column} if the latitude does."
-            )
-        # A column that is mapped to one field no longer fills another, unless that is an own field.
-        taken = set(map(_plain, self._mapped.values()))
-        for name, claims in self._claims.items():
-            self._claims[name] = {
-                field: claim
-                for field, claim in claims.items()
-                if field not in self._mapped and (name not in taken or field in self._own)
-            }
-        for field, column in self._mapped.items():
-            if column:
-                self._claims.setdefault(_plain(column), {})[field] = _Claim.MAPPED
-
     def _check_kept_take_nothing(self, names: Sequence[str], indexes: dict[str, int]) -> None:
         """`rating` fills score, so `--keep rating` may mean to fill it as well, or not to."""
         for column in self._kept:
-            if _plain(column) not in map(_plain, names):
-                continue
-            for field, other_names in self._other_names.items():
-                is_settled = field in indexes or field in self._mapped
-                if not is_settled and _plain(column) in map(_plain, other_names):
-                    label = self.labels[field]
-                    raise ShopqlError(
-                        f"--keep {column}: that column would otherwise fill {label}. Add "
-                        f"--map {label}={column} to fill both, or --map {label}= to only keep it."
-                    )
+            field = self._by_other_name.get(_plain(column))
+            is_open = field not in indexes and field not in self._mapped
+            if field and is_open and _plain(column) in map(_plain, names):
+                label = self.labels[field]
+                raise ShopqlError(
+                    f"--keep {column}: that column would otherwise fill {label}. Add "
+                    f"--map {label}={column} to fill both, or --map {label}= to only keep it."
+                )
 
     def _check_not_types(self, names: Sequence[str], indexes: dict[str, int]) -> None:
         """A file of types, loaded as shops, would rename the shops that have its ids."""

@@ -14,6 +14,7 @@ class Options:
     # How it is written
     encoding: str = "utf-8"
     quotes: str | None = None
+    no_footer: bool = False
     timezone: str | None = None
     date_order: str | None = None
     decimal: str | None = None
@@ -21,6 +22,7 @@ class Options:
 
     # What to do with its rows
     key: list[str] = field(default_factory=list)
+    only: str | None = None
     skip_bad: bool = False
     overwrite: bool = False
     delete_missing: bool = False

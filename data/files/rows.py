@@ -1,7 +1,9 @@
 """From a file's record to the values that go into the table."""
 
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -11,7 +13,7 @@ from shopql.data.errors import BadInput, ShopqlError
 from shopql.data.files import literal
 from shopql.data.files.columns import TYPE_NAME, Columns
 from shopql.data.files.formats.record import Record
-from shopql.data.files.values import numbers, texts, times
+from shopql.data.files.values import coordinates, numbers, texts, times
 from shopql.data.files.values.conventions import Conventions
 from shopql.data.files.values.ratings import Ratings
 from shopql.data.records import SHOP_COLUMNS, SHOP_TYPE_COLUMNS
@@ -21,6 +23,7 @@ Reader = Callable[[Any], Any]
 Values = dict[str, Any]
 """A row of the file or of the table, by the names of the table's columns."""
 
+_GROUPING = (Kind.TEXT, Kind.ID, Kind.INTEGER, Kind.BIG_INTEGER, Kind.BOOLEAN)
 _OFTEN_REPEATED = {"type_id", "avg_price", "score", "create_time", "update_time"}
 
 
@@ -28,19 +31,17 @@ class Row(msgspec.Struct, array_like=True):
     line: int
     values: Values
     """Just the columns that the file gives. A time is a datetime with a zone."""
+    was_at_zero_zero: bool = False
+    """That is how many programs write "no place"."""
 
 
 class BadRow(Exception):
     """A fault that concerns only one row, which --skip-bad can therefore pass over."""
 
-    def __init__(self, line: int, reason: str, column: str | None = None, cell: Any = None) -> None:
-        self.line = line
-        if column is None:
-            super().__init__(f"line {line}: {reason}")
-        else:
-            shown = repr(cell) if isinstance(cell, str) else "null" if cell is None else str(cell)
-            shown = shown if len(shown) <= 80 else shown[:77] + "..."
-            super().__init__(f"line {line}, column {column!r}, value {shown}: {reason}")
+    def __init__(self, line: int, reason: str, fix: str = "", where: str = "") -> None:
+        """`fix` names a flag with which the row would load."""
+        super().__init__(f"line {line}{where}: {reason}")
+        self.line, self.fix = line, fix and f"{fix}. "
 
 
 class RowParser:
@@ -49,13 +50,10 @@ class RowParser:
         columns: Columns,
         conventions: Conventions,
         rules: Rules,
-        *,
         is_literal: bool,
         file_format: str,
     ) -> None:
         """`is_literal` says that the file is an export. For `file_format`, see `File.format`."""
-        self.at_zero_zero = 0
-        """How many rows were at 0, 0, which is how many programs write "no place"."""
         self._columns = columns
         self._conventions = conventions
         self._ratings = Ratings(conventions)
@@ -63,34 +61,76 @@ class RowParser:
         self._is_literal = is_literal
         self._format = file_format
         self._steps = lru_cache(256)(self._steps_for)  # JSON rows differ in their keys
+        self._first: Record | None = None
 
     def parse(self, record: Record) -> Row:
         line, names, cells = record.line, record.names, record.cells
         if record.fault:
             raise BadRow(line, record.fault)
+        self._first = self._first or record
         row = {}
         for field, index, read, check in self._steps(names):
             try:
                 row[field] = check(read(cells[index]))
             except (ValueError, BadInput) as error:
-                reason = f"it {error.reason if isinstance(error, BadInput) else error}"
-                if field == "id":
-                    reason += " (--map id= leaves the file's ids out)"
-                raise BadRow(line, reason, names[index], cells[index]) from None
+                raise self._bad_cell(line, field, names[index], cells[index], error) from None
             except ShopqlError as error:  # a doubt about the whole column
                 raise ShopqlError(f"line {line}, column {names[index]!r}: {error}") from None
         if row.get("id", 0) is None:
             del row["id"]
-        if row.get("x") == 0 == row.get("y") and not self._is_literal:
-            self._clear_place(line, row)
-        return Row(line, row)
-
-    def _clear_place(self, line: int, row: Values) -> None:
+        if self._is_literal or not row.get("x") == 0 == row.get("y"):
+            return Row(line, row)
         try:
             row["x"], row["y"] = self._rules.checks["x"](None), self._rules.checks["y"](None)
         except BadInput as error:
             raise BadRow(line, f"0, 0 is no place, and {error}") from None
-        self.at_zero_zero += 1
+        return Row(line, row, was_at_zero_zero=True)
+
+    def field_and_value(self, only: str) -> tuple[str, Any]:
+        """Reads the FIELD=VALUE of --only as a cell would be read."""
+        name, _, text = only.partition("=")
+        field = self._columns.field_called(name)
+        if field is None:
+            raise ShopqlError(
+                f"--only {only}: there is no such field. Run: shopql field add {name}"
+            )
+        kind = Kind.TEXT if field == TYPE_NAME else self._rules.columns[field].kind
+        if kind not in _GROUPING or field in ("id", *self._rules.formulas) or not text.strip():
+            raise ShopqlError(
+                f"--only {only}: it must be FIELD=VALUE, with a field that can be written, "
+                "and holds a text, a type, a whole number or a boolean."
+            )
+        try:
+            value = self._reader(field, name)(text)
+            if value is None:
+                raise ValueError("must be a value")
+            return field, self._check(field)(value)
+        except (ValueError, BadInput) as error:
+            raise ShopqlError(f"--only {only}: {_reason(error)}.") from None
+
+    def flags_for_place(self) -> list[str]:
+        """The --map that would give the first row its coordinates, or each that might."""
+        halves: dict[str, str] = {}
+        names, cells = (self._first.names, self._first.cells) if self._first else ((), ())
+        for name, cell in zip(names, cells, strict=False):
+            if orders := coordinates.orders_of_pair(cell):
+                return [_map(order, name) for order in orders]
+            if (field := self._columns.field_called(name.rpartition(".")[2])) in ("x", "y"):
+                halves.setdefault(field, name)
+        return [" ".join(_map(axis, halves.get(axis, "COLUMN")) for axis in "xy")]
+
+    def _bad_cell(self, line: int, field: str, column: str, cell: Any, error: Exception) -> BadRow:
+        label = "x,y" if field in ("x", "y") else self._columns.labels[field]
+        fix = "" if field == "name" else f"{_map(label, '')} leaves the field out"
+        if type(cell) in (list, dict) and cell and label != "x,y":
+            flags = (_map(label, path) for path in islice(_paths_into(cell, column), 3))
+            fix = f"{' or '.join(flags)} takes a part of it"
+        where = f", column {column!r}"
+        if isinstance(cell, ValueError):
+            return BadRow(line, _reason(cell), fix, where)
+        shown = repr(cell) if isinstance(cell, str) else "null" if cell is None else str(cell)
+        shown = shown if len(shown) <= 80 else shown[:77] + "..."
+        return BadRow(line, _reason(error), fix, f"{where}, value {shown}")
 
     def _steps_for(self, names: tuple[str, ...]) -> list[tuple[str, int, Reader, Check]]:
         steps = []
@@ -114,9 +154,11 @@ class RowParser:
             case Kind.ID | Kind.INTEGER | Kind.BIG_INTEGER:
                 return partial(numbers.whole_number, self._conventions)
             case Kind.FLOAT if field in self._columns.pair:
-                return partial(numbers.half_of_pair, self._columns.pair.index(field))
-            case Kind.FLOAT if field in ("x", "y") or self._is_literal:
+                return partial(coordinates.half_of_pair, self._columns.pair, field)
+            case Kind.FLOAT if self._is_literal:
                 return numbers.plain_number
+            case Kind.FLOAT if field in ("x", "y"):
+                return partial(coordinates.coordinate, field)
             case Kind.FLOAT:
                 return partial(numbers.real_number, self._conventions)
             case Kind.BOOLEAN:
@@ -143,6 +185,23 @@ class RowParser:
         if field in ("id", "type_id", *self._rules.identities):  # these may be filled in later
             return lambda value: None if value is None else check(value)
         return check
+
+
+def _reason(error: Exception) -> str:
+    return f"it {error.reason if isinstance(error, BadInput) else error}"
+
+
+def _map(field: str, column: str) -> str:
+    return f"--map {shlex.quote(f'{field}={column}')}"
+
+
+def _paths_into(cell: Any, path: str) -> Iterator[str]:
+    """To the plain values in an object, or in the first item of an array."""
+    if type(cell) not in (list, dict):
+        yield path
+        return
+    for step, part in cell.items() if type(cell) is dict else enumerate(cell[:1]):
+        yield from _paths_into(part, f"{path}.{step}")
 
 
 def _if_readable(read: Reader, cell: Any) -> Any:

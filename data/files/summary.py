@@ -38,6 +38,12 @@ class Summary:
     computed_fields: list[str] = field(default_factory=list)
     """Those that the file gives, but the database works out by a formula."""
     at_zero_zero: int = 0
+    flags_for_place: list[str] = field(default_factory=list)
+    """If no column gives coordinates, the ways in which the ignored ones might."""
+
+    @property
+    def good(self) -> int:
+        return self.added + self.updated + self.unchanged
 
     def forget_row(self, line: int) -> None:
         """For a row that the database refused in the end."""

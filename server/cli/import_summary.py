@@ -44,6 +44,12 @@ def lines_of(summary: Summary, options: Options) -> Iterator[str]:
         yield f"New fields: {', '.join(fields)}."
     if summary.ignored_columns:
         yield f"Ignored columns: {listed(summary.ignored_columns)}."
+    if summary.flags_for_place:
+        flags = " or ".join(summary.flags_for_place)
+        yield (
+            f"No shop in the file has coordinates. To load them, with x as the longitude: {flags}. "
+            "For shops that are stored already, add --key name or --key name,address."
+        )
     if summary.computed_fields:
         yield f"Ignored, as the database computes them: {', '.join(summary.computed_fields)}."
     if options.dry_run:

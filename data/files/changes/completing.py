@@ -1,119 +1,73 @@
 """Checking a row as a whole, once its shop is known, and filling in what the table needs."""
 
+import re
 from typing import Any
 
 from shopql.data.errors import BadInput
-from shopql.data.files.changes.footers import Footers
-from shopql.data.files.changes.target import Target
-from shopql.data.files.changes.type_names import TypeNames, folded
-from shopql.data.files.columns import TYPE_NAME, Columns
+from shopql.data.files.changes.job import Job
+from shopql.data.files.changes.type_names import folded
+from shopql.data.files.columns import TYPE_NAME
 from shopql.data.files.rows import BadRow, Row, Values
-from shopql.data.sql.structure.tables import shop_types
-from shopql.data.sql.writes.write_rules import Rules
+
+# Without its colon, a word such as Source or Notes is just a name.
+_FOOTER = re.compile(
+    r"(?:(?:grand |sub)?total[se]?|totaal|sum|summe|gesamt|итого|всего|[合总總小][计計]|합계)"
+    r"[ :：]*$|©|(?:(?:data )?sources?|notes?|total|(?:last )?updated|quelle|fuente|fonte"
+    r"|bron|источник|(?:数据|资料)?来源|(?:資料)?來源|备?注|備?註|说明|說明|出典|출처)\s*[:：]"
+)
+_AMOUNT = re.compile(r"\W*(?:\d[\d.,' ]*\W*)?")
+_NO_AMOUNTS = {"id", "type_id", TYPE_NAME, "x", "y", "address"}
 
 
 class RowCompleter:
-    def __init__(
-        self,
-        target: Target,
-        columns: Columns,
-        types: TypeNames,
-        footers: Footers | None,
-        *,
-        is_literal: bool,
-    ) -> None:
-        """`is_literal` says that the file is an export. Only a table has `footers`."""
-        self._target = target
-        self._columns = columns
-        self._types = types
-        self._footers = footers
-        self._is_literal = is_literal
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._rules = rules = job.target.rules
+        self.formulas = rules.formulas | ({TYPE_NAME} if "type_id" in rules.formulas else set())
+        self._identities = {name: each for name, each in rules.identities.items() if name != "id"}
+        self.highest: dict[str, int] = {}
+        """For each identity column, the highest number that is to be written to it."""
         # A new row needs a name even if the table has a default for it.
-        required = dict.fromkeys(["name", *target.rules.required])
-        self._required = [column for column in required if column not in target.rules.formulas]
-        self._holds_types = target.table is shop_types
-        self._type_names = {folded(name) for name in types.names.values() if name}
+        required = dict.fromkeys(["name", *rules.required])
+        self._required = [column for column in required if column not in rules.formulas]
+        self._type_names = {folded(name) for name in job.types.names.values() if name}
 
     def complete(self, row: Row, old: Values | None) -> None:
         """`old` is the stored row that it updates. Raises BadRow."""
-        values, checks = row.values, self._target.rules.checks
-        has_type_name = TYPE_NAME in values
+        job, values = self._job, row.values
+        if old is None and job.may_have_footer and not job.options.types:
+            _check_is_no_footer(row)
+        if self.formulas or self._identities:
+            self._leave_out_generated(row, old)
+        if job.only:
+            self._give_value(row, *job.only)
         try:
             if old is None:
                 for column in self._required:
-                    if column not in values and not (column == "type_id" and has_type_name):
-                        values[column] = checks[column](None)
-            elif not self._is_literal and values.get("update_time", 0) is None:
+                    if column not in values and not (column == "type_id" and TYPE_NAME in values):
+                        values[column] = self._rules.checks[column](None)
+            elif not job.is_literal and values.get("update_time", 0) is None:
                 del values["update_time"]  # an empty cell gives no time, so a change sets one
-            edited = self._checked_edits(values, old) if self._is_literal else values
-            if self._holds_types:
+            edited = self._checked_edits(values, old) if job.is_literal else values
+            if job.options.types:
                 self._check_type_is_new(row, old)
                 return
-            if values.get("x") is None or values.get("y") is None:
-                if self._footers and old is None and "id" not in values:
-                    self._footers.check(row)
-                if "x" in edited or "y" in edited:
-                    _complete_place(values, old or {})
-            if has_type_name or "type_id" in values:  # last, so that a bad row creates no type
-                values["type_id"] = self._type_id(
-                    values.get("type_id"), values.pop(TYPE_NAME, None)
-                )
+            if "x" in edited or "y" in edited:
+                _complete_place(values, old or {})
+            if TYPE_NAME in values or "type_id" in values:  # last, so a bad row creates no type
+                name = values.pop(TYPE_NAME, None)
+                values["type_id"] = self._type_id(values.get("type_id"), name)
         except BadInput as error:
             reason = str(error)
-            if error.field == "name" and "name" not in self._columns.filled:
-                reason += f", and {self._columns.why_no_name()}"
+            if error.field == "name" and "name" not in job.columns.filled:
+                reason += f", and {job.columns.why_no_name()}"
             raise BadRow(row.line, reason) from None
 
-    def _checked_edits(self, values: Values, old: Values | None) -> Values:
-        """Of a row of an export, the values that someone may have typed in.
+    def _leave_out_generated(self, row: Row, old: Values | None) -> None:
+        """The row has been matched by now, so the columns that the database fills can be a --key.
 
-        Only those must follow the API's rules. The others were in a table already, and a backup
-        must load even if another program had stored a score of 99.
-        """
-        if old is None and "id" in values:
-            return {}
-        edits = {c: value for c, value in values.items() if old is None or old.get(c) != value}
-        for column in edits.keys() - {"id", "type_id", TYPE_NAME}:
-            self._target.rules.checks[column](edits[column])
-        return edits
-
-    def _type_id(self, type_id: int | None, name: str | None) -> int | str | None:
-        if type_id is not None:
-            # Only an export is sure to give the name that belongs to that id.
-            self._types.note_use(type_id, name if self._is_literal else None)
-            return type_id
-        if name := (name or "").strip():
-            return self._types.id_of(name)
-        return self._target.rules.checks["type_id"](None)  # type: ignore[no-any-return]
-
-    def _check_type_is_new(self, row: Row, old: Values | None) -> None:
-        name = folded(row.values.get("name") or "")
-        if name and name in self._type_names and old is None and "id" not in row.values:
-            raise BadRow(row.line, f"another row is already the type {row.values['name']!r}")
-        self._type_names.add(name)
-
-
-class Generated:
-    """Columns that the database fills: by a formula, or on PostgreSQL, as an identity.
-
-    An identity column numbers the rows. Nothing could work its numbers out again, so a new row
-    keeps the one that the file gives, as it does its id.
-    """
-
-    def __init__(self, rules: Rules, columns: Columns) -> None:
-        self._labels = columns.labels
-        self.formulas = rules.formulas | ({TYPE_NAME} if "type_id" in rules.formulas else set())
-        self._identities = {
-            name: rules.identities[name] for name in rules.identities.keys() - {"id"}
-        }
-        self.exist = bool(self.formulas or self._identities)
-        self.highest: dict[str, int] = {}
-        """For each identity column, the highest number that is to be written to it."""
-
-    def leave_out(self, row: Row, old: Values | None) -> None:
-        """Takes from a row what is the database's to fill. `old` is the row that it updates.
-
-        The row has been matched by now, so these columns can still serve as a --key.
+        An identity column of PostgreSQL numbers the rows. Nothing could work its numbers out again,
+        so a new row keeps the one that the file gives, as it does its id.
         """
         values = row.values
         for column in self.formulas:
@@ -125,7 +79,7 @@ class Generated:
             elif old and is_always:
                 raise BadRow(
                     row.line,
-                    f"{self._labels[column]} is GENERATED ALWAYS AS IDENTITY, "
+                    f"{self._job.columns.labels[column]} is GENERATED ALWAYS AS IDENTITY, "
                     f"so it cannot change from {old[column]} to {number}",
                 )
             else:
@@ -133,10 +87,60 @@ class Generated:
         if not (values or old):
             raise BadRow(row.line, "the row has only values that the database computes")
 
+    def _give_value(self, row: Row, column: str, value: Any) -> None:
+        """With another value than that of --only, the shop would not be found the next time."""
+        given = row.values.get(column)
+        if column == "type_id" and given is None and (name := row.values.get(TYPE_NAME)):
+            is_same = folded(name) == folded(self._job.types.name_of(value) or "")
+            given = value if is_same else name
+        if given not in (None, "", value):
+            raise BadRow(row.line, f"it has {given!r}, against --only {self._job.options.only}")
+        row.values[column] = value
+
+    def _checked_edits(self, values: Values, old: Values | None) -> Values:
+        """Of a row of an export, the values that someone may have typed in.
+
+        Only those must follow the API's rules. The others were in a table already, and a backup
+        must load even if another program had stored a score of 99.
+        """
+        if old is None and "id" in values:
+            return {}
+        edits = {c: value for c, value in values.items() if old is None or old.get(c) != value}
+        for column in edits.keys() - {"id", "type_id", TYPE_NAME}:
+            self._rules.checks[column](edits[column])
+        return edits
+
+    def _type_id(self, type_id: int | str | None, name: str | None) -> Any:
+        if isinstance(type_id, int):
+            # Only an export is sure to give the name that belongs to that id.
+            self._job.types.note_use(type_id, name if self._job.is_literal else None)
+            return type_id
+        if name := (type_id or name or "").strip():
+            return self._job.types.id_of(name)
+        return self._rules.checks["type_id"](None)
+
+    def _check_type_is_new(self, row: Row, old: Values | None) -> None:
+        name = folded(row.values.get("name") or "")
+        if name and name in self._type_names and old is None and "id" not in row.values:
+            raise BadRow(row.line, f"another row is already the type {row.values['name']!r}")
+        self._type_names.add(name)
+
+
+def _check_is_no_footer(row: Row) -> None:
+    """A shop may be called Total too, but then its row has more than a name and amounts."""
+    name = row.values.get("name")
+    if _FOOTER.match(str(name).strip().casefold()) and all(
+        value in (None, "") or (column not in _NO_AMOUNTS and _AMOUNT.fullmatch(str(value)))
+        for column, value in row.values.items()
+        if column != "name"
+    ):
+        reason = f"{name!r} looks like a row of totals or a note"
+        raise BadRow(row.line, reason, "If it is a shop, add --no-footer")
+
 
 def _complete_place(values: Values, old: Values) -> None:
     """A place is written whole, and never left with only one of its two coordinates."""
-    x, y = (values.setdefault(each, old.get(each)) for each in ("x", "y"))
+    x, y = values.setdefault("x", old.get("x")), values.setdefault("y", old.get("y"))
     if (x is None) != (y is None):
         missing, other = ("x", "y") if x is None else ("y", "x")
         raise BadInput(missing, f"must be given together with {other}")

@@ -1,40 +1,35 @@
 """Finding which stored shop each row of a file is, when ids do not say so.
 
 The values that identify a row are hashed into a short digest. The file's digests and the table's
-are sorted on disk and then walked side by side, so memory holds just one id for each row. Comparing
-here, and not in SQL, also keeps a table's collation from taking `Cafe` for `Café`.
+are sorted together on disk, so memory holds just one id for each row. Comparing here, and not in
+SQL, also keeps a table's collation from taking `Cafe` for `Café`.
 """
 
 from array import array
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from hashlib import blake2b
-from itertools import chain, compress, islice, pairwise
-from typing import Any
+from itertools import chain, compress, islice
+from typing import Any, NamedTuple
 from unicodedata import normalize
 
 import msgspec
 
 from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
-from shopql.data.files.changes.scratch import Scratch
-from shopql.data.files.changes.target import Target
+from shopql.data.files.changes.job import Job
 from shopql.data.files.changes.type_names import folded
-from shopql.data.files.columns import TYPE_NAME, Columns
+from shopql.data.files.columns import TYPE_NAME
 from shopql.data.files.rows import Row, Values
 from shopql.data.files.values.texts import NO_TEXT
 from shopql.data.records import TIME_COLUMNS
-from shopql.data.sql.structure.tables import shop_types
 
 Identify = Callable[[Values], object]
 """Gives what a row is matched by, or None if it is not to be matched."""
 
-_SHOP_IDENTITY = ("name", "address", "x", "y")
 _encode = msgspec.msgpack.Encoder().encode
 
 
-@dataclass(frozen=True)
-class _Strategy:
+class _Way(NamedTuple):
     """One way to match. It is tried only on the rows and shops that earlier ways left unmatched."""
 
     columns: Sequence[str]
@@ -50,57 +45,42 @@ def key_of(key: Sequence[str], values: Values) -> list[Any] | None:
 
 
 class Matcher:
-    def __init__(
-        self,
-        target: Target,
-        columns: Columns,
-        scratch: Scratch,
-        type_names: dict[int, str | None],
-    ) -> None:
-        self._type_names = type_names
-        self._target = target
-        self._columns = columns
-        self._scratch = scratch
-        self._strategies = self._choose_strategies()
-        self._rows = scratch.unmatched
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._rows = job.scratch.unmatched
         # For each row, by its index in the spool: its shop's id, and whether it has one yet.
         self._ids = array("q")
         self._is_matched = bytearray()
 
     def add(self, rows: list[Row]) -> None:
-        numbered = enumerate((row.values for row in rows), len(self._ids))
-        self._scratch.note_digests("file", self._digests(self._strategies[0].of_row, numbered))
         self._rows.add(rows)
         self._ids.frombytes(bytes(8 * len(rows)))
         self._is_matched += bytes(len(rows))
 
     async def match(self) -> Iterator[tuple[list[Row], list[int | None]]]:
-        """The pages of rows again, with the id of each row's shop, or None if it has none."""
-        for strategy in self._strategies:
-            if all(self._is_matched):
-                break
-            if strategy is not self._strategies[0]:
-                self._note_what_is_left(strategy)
-            if strategy.must_be_unique:
-                self._check_rows_are_unique()
-            async for page in self._target.scan(strategy.columns):
-                self._note_stored(strategy, page)
-            if twins := self._pair(strategy):
-                await self._pair_twins(strategy, twins)
+        """The pages of rows again, with the id of each row's shop, or None if it has none.
+
+        Twins are rows or shops with the same digest. Two branches may differ only in their area,
+        and a file that lists them in another order must not swap their areas. So twins are paired
+        by all their values first. Numbers such as `sold` change weekly, so the rest are paired by
+        their texts, and only then by their order.
+        """
+        kinds = {name: column.kind for name, column in self._job.target.rules.columns.items()}
+        given = list(self._job.columns.filled - {"id", *TIME_COLUMNS})
+        texts = [column for column in given if kinds.get(column, Kind.TEXT) is Kind.TEXT]
+        for way in self._ways():
+            twins = await self._pair(way, self._job.scan(way.columns), leave_twins=True)
+            for columns in (given, texts, []) if twins else ():
+                await self._pair(self._also_by(way, columns), self._shops(twins), leave_twins=False)
         pairs = zip(self._ids, self._is_matched, strict=True)
         results = (shop_id if is_matched else None for shop_id, is_matched in pairs)
         return ((rows, list(islice(results, len(rows)))) for rows in self._rows.pages())
 
-    def _choose_strategies(self) -> list[_Strategy]:
-        key = self._columns.key
-        if self._target.table is shop_types:
-            usual = [
-                _Strategy(["name"], _name, _name),
-                _Strategy(["name"], _folded_name, _folded_name),
-            ]
-        else:
-            usual = [_Strategy(_SHOP_IDENTITY, _name_and_place, _name_and_place)]
-        if not key:
+    def _ways(self) -> list[_Way]:
+        usual = [_Way(["name", "address", "x", "y"], _name_and_place, _name_and_place)]
+        if self._job.options.types:
+            usual = [_Way(["name"], by, by) for by in (_name, _folded_name)]
+        if not (key := self._job.columns.key):
             return usual
 
         def by_key(values: Values) -> object:
@@ -112,106 +92,71 @@ class Matcher:
         # A shop that has no key yet is found in the usual way. Otherwise the first import that
         # brings the keys would add every shop a second time.
         return [
-            _Strategy(key, by_key, by_key, must_be_unique=True),
-            _Strategy([*key, *usual[0].columns], usual[0].of_row, unless_keyed),
+            _Way(key, by_key, by_key, must_be_unique=True),
+            _Way([*key, *usual[0].columns], usual[0].of_row, unless_keyed),
         ]
 
-    async def _pair_twins(self, strategy: _Strategy, twins: set[bytes]) -> None:
-        """Pairs twins anew, by their other values. Twins are rows or shops with the same digest.
-
-        Two branches may differ only in their area, and a file that lists them in another order
-        must not swap their areas. So they are paired by all their values first. Numbers such as
-        `sold` change weekly, so the rest are paired by their texts, and only then by their order.
-        """
-        stored = self._scratch.sorted_digests("stored", unclaimed=True)
-        ids = sorted(shop_id for digest, shop_id in stored if digest in twins)
-        for digest, index in self._scratch.sorted_digests("file"):
-            if digest in twins:
-                self._is_matched[index] = False
-        kinds = {name: column.kind for name, column in self._target.rules.columns.items()}
-        given = {c: kinds.get(c, Kind.TEXT) for c in self._columns.filled - {"id", *TIME_COLUMNS}}
-        texts = [column for column, kind in given.items() if kind is Kind.TEXT]
-        for columns in (list(given), texts, []):
-            if all(self._is_matched):
-                return
-            closer = self._also_by(strategy, columns)
-            self._note_what_is_left(closer)
-            for page in (ids[start : start + 1000] for start in range(0, len(ids), 1000)):
-                shops = await self._target.rows(page)
-                self._note_stored(closer, [shops[i] for i in page if i in shops])
-            self._pair(closer)
-
-    def _also_by(self, strategy: _Strategy, columns: list[str]) -> _Strategy:
+    def _also_by(self, way: _Way, columns: list[str]) -> _Way:
         def others(values: Values) -> list[Any]:
-            type_name = values.get(TYPE_NAME) or self._type_names.get(values.get("type_id", ""))
+            type_name = values.get(TYPE_NAME) or self._job.types.name_of(values.get("type_id"))
             return [folded(type_name or "") if c == TYPE_NAME else values.get(c) for c in columns]
 
-        return replace(
-            strategy,
-            of_row=lambda values: (strategy.of_row(values), others(values)),
-            of_stored=lambda values: (strategy.of_stored(values), others(values)),
+        return way._replace(
+            of_row=lambda values: (way.of_row(values), others(values)),
+            of_stored=lambda values: (way.of_stored(values), others(values)),
         )
 
-    def _note_stored(self, strategy: _Strategy, shops: list[Values]) -> None:
-        numbered = ((values["id"], values) for values in shops)
-        self._scratch.note_digests("stored", self._digests(strategy.of_stored, numbered))
+    async def _shops(self, ids: list[int]) -> AsyncIterator[list[Values]]:
+        for page in (ids[start : start + 1000] for start in range(0, len(ids), 1000)):
+            shops = await self._job.target.rows(page)
+            yield [shops[each] for each in page if each in shops]
 
-    def _note_what_is_left(self, strategy: _Strategy) -> None:
-        self._scratch.forget_digests()
+    async def _pair(
+        self, way: _Way, shops: AsyncIterator[list[Values]], *, leave_twins: bool
+    ) -> list[int]:
+        """Pairs rows and shops with one digest in their order. Returns the twins left, by id."""
+        if all(self._is_matched):
+            return []
+        scratch, twins = self._job.scratch, []
         matched = compress(self._ids, self._is_matched)
         while ids := list(islice(matched, 10_000)):
-            self._scratch.claim(ids)
+            scratch.claim(ids)
         rows = enumerate(row.values for row in chain.from_iterable(self._rows.pages()))
         left = ((index, values) for index, values in rows if not self._is_matched[index])
-        self._scratch.note_digests("file", self._digests(strategy.of_row, left))
+        scratch.note_digests(self._digests(way.of_row, left), are_stored=False)
+        async for page in shops:
+            numbered = ((values["id"], values) for values in page)
+            scratch.note_digests(self._digests(way.of_stored, numbered), are_stored=True)
+        for indexes, ids in scratch.take_alike():
+            are_twins = len(indexes) > 1 or len(ids) > 1
+            if are_twins and way.must_be_unique:
+                raise self._not_unique(indexes, ids)
+            if are_twins and leave_twins:
+                twins += ids
+                continue
+            for index, shop_id in zip(indexes, ids, strict=False):
+                self._ids[index], self._is_matched[index] = shop_id, True
+        return sorted(twins)
 
     def _digests(
-        self, identify: Identify, rows: Iterator[tuple[int, Values]]
-    ) -> Iterator[tuple[int, bytes]]:
+        self, identify: Identify, rows: Iterable[tuple[int, Values]]
+    ) -> Iterator[tuple[bytes, int]]:
         for number, values in rows:
-            if (identity := identify(self._target.as_held(values))) is not None:
-                yield number, blake2b(_encode(identity), digest_size=16).digest()
+            if (identity := identify(self._job.target.as_held(values))) is not None:
+                yield blake2b(_encode(identity), digest_size=16).digest(), number
 
-    def _pair(self, strategy: _Strategy) -> set[bytes]:
-        """Gives the first of the rows with one digest the lowest id that has it, and so on.
-
-        Returns the digests that several rows or shops have, which could be paired in another way.
-        """
-        stored = self._scratch.sorted_digests("stored", unclaimed=True)
-        shop, last_paired, twins = next(stored, None), b"", set()
-        for digest, index in self._scratch.sorted_digests("file"):
-            while shop and shop[0] < digest:
-                shop = next(stored, None)
-            if digest == last_paired:
-                twins.add(digest)
-            elif shop is None:
-                break
-            if shop and shop[0] == digest:
-                self._ids[index], self._is_matched[index] = shop[1], True
-                shop, last_paired = next(stored, None), digest
-                if shop and shop[0] == digest:
-                    twins.add(digest)
-                    if strategy.must_be_unique:
-                        ids_text = f"{self._ids[index]} and {shop[1]}"
-                        raise self._not_unique(index, f"the stored rows with the ids {ids_text}")
-        return twins
-
-    def _check_rows_are_unique(self) -> None:
-        for (earlier, first), (later, second) in pairwise(self._scratch.sorted_digests("file")):
-            if earlier == later:
-                lines = f"lines {self._row(first).line} and {self._row(second).line}"
-                raise self._not_unique(second, lines)
-
-    def _not_unique(self, index: int, which: str) -> ShopqlError:
-        key, values = self._columns.key, self._row(index).values
-        names = ",".join(self._columns.labels[column] for column in key)
-        shown = ", ".join(repr(values.get(column)) for column in key)
+    def _not_unique(self, indexes: list[int], ids: list[int]) -> ShopqlError:
+        all_rows = enumerate(chain.from_iterable(self._rows.pages()))
+        row, *others = (row for index, row in all_rows if index in indexes[:2])
+        if others:
+            which = f"lines {row.line} and {others[0].line}"
+        else:
+            which = f"the stored rows with the ids {ids[0]} and {ids[1]}"
+        shown = ", ".join(repr(row.values.get(column)) for column in self._job.columns.key)
         return ShopqlError(
-            f"--key {names} is not unique: {which} both have {shown}. Nothing was imported."
+            f"--key {','.join(self._job.options.key)} is not unique: {which} both have {shown}. "
+            "Nothing was imported."
         )
-
-    def _row(self, index: int) -> Row:
-        return next(islice(chain.from_iterable(self._rows.pages()), index, None))
 
 
 def _name_and_place(values: Values) -> object:

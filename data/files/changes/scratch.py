@@ -3,21 +3,19 @@
 import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from itertools import groupby
+from operator import itemgetter
 
 import msgspec
 
 from shopql.data.files.rows import Row
-
-Side = Literal["file", "stored"]
 
 _SET_UP = """
     PRAGMA journal_mode = OFF;
     PRAGMA cache_size = -16000;
     CREATE TABLE claimed (id INTEGER PRIMARY KEY);
     CREATE TABLE earlier (id INTEGER PRIMARY KEY);
-    CREATE TABLE file (number INTEGER PRIMARY KEY, digest BLOB);
-    CREATE TABLE stored (number INTEGER PRIMARY KEY, digest BLOB);
+    CREATE TABLE digests (digest BLOB, number INTEGER, is_stored INTEGER);
 """
 _IN_LIST = "SELECT value FROM json_each(?)"
 _MISSING = "FROM earlier WHERE id NOT IN claimed"
@@ -85,16 +83,20 @@ class Scratch:
         while page := rows.fetchmany(page_size):
             yield [each for (each,) in page]
 
-    def note_digests(self, side: Side, digests: Iterable[tuple[int, bytes]]) -> None:
+    def note_digests(self, digests: Iterable[tuple[bytes, int]], *, are_stored: bool) -> None:
         """Each comes with a number: a stored row's id, or the index of a row of the file."""
-        self._db.executemany(f"INSERT INTO {side} VALUES (?, ?)", digests)
+        self._db.executemany(f"INSERT INTO digests VALUES (?, ?, {are_stored:d})", digests)
 
-    def sorted_digests(self, side: Side, *, unclaimed: bool = False) -> Iterator[tuple[bytes, int]]:
-        where = "WHERE number NOT IN claimed" if unclaimed else ""
-        return self._db.execute(f"SELECT digest, number FROM {side} {where} ORDER BY 1, 2")
-
-    def forget_digests(self) -> None:
-        self._db.executescript("DELETE FROM file; DELETE FROM stored")
+    def take_alike(self) -> Iterator[tuple[list[int], list[int]]]:
+        """For each digest that rows have, their indexes and the unclaimed ids that have it too."""
+        query = "SELECT * FROM digests WHERE NOT (is_stored AND number IN claimed) ORDER BY 1, 2"
+        for _, alike in groupby(self._db.execute(query), itemgetter(0)):
+            numbers: tuple[list[int], list[int]] = [], []
+            for _, number, is_stored in alike:
+                numbers[is_stored].append(number)
+            if numbers[0]:
+                yield numbers
+        self._db.execute("DELETE FROM digests")
 
 
 def _as_list(ids: list[int]) -> list[str]:

@@ -46,6 +46,9 @@ class TypeNames:
     def new(self) -> list[str]:
         return list(self._new.values())
 
+    def name_of(self, type_id: int | str | None) -> str | None:
+        return self.names.get(type_id) if isinstance(type_id, int) else type_id
+
     def id_of(self, name: str) -> int | str:
         """Raises BadInput if the type is new, and its table would not take it."""
         if name not in self._by_name:
@@ -60,8 +63,7 @@ class TypeNames:
 
         Raises ShopqlError if the type has another name, as either of the two may be the one meant.
         """
-        if type_id > self._highest_used:
-            self._highest_used = type_id
+        self._highest_used = max(self._highest_used, type_id)
         if name is None or name == self.names.get(type_id):
             return
         if type_id in self.names:

@@ -1,6 +1,5 @@
 """Carrying out a plan, many rows to a statement, inside the import's one transaction."""
 
-from collections.abc import Callable
 from datetime import datetime
 from itertools import chain, groupby
 from typing import Any
@@ -10,13 +9,11 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import ShopqlError
-from shopql.data.files.changes.plan import Plan
+from shopql.data.files.changes.job import Job
 from shopql.data.files.changes.scratch import Spool
-from shopql.data.files.changes.target import Target
 from shopql.data.files.rows import BadRow, Row
-from shopql.data.files.summary import Summary
 from shopql.data.records import TIME_COLUMNS
-from shopql.data.sql.structure.tables import Instant, shop_types
+from shopql.data.sql.structure.tables import Instant
 from shopql.data.sql.writes.postgresql_bulk import write_rows
 from shopql.data.sql.writes.refusals import as_input_error
 from shopql.data.sql.writes.sequences import follow_ids, skip_past
@@ -30,76 +27,68 @@ _INSTANT = Instant()
 class Writer:
     """Writes a plan. Where the database refuses a row, it also corrects the summary."""
 
-    def __init__(
-        self,
-        connection: AsyncConnection,
-        target: Target,
-        summary: Summary,
-        reject: Callable[[BadRow], None],
-        on_progress: Callable[[int], None],
-    ) -> None:
+    def __init__(self, job: Job, connection: AsyncConnection) -> None:
+        self._job = job
         self._connection = connection
-        self._table = target.table
-        self._fields = target.rules.fields_to_blame
-        self._zone = target.layout.writing_zone
-        self._sets_update_time = "update_time" not in target.rules.formulas
-        self._summary = summary
-        self._reject = reject
-        self._on_progress = on_progress
+        self._table = job.target.table
+        self._summary = job.summary
         self._is_sqlite = connection.dialect.name == "sqlite"
         self._new_type_ids: dict[str, int] = {}
         self._written = 0
 
-    async def write(self, plan: Plan, *, may_skip: bool) -> None:
+    async def write(self, highest: dict[str, int]) -> None:
+        """`highest` has the highest number that is written to each identity column."""
+        job = self._job
         if self._is_sqlite:
             await self._connection.exec_driver_sql("PRAGMA cache_size = -64000")  # KiB, for indexes
-        self._new_type_ids = await plan.types.create(self._connection)
-        for column, number in plan.generated.highest.items():
+        self._new_type_ids = await job.types.create(self._connection)
+        for column, number in highest.items():
             await skip_past(self._connection, self._table, column, number)
         # Deleting first frees the values that a unique index allows only once. But if rows may
         # still be skipped, it is not yet known whether to delete at all.
-        if not may_skip:
-            await self._delete(plan)
-        self._summary.updated = await self._write_all(plan.scratch.updates, is_update=True)
-        self._summary.added = await self._write_all(plan.scratch.inserts)
+        if not job.options.skip_bad:
+            await self._delete()
+        self._summary.updated = await self._write_all(job.scratch.updates, is_update=True)
+        self._summary.added = await self._write_all(job.scratch.inserts)
         # These go last, or the id that one is given could be that of a row further down the file.
         await follow_ids(self._connection, self._table)
-        self._summary.added += await self._write_all(plan.scratch.inserts_without_id)
-        if may_skip:
-            await self._delete(plan)
-        await plan.types.hold(self._connection)
+        self._summary.added += await self._write_all(job.scratch.inserts_without_id)
+        if job.options.skip_bad:
+            await self._delete()
+        await job.types.hold(self._connection)
 
-    async def _delete(self, plan: Plan) -> None:
+    async def _delete(self) -> None:
         if self._summary.skipped or not self._summary.deleted:
             self._summary.deleted, self._summary.deletions = 0, []
             return
         await follow_ids(self._connection, self._table)  # so that no id is given out again
         self._summary.deleted = 0
-        for ids in plan.scratch.missing(IDS_PER_DELETE):
+        for ids in self._job.scratch.missing(IDS_PER_DELETE):
             try:
                 statement = delete(self._table).where(self._table.c.id.in_(ids))
                 self._summary.deleted += (await self._connection.execute(statement)).rowcount
             except DBAPIError as error:
-                if reason := as_input_error(error, self._fields):
+                if reason := as_input_error(error, self._job.target.rules.fields_to_blame):
                     raise ShopqlError(
                         f"--delete-missing cannot delete a row. {reason} Nothing was imported."
                     ) from None
                 raise
-            if self._table is shop_types:  # a shop may have been given one since the plan was made
-                await plan.types.check_are_unused(self._connection, ids)
+            if self._job.options.types:  # a shop may have got one since the plan was made
+                await self._job.types.check_are_unused(self._connection, ids)
 
     async def _write_all(self, spool: Spool, *, is_update: bool = False) -> int:
         """Returns how many rows went in."""
+        sets_update_time = "update_time" not in self._job.target.rules.formulas
         count = 0
         for page in spool.pages():
             now = time_of_write()
-            for row in page if is_update and self._sets_update_time else ():
+            for row in page if is_update and sets_update_time else ():
                 row.values.setdefault("update_time", now)
             # A statement takes rows that have the same columns, and in JSON those may vary.
             for _, rows in groupby(page, lambda row: row.values.keys()):
                 count += await self._write_alike(list(rows), is_update)
             self._written += len(page)
-            self._on_progress(self._written)
+            self._job.on_progress("written", self._written)
         return count
 
     async def _write_alike(self, rows: list[Row], is_update: bool) -> int:
@@ -107,14 +96,15 @@ class Writer:
             async with self._connection.begin_nested():
                 await self._execute(rows, is_update)
         except DBAPIError as error:
-            reason = as_input_error(error, self._fields)
+            reason = as_input_error(error, self._job.target.rules.fields_to_blame)
             if reason is None:
                 raise
             # A row breaks one of the table's own constraints. Writing them singly shows which.
             if len(rows) > 1:
                 return sum([await self._write_alike([row], is_update) for row in rows])
             self._summary.forget_row(rows[0].line)
-            self._reject(BadRow(rows[0].line, str(reason).rstrip(".")))
+            self._summary.at_zero_zero -= rows[0].was_at_zero_zero
+            self._job.reject(BadRow(rows[0].line, str(reason).rstrip(".")))
             return 0
         return len(rows)
 
@@ -157,6 +147,6 @@ class Writer:
         return values
 
     def _time_for_driver(self, time: datetime | None) -> datetime | str | None:
-        if time and self._zone:
-            time = time.astimezone(self._zone).replace(tzinfo=None)
+        if time and (zone := self._job.target.layout.writing_zone):
+            time = time.astimezone(zone).replace(tzinfo=None)
         return _INSTANT.process_bind_param(time, self._connection.dialect)

@@ -1,4 +1,4 @@
-"""Reading a cell as a number: a count, a price or a coordinate."""
+"""Reading a cell as a number: a count, a price or a measure."""
 
 import re
 import unicodedata
@@ -8,7 +8,8 @@ from typing import Any
 from shopql.data.files.values.conventions import Conventions
 from shopql.data.files.values.texts import is_missing
 
-TYPOGRAPHY = str.maketrans("\u2212\xa0\u202f\u2019０１２３４５６７８９．－，", "-  '0123456789.-,")
+# Typeset, full-width and Arabic signs. The last three only set the direction of writing.
+_SIGNS = str.maketrans("\u2212\xa0\u202f\u2019．－，٫٬،", "-  '.-,.',", "\u200e\u200f\u061c")
 
 _WHOLE = re.compile(r"[+-]?[0-9]{1,40}")
 _WITH_FRACTION = re.compile(r"([+-]?[0-9.,' ]*[0-9])[.,]([0-9]*)")
@@ -22,8 +23,12 @@ _CURRENCY = re.compile(
 )
 _PRICE = re.compile(r"(?:人均:?)?(\D*?)([+-]?[0-9](?:[0-9.,' ]*[0-9])?)(?:[.,]-)?(\D*?)(?:/人)?")
 
-_PAIR = re.compile(r"(?:POINT ?)?[(\[]?([^()\[\]]*)[)\]]?", re.IGNORECASE)
-_BETWEEN_HALVES = (";", ", ", ",", " ")
+
+def in_ascii(text: str) -> str:
+    """With the digits and marks of any script as those of ASCII, and no spaces around it."""
+    if not text.isascii():
+        text = re.sub(r"\d", lambda digit: str(int(digit[0])), text.translate(_SIGNS))
+    return text.strip()
 
 
 def whole_number(conventions: Conventions, cell: Any) -> int | None:
@@ -36,7 +41,7 @@ def whole_number(conventions: Conventions, cell: Any) -> int | None:
         if cell.copy_abs() <= 2**53 and cell == int(cell):
             return int(cell)
     elif isinstance(cell, str):
-        return _spelt_whole_number(conventions, cell.strip().translate(TYPOGRAPHY))
+        return _spelt_whole_number(conventions, in_ascii(cell))
     raise ValueError("must be a whole number")
 
 
@@ -45,7 +50,7 @@ def price(conventions: Conventions, cell: Any) -> int | None:
     if type(cell) is str and not cell.isdecimal() and len(cell) < 100:
         # Every currency's sign becomes the one sign ¤.
         signed = "".join("¤" if _is_currency_sign(each) else each for each in cell)
-        parts = _PRICE.fullmatch(signed.strip().translate(TYPOGRAPHY))
+        parts = _PRICE.fullmatch(in_ascii(signed))
         if parts and all(_CURRENCY.fullmatch(parts[side].strip()) for side in (1, 3)):
             cell = parts[2]
     return whole_number(conventions, cell)
@@ -59,7 +64,7 @@ def _is_currency_sign(character: str) -> bool:
 def real_number(conventions: Conventions, cell: Any) -> float | None:
     """Unlike a coordinate, it may reach a thousand, so a mark in it may be either kind."""
     if isinstance(cell, str):
-        cell = cell.strip().translate(TYPOGRAPHY)
+        cell = in_ascii(cell)
         if grouped := _GROUPED.fullmatch(cell):
             if _marks_thousands(conventions, grouped[1], cell, may_have_fraction=True):
                 cell = cell.replace(grouped[1], "")
@@ -74,24 +79,10 @@ def plain_number(cell: Any) -> float | None:
         return float(cell)
     if is_missing(cell):
         return None
-    number = str(cell).strip().translate(TYPOGRAPHY).replace(",", ".")
+    number = in_ascii(str(cell)).replace(",", ".")
     if not _DECIMAL.fullmatch(number):
-        is_pair = len(re.findall(r"[0-9]\.[0-9]", str(cell))) == 2
-        hint = " (--map x,y=COLUMN or y,x=COLUMN reads a pair)" if is_pair else ""
-        raise ValueError(f"must be a number{hint}")
+        raise ValueError("must be a number")
     return float(number)
-
-
-def half_of_pair(index: int, cell: Any) -> float | None:
-    """One of two coordinates in a cell, such as `120.15,30.31` or `POINT (120.15 30.31)`."""
-    if is_missing(cell):
-        return None
-    if isinstance(cell, str) and (inner := _PAIR.fullmatch(cell.strip().translate(TYPOGRAPHY))):
-        splits = (inner[1].strip().split(mark) for mark in _BETWEEN_HALVES)
-        cell = next((halves for halves in splits if len(halves) == 2), None)
-    if not isinstance(cell, list) or len(cell) != 2:
-        raise ValueError("must be two numbers, such as 120.15,30.31")
-    return plain_number(cell[index])
 
 
 def _spelt_whole_number(conventions: Conventions, number: str) -> int:

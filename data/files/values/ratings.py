@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from shopql.data.errors import ShopqlError
 from shopql.data.files.values.conventions import Conventions
-from shopql.data.files.values.numbers import TYPOGRAPHY
+from shopql.data.files.values.numbers import in_ascii
 from shopql.data.files.values.texts import is_missing
 
 STARS, SCORE = 5, 50
@@ -38,11 +38,6 @@ class Ratings:
 
     def score(self, known_scale: int | None, cell: Any) -> int | None:
         """Raises ShopqlError if the scale is in doubt, as then every row may be misread."""
-        if type(cell) is str and len(cell) < 3 and cell.isdecimal():
-            cell = int(cell)
-        is_plain = type(cell) is int and 0 <= cell <= SCORE
-        if is_plain and (cell == 0 or (known_scale or self._evident_scale) == SCORE):
-            return int(cell)
         rating = _rating(cell)
         if rating is None or rating.number == 0:
             return None if rating is None else 0
@@ -92,7 +87,7 @@ def _suits(number: Decimal, scale: int) -> bool:
 def _rating(cell: Any) -> _Rating | None:
     if is_missing(cell):
         return None
-    parts = _RATING.fullmatch(str(cell).strip().translate(TYPOGRAPHY))
+    parts = _RATING.fullmatch(in_ascii(str(cell)))
     if parts is None:
         raise ValueError("must be a rating, such as 4.5")
     scale = int(parts["scale"]) if parts["scale"] else STARS if parts["stars"] else None

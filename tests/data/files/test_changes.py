@@ -218,14 +218,14 @@ async def test_no_shop_gets_a_type_that_is_deleted_meanwhile(sql, database, tmp_
 @pytest.fixture
 def before_writing(sql, monkeypatch):
     """`before_writing(statement)` has someone else run it once an import has made its plan."""
-    carry_out = importing._Import._carry_out
+    carry_out = importing._carry_out
 
     def arrange(statement):
         async def late(*arguments):
             sql(statement)
             await carry_out(*arguments)
 
-        monkeypatch.setattr(importing._Import, "_carry_out", late)
+        monkeypatch.setattr(importing, "_carry_out", late)
 
     return arrange
 
@@ -254,7 +254,7 @@ async def test_a_shop_that_takes_a_rows_id_meanwhile_is_not_replaced(load, sql, 
 @pytest.mark.parametrize("takes_turns", [True, False])
 async def test_two_imports_at_once_add_each_shop_once(load, sql, monkeypatch, takes_turns):
     """Each waits before it writes, for long enough that the other would plan if it could."""
-    planned, carry_out = [], importing._Import._carry_out
+    planned, carry_out = [], importing._carry_out
 
     async def late(*arguments):
         planned.append(True)
@@ -262,7 +262,7 @@ async def test_two_imports_at_once_add_each_shop_once(load, sql, monkeypatch, ta
             await asyncio.sleep(0.01 * (len(planned) < 2))
         await carry_out(*arguments)
 
-    monkeypatch.setattr(importing._Import, "_carry_out", late)
+    monkeypatch.setattr(importing, "_carry_out", late)
     if not takes_turns:
         monkeypatch.setattr(importing, "import_lock", lambda _: nullcontext())
     await asyncio.gather(load("name\na", "one.csv"), load("name\na", "other.csv"))

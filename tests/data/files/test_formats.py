@@ -180,7 +180,7 @@ REFUSED = {
     "note below a sheet": (
         workbook(A=[["name", "area"], ["a", "b"], [], ["Source: city hall"]]),
         {},
-        "line 4: 'Source: city hall' looks like a note",
+        "line 4: 'Source: city hall' looks like .* a note",
     ),
     "two tables": (TWO_TABLES, {}, "'cafes', 'bars'.*--sheet"),
     "two sheets": (workbook(A=SHEET, B=SHEET), {}, "'A', 'B'.*--sheet"),

@@ -111,6 +111,40 @@ async def test_zero_zero_is_no_place_but_one_zero_is(load, sql):
     assert sql("SELECT x, y FROM tb_shop ORDER BY id") == [(None, None), (0, 51.5)]
 
 
+async def test_a_skipped_row_is_not_counted_as_stored_at_zero_zero(load, sql):
+    sql("CREATE UNIQUE INDEX own_rule ON tb_shop (name)")
+    rows = [{"x": 0, "y": 0}, *[{"name": "a", "x": 0, "y": 0}] * 2]
+    summary = await load(json.dumps(rows), "a.json", skip_bad=True)
+    assert (summary.skipped, summary.at_zero_zero) == (2, 1)
+
+
+async def test_a_coordinate_may_name_its_hemisphere(load, sql):
+    good = ["0.125W|51.5N", "W0.125|n 51,5", "0.125° W|51.5°", "-0°7'30\"|51° 30′ N", "-٠٫١٢٥|٥١٫٥"]
+    bad = ["51.5N|0.125W", "-0.125W|51.5", "W0.125E|51.5", "0°60'W|51.5", "1.5,2.5|3"]
+    summary = await load(
+        "name|x|y\n" + "\n".join(f"a|{each}" for each in good + bad), skip_bad=True
+    )
+    assert summary.skipped == len(bad)
+    assert sql("SELECT x, y FROM tb_shop") == [(-0.125, 51.5)] * len(good)
+
+
+async def test_numbers_may_have_arabic_digits_and_marks(stored):
+    assert await stored("rating", ["4٫4", "٣٫٩", "۴٫۵"], "score") == [44, 39, 45]
+    assert await stored("sold", ["١٬٢٣٤", "\u200f١٢"], "sold") == [1234, 12]
+
+
+async def test_ewkt_must_be_in_degrees(stored):
+    good = [
+        "SRID=4326;POINT (-103.3 20.6)",
+        "srid=4326;point(-103.3 20.6)",
+        "POINT Z (-103.3 20.6 9)",
+    ]
+    good += ["103.3 W 20.6 N", "W 103.3 N 20.6", "103.3°W, 20.6°N"]
+    bad = ["SRID=3857;POINT (-103.3 20.6)", "LINESTRING (1 2)", "20.6N 103.3W"]
+    found = await stored("at", good + bad, "x || ' ' || y", mapping=["x,y=at"])
+    assert found == ["-103.3 20.6"] * len(good) + [None] * len(bad)
+
+
 async def test_a_pair_in_one_cell_is_read_in_the_order_that_map_gives(stored):
     good = ["12.5,55.25", "(12.5, 55.25)", "POINT (12.5 55.25)", "12,5; 55,25", "[12.5,55.25]"]
     found = await stored(
