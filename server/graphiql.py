@@ -30,6 +30,7 @@ _PAGE = """\
   and install from there.
 </div>
 <script src="{examples}"></script>
+<script src="{storage}"></script>
 <script src="{start}"></script>
 </body>
 </html>
@@ -65,6 +66,7 @@ def page() -> str:
         assets="\n".join(_tag(**asset) for asset in assets),
         layout=_own_url("layout.css"),
         examples=_own_url("examples.js"),
+        storage=_own_url("storage.js"),
         start=_own_url("start.js"),
     )
 

@@ -1,74 +1,55 @@
-// Starts GraphiQL, with links to queries, plain words for failures, and no token left in History.
+// Starts GraphiQL, with links to queries, plain words for failures, and each reply in its own tab.
 
-const HISTORY_KEYS = ["graphiql:queries", "graphiql:favorites"];
 // A path by itself would name another host if it began with two slashes, which a proxy lets pass.
 const HERE = location.origin + location.pathname;
 
-// A browser may block localStorage, or have no room in it. So GraphiQL reads from this copy, and
-// whatever cannot be stored lasts until the page is closed.
-const items = new Map(storedItems());
+// GraphiQL's state as it was last drawn. `FollowState` keeps these current.
+let editor, execution;
+// For each editor tab that awaits a reply, by its id, the last request that it sent.
+const awaited = new Map();
 
-const storage = {
-  getItem: (key) => items.get(key) ?? null,
-  setItem(key, value) {
-    // GraphiQL would store the headers of every entry in History, whatever "Persist headers" says.
-    // They hold the write token, so they are left out.
-    items.set(key, HISTORY_KEYS.includes(key) ? withoutHeaders(value) : value);
-    ifAllowed(() => localStorage.setItem(key, items.get(key)));
-  },
-  removeItem(key) {
-    items.delete(key);
-    ifAllowed(() => localStorage.removeItem(key));
-  },
-  clear() {
-    items.clear();
-    for (const [key] of storedItems()) storage.removeItem(key);
-  },
-  get length() {
-    return items.size;
-  },
-};
-
-// Only GraphiQL's own, because an embedding application shares localStorage.
-function storedItems() {
-  const all = ifAllowed(() => Object.entries(localStorage)) ?? [];
-  return all.filter(([key]) => key.startsWith("graphiql:"));
+function activeTab() {
+  return editor.tabs[editor.activeTabIndex];
 }
 
-function ifAllowed(useLocalStorage) {
-  try {
-    return useLocalStorage();
-  } catch {
-    return undefined;
-  }
+// It draws nothing. GraphiQL shows its state only to a component within it.
+function FollowState() {
+  editor = GraphiQL.React.useEditorContext();
+  execution = GraphiQL.React.useExecutionContext();
+  const { tabs, activeTabIndex, shouldPersistHeaders } = editor;
+  React.useEffect(
+    () => storeTabs(tabs, activeTabIndex),
+    [tabs, activeTabIndex, shouldPersistHeaders],
+  );
+  React.useEffect(() => {
+    execution.stop(); // which only takes away the spinner, of which all tabs share one
+    if (awaited.has(activeTab().id)) editor.responseEditor.setValue("Waiting for the reply…");
+  }, [activeTab().id]);
+  return null;
 }
 
-function withoutHeaders(json) {
-  return JSON.stringify(JSON.parse(json), (key, value) => (key === "headers" ? undefined : value));
+// A tab learns of the last keystrokes only after a pause, for which a closing page has no time.
+function storeLastKeystrokes() {
+  if (!(editor?.queryEditor && editor.variableEditor && editor.headerEditor)) return;
+  const typed = {
+    ...activeTab(),
+    query: editor.queryEditor.getValue(),
+    variables: editor.variableEditor.getValue(),
+    headers: editor.headerEditor.getValue(),
+  };
+  const tabs = editor.tabs.map((tab) => (tab === activeTab() ? typed : tab));
+  storeTabs(tabs, editor.activeTabIndex);
 }
 
-// A browser may hold entries that were stored with their headers.
-function removeStoredHeaders() {
-  for (const key of HISTORY_KEYS) {
-    const entries = storage.getItem(key);
-    if (entries) storage.setItem(key, entries);
-  }
-}
-
-// GraphiQL starts with the query and variables that it stored last, and adds a tab for them unless
-// one of its stored tabs has them. So storing those of a link opens them in a tab, and runs nothing.
-function openLink() {
+// The tab that this page's URL asks for, if it is a link to a query.
+function takeLink() {
   const link = new URLSearchParams(location.search);
-  if (!link.get("query")) return;
-  if (!storage.getItem("graphiql:tabState")) {
-    const blank = { variables: null, headers: null, operationName: null, response: null };
-    const tabs = [{ ...blank, id: "examples", title: "Examples", query: examples }];
-    storage.setItem("graphiql:tabState", JSON.stringify({ tabs, activeTabIndex: 0 }));
-  }
-  storage.setItem("graphiql:query", link.get("query"));
-  storage.setItem("graphiql:variables", link.get("variables") ?? "");
+  const query = link.get("query");
+  if (!query) return undefined;
   // Otherwise each reload after an edit would open the link's query once more.
   history.replaceState(null, "", HERE);
+  const name = query.match(/^\s*(?:query|mutation)\s+(\w+)/m)?.[1];
+  return { title: name ?? "<untitled>", query, variables: link.get("variables") };
 }
 
 function CopyLinkButton() {
@@ -106,8 +87,41 @@ function CopyLinkButton() {
   return React.createElement(GraphiQL.React.ToolbarButton, { label, onClick: copy }, icon);
 }
 
+// GraphiQL would put a reply in whichever tab is showing when it comes, and drop it if another tab
+// has run something since. So it gets a promise that never settles, and the reply is placed here.
+function fetcher(operation, options) {
+  const request = send(operation, options);
+  const isForTheDocs = !("documentAST" in (options ?? {}));
+  if (isForTheDocs) return request;
+  const { id } = activeTab();
+  awaited.set(id, request);
+  request.then((reply) => {
+    if (awaited.get(id) !== request) return;
+    awaited.delete(id);
+    showReply(id, JSON.stringify(withTokenHint(reply), null, 2));
+  });
+  return new Promise(() => {});
+}
+
+function showReply(tabId, response) {
+  const tab = editor.tabs.find(({ id }) => id === tabId);
+  if (tab === activeTab()) {
+    execution.stop();
+    editor.responseEditor.setValue(response);
+    editor.updateActiveTabValues({ response });
+  } else if (tab) {
+    tab.response = response; // GraphiQL has no call that changes another tab than the active one
+  }
+}
+
+// The Headers pane takes JSON. Within the message, its quotes would be shown with backslashes.
+function withTokenHint(reply) {
+  if (!reply.errors?.some?.((error) => error.message?.includes("Bearer <token>"))) return reply;
+  return { "Type this under Headers": { Authorization: "Bearer <token>" }, ...reply };
+}
+
 // It never throws, because GraphiQL would show the stack.
-async function fetcher(operation, options) {
+async function send(operation, options) {
   const failure = (message) => ({ errors: [{ message }] });
   let request, response;
   try {
@@ -128,16 +142,30 @@ async function fetcher(operation, options) {
   return failure(`The server answered ${status}, with no GraphQL reply. Is shopql running?`);
 }
 
-removeStoredHeaders();
-openLink();
+// A reply can come between the two clicks of a double click, and Run would then be pressed again.
+function ignoreRepeatedRun(event) {
+  const isSecondClick = event.detail > 1 && event.target.closest(".graphiql-execute-button");
+  const isHeldKey = event.repeat && event.key === "Enter" && (event.ctrlKey || event.metaKey);
+  if (isSecondClick || isHeldKey) {
+    event.stopPropagation();
+    event.preventDefault();
+  }
+}
+
+addEventListener("click", ignoreRepeatedRun, { capture: true });
+addEventListener("keydown", ignoreRepeatedRun, { capture: true });
+addEventListener("pagehide", storeLastKeystrokes);
+restoreTabs(examples, takeLink());
 ReactDOM.createRoot(document.getElementById("graphiql")).render(
   React.createElement(GraphiQL, {
     fetcher,
     storage,
     defaultQuery: examples,
-    // Otherwise GraphiQL turns the switch off at each load, but leaves the headers stored.
-    // It would hide the switch if this were false.
-    shouldPersistHeaders: storage.getItem("graphiql:shouldPersistHeaders") === "true" || undefined,
-    toolbar: { additionalComponent: CopyLinkButton },
+    // Otherwise GraphiQL turns the switch off at each load. It would hide the switch for `false`.
+    shouldPersistHeaders: persistsHeaders() || undefined,
+    toolbar: {
+      additionalComponent: CopyLinkButton,
+      additionalContent: React.createElement(FollowState),
+    },
   }),
 );
