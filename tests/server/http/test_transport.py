@@ -172,14 +172,17 @@ def test_a_malformed_url_is_a_400(demo, query):
     assert demo.http.get(f"/graphql?{query}").status_code == 400
 
 
-def test_an_unexpected_error_is_logged_in_full_and_masked(sql, worker):
+def test_an_unexpected_error_is_masked_but_an_unfit_number_is_explained(sql, worker):
     sql(f"INSERT INTO tb_shop (id, name, avg_price) VALUES (1, 'a', {2**40})")
     server = worker()
-    reply = server.ask("{ shop(id: 1) { name avgPrice } }")
-    assert reply["data"] == {"shop": {"name": "a", "avgPrice": None}}
-    assert (codes(reply), reply["errors"][0]["message"]) == (
-        ["INTERNAL_SERVER_ERROR"],
-        "Internal server error.",
-    )
-    assert "Traceback" in server.log
-    assert str(2**40) in server.log
+    reply = server.ask("{ shop(id: 1) { name price: avgPrice } }")
+    assert reply["data"] == {"shop": {"name": "a", "price": None}}
+    assert reply["errors"][0]["message"].startswith("The stored value of avgPrice is not a whole")
+    assert "Traceback" not in server.log
+
+    if sql.dialect == "sqlite":
+        sql("INSERT INTO tb_shop (id, name, x) VALUES (2, 'b', 'east')")
+        reply = server.ask("{ shop(id: 2) { x } }")
+        assert codes(reply) == ["INTERNAL_SERVER_ERROR"]
+        assert reply["errors"][0]["message"] == "Internal server error."
+        assert "Traceback" in server.log
