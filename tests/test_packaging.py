@@ -27,17 +27,26 @@ def test_every_folder_of_code_is_listed_to_be_installed():
     assert set(listed) == folders
 
 
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    """It begins empty. The libraries that one install brings stay there for the next."""
+    directory = tmp_path_factory.mktemp("venv")
+    run(sys.executable, "-m", "venv", "--without-pip", ".", cwd=directory)
+    return directory
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_shopql_imports_and_serves(source, need, tmp_path):
-    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
-    pip, shopql = tmp_path / "venv/bin/pip", tmp_path / "venv/bin/shopql"
+def test_an_installed_shopql_imports_and_serves(source, venv, need, tmp_path):
+    pip, shopql = (sys.executable, "-m", "pip", "--python", venv), venv / "bin/shopql"
+    run(*pip, "uninstall", "--yes", "shopql", cwd=tmp_path)
     if source == "wheel":
-        run(pip, "wheel", "--no-deps", ROOT, cwd=tmp_path)
+        run(*pip, "wheel", "--no-deps", ROOT, cwd=tmp_path)
         [package] = tmp_path.glob("shopql-*.whl")
     else:
         need("git")
         package = f"git+{ROOT.as_uri()}"
-    run(pip, "install", "--constraint", ROOT / "requirements.lock", package, cwd=tmp_path)
+    pinned = ("--constraint", ROOT / "requirements.lock")
+    run(*pip, "install", "--no-compile", *pinned, package, cwd=tmp_path)
 
     (tmp_path / "schema.py").write_text("raise SystemExit('a module of the user was imported')")
     (tmp_path / "shops.csv").write_text("name,type\nInstalled,Tea\n")
