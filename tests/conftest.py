@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import os
+import shutil
 import signal
 
 import pytest
@@ -52,6 +53,8 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if _is_worth_running(item) and _is_chosen(item, config)]
+    # These are the longest, and at the end they would leave the other processes with nothing to do.
+    items.sort(key=lambda item: item.path.name != "test_packaging.py")
 
 
 def pytest_collection_finish():
@@ -140,10 +143,20 @@ def migrate():
     return lambda sql: run_migrate(sql.url)
 
 
+@pytest.fixture(scope="session")
+def migrated_file(tmp_path_factory, migrate):
+    directory = tmp_path_factory.mktemp("migrated")
+    migrate(sqlite_database(directory))
+    return directory / "shops.db"
+
+
 @pytest.fixture
-def sql(empty_sql, migrate):
+def sql(empty_sql, migrate, migrated_file, tmp_path):
     """A migrated database with no shops."""
-    migrate(empty_sql)
+    if empty_sql.dialect == "sqlite":
+        shutil.copy(migrated_file, tmp_path)
+    else:
+        migrate(empty_sql)
     return empty_sql
 
 
@@ -181,7 +194,8 @@ def worker(serve, sql, redis_server):
     def start(*faults, flags=(), **settings):
         settings = {"database_url": sql.url, "redis_url": redis_server.url} | settings
         server = serve(*flags, program=with_faults(faults), **settings)
-        eventually(lambda: server.health()["status"] == "ok")
+        # It first relays every shop that the test has added, and some add 100,000.
+        eventually(lambda: server.health()["status"] == "ok", seconds=60)
         return server
 
     return start
