@@ -52,10 +52,11 @@ class Catalog:
         self.database = database
         self.link = link
         self.metrics = metrics
-        self._store = store = Store(database)
+        self.store = store = Store(database)
         self._cache = cache = ShopCache(link, settings, store.zone, clock)
         self.own_fields = store.own_fields
         self.own_fields.listeners.append(cache.use_own_fields)
+        store.hiding_listeners.append(cache.use_hiding_rule)
         self._ids = ids = IdSet(store, clock)
         log = ChangeLog(database)
 
@@ -132,7 +133,7 @@ class Catalog:
             elif not self.database.outage.active:
                 # Until the own fields are known, a query that names one would be called invalid.
                 with suppress(TimeoutError, DatabaseFailure):
-                    await asyncio.wait_for(self._store.read_layout(), FIRST_LAYOUT_SECONDS)
+                    await asyncio.wait_for(self.store.read_layout(), FIRST_LAYOUT_SECONDS)
             yield self
         finally:
             await self.writer.finish()  # writes need the background work to publish them

@@ -24,6 +24,12 @@ class HidingRule:
         return f"{self.word} {self.column} is set"
 
 
+def describe(rule: HidingRule | None) -> str:
+    if rule is None:
+        return "No shops are hidden."
+    return rule.fault or f"A shop is hidden from all but staff {rule}. See: shopql hide --help"
+
+
 def require_sound(rule: HidingRule | None) -> None:
     """An error, rather than no shop, so that no cache takes every shop for gone."""
     if rule and rule.fault:

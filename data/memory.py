@@ -63,11 +63,11 @@ class Memory:
     def shop(self, shop_id: int | None, request: Request) -> Shop | Awaitable[Shop | None] | None:
         shop = self.copies.get(shop_id)
         if shop is NOT_HELD:
-            return _load_one(request, shop_id)
+            return load_one(request, shop_id)
         asked = self.tracker.now()
         if not self.tracker.allows(asked):
             if not self.tracker.is_worth_waiting_for():
-                return _load_one(request, shop_id)
+                return load_one(request, shop_id)
             return _OneAfterPing(self, shop_id, request, asked)
         self._hits += 1
         self._sentinels += shop is None
@@ -84,7 +84,7 @@ class Memory:
             self.count(shops, len(lacking))
             return _load_some(request, ids, shops, lacking) if lacking else shops
         if not (holds_any and self.tracker.is_worth_waiting_for()):
-            return _load_some(request, ids, shops, range(len(ids)))
+            return load_all(request, ids)
         # What is lacking goes to Redis now, while the ping is still on its way.
         rest = _load_some(request, ids, shops, lacking)
         return _ManyAfterPing(self, ids, rest, request, asked, self.copies.removals)
@@ -111,8 +111,12 @@ class Memory:
         self._metrics.memory_bytes.set(self.copies.used_bytes)
 
 
-def _load_one(request: Request, shop_id: int | None) -> "_One":
+def load_one(request: Request, shop_id: int | None) -> "_One":
     return _One(request.loader.load(None if shop_id is None else OneId(shop_id)))
+
+
+def load_all(request: Request, ids: Sequence[int | None]) -> "_Many":
+    return _load_some(request, ids, [NOT_HELD] * len(ids), range(len(ids)))
 
 
 def _load_some(
@@ -168,7 +172,7 @@ class _OneAfterPing(msgspec.Struct):
             if shop is not NOT_HELD:
                 self.memory.count([shop])
                 return shop
-        return (yield from _load_one(self.request, self.id).__await__())
+        return (yield from load_one(self.request, self.id).__await__())
 
 
 class _ManyAfterPing(msgspec.Struct):

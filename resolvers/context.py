@@ -49,7 +49,7 @@ class Context:
     def loader(self) -> ShopLoader:
         """This request's DataLoader. It is made on first use, as many requests need none."""
         if self._loader is None:
-            self._load = LoadShops(self.batcher)
+            self._load = LoadShops(self.batcher, self.catalog.store if self.is_staff else None)
             self._loader = new_loader(self._load)
         return self._loader
 

@@ -6,9 +6,11 @@ from typing import Any
 from strawberry.dataloader import DataLoader
 
 from shopql.data.batcher import Batcher
+from shopql.data.errors import DatabaseFailure
 from shopql.data.ids import MAX_ID, MIN_ID, parse_id
 from shopql.data.memory import ManyIds, OneId
 from shopql.data.records import Answer, LargeShop, Shop
+from shopql.data.sql.reads.store import Store
 from shopql.resolvers.errors import RequestOverLimit
 from shopql.resolvers.large_shops import LargeShops
 
@@ -30,12 +32,14 @@ def new_loader(load: "LoadShops") -> ShopLoader:
 class LoadShops:
     """What a loader calls with the keys that it has gathered."""
 
-    def __init__(self, batcher: Batcher) -> None:
+    def __init__(self, batcher: Batcher, staffs_store: Store | None = None) -> None:
+        """With `staffs_store`, it finds hidden shops too."""
         self.large_shop_bytes = 0
         """The size of the last call's shops, worked out only while large ones are expected."""
         self.large_shops: LargeShops | None = None
         """It is made when the first one is met, as nearly every request meets none."""
         self._batcher = batcher
+        self._staffs_store = staffs_store
 
     async def __call__(self, keys: list[Any]) -> list[Any]:
         groups: list[Any] = [key if type(key) is ManyIds else (_id_of(key),) for key in keys]
@@ -56,11 +60,25 @@ class LoadShops:
 
     async def _read(self, ids: set[int]) -> Mapping[int, Answer]:
         known = self.large_shops.known if self.large_shops else {}
-        found = await self._batcher.read(ids.difference(known) if known else ids)
+        wanted = ids.difference(known) if known else ids
+        found = await self._batcher.read(wanted)
+        if self._staffs_store and self._staffs_store.hiding_rule:
+            # Other requests share `found`, so it is left as it is.
+            found = {i: found[i] for i in wanted}
+            found |= await _read_with_hidden(self._staffs_store, found)
         if not known and LargeShop not in map(type, map(found.get, ids)):
             return found
         self.large_shops = large = self.large_shops or LargeShops()
         return {i: large.note(i, known.get(i) or found[i]) for i in ids}
+
+
+async def _read_with_hidden(store: Store, public: Mapping[int, Answer]) -> dict[int, Answer]:
+    """What SQL has of the shops that the public would not be given."""
+    ids = [i for i, answer in public.items() if not isinstance(answer, Shop)]
+    try:
+        return await store.read(ids, with_hidden=True)
+    except DatabaseFailure as error:
+        return dict.fromkeys(ids, error)
 
 
 def _id_of(key: Any) -> int | None:

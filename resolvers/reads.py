@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from shopql.data.ids import parse_id, parse_ids
+from shopql.data.memory import load_all, load_one
 from shopql.data.records import Answer, Shop, ShopType
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
@@ -20,6 +21,8 @@ BATCHES_AT_ONCE = 2
 
 def shop(context: Context, shop_id: str) -> Shop | Awaitable[Shop | None] | None:
     context.count_shops(1)
+    if context.is_staff and context.catalog.store.hiding_rule:
+        return load_one(context, parse_id(shop_id))  # as memory would call a hidden shop absent
     return context.catalog.memory.shop(parse_id(shop_id), context)
 
 
@@ -29,7 +32,16 @@ def shops(context: Context, ids: Sequence[str]) -> list[Answer] | Awaitable[list
         raise FieldOverLimit(f"shops takes at most {MAX_IDS:,} ids, but got {len(ids):,}.")
     if context.shops_asked > BATCHES_AT_ONCE * context.batcher.size.ids:
         return _DeferredShops(context, ids)
-    return context.catalog.memory.shops(parse_ids(ids), context)
+    return load_shops(context, parse_ids(ids))
+
+
+def load_shops(
+    context: Context, ids: Sequence[int | None]
+) -> list[Answer] | Awaitable[list[Answer]]:
+    """The same for ids that have been counted towards the limits."""
+    if context.is_staff and context.catalog.store.hiding_rule:
+        return load_all(context, ids)
+    return context.catalog.memory.shops(ids, context)
 
 
 class _DeferredShops(msgspec.Struct):
@@ -47,7 +59,7 @@ class _DeferredShops(msgspec.Struct):
 
     async def _read(self) -> list[Answer]:
         async with self.context.long_list_lock:
-            shops = self.context.catalog.memory.shops(parse_ids(self.ids), self.context)
+            shops = load_shops(self.context, parse_ids(self.ids))
             return shops if isinstance(shops, list) else await shops
 
 

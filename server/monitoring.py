@@ -37,6 +37,8 @@ async def _health(catalog: Catalog, _: Request) -> Response:
     else:
         relay = "current" if trusted and database_up else "behind"
     can_serve = (database_up and not catalog.database.refuses_login) or trusted
+    if (rule := catalog.store.hiding_rule) and rule.fault:
+        can_serve = False
     status = "ok" if database_up and redis_up and trusted else "degraded"
     state = {
         "status": status if can_serve else "unavailable",

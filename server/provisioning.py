@@ -6,9 +6,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 from shopql.data.cache.link import CacheUnavailable, RedisLink
-from shopql.data.errors import Unavailable
+from shopql.data.errors import ShopqlError, Unavailable
 from shopql.data.sql import migrations
 from shopql.data.sql.connections.database import Database
+from shopql.data.sql.structure.layout import Layout
+from shopql.data.sql.structure.tables import shops
 from shopql.data.sync.command_cache import CommandCache
 from shopql.server import private_redis
 from shopql.server.settings import Settings
@@ -34,6 +36,8 @@ async def prepare_to_serve(settings: Settings) -> None:
     async with Database(settings.database, lock_wait=30) as database:
         with suppress(Unavailable):  # a worker logs that the database is down, and waits for it
             await prepare(database, settings)
+            if (rule := (await Layout.read(database, shops)).hiding_rule) and rule.fault:
+                raise ShopqlError(rule.fault)
 
 
 async def prepare(database: Database, settings: Settings) -> None:

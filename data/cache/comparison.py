@@ -62,7 +62,7 @@ def compare(
     if shop is None:
         return Comparison(["cached as absent, but the row exists"] if row else [])
     if row is None:
-        return Comparison(["cached, but there is no row"])
+        return Comparison(["cached, but there is no row, or it is hidden"])
     others = row.other_columns if isinstance(row, WideShop) else {}
     # The API serves the own fields that the value tells of, so those get no benefit of the doubt.
     # One that it leaves unknown is never served, and is compared as any other column is.

@@ -24,6 +24,7 @@ from shopql.data.cache.values import (
     as_envelope,
     in_envelope,
 )
+from shopql.data.hiding import HidingRule
 from shopql.data.own_fields import OwnField
 from shopql.data.records import Answer, LargeShop, Shop
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
@@ -68,6 +69,8 @@ class Found:
     """Shops that must be read again, but that will do while the database is down. They come from
     envelopes that are past their expireTime, plain values that should be envelopes, and values
     that lack an own field."""
+    unproven: list[int] = field(default_factory=list)
+    """Shops that must be read again and will never do, as they may be hidden."""
     ends: dict[int, float] = field(default_factory=dict)
     """When each of the envelopes among `answers` runs out, in seconds since 1970."""
 
@@ -103,6 +106,10 @@ class ShopCache:
 
     def use_own_fields(self, fields: tuple[OwnField, ...]) -> None:
         self.format.use_own_fields(fields)
+        self.copies.drop_all()
+
+    def use_hiding_rule(self, rule: HidingRule | None) -> None:
+        self.format.use_hiding_rule(rule)
         self.copies.drop_all()
 
     async def get(self, ids: Iterable[int]) -> Found:
@@ -156,10 +163,10 @@ class ShopCache:
         token = secrets.token_hex(8)
         replies = await self._ask_for_leases(token, list(ids), useless={})
         found = await self._interpret({i: r for i, r in replies.items() if isinstance(r, bytes)})
-        if found.ran_out:
+        if again := [*found.ran_out, *found.unproven]:
             # The script can tell only of an envelope that it must be read again. Another such value
             # is replaced rather than deleted, as the service that wrote it can use it meanwhile.
-            replies |= await self._ask_for_leases(token, list(found.ran_out), useless=replies)
+            replies |= await self._ask_for_leases(token, again, useless=replies)
         envelopes = {i for i, reply in replies.items() if reply == scripts.LEASE_TAKEN_ON_ENVELOPE}
         cold = [i for i, reply in replies.items() if reply == scripts.LEASE_TAKEN]
         return Lease(token, [*cold, *envelopes], envelopes, found.answers)
@@ -189,13 +196,16 @@ class ShopCache:
         broken = []
         now = self._milliseconds_from_now(0)
         has_own_fields = bool(self.format.own_fields)
-        keeps_envelopes = self.settings.keeps_envelopes
+        keeps_envelopes, has_proof = self.settings.keeps_envelopes, self.format.has_proof
         for shop_id, value in values.items():
             envelope = as_envelope(value)
             if envelope and envelope.is_marked_stale:
                 continue
             try:
                 shop = self.format.decode(shop_id, value, envelope)
+                if has_proof and shop and not has_proof(envelope.data if envelope else value):
+                    found.unproven.append(shop_id)
+                    continue
             except ValueError:
                 broken.append(shop_id)
             else:

@@ -7,6 +7,9 @@
 
 Hutool leaves nulls out, but shopql writes the null of an own field. So a value that lacks an own
 field was written without knowing of it, and says nothing about it. Such a value is *partial*.
+
+The service may also cache a shop that is hidden. So while there is a rule for hiding, a value is
+served only with *proof* that its shop passes the rule. See `_proof_reader`.
 """
 
 from collections.abc import Callable
@@ -17,7 +20,9 @@ from typing import Any
 
 import msgspec
 
+from shopql.data.columns import field_name
 from shopql.data.errors import Unavailable
+from shopql.data.hiding import HidingRule
 from shopql.data.own_fields import OwnField, UnreadableField
 from shopql.data.records import (
     BLANKS,
@@ -38,6 +43,12 @@ EMPTY_STALE_ENVELOPE = b'{"expireTime":%d}' % STALE_MARK
 UNFIT_KEY = "shopqlUnfit"
 """Lists the own fields whose type cannot hold the row's value, if there are any. Without this, an
 odd value in the row could not be told from one that another service has cached in its own way."""
+
+RULE_KEY = "shopqlShown"
+"""Names the rule that the row has passed, if the value would otherwise have no proof of that."""
+_PLAINLY_PASSING = {"when": (None, 0, "0", "N"), "unless": (1, "1", "Y")}
+"""A service may cache a column in a form of its own, such as an enum's name. These are beyond
+doubt. In Python, 0 and 1 also stand for false and true."""
 
 _encode = msgspec.json.Encoder().encode
 
@@ -100,6 +111,13 @@ class ShopFormat:
         self._database_zone = database_zone
         self.own_fields: tuple[OwnField, ...] = ()
         self._decode: _Decode = _decode_shop
+        self.has_proof: Callable[[bytes | msgspec.Raw], bool] | None = None
+        """Whether a shop's JSON shows that it is not hidden. It is None while no shop can be."""
+        self._proof = b""
+
+    def use_hiding_rule(self, rule: HidingRule | None) -> None:
+        self.has_proof = _proof_reader(rule) if rule else None
+        self._proof = _encode({RULE_KEY: str(rule)})
 
     def use_own_fields(self, fields: tuple[OwnField, ...]) -> None:
         """From now on, shops are decoded with these fields."""
@@ -107,7 +125,13 @@ class ShopFormat:
         self._decode = _own_fields_decoder(fields) if fields else _decode_shop
 
     def encode(self, shop: Shop) -> bytes:
-        """The shop's plain value."""
+        """The plain value of a shop that is not hidden."""
+        plain = self._as_json(shop)
+        if self.has_proof and not self.has_proof(plain):
+            return plain[:-1] + b"," + self._proof[1:]  # the two objects as one
+        return plain
+
+    def _as_json(self, shop: Shop) -> bytes:
         if self._service_zone:
             shop = _move_times(shop, self._database_zone(), self._service_zone)
         if not isinstance(shop, WideShop):
@@ -163,6 +187,19 @@ class Partial:
     """
 
     __slots__ = ()
+
+
+def _proof_reader(rule: HidingRule) -> Callable[[bytes | msgspec.Raw], bool]:
+    """A value has proof if the rule's column plainly passes, or if shopql has said that it does."""
+    keys = {"value": field_name(rule.column), "rule": RULE_KEY}
+    proof: Any = msgspec.defstruct("Proof", [(k, Any, msgspec.UNSET) for k in keys], rename=keys)
+    decode, name = msgspec.json.Decoder(proof).decode, str(rule)
+
+    def has_proof(json: bytes | msgspec.Raw) -> bool:
+        found = decode(json)
+        return not rule.fault and (found.value in _PLAINLY_PASSING[rule.word] or found.rule == name)
+
+    return has_proof
 
 
 def _has_json(value: Any) -> bool:

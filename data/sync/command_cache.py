@@ -22,6 +22,7 @@ class CommandCache:
         self.store = store = Store(database)
         self.cache = cache = ShopCache(link, settings, store.zone)
         store.own_fields.listeners.append(cache.use_own_fields)
+        store.hiding_listeners.append(cache.use_hiding_rule)
         self.log = ChangeLog(database)
         self.envelopes = Envelopes(cache, store)
         self.bookmark = Bookmark(cache, self.log, store)

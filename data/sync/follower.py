@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from shopql.data.hiding import describe
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log.changelog import ChangeLog, LogState, WentBackInTime
 from shopql.data.sql.reads.store import Store
@@ -143,7 +144,8 @@ class Follower:
         layout = await self._store.read_layout()
         if self._layout and self._layout.columns != layout.columns:
             self.gaps += 1  # ALTER TABLE fires no trigger
-        if self._layout and self._layout.hiding_rule != layout.hiding_rule:
+        if (rule := layout.hiding_rule) != (self._layout and self._layout.hiding_rule):
+            logger.log(logging.ERROR if rule and rule.fault else logging.INFO, "%s", describe(rule))
             self._ids.forget()
             self.gaps += 1
         # The digest may be older than the layout, so it is kept only once two reads agree.

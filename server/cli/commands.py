@@ -11,8 +11,11 @@ from functools import partial
 from shopql.data.cache.link import RedisLink
 from shopql.data.check import Checker
 from shopql.data.errors import ShopqlError
+from shopql.data.hiding import describe
 from shopql.data.sql import migrations
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
+from shopql.data.sql.structure.layout import Layout
+from shopql.data.sql.structure.tables import shops
 from shopql.data.sync.command_cache import CommandCache
 from shopql.data.util.outage import one_line
 from shopql.server import private_redis
@@ -32,6 +35,8 @@ async def migrate(settings: Settings, *, allow_rollbacks: bool) -> int:
     async with opened(settings) as database:
         if not await migrations.migrate(database, report, allow_rollbacks=allow_rollbacks):
             print("The database is up to date.")
+        if rule := (await Layout.read(database, shops)).hiding_rule:  # which may guess one
+            print(describe(rule))
     return 0
 
 

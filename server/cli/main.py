@@ -71,6 +71,11 @@ def _run(args: argparse.Namespace) -> int:
             return asyncio.run(files.export_file(settings, args.file, types=args.types))
         return asyncio.run(files.import_file(settings, args))
 
+    if args.command == "hide":
+        from shopql.server.cli.hide import hide
+
+        return asyncio.run(hide(settings, args))
+
     if args.command == "uninstall":
         from shopql.server.cli.uninstall import uninstall
 
@@ -164,6 +169,13 @@ def _parser() -> argparse.ArgumentParser:
     command("list", "Show the own fields.", actions)
     add = command("remove", "Take a field out of the API. Its column and values stay.", actions)
     add("name", metavar="NAME")
+
+    command("hide", "Hide some shops from all but staff. With no flag, show the rule.")
+    add = commands.choices["hide"].add_mutually_exclusive_group().add_argument
+    unset = "null, false, 0, empty, a zero date, or the text 0, n, no or false"
+    add("--when", metavar="COLUMN", help=f"if this is set: anything but {unset}")
+    add("--unless", metavar="COLUMN", help="if this is not set")
+    add("--off", action="store_true", default=None, help="hide no shops")
 
     add = command("check", "Compare the cache with the database. Exits with 1 if they differ.")
     add("ids", nargs="*", type=_shop_id, metavar="ID", help="show just these entries")

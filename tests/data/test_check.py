@@ -33,7 +33,7 @@ def test_each_kind_of_difference_is_shown_and_repaired(sql, worker, redis_server
         "cache:shop:1 differs: name is 'wrong' in the cache and 'old' in the database",
         "cache:shop:2 differs: cached as absent, but the row exists",
         "cache:shop:3 differs: the cached value is broken (Input data was truncated)",
-        "cache:shop:9000 differs: cached, but there is no row",
+        "cache:shop:9000 differs: cached, but there is no row, or it is hidden",
         "cache:shop:9001 differs: the cached value is broken (it is not a string)",
     ]
     assert "5 differ. They were removed" in check("--repair").stdout

@@ -165,8 +165,11 @@ async def test_a_bit_is_false_when_it_is_zero(database, sql):
 async def test_shops_are_served_without_a_lost_list_which_migrate_makes_anew(database, sql):
     await add_field(database, "award")
     sql.add_shops([1])
+    store = Store(database)
+    await store.read_layout()
     sql("DROP TABLE shopql_field")
-    assert (await Store(database).read([1]))[1].own_values == {}
+    await store.read_layout()
+    assert (await store.read([1]))[1].own_values == {}
     with pytest.raises(ShopqlError, match=r"shopql_field is missing\. Run: shopql migrate"):
         await add_field(database, "award")
     assert (await migrate(database))[0] == "Added table shopql_field"
