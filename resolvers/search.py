@@ -28,6 +28,7 @@ from shopql.data.search.folding import fold
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
 from shopql.resolvers.filters import facet_column
+from shopql.resolvers.reads import load_shops
 
 MAX_FIRST = 100
 MAX_OFFSET = 10_000
@@ -210,7 +211,7 @@ async def _page(
 
     edges = []
     if loads_shops and hits:
-        shops = context.catalog.memory.shops([hit.id for hit in hits], context)
+        shops = load_shops(context, [hit.id for hit in hits])
         if not isinstance(shops, list):
             shops = await shops
         edges = [

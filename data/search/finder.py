@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.errors import BadInput, Unavailable
+from shopql.data.hiding import require_sound
 from shopql.data.metrics import Metrics
 from shopql.data.search.audit import IndexAudit
 from shopql.data.search.criteria import Found, Question
@@ -53,7 +54,7 @@ class Search:
         self.note_write = self._freshness.note_write
         self.now = clock.monotonic
         self._types = types
-        self._own_fields = store.own_fields
+        self._store = store
         self._metrics = metrics
         self._waiting = 0
         self._slots = asyncio.Semaphore(IN_PROCESS_AT_ONCE)
@@ -76,7 +77,9 @@ class Search:
         try:
             while True:
                 build = await self._freshness.index_for(asked)
-                private = [each.attribute for each in self._own_fields.current if each.private]
+                if not question.is_staff:
+                    require_sound(self._store.hiding_rule)
+                private = [f.attribute for f in self._store.own_fields.current if f.private]
                 question = replace(question, private_columns=private)
                 _require_columns(question, build)
                 # If this index is lost meanwhile, the search waits for the next one.

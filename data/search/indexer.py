@@ -175,7 +175,7 @@ class Indexer:
             (each.attribute, each.column, each.searchable)
             for each in self._store.own_fields.current
         ]
-        return self._follower.gaps, fields
+        return self._follower.gaps, fields, self._store.hiding_rule
 
 
 async def _is_worker_busy() -> bool:

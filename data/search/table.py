@@ -23,7 +23,7 @@ from shopql.data.ids import MAX_ID
 from shopql.data.lists import MAX_LIST_LENGTH
 from shopql.data.records import to_epoch_millis
 from shopql.data.search.criteria import MAX_VALUE_LENGTH
-from shopql.data.search.messages import Holding, Rows
+from shopql.data.search.messages import HIDDEN, Holding, Rows
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure.id_lists import is_among_ids
 from shopql.data.sql.structure.layout import Holds, Layout
@@ -94,6 +94,9 @@ class IndexedTable:
             if field.kind in (Kind.FLOAT, Kind.LIST) and database.dialect == "postgresql":
                 own = cast(own, Text)
             selected.append(_readable(own, holding, database.dialect))
+        if layout.hiding_rule:
+            self.columns[HIDDEN] = Holding.COUNT
+            selected.append(layout.is_hidden())
 
         holds = {key.lower(): each for key, each in layout.columns.items()}
         self._in_own_zone = [
