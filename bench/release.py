@@ -13,11 +13,11 @@ def add_release_flag(parser):
     parser.add_argument("--release", type=Path, help=f"{RELEASE}'s shopql command, if installed")
 
 
-def install_release(directory):
+def install_release(directory, commit=COMMIT):
     """Returns its shopql command."""
     source, venv = directory / "release", directory / "venv"
     subprocess.run(["git", "clone", "-q", harness.BENCH.parent, source], check=True)
-    subprocess.run(["git", "-C", source, "checkout", "-q", COMMIT], check=True)
+    subprocess.run(["git", "-C", source, "checkout", "-q", commit], check=True)
     subprocess.run([sys.executable, "-m", "venv", venv], check=True)
     package = f"{source}[mysql,postgres]"
     pip = [venv / "bin/pip", "install", "-q", "-c", source / "requirements.lock", package]
