@@ -13,6 +13,7 @@ from sqlmodel import SQLModel
 from strawberry import Info
 from strawberry.scalars import JSON
 
+from shopql.data.sql.structure.hiding import store_rule
 from shopql.schema import BadInput
 from shopql.server import Settings, create_app
 from support.embedded import run_example
@@ -21,6 +22,7 @@ from support.shopql_server import TOKEN, codes
 pytestmark = pytest.mark.usefixtures("in_empty_directory")
 
 SHOPS = "INSERT INTO tb_shop (id, name, area) VALUES (1, 'Tea', 'Harbour'), (2, 'Pho', 'Hill')"
+CALL = "mutation($m: String!, $a: JSON!) { call(method: $m, arguments: $a) }"
 RENAME = "mutation($id: ID!, $name: String) { updateShop(id: $id, patch: {name: $name}) { name } }"
 
 
@@ -168,8 +170,7 @@ async def test_the_context_calls_the_built_in_fields(sql, settings):
     async with serving(create_app(settings, mutation_fields=[Call], query_fields=[Call])) as ask:
 
         async def call(method, token=TOKEN, **arguments):
-            query = "mutation($m: String!, $a: JSON!) { call(method: $m, arguments: $a) }"
-            reply = await ask(query, token, m=method, a=arguments)
+            reply = await ask(CALL, token, m=method, a=arguments)
             return codes(reply)[0] if "errors" in reply else reply["data"]["call"]
 
         assert await call("create_shop", input={"name": "Tea Two", "score": 40}) == "Tea Two"
@@ -199,3 +200,26 @@ async def test_the_context_calls_the_built_in_fields(sql, settings):
         by_get = await ask.http.get("/graphql", params={"query": query})
         assert codes(by_get.json()) == ["INTERNAL_SERVER_ERROR"]
     assert sql("SELECT name FROM tb_shop") == [("Tea",)]
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "postgresql"])
+async def test_to_a_write_for_anyone_a_hidden_shop_is_absent(sql, database, settings):
+    sql("ALTER TABLE tb_shop ADD draft int", "UPDATE tb_shop SET draft = 1 WHERE id = 2")
+    await store_rule(database, "when", "draft")
+
+    def writes_to(shop_id):
+        sale = {"id": shop_id, "increment": {"sold": 1}}
+        yield "update_shop", sale
+        yield "update_shop", sale | {"expect": {"name": "a guess"}}
+        yield "change_shops", {"changes": [{"update": sale}]}
+        yield "delete_shop", {"id": shop_id}
+
+    async with serving(create_app(settings, mutation_fields=[Call])) as ask:
+        hidden, absent, shown = [
+            [await ask(CALL, None, m=m, a=a | {"for_anyone": True}) for m, a in writes_to(shop_id)]
+            for shop_id in (2, 9, 1)
+        ]
+        assert hidden == absent != shown
+        by_staff = await ask(CALL, m="update_shop", a={"id": 2, "increment": {"sold": 5}})
+        assert by_staff == {"data": {"call": "Pho"}}
+    assert sql("SELECT id, sold FROM tb_shop") == [(2, 5)]

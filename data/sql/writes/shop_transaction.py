@@ -17,6 +17,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import Conflict, RefusedWrite
+from shopql.data.hiding import require_sound
 from shopql.data.records import LargeShop, Shop
 from shopql.data.sql.reads.shop_rows import ShopRows
 from shopql.data.sql.structure.tables import shop_types
@@ -135,6 +136,12 @@ class ShopTransaction:
     async def _lock(self, changes: Sequence[Change]) -> None:
         await self.lock_types(changes, wait=True)
         await self.lock_shops(changes, wait=True)
+        if not self._terms.sees_hidden and (rule := self._rows.layout.hiding_rule):
+            require_sound(rule)
+            shown = await self._connection.execute(
+                self._rows.shown.batch, {"ids": [*self._existing]}
+            )
+            self._existing = {row.wanted_id for row in shown}
 
     async def _shops_for_hooks(self) -> dict[int | None, Shop | None]:
         """The locked shops as they are now, if a hook will want them."""

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import TypeVar
 
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -181,8 +182,10 @@ class ShopWrites:
         known_types: Collection[int],
         terms: Terms,
     ) -> ShopTransaction:
-        rows, read_later = table.rows.published, self._store.read_large
-        return ShopTransaction(connection, rows, table.rules, known_types, read_later, terms)
+        read_later = partial(self._store.read_large, with_hidden=terms.sees_hidden)
+        return ShopTransaction(
+            connection, table.rows.published, table.rules, known_types, read_later, terms
+        )
 
     async def _reflect(self, connection: AsyncConnection, rows: ShopRows) -> _Reflection:
         """The last reflection if it is under a second old, and otherwise a new one."""
