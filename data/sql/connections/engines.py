@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Dialect, PoolResetState, event
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from shopql.data.errors import ShopqlError
@@ -12,6 +12,8 @@ from shopql.data.errors import ShopqlError
 # The server ends a transaction that is idle for this many times the wait for a lock, so that a
 # worker which freezes in one does not keep the change log locked.
 _IDLE_WAITS = 5
+# This is at most 1 MB, and so within any MySQL's max_allowed_packet.
+_CHARACTERS_SENT_TOGETHER = 250_000
 
 
 def existing_file_uri(path: Path) -> str:
@@ -36,44 +38,71 @@ def reading_engine(url: URL, lock_wait: int) -> AsyncEngine:
 
 
 def writing_engine(url: URL, lock_wait: int) -> AsyncEngine:
-    if url.get_backend_name() == "sqlite":
-        return _sqlite_writing_engine(url, lock_wait)
-    engine = _engine(url, lock_wait, isolation_level="READ COMMITTED", pool_pre_ping=True)
-    if url.get_backend_name() == "postgresql":
+    """A round trip costs the worker more than a row does, so a transaction makes few of them."""
+    engines = {"sqlite": _sqlite_writing_engine, "mysql": _mysql_writing_engine}
+    return engines.get(url.get_backend_name(), _postgresql_writing_engine)(url, lock_wait)
 
-        @event.listens_for(engine.sync_engine, "begin")
-        def set_timeouts(connection: Connection) -> None:
-            # These end with the transaction. Behind a pooler, a setting of the session would be
-            # lost to us, and would reach whoever is lent that session next.
-            connection.exec_driver_sql(
-                f"SELECT set_config('lock_timeout', '{lock_wait}s', true), set_config("
-                f"'idle_in_transaction_session_timeout', '{_IDLE_WAITS * lock_wait}s', true)"
-            )
 
-    else:
-        _end_idle_transactions_on_mysql(engine, _IDLE_WAITS * lock_wait)
+def _postgresql_writing_engine(url: URL, lock_wait: int) -> AsyncEngine:
+    engine = _engine(url, lock_wait, isolation_level="AUTOCOMMIT")  # so the driver sends no BEGIN
+    # These settings end with the transaction. Behind a pooler, a setting of the session would be
+    # lost to us, and would reach whoever is lent that session next.
+    begin = (
+        f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{lock_wait}s'; "
+        f"SET LOCAL idle_in_transaction_session_timeout = '{_IDLE_WAITS * lock_wait}s'"
+    )
+    event.listen(engine.sync_engine, "begin", lambda connection: _begin(connection, begin))
     return engine
 
 
-def _end_idle_transactions_on_mysql(engine: AsyncEngine, seconds: int) -> None:
+def _mysql_writing_engine(url: URL, lock_wait: int) -> AsyncEngine:
     """MySQL has no timeout for an idle transaction, as MariaDB has, but only for an idle session.
 
     That one is made short for a transaction, and long again before the connection rests in the
     pool, where the server would otherwise end it and count it as aborted.
     """
+    # SQLAlchemy has ended the transaction by then, so the pool need not send a ROLLBACK too.
+    engine = _engine(url, lock_wait, isolation_level="READ COMMITTED", pool_reset_on_return=None)
 
     def is_mysql() -> bool:  # which is known only once a connection has been made
         return not getattr(engine.dialect, "is_mariadb", False)
 
     @event.listens_for(engine.sync_engine, "begin")
     def shorten(connection: Connection) -> None:
-        if is_mysql():
-            connection.exec_driver_sql(f"SET wait_timeout = {seconds}")
+        _begin(
+            connection, f"SET wait_timeout = {_IDLE_WAITS * lock_wait}" if is_mysql() else "BEGIN"
+        )
 
     @event.listens_for(engine.sync_engine, "reset")
     def restore(connection: Any, _: object, state: PoolResetState) -> None:
         if is_mysql() and state.asyncio_safe and not state.terminate_only:
             connection.cursor().execute("SET wait_timeout = DEFAULT")
+
+    @event.listens_for(engine.sync_engine, "do_executemany")
+    def send_together(cursor: Any, statement: str, rows: Any, context: Any) -> bool:
+        """The driver would wait for the answer to each row's statement before it sent the next."""
+        if not context.execution_options.get("send_together"):
+            return False
+        fill_in = context.root_connection.connection.driver_connection.cursor().mogrify
+        statements = [fill_in(statement, row) for row in rows]
+        if sum(map(len, statements)) > _CHARACTERS_SENT_TOGETHER:
+            return False
+        cursor.execute(";".join(statements))
+        for _ in statements[1:]:
+            cursor.nextset()  # which raises the error of that statement
+        return True
+
+    return engine
+
+
+def _begin(connection: Connection, statement: str) -> None:
+    """Doubles as a ping: a connection that died in the pool is found out here, and replaced."""
+    try:
+        connection.exec_driver_sql(statement)
+    except DBAPIError as error:
+        if not error.connection_invalidated:
+            raise
+        connection.exec_driver_sql(statement)
 
 
 def _sqlite_writing_engine(url: URL, lock_wait: int) -> AsyncEngine:

@@ -8,9 +8,9 @@ statement is prepared, and results come in binary, which no setting of the sessi
 import re
 import ssl
 from datetime import UTC, date, datetime, timedelta
-from typing import Any
+from typing import Any, Self
 
-from psycopg import AsyncConnection, OperationalError, ProgrammingError, errors, pq
+from psycopg import AsyncConnection, AsyncCursor, OperationalError, ProgrammingError, errors, pq
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 
@@ -39,7 +39,7 @@ async def connect(conninfo: str = "", *, context: Any, **options: Any) -> AsyncC
         raise ShopqlError(f"The database URL has an unknown option: {min(unknown)}")
     try:
         connection = await _Connection.connect(
-            conninfo, context=context, **with_our_settings(options)
+            conninfo, context=context, cursor_factory=_Cursor, **with_our_settings(options)
         )
     except (OperationalError, ProgrammingError) as error:
         raise _with_sqlstate(error) from None
@@ -67,6 +67,14 @@ def _with_sqlstate(error: Exception) -> Exception:
     if refusals or isinstance(error, ProgrammingError):
         return errors.InvalidAuthorizationSpecification("; ".join(refusals) or str(error))
     return errors.SqlclientUnableToEstablishSqlconnection(str(error))
+
+
+class _Cursor(AsyncCursor[Any]):
+    async def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
+        # These give no rows, and only in text can several statements travel together.
+        if query.startswith(("BEGIN", "SET ")):
+            options["binary"] = False
+        return await super().execute(query, params, **options)
 
 
 class _Connection(AsyncConnection[Any]):

@@ -84,9 +84,7 @@ _ENGINE_IN_MYSQL = text(
 )
 # A timeout of 0 would mean none. A deferred constraint would be checked only against what all the
 # changes come to, and its failure could not be told from that of the commit.
-_STOP_WAITING_IN_POSTGRESQL = (
-    "DO $$ BEGIN SET LOCAL lock_timeout = '1ms'; SET CONSTRAINTS ALL IMMEDIATE; END $$"
-)
+_STOP_WAITING_IN_POSTGRESQL = "SET LOCAL lock_timeout = '1ms'; SET CONSTRAINTS ALL IMMEDIATE"
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ another, so all that write the same columns can share a statement.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Table, bindparam, delete, insert, update
+from sqlalchemy import Executable, Table, bindparam, delete, insert, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import RefusedWrite
@@ -92,12 +93,12 @@ class Statements:
 
     async def execute(self, connection: AsyncConnection, table: Table) -> dict[int, int]:
         """Returns the ids that the database has picked, by the indexes of their changes."""
-        by_id = table.c.id == bindparam(_OLD_ID)
+        update_by_id, delete_by_id = _by_id(table)
         if self._deletes:
             await follow_ids(connection, table)  # or a deleted id could be picked later
-            await connection.execute(delete(table).where(by_id), self._deletes)
+            await connection.execute(delete_by_id, self._deletes)
         for key in sorted(self._updates, key=lambda each: each[0]):
-            await connection.execute(update(table).where(by_id), self._updates[key])
+            await connection.execute(update_by_id, self._updates[key])
 
         for columns, group in self._inserts.items():
             if "id" in columns:
@@ -110,3 +111,12 @@ class Statements:
                 ids = await insert_with_new_ids(connection, table, [row for _, row in group])
                 new_ids.update(zip((entry.index for entry, _ in group), ids, strict=True))
         return new_ids
+
+
+@lru_cache(maxsize=8)
+def _by_id(table: Table) -> list[Executable]:
+    """A statement that is kept need not be hashed again, to find its compiled form."""
+    by_id = table.c.id == bindparam(_OLD_ID)
+    return [
+        kind(table).where(by_id).execution_options(send_together=True) for kind in (update, delete)
+    ]

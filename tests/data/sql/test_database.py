@@ -73,3 +73,13 @@ async def test_a_silent_server_keeps_no_connection_and_no_place_in_a_queue(sql, 
     finally:
         mend()
     assert await database.probe()
+
+
+@pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
+async def test_a_connection_that_died_in_the_pool_fails_no_write(sql, database):
+    is_mysql = sql.dialect == "mysql"
+    own_id = text("SELECT connection_id()" if is_mysql else "SELECT pg_backend_pid()")
+    first = await database.write(database.writes, lambda connection: connection.scalar(own_id))
+    sql(f"KILL {first}" if is_mysql else f"SELECT pg_terminate_backend({first}, 5000)")
+    second = await database.write(database.writes, lambda connection: connection.scalar(own_id))
+    assert second != first
