@@ -7,6 +7,7 @@ holds the lock beside it runs the server. When that process ends, another takes 
 
 import fcntl
 import hashlib
+import logging
 import os
 import shutil
 import socket
@@ -22,7 +23,6 @@ from urllib.parse import quote
 
 from shopql.data.errors import ShopqlError
 
-NOT_INSTALLED = "No Redis is installed, so reads go to SQL. Install redis-server or valkey."
 START_SECONDS = 5
 RESTART_PAUSE = 0.2
 
@@ -35,6 +35,9 @@ _OPTIONS = [
 # A shell that cleans up if this process is killed. It reads a pipe that only this process writes
 # to, so the read fails when the process dies, even by SIGKILL.
 _WATCHDOG = 'read -r done || { kill -9 "$1"; rm -f "$2" "$3"; }'
+
+
+logger = logging.getLogger("shopql")
 
 
 def find_program() -> str | None:
@@ -56,6 +59,8 @@ def is_running(link: Path) -> bool:
 @contextmanager
 def kept_running(link: Path) -> Iterator[None]:
     """Keeps a Redis running, and a symlink to its socket at `link`. See also `wait_until_ready`."""
+    if not find_program():
+        logger.warning("No Redis is installed, so reads go to SQL. Install redis-server or valkey.")
     path, stopping = _socket_for(link), threading.Event()
     link.parent.mkdir(parents=True, exist_ok=True)
     keeper = threading.Thread(target=_keep, args=(path, _absolute(link), stopping), daemon=True)
@@ -112,12 +117,7 @@ def _absolute(link: Path) -> Path:
 
 
 def _socket_for(link: Path) -> Path:
-    name = hashlib.sha256(bytes(_absolute(link))).hexdigest()[:16]
-    return _socket_directory() / f"{name}.sock"
-
-
-def _socket_directory() -> Path:
-    """A directory for this user alone. The data directory's path may be too long for a socket."""
+    """In a directory for this user alone, as the data directory's path may be too long for it."""
     directory = Path("/tmp").resolve() / f"shopql-{os.getuid()}"
     directory.mkdir(mode=0o700, exist_ok=True)
     found = directory.lstat()
@@ -126,7 +126,7 @@ def _socket_directory() -> Path:
             f"{directory} must be a directory that only this user can open. "
             "Remove it, or set SHOPQL_REDIS_URL."
         )
-    return directory
+    return directory / f"{hashlib.sha256(bytes(_absolute(link))).hexdigest()[:16]}.sock"
 
 
 def _try_to_take(lock: IO[str]) -> bool:

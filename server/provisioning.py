@@ -1,7 +1,6 @@
 """What must be ready before a worker starts: the database's tables, and a Redis."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -15,8 +14,6 @@ from shopql.data.sync.command_cache import CommandCache
 from shopql.server import private_redis
 from shopql.server.settings import Settings
 
-logger = logging.getLogger("shopql")
-
 
 @asynccontextmanager
 async def provisioned(settings: Settings) -> AsyncIterator[None]:
@@ -25,8 +22,6 @@ async def provisioned(settings: Settings) -> AsyncIterator[None]:
     if settings.redis_url is not None:
         yield
         return
-    if not private_redis.find_program():
-        logger.warning(private_redis.NOT_INSTALLED)
     with private_redis.kept_running(settings.private_redis_link):
         await asyncio.to_thread(private_redis.wait_until_ready, settings.private_redis_link)
         yield

@@ -8,14 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    Field,
-    SecretStr,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL
 
@@ -28,17 +21,24 @@ from shopql.server import private_redis
 
 Seconds = Annotated[int, Field(ge=1, le=365 * 86_400)]
 
-_PARSERS: dict[str, Callable[[str], object]] = {
-    "database_url": parse_database_url,
-    "redis_url": parse_redis_url,
-    "service_timezone": parse_zone,
-}
-
 # Each of these may be in a file instead, which SHOPQL_<NAME>_FILE names.
 _SECRETS = ("write_token", "database_url", "redis_url")
 MAX_SECRET_BYTES = 2**16
 
 logger = logging.getLogger("shopql")
+
+
+def _checked_by(parse: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)
+
+
+def _trimmed(token: SecretStr) -> SecretStr | None:
+    # A token read from a file ends in a line break, which no header can carry.
+    return SecretStr(token.get_secret_value().strip()) or None
 
 
 class Settings(BaseSettings):
@@ -50,10 +50,10 @@ class Settings(BaseSettings):
     )
 
     data_dir: Path = Field(Path(".shopql"), description="where shopql keeps its files (.shopql)")
-    database_url: str | None = Field(
+    database_url: Annotated[str, _checked_by(parse_database_url)] | None = Field(
         None, repr=False, description="sqlite:///, postgresql:// or mysql:// (a file in DATA_DIR)"
     )
-    redis_url: str | None = Field(
+    redis_url: Annotated[str, _checked_by(parse_redis_url)] | None = Field(
         None, repr=False, description="redis[s][+cluster|+sentinel]:// or unix:// (private)"
     )
     key_prefix: str = Field(CacheSettings.prefix, description="of shops' keys (cache:shop:)")
@@ -71,8 +71,10 @@ class Settings(BaseSettings):
     service: Service | None = Field(
         None, description="how another service caches shops in these keys: none, plain or envelope"
     )
-    service_timezone: str | None = Field(None, description="of that service's JVM")
-    write_token: SecretStr | None = None
+    service_timezone: Annotated[str, _checked_by(parse_zone)] | None = Field(
+        None, description="of that service's JVM"
+    )
+    write_token: Annotated[SecretStr, AfterValidator(_trimmed)] | None = None
 
     @classmethod
     def load(cls, **flags: Any) -> Self:
@@ -142,20 +144,6 @@ class Settings(BaseSettings):
                 if name not in values:  # a flag comes first
                     values[name] = _read_secret(path, f"{variable}_FILE")
         return values
-
-    @field_validator(*_PARSERS)
-    @classmethod
-    def _check_by_parsing(cls, text: str | None, info: ValidationInfo) -> str | None:
-        if text is not None:
-            _PARSERS[str(info.field_name)](text)
-        return text
-
-    @field_validator("write_token")
-    @classmethod
-    def _trim_token(cls, token: SecretStr | None) -> SecretStr | None:
-        # A token read from a file ends in a line break, which no header can carry.
-        trimmed = token.get_secret_value().strip() if token else ""
-        return SecretStr(trimmed) if trimmed else None
 
     @model_validator(mode="after")
     def _check_key_prefix(self) -> Self:

@@ -1,9 +1,7 @@
-"""`shopql migrate`, `check` and `take-over`, and what all commands share.
-
-Each command returns its exit status.
-"""
+"""`shopql migrate`, `check` and `take-over`, and what all commands share."""
 
 import logging
+from argparse import Namespace
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -31,16 +29,16 @@ report = partial(print, flush=True)  # a long wait may follow, so the line must 
 logging.getLogger().addHandler(logging.NullHandler())
 
 
-async def migrate(settings: Settings, *, allow_rollbacks: bool) -> int:
+async def migrate(settings: Settings, args: Namespace) -> None:
     async with opened(settings) as database:
-        if not await migrations.migrate(database, report, allow_rollbacks=allow_rollbacks):
+        if not await migrations.migrate(database, report, allow_rollbacks=args.allow_rollbacks):
             print("The database is up to date.")
         if rule := (await Layout.read(database, shops)).hiding_rule:  # which may guess one
             print(describe(rule))
-    return 0
 
 
-async def check(settings: Settings, ids: list[int], *, repair: bool) -> int:
+async def check(settings: Settings, args: Namespace) -> int:
+    ids, repair = list(dict.fromkeys(args.ids)), args.repair
     if demo.applies(settings) and has_redis(demo.settings_for(settings)):
         settings = demo.settings_for(settings)
     if not has_redis(settings):
@@ -48,7 +46,7 @@ async def check(settings: Settings, ids: list[int], *, repair: bool) -> int:
     async with opened(settings) as database, RedisLink(settings.redis) as link:
         await migrations.prepare(database)
         checker = Checker(await CommandCache.connect(database, link, settings.cache, writes=repair))
-        if ids := list(dict.fromkeys(ids)):
+        if ids:
             for shop_id in ids:
                 print(f"{settings.key_prefix}{shop_id}: {await checker.describe(shop_id)}")
             count, differing = len(ids), await checker.check(ids)
@@ -64,7 +62,7 @@ async def check(settings: Settings, ids: list[int], *, repair: bool) -> int:
     return 1 if differing else 0
 
 
-async def take_over(settings: Settings) -> int:
+async def take_over(settings: Settings, _: Namespace) -> None:
     if settings.redis_url is None:
         raise ShopqlError("Set SHOPQL_REDIS_URL to the Redis whose keys are to be taken over.")
     async with opened(settings) as database, RedisLink(settings.redis) as link:
@@ -72,7 +70,6 @@ async def take_over(settings: Settings) -> int:
         await link.identify()
         await CommandCache(database, link, settings.cache).take_over()
     print(f"The keys {settings.key_prefix}* are now this database's, and what they held is gone.")
-    return 0
 
 
 @asynccontextmanager

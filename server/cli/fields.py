@@ -1,4 +1,4 @@
-"""`shopql field` and `shopql schema`. Each returns its exit status."""
+"""`shopql field` and `shopql schema`."""
 
 import argparse
 import asyncio
@@ -17,7 +17,7 @@ from shopql.server.cli.commands import opened, report
 from shopql.server.settings import Settings
 
 
-async def add(settings: Settings, args: argparse.Namespace) -> int:
+async def add(settings: Settings, args: argparse.Namespace) -> None:
     async with opened(settings) as database:
         await migrations.prepare(database)
         added = await own_fields.add_field(
@@ -40,29 +40,27 @@ async def add(settings: Settings, args: argparse.Namespace) -> int:
         print(f"Changed the field {named}.")
     else:
         print(f"The field {named} is there already.")
-        return 0
+        return
     demos_redis = demo.settings_for(settings).private_redis_link
     if demo.applies(settings) and private_redis.is_running(demos_redis):
         print("The demo shops have a database of their own, so a server of those will not show it.")
     await _wait_for_servers()
-    return 0
 
 
-async def remove(settings: Settings, args: argparse.Namespace) -> int:
+async def remove(settings: Settings, args: argparse.Namespace) -> None:
     async with opened(settings) as database:
         await migrations.prepare(database)
         async with database.transaction() as connection:
             field = await own_fields.hide_field(connection, args.name)
     print(f"Removed the field {field.name}. The column {field.column} keeps its values.")
     await _wait_for_servers()
-    return 0
 
 
-async def show(settings: Settings, _: argparse.Namespace) -> int:
+async def show(settings: Settings, _: argparse.Namespace) -> None:
     listed = await _listed(settings)
     if not listed:
         print("There are no own fields. Add one with: shopql field add NAME")
-        return 0
+        return
     rows = [("FIELD", "TYPE", "COLUMN", "DESCRIPTION")]
     rows += [(f.name, f.summary, f.column, " ".join(f.description.split())) for f in listed]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -71,10 +69,9 @@ async def show(settings: Settings, _: argparse.Namespace) -> int:
     for field, fault in listed.items():
         if fault:
             print(f"{field.name} is not served, because {fault}.")
-    return 0
 
 
-async def print_schema(settings: Settings) -> int:
+async def print_schema(settings: Settings, _: argparse.Namespace) -> None:
     from shopql.schema import ShopSchema
 
     try:
@@ -84,7 +81,6 @@ async def print_schema(settings: Settings) -> int:
         advice = "For the schema without own fields, run this where no database is set."
         raise ShopqlError(f"{str(error).rstrip('.')}. {advice}") from error
     print(ShopSchema(own_fields=[field for field, fault in listed.items() if not fault]))
-    return 0
 
 
 async def _listed(settings: Settings) -> dict[OwnField, str | None]:

@@ -1,4 +1,4 @@
-"""`shopql import` and `export`. Each returns its exit status."""
+"""`shopql import` and `export`."""
 
 import argparse
 import asyncio
@@ -34,7 +34,7 @@ _DEMO_IS_REPLACED = (
 )
 
 
-async def import_file(settings: Settings, args: argparse.Namespace) -> int:
+async def import_file(settings: Settings, args: argparse.Namespace) -> None:
     options = Options(**{each.name: getattr(args, each.name) for each in fields(Options)})
     gc.set_threshold(100_000)  # rows hold no cycles, so looking for any would be wasted time
     if options.dry_run:
@@ -43,7 +43,7 @@ async def import_file(settings: Settings, args: argparse.Namespace) -> int:
             async with Database(url, lock_wait=LOCK_WAIT) as database:
                 await migrations.prepare(database)
                 _show(await _import(database, args.file, options), options)
-        return 0
+        return
 
     was_demo = demo.applies(settings)
     async with Database(settings.database, lock_wait=LOCK_WAIT) as database:
@@ -58,10 +58,9 @@ async def import_file(settings: Settings, args: argparse.Namespace) -> int:
             await _invalidate(settings, database)
     # By then every worker has the new types too, or has stopped trusting what it holds.
     await asyncio.sleep(committed + FRESH_SECONDS - monotonic())
-    return 0
 
 
-async def export_file(settings: Settings, path: Path, *, types: bool) -> int:
+async def export_file(settings: Settings, args: argparse.Namespace) -> None:
     gc.set_threshold(100_000)
     # Like Ctrl-C, these end the export by an exception, on which it removes its partial file.
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -75,10 +74,9 @@ async def export_file(settings: Settings, path: Path, *, types: bool) -> int:
         await migrations.prepare(database, only_reads=True)
         with Progress("rows written") as progress:
             count = await exporting.export_file(
-                database, path, types=types, on_progress=progress.show
+                database, args.file, types=args.types, on_progress=progress.show
             )
-    print(printable(f"{'Types' if types else 'Shops'}: {count} exported to {path}."))
-    return 0
+    print(printable(f"{'Types' if args.types else 'Shops'}: {count} exported to {args.file}."))
 
 
 async def _import(database: Database, path: Path, options: Options) -> Summary:

@@ -18,7 +18,7 @@ from shopql.server.cli.commands import opened
 from shopql.server.settings import Settings
 
 
-async def hide(settings: Settings, args: argparse.Namespace) -> int:
+async def hide(settings: Settings, args: argparse.Namespace) -> None:
     word = next((each for each in ("when", "unless", OFF) if getattr(args, each) is not None), None)
     async with opened(settings) as database:
         if database.is_missing_file:
@@ -39,7 +39,6 @@ async def hide(settings: Settings, args: argparse.Namespace) -> int:
             print(f"That is {hidden:,} of {total:,} shops.")
     if word:  # so that the next line of a script finds every server following the rule
         await asyncio.sleep(TABLE_CHECK_SECONDS + FRESH_SECONDS)
-    return 0
 
 
 def _column_called(name: str, layout: Layout) -> str:

@@ -19,14 +19,6 @@ def configure(log_format: str) -> None:
     logging.captureWarnings(True)
 
 
-def announce(text: str, log_format: str) -> None:
-    """Tells the person who started the server. Where a program reads the output, it is logged."""
-    if log_format == "json":
-        logger.info("%s", text)
-    else:
-        print(text, flush=True)
-
-
 class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry = {

@@ -2,7 +2,7 @@
 
 import argparse
 import asyncio
-import dataclasses
+import pkgutil
 import re
 import sys
 from collections.abc import Callable
@@ -44,50 +44,13 @@ def main() -> None:
         sys.exit(130)
 
 
-def _run(args: argparse.Namespace) -> int:
-    # Each command imports its own code, which keeps the rest out of a server's memory.
+def _run(args: argparse.Namespace) -> int | None:
+    """A command takes the settings and its flags. It may return an exit status other than 0."""
     flags = {name: value for name, value in vars(args).items() if name in _SETTING_FLAGS}
     settings = Settings.load(**flags)
-    if args.command == "serve":
-        from shopql.server.cli.serve import serve
-        from shopql.server.cli.worker_process import Options
-
-        names = [each.name for each in dataclasses.fields(Options)]
-        serve(settings, Options(**{name: getattr(args, name) for name in names}))
-        return 0
-
-    if args.command in ("field", "schema"):
-        from shopql.server.cli import fields
-
-        if args.command == "schema":
-            return asyncio.run(fields.print_schema(settings))
-        actions = {"add": fields.add, "list": fields.show, "remove": fields.remove}
-        return asyncio.run(actions[args.action](settings, args))
-
-    if args.command in ("import", "export"):
-        from shopql.server.cli import files
-
-        if args.command == "export":
-            return asyncio.run(files.export_file(settings, args.file, types=args.types))
-        return asyncio.run(files.import_file(settings, args))
-
-    if args.command == "hide":
-        from shopql.server.cli.hide import hide
-
-        return asyncio.run(hide(settings, args))
-
-    if args.command == "uninstall":
-        from shopql.server.cli.uninstall import uninstall
-
-        return asyncio.run(uninstall(settings, yes=args.yes, allow_rollbacks=args.allow_rollbacks))
-
-    from shopql.server.cli import commands
-
-    if args.command == "migrate":
-        return asyncio.run(commands.migrate(settings, allow_rollbacks=args.allow_rollbacks))
-    if args.command == "take-over":
-        return asyncio.run(commands.take_over(settings))
-    return asyncio.run(commands.check(settings, args.ids, repair=args.repair))
+    # Only this command's code is imported, which keeps the rest out of a server's memory.
+    outcome = pkgutil.resolve_name(f"shopql.server.cli.{args.function}")(settings, args)
+    return asyncio.run(outcome) if asyncio.iscoroutine(outcome) else None
 
 
 class _Parser(argparse.ArgumentParser):
@@ -100,15 +63,17 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"shopql {version('shopql')}")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    def command(name: str, summary: str, among: Any = commands) -> Callable[..., argparse.Action]:
-        each: argparse.ArgumentParser = among.add_parser(name, help=summary, description=summary)
+    def command(name: str, function: str, summary: str, among: Any = commands) -> Any:
+        """`function` is in this package. The result adds a flag to the command."""
+        each = among.add_parser(name, help=summary, description=summary)
+        each.set_defaults(function=function)
         settings = each.add_argument_group("settings (also SHOPQL_<NAME> in the environment)")
         for setting, description in _SETTING_FLAGS.items():
             flag = "--" + setting.replace("_", "-")
             settings.add_argument(flag, help=description, default=argparse.SUPPRESS)
         return each.add_argument
 
-    add = command("serve", "Serve /graphql, /healthz, /readyz and /metrics.")
+    add = command("serve", "serve:serve", "Serve /graphql, /healthz, /readyz and /metrics.")
     add("--host", default="127.0.0.1", help="address to listen on (127.0.0.1)")
     add("--port", type=_number(0, 65535), default=8000, help="port to listen on (8000)")
     add("--workers", type=_number(1, 1024), default=1, help="worker processes (1)")
@@ -120,7 +85,8 @@ def _parser() -> argparse.ArgumentParser:
     delay = "to go on serving after SIGTERM, while /readyz is 503 (0)"
     add("--shutdown-delay", type=_number(0, 3600), default=0, metavar="SECONDS", help=delay)
 
-    add = command("import", "Load shops from CSV, Excel, JSON, GeoJSON or Parquet: all, or none.")
+    summary = "Load shops from CSV, Excel, JSON, GeoJSON or Parquet: all, or none."
+    add = command("import", "files:import_file", summary)
     add("file", type=Path, help="or - for standard input")
     add("--types", action="store_true", help="the file holds shop types")
     add("--sheet", metavar="NAME", help="of a workbook, or the path to the rows in JSON")
@@ -142,23 +108,24 @@ def _parser() -> argparse.ArgumentParser:
     add("--dry-run", action="store_true", help="show what would change, and change nothing")
     add("--allow-rollbacks", action="store_true", help=f"for --keep: {_ALLOW_ROLLBACKS}")
 
-    add = command("export", "Write all shops to a file, which import reads back exactly.")
+    summary = "Write all shops to a file, which import reads back exactly."
+    add = command("export", "files:export_file", summary)
     add("file", type=Path, help="ending in .csv, .jsonl or .geojson")
     add("--types", action="store_true", help="write the shop types instead")
 
-    add = command("migrate", "Create or upgrade the tables, the change log and its triggers.")
+    summary = "Create or upgrade the tables, the change log and its triggers."
+    add = command("migrate", "commands:migrate", summary)
     add("--allow-rollbacks", action="store_true", help=_ALLOW_ROLLBACKS)
 
-    add = command("uninstall", "Remove what migrate added. The shops stay.")
+    add = command("uninstall", "uninstall:uninstall", "Remove what migrate added. The shops stay.")
     add("--yes", action="store_true", help="do not ask first")
     add("--allow-rollbacks", action="store_true", help=_ALLOW_ROLLBACKS)
 
     summary = "Publish more columns of tb_shop as fields of the API."
     field = commands.add_parser("field", help=summary, description=summary)
     actions = field.add_subparsers(dest="action", required=True)
-    add = command(
-        "add", "Publish the column NAME, and add it to tb_shop if there is none.", actions
-    )
+    summary = "Publish the column NAME, and add it to tb_shop if there is none."
+    add = command("add", "fields:add", summary, actions)
     add("name", metavar="NAME")
     add("--type", choices=list(KINDS), help="as the column has it, or text for a new column")
     add("--description", help="for the API's documentation")
@@ -166,24 +133,28 @@ def _parser() -> argparse.ArgumentParser:
     add("--private", action="store_true", default=None, help="only staff may read it")
     add("--public", action="store_false", dest="private", default=None, help="anyone may, again")
     add("--allow-rollbacks", action="store_true", help=_ALLOW_ROLLBACKS)
-    command("list", "Show the own fields.", actions)
-    add = command("remove", "Take a field out of the API. Its column and values stay.", actions)
+    command("list", "fields:show", "Show the own fields.", actions)
+    summary = "Take a field out of the API. Its column and values stay."
+    add = command("remove", "fields:remove", summary, actions)
     add("name", metavar="NAME")
 
-    command("hide", "Hide some shops from all but staff. With no flag, show the rule.")
+    command("hide", "hide:hide", "Hide some shops from all but staff. With no flag, show the rule.")
     add = commands.choices["hide"].add_mutually_exclusive_group().add_argument
     unset = "null, false, 0, empty, a zero date, or the text 0, n, no or false"
     add("--when", metavar="COLUMN", help=f"if this is set: anything but {unset}")
     add("--unless", metavar="COLUMN", help="if this is not set")
     add("--off", action="store_true", default=None, help="hide no shops")
 
-    add = command("check", "Compare the cache with the database. Exits with 1 if they differ.")
+    summary = "Compare the cache with the database. Exits with 1 if they differ."
+    add = command("check", "commands:check", summary)
     add("ids", nargs="*", type=_shop_id, metavar="ID", help="show just these entries")
     add("--repair", action="store_true", help="remove the entries that differ")
 
-    command("take-over", "Discard the shops in Redis, and make their keys this database's.")
+    summary = "Discard the shops in Redis, and make their keys this database's."
+    command("take-over", "commands:take_over", summary)
 
-    command("schema", "Print the GraphQL schema, with the database's own fields.")
+    summary = "Print the GraphQL schema, with the database's own fields."
+    command("schema", "fields:print_schema", summary)
     return parser
 
 

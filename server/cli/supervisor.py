@@ -4,17 +4,20 @@ import multiprocessing
 import os
 import signal
 import socket
+import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from multiprocessing import resource_tracker
-from multiprocessing.connection import wait
-from typing import Any
+
+from prometheus_client.multiprocess import mark_process_dead
 
 from shopql.data.errors import ShopqlError
 from shopql.server.cli.logs import logger
 from shopql.server.http.listener import ignore_new_connections
+from shopql.server.monitoring import WORKERS_DIRECTORY
 
-POLL_SECONDS = 0.5  # how soon a worker that has died is replaced
+POLL_SECONDS = 0.1  # how soon a signal is acted on, and a worker that has died is replaced
 HUNG_SECONDS = 30  # far longer than any request may hold up a worker
 START_SECONDS = 120  # longer, because many workers may be importing their code on few cores
 
@@ -43,6 +46,8 @@ def supervise(
     """
     signals = Signals()
     workers: list[_Worker] = []
+    metrics = tempfile.TemporaryDirectory(prefix="shopql-metrics-")
+    os.environ[WORKERS_DIRECTORY] = metrics.name
     try:
         while not signals.received:
             workers = [worker for worker in workers if not worker.has_ended()]
@@ -50,9 +55,10 @@ def supervise(
                 on_serving()
             while len(workers) < count and not signals.received:
                 workers.append(_Worker(run))
-            signals.wait(POLL_SECONDS)
+            time.sleep(POLL_SECONDS)
     finally:
         _stop(workers, listener, shutdown_delay, signals)
+        metrics.cleanup()
 
 
 def _stop(
@@ -73,8 +79,7 @@ def _stop(
                 worker.process.kill()
             elif left < -HUNG_SECONDS:
                 worker.kill_as_hung(HUNG_SECONDS)
-        endings = [worker.process.sentinel for worker in running]
-        signals.wait(left if left > 0 else POLL_SECONDS, *endings)
+        time.sleep(left if 0 < left < POLL_SECONDS else POLL_SECONDS)
 
 
 class Signals:
@@ -82,22 +87,12 @@ class Signals:
 
     def __init__(self) -> None:
         self.received: list[int] = []
-        self._woken, self._wake = os.pipe()
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, self._note)
+            signal.signal(number, lambda received, _: self.received.append(received))
 
     @property
     def has_second_ctrl_c(self) -> bool:
         return signal.SIGINT in self.received[1:]
-
-    def wait(self, seconds: float, *files: int) -> None:
-        """Returns early for a signal, or when one of the files can be read."""
-        if self._woken in wait([self._woken, *files], seconds):
-            os.read(self._woken, 64)
-
-    def _note(self, number: int, _: object) -> None:
-        self.received.append(number)
-        os.write(self._wake, b".")
 
 
 class _Worker:
@@ -106,7 +101,8 @@ class _Worker:
         # Counted in polls and not by a clock, so that a pause of the whole server kills nobody.
         self._silent_seconds = 0.0
         self._sign_of_life = _spawn.RawValue("b", False)  # in memory that both processes share
-        self.process = _spawn.Process(target=_run_worker, args=(run, self._sign_of_life))
+        show_life = partial(setattr, self._sign_of_life, "value", True)
+        self.process = _spawn.Process(target=run, args=(show_life,))
         # The terminal's signals would end a worker abruptly, or with a traceback if it is still
         # importing its code. So it inherits them blocked, and gets SIGTERM from here.
         resource_tracker.ensure_running()  # now, because starting it unblocks SIGINT
@@ -130,16 +126,11 @@ class _Worker:
         if status == STARTUP_FAILURE:
             raise ShopqlError("A worker could not start. The lines above say why.")
         logger.warning("Worker %s ended with status %s, and is replaced", self.process.pid, status)
+        # Its counts stay in the sums, but its gauges must not.
+        mark_process_dead(self.process.pid)  # type: ignore[no-untyped-call]
         return True
 
     def kill_as_hung(self, seconds: float) -> None:
         logger.error("Worker %s has hung for %s s, and is killed", self.process.pid, seconds)
         self.process.kill()
         self.process.join()
-
-
-def _run_worker(run: RunWorker, sign_of_life: Any) -> None:
-    def show_life() -> None:
-        sign_of_life.value = True
-
-    run(show_life)

@@ -1,7 +1,8 @@
-"""`shopql uninstall`. It returns its exit status."""
+"""`shopql uninstall`."""
 
 import asyncio
 import sys
+from argparse import Namespace
 from contextlib import nullcontext
 
 from sqlalchemy import text
@@ -20,36 +21,30 @@ from shopql.server.settings import Settings
 _WHAT_STAYS = "tb_shop and tb_shop_type, with all their rows and columns, and the shops in Redis"
 
 
-async def uninstall(settings: Settings, *, yes: bool, allow_rollbacks: bool) -> int:
+async def uninstall(settings: Settings, args: Namespace) -> None:
     if private_redis.is_running(settings.private_redis_link):
         raise ShopqlError("shopql is serving this database. Stop it first.")
+    keys = Keys(settings.key_prefix)
     redis = RedisLink(settings.redis_url) if settings.redis_url else nullcontext()
     async with opened(settings) as database, redis as link:
-        await _uninstall(database, link, Keys(settings.key_prefix), yes, allow_rollbacks)
-    return 0
+        name = str(database.url.database)
+        if database.is_missing_file:
+            raise ShopqlError(f"There is no database {name}. Name yours with --database-url.")
+        parts = await removal.installed_parts(database)
+        if not parts:
+            print(f"The database {name} has nothing of shopql's.")
+            return
+        bookmark = f"the bookmark {keys.bookmark.decode()} in Redis"
+        has_log = any(part.table == "shopql_log" for part in parts)
+        has_bookmark = link and has_log and await _has_our_bookmark(database, link, keys)
+        if not args.yes:
+            _ask(name, ([bookmark] if has_bookmark else []) + [part.description for part in parts])
 
-
-async def _uninstall(
-    database: Database, link: RedisLink | None, keys: Keys, yes: bool, allow_rollbacks: bool
-) -> None:
-    name = str(database.url.database)
-    if database.is_missing_file:
-        raise ShopqlError(f"There is no database {name}. Name yours with --database-url.")
-    parts = await removal.installed_parts(database)
-    if not parts:
-        print(f"The database {name} has nothing of shopql's.")
-        return
-    bookmark = f"the bookmark {keys.bookmark.decode()} in Redis"
-    has_log = any(part.table == "shopql_log" for part in parts)
-    has_bookmark = link is not None and has_log and await _has_our_bookmark(database, link, keys)
-    if not yes:
-        _ask(name, [*([bookmark] if has_bookmark else []), *(part.description for part in parts)])
-
-    # The bookmark goes first. Once the log has gone, nothing tells whose it is.
-    if link is not None and has_bookmark:
-        await link.run("DEL", keys.bookmark)
-        print(f"Removed {bookmark}")
-    await removal.remove(database, report, allow_rollbacks=allow_rollbacks)
+        # The bookmark goes first. Once the log has gone, nothing tells whose it is.
+        if link and has_bookmark:
+            await link.run("DEL", keys.bookmark)
+            print(f"Removed {bookmark}")
+        await removal.remove(database, report, allow_rollbacks=args.allow_rollbacks)
     print(f"shopql is uninstalled. It has left {_WHAT_STAYS}.")
 
 

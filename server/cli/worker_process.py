@@ -11,8 +11,8 @@ import gc
 import multiprocessing
 import socket
 import sys
+from argparse import Namespace
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from math import inf
 
@@ -21,7 +21,7 @@ import uvloop
 from shopql.data.errors import ShopqlError
 from shopql.data.metrics import Metrics
 from shopql.server.cli import logs
-from shopql.server.cli.supervisor import STARTUP_FAILURE, Signals
+from shopql.server.cli.supervisor import POLL_SECONDS, STARTUP_FAILURE, Signals
 from shopql.server.http.access_log import LoggingProtocol
 from shopql.server.http.connections import Connections, connections_allowed
 from shopql.server.http.http_protocol import ApiProtocol
@@ -36,32 +36,15 @@ from shopql.server.worker import running_worker
 QUIET_SECONDS = 1.5
 # For the last requests to finish. It is longer than a write may take.
 GRACE_SECONDS = 10
-# How soon a signal is acted on.
-TICK_SECONDS = 0.1
-
-
-@dataclass(frozen=True)
-class Options:
-    """The flags of `shopql serve` that are not settings."""
-
-    host: str
-    port: int
-    workers: int
-    cors_origin: list[str]
-    demo: bool
-    root_path: str
-    access_log: bool
-    log_format: str
-    shutdown_delay: int
 
 
 def run_worker(
-    settings: Settings, options: Options, listener: socket.socket, show_life: Callable[[], None]
+    settings: Settings, args: Namespace, listener: socket.socket, show_life: Callable[[], None]
 ) -> None:
     """`show_life` is called several times a second, from when the port is open."""
-    logs.configure(options.log_format)
+    logs.configure(args.log_format)
     try:
-        uvloop.run(_serve(settings, options, listener, show_life))
+        uvloop.run(_serve(settings, args, listener, show_life))
     except ShopqlError as error:
         logs.logger.error("%s", error)
         sys.exit(STARTUP_FAILURE)
@@ -71,7 +54,7 @@ def run_worker(
 
 
 async def _serve(
-    settings: Settings, options: Options, listener: socket.socket, show_life: Callable[[], None]
+    settings: Settings, args: Namespace, listener: socket.socket, show_life: Callable[[], None]
 ) -> None:
     signals, supervisor = Signals(), multiprocessing.parent_process()
 
@@ -83,27 +66,31 @@ async def _serve(
         end = now() + seconds
         while now() < end and not until() and not signals.has_second_ctrl_c:
             show_life()
-            await asyncio.sleep(TICK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
 
     metrics, schema, max_connections = Metrics(), ServedSchema(), connections_allowed()
     connections = Connections(metrics, settings.keep_alive, max_connections)
     scheduler = Scheduler(has_memory_for_reply=connections.has_memory_for_reply)
-    _tune_garbage_collector()
+    # Requests make many short-lived objects and few cycles, so the garbage collector can run
+    # seldom. Freezing spares it from ever looking at the objects that exist by now.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000, 5, 5)
     async with running_worker(
-        settings, schema, metrics, options.cors_origin, scheduler, lambda: connections.is_draining
+        settings, schema, metrics, args.cors_origin, scheduler, lambda: connections.is_draining
     ) as api:
         if must_stop():
             return
         protocol: Callable[..., ApiProtocol] = ApiProtocol
-        if options.access_log:
+        if args.access_log:
             protocol = partial(LoggingProtocol, write_token=settings.token_bytes or b"")
-        new_protocol = partial(protocol, api, connections, scheduler, options.root_path)
+        new_protocol = partial(protocol, api, connections, scheduler, args.root_path)
         acceptor = Acceptor(listener, new_protocol, max_connections)
         await acceptor.open()
         await serve_for(inf, until=must_stop)
 
         connections.is_draining = True
-        await serve_for(options.shutdown_delay, until=lambda: False)
+        await serve_for(args.shutdown_delay, until=lambda: False)
         if not supervisor:  # which otherwise does this, as this may be the only worker that stops
             ignore_new_connections(listener)
         await acceptor.close()
@@ -116,11 +103,3 @@ async def _serve(
         connections.close_when_idle()
         await serve_for(GRACE_SECONDS, until=lambda: not connections)
         connections.abort()
-
-
-def _tune_garbage_collector() -> None:
-    # Requests make many short-lived objects and few cycles, so the garbage collector can run
-    # seldom. Freezing spares it from ever looking at the objects that exist by now.
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(20_000, 5, 5)

@@ -3,7 +3,6 @@
 A token may be in any header, the query string or the body, so none of these is logged.
 """
 
-import asyncio
 import logging
 from time import perf_counter
 from typing import Any
@@ -29,10 +28,10 @@ class LoggingProtocol(ApiProtocol):
         self._write_token = write_token
         self._unanswered: tuple[str, str, float] | None = None
 
-    def answer(self, request: Request) -> asyncio.Task[None] | None:
+    def answer(self, request: Request) -> None:
         path = _safe_path(request.url, self._write_token)
         self._unanswered = quote(request.method) or "-", path, perf_counter()
-        return super().answer(request)
+        super().answer(request)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._log(CLIENT_LEFT)

@@ -7,6 +7,7 @@ reply, so a client that reads nothing is owed one reply at most.
 import asyncio
 import logging
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from shopql.server.http.connections import Connections
 from shopql.server.http.request_reader import Request, RequestReader
@@ -44,6 +45,7 @@ class Connection(asyncio.Protocol, ABC):
         self._unread_at_last_credit = 0
         self._held_bytes = 0
         self._task: asyncio.Task[None] | None = None
+        self._bytes_of_task: Callable[[], int] | None = None
         self._short_reply: bytes | None = None  # see `reply_soon`
         self._is_queued = False  # with the scheduler
         self._is_blocked = False  # the kernel has not taken all that was written
@@ -54,12 +56,13 @@ class Connection(asyncio.Protocol, ABC):
         self._probed_bytes = 0
 
     @abstractmethod
-    def answer(self, request: Request) -> asyncio.Task[None] | None:
-        """Replies through `begin_reply` and `write`, either at once or in the task it returns."""
+    def answer(self, request: Request) -> None:
+        """Replies through `begin_reply` and `write`, at once or in a task given to `wait_for`."""
 
-    @abstractmethod
-    def bytes_held_by_task(self) -> int:
-        """Roughly how much memory the task that `answer` returned holds."""
+    def wait_for(self, task: asyncio.Task[None], held_bytes: Callable[[], int]) -> None:
+        """`held_bytes` tells roughly how much memory the task holds."""
+        self._task, self._bytes_of_task = task, held_bytes
+        task.add_done_callback(self._answered)
 
     def reply_soon(self, data: bytes) -> None:
         """Sends a whole, small reply once the other connections have been read.
@@ -103,7 +106,7 @@ class Connection(asyncio.Protocol, ABC):
             self._unread_at_last_credit = unread
 
     def report_held_bytes(self) -> None:
-        task_bytes = self.bytes_held_by_task() if self._task else 0
+        task_bytes = self._bytes_of_task() if self._bytes_of_task else 0
         self._held_bytes = self._reader.held_bytes() + task_bytes + self.unread_bytes
         self._connections.set_held_bytes(self, self._held_bytes)
 
@@ -163,9 +166,7 @@ class Connection(asyncio.Protocol, ABC):
                 self.waiting_since = self._now()
                 self._reply_has_begun = False
                 self.is_ending = not request.keep_alive
-                if task := self.answer(request):
-                    self._task = task
-                    task.add_done_callback(self._answered)
+                self.answer(request)
         self._decide_what_is_next()
 
     def _proceed_from_queue(self) -> None:
@@ -181,7 +182,7 @@ class Connection(asyncio.Protocol, ABC):
         self._decide_what_is_next()
 
     def _answered(self, task: asyncio.Task[None]) -> None:
-        self._task = None
+        self._task = self._bytes_of_task = None
         if task.cancelled():
             self.transport.abort()
         elif error := task.exception():

@@ -47,8 +47,6 @@ class Client(Protocol):
 
 def connections_allowed() -> int:
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    if files == resource.RLIM_INFINITY:
-        return MAX_CONNECTIONS
     return min(MAX_CONNECTIONS, max(files - RESERVED_FILES, files // 2))
 
 

@@ -9,7 +9,7 @@ way, through ASGI. Both begin with a whole request and end in the same writes, s
 import asyncio
 from contextlib import nullcontext
 from email.utils import formatdate
-from functools import lru_cache
+from functools import lru_cache, partial
 from http import HTTPStatus
 from time import time
 from urllib.parse import unquote
@@ -36,7 +36,7 @@ _open_files = asyncio.Semaphore(MAX_FILES_SERVED)
 
 class ApiProtocol(Connection):
     # Python reads all of an object's attributes more slowly once its dictionary has 30 of them.
-    __slots__ = ("_api", "_request_bytes", "_root_path", "_state", "_usual_scope")
+    __slots__ = ("_api", "_root_path", "_usual_scope")
 
     def __init__(
         self, api: GraphQLTransport, connections: Connections, scheduler: Scheduler, root_path: str
@@ -44,17 +44,15 @@ class ApiProtocol(Connection):
         super().__init__(connections, scheduler)
         self._api = api
         self._root_path = root_path
-        # These two are of the request that a task is answering.
-        self._state: RequestState | None = None
-        self._request_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._usual_scope: dict[str, object] = {
             "type": "http",
             "asgi": {"version": "3.0", "spec_version": "2.3"},
-            "server": _address(transport, "sockname"),
-            "client": _address(transport, "peername"),
+            # A host and a port, or None if the client has already left.
+            "server": (transport.get_extra_info("sockname") or ())[:2] or None,
+            "client": (transport.get_extra_info("peername") or ())[:2] or None,
             "scheme": "http",
             "method": "POST",
             "root_path": self._root_path,
@@ -65,7 +63,7 @@ class ApiProtocol(Connection):
             "headers": None,
         }
 
-    def answer(self, request: Request) -> asyncio.Task[None] | None:
+    def answer(self, request: Request) -> None:
         scope = self._usual_scope.copy()
         scope["http_version"] = request.http_version
         scope["headers"] = request.header_list
@@ -82,15 +80,7 @@ class ApiProtocol(Connection):
             task = asyncio.create_task(self._answer_the_long_way(request, scope, state))
             self._loop.call_soon(self.report_held_bytes)  # by when the task has decoded it
         if task:
-            self._state, self._request_bytes = state, request.size()
-        return task
-
-    def bytes_held_by_task(self) -> int:
-        return self._request_bytes + (self._state.held_bytes() if self._state else 0)
-
-    def _answered(self, task: asyncio.Task[None]) -> None:
-        self._state = None
-        super()._answered(task)
+            self.wait_for(task, partial(_held_bytes, request.size(), state))
 
     async def _answer_the_short_way(self, request: Request, state: RequestState) -> None:
         status, headers, body = await self._api.respond(state, request.body)
@@ -155,7 +145,5 @@ def _status_and_date(status: int, second: float) -> bytes:
     return f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ndate: {date}\r\n".encode()
 
 
-def _address(transport: asyncio.Transport, end: str) -> tuple[str, int] | None:
-    """The host and the port, or None if the client has already left."""
-    address = transport.get_extra_info(end)
-    return address[:2] if address else None
+def _held_bytes(request_bytes: int, state: RequestState) -> int:
+    return request_bytes + state.held_bytes()

@@ -114,8 +114,6 @@ class RequestReader:
             self._refuse("Invalid HTTP request.")
         if self._head_bytes >= MAX_HEAD_BYTES:
             self._refuse(f"A request's headers may be at most {MAX_HEAD_BYTES >> 10} KiB.")
-        elif len(self._header_list) > MAX_HEADERS:
-            self._refuse_many_headers()
         if len(self.requests) > 1:
             self._queued_bytes = len(piece) + sum(request.size() for request in self.requests)
 
@@ -124,9 +122,6 @@ class RequestReader:
         if not self.has_stopped:
             self.requests.append(Request(b"", b"", "1.1", [], {}, False, 0, b"", False, reason))
             self.stop()
-
-    def _refuse_many_headers(self) -> None:
-        self._refuse(f"A request may have at most {MAX_HEADERS} headers.")
 
     def _cut_body_short(self, request: Request) -> None:
         """Passes the request on as it is. The transport sees that it is too long, and says so."""
@@ -162,12 +157,12 @@ class RequestReader:
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._header_list.append((name.lower(), value.rstrip(b" \t")))
+        if len(self._header_list) > MAX_HEADERS:
+            self._refuse(f"A request may have at most {MAX_HEADERS} headers.")
+            raise _StopParsing
 
     def on_headers_complete(self) -> None:
         parser, header_list = self._parser, self._header_list
-        if len(header_list) > MAX_HEADERS:
-            self._refuse_many_headers()
-            raise _StopParsing
         if parser.should_upgrade():
             return
         headers, version = by_name(header_list), parser.get_http_version()
@@ -196,11 +191,7 @@ class RequestReader:
         request = self._request
         if request is None:  # it offers an upgrade
             return
-        if self._header_list:
-            if len(self._header_list) > MAX_HEADERS:
-                self._refuse_many_headers()
-                raise _StopParsing
-            self._header_list = []
+        self._header_list.clear()  # of its trailers
         request.body = bytes(self._body)
         self._body.clear()
         self.requests.append(request)

@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from itertools import product
+from pathlib import Path
 
 import psutil
 import pytest
@@ -204,7 +205,10 @@ def test_metrics_are_summed_over_workers_and_outlive_one(serve):
         eventually(lambda: server.health()["status"] == "ok")
         server.names_of([1, 2, 404])
         paused.resume()
+    directory = Path(workers[0].environ()["PROMETHEUS_MULTIPROC_DIR"])
+    [gauges] = directory.glob(f"gauge_*_{workers[0].pid}.db")
     workers[0].kill()
+    eventually(lambda: not gauges.exists())
     answers = ("sql_found", "sql_absent", "hit", "sentinel")
     assert [server.metric(f'shopql_ids_total{{answer="{a}"}}') for a in answers] == [2, 1, 2, 1]
     assert server.metric("shopql_request_seconds_count") == 2
