@@ -19,23 +19,16 @@ from shopql.data.metrics import Metrics
 from shopql.data.records import Answer, LargeShop, Shop
 from shopql.data.util.futures import give_up
 
-# These two keys tell the loader that it may answer with a LargeShop, which is read later.
-
-
-class OneId(int):
-    """The loader's key for a field that wants one shop."""
-
-    __slots__ = ()
-
 
 class ManyIds(tuple[int | None, ...]):
-    """Its key for a field that wants a list. A future for each id would cost more than its shop."""
+    """The loader's key for one of shopql's own fields. A future for each id would cost more than
+    its shop. The answer is a list, in which a LargeShop is left to be read later."""
 
     __slots__ = ()
 
 
 class Loader(Protocol):
-    def load(self, key: OneId | ManyIds | None, /) -> Awaitable[Any]:
+    def load(self, key: ManyIds, /) -> Awaitable[Any]:
         """Begins at once to read the long way, through Redis."""
 
 
@@ -112,7 +105,7 @@ class Memory:
 
 
 def load_one(request: Request, shop_id: int | None) -> "_One":
-    return _One(request.loader.load(None if shop_id is None else OneId(shop_id)))
+    return _One(request.loader.load(ManyIds((shop_id,))))
 
 
 def load_all(request: Request, ids: Sequence[int | None]) -> "_Many":
@@ -129,10 +122,12 @@ def _load_some(
 class _One(msgspec.Struct):
     """A shop that has yet to come from `load`."""
 
-    load: Awaitable[Any]
+    load: Awaitable[list[Answer]]
 
     def __await__(self) -> Generator[Any, None, Shop | None]:
-        shop: Shop | LargeShop | None = yield from self.load.__await__()
+        [shop] = yield from self.load.__await__()
+        if isinstance(shop, Exception):
+            raise shop
         return (yield from shop.__await__()) if isinstance(shop, LargeShop) else shop
 
     def cancel(self) -> None:

@@ -102,10 +102,7 @@ class Context:
         if not self.is_staff:
             raise self.staff.refusal()
 
-    def require_writer(self) -> None:
-        """The same, for a field that is about to write."""
-        self.require_staff()
-        self.forget_shops()
+    require_writer = require_staff  # its name in 0.2.0
 
     def forget_shops(self) -> None:
         """Every write begins here, as the reads that follow it must see it."""

@@ -7,8 +7,8 @@ from strawberry.dataloader import DataLoader
 
 from shopql.data.batcher import Batcher
 from shopql.data.errors import DatabaseFailure
-from shopql.data.ids import MAX_ID, MIN_ID, parse_id
-from shopql.data.memory import ManyIds, OneId
+from shopql.data.ids import parse_id
+from shopql.data.memory import ManyIds
 from shopql.data.records import Answer, LargeShop, Shop
 from shopql.data.sql.reads.store import Store
 from shopql.resolvers.errors import RequestOverLimit
@@ -17,7 +17,7 @@ from shopql.resolvers.large_shops import LargeShops
 ShopKey = int | str | ManyIds | None
 """A shop's id, as a number or as text. None, or text that spells no id, is no shop.
 
-shopql's own lists come as ManyIds, whose answer is a list.
+shopql's own fields come as ManyIds, whose answer is a list.
 """
 
 ShopLoader = DataLoader[ShopKey, Shop | None]
@@ -42,7 +42,8 @@ class LoadShops:
         self._staffs_store = staffs_store
 
     async def __call__(self, keys: list[Any]) -> list[Any]:
-        groups: list[Any] = [key if type(key) is ManyIds else (_id_of(key),) for key in keys]
+        # Only true ids may enter a batch, since it is shared with other requests.
+        groups: list[Any] = [k if type(k) is ManyIds else (parse_id(str(k)),) for k in keys]
         ids = set().union(*groups) - {None}
         found = await self._read(ids)
         if self._batcher.size.expects_large_shops:
@@ -52,10 +53,8 @@ class LoadShops:
         answers: list[Any] = []
         for key, group in zip(keys, groups, strict=True):
             answer = list(map(found.get, group)) if type(key) is ManyIds else found.get(group[0])
-            if isinstance(answer, LargeShop) and type(key) is not OneId:
-                answers.append(await _read_now(answer))  # a user's resolver expects a shop
-            else:
-                answers.append(answer)
+            # An application's resolver expects a shop.
+            answers.append(await _read_now(answer) if isinstance(answer, LargeShop) else answer)
         return answers
 
     async def _read(self, ids: set[int]) -> Mapping[int, Answer]:
@@ -79,12 +78,6 @@ async def _read_with_hidden(store: Store, public: Mapping[int, Answer]) -> dict[
         return await store.read(ids, with_hidden=True)
     except DatabaseFailure as error:
         return dict.fromkeys(ids, error)
-
-
-def _id_of(key: Any) -> int | None:
-    """Only true ids may enter a batch, since it is shared with other requests."""
-    is_id = type(key) in (int, OneId) and MIN_ID <= key <= MAX_ID
-    return int(key) if is_id else parse_id(str(key))
 
 
 async def _read_now(shop: LargeShop) -> Answer | RequestOverLimit:

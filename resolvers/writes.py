@@ -57,14 +57,14 @@ def limit_changes(index: int) -> None:
 
 
 async def create_shop_type(context: Context, values: Fields) -> ShopType | None:
-    context.require_writer()
+    context.require_staff()
     created = await context.catalog.writer.create_type(values)
     context.has_written_types = True
     return created
 
 
 async def update_shop_type(context: Context, type_id: str, patch: Fields) -> ShopType | None:
-    context.require_writer()
+    context.require_staff()
     parsed = parse_id(type_id)
     updated = None if parsed is None else await context.catalog.writer.update_type(parsed, patch)
     context.has_written_types |= updated is not None
@@ -72,7 +72,7 @@ async def update_shop_type(context: Context, type_id: str, patch: Fields) -> Sho
 
 
 async def delete_shop_type(context: Context, type_id: str) -> bool:
-    context.require_writer()
+    context.require_staff()
     parsed = parse_id(type_id)
     existed = parsed is not None and await context.catalog.writer.delete_type(parsed)
     context.has_written_types |= existed

@@ -81,11 +81,11 @@ def hold_sql(monkeypatch):
     """After `hold_sql()`, each read from SQL joins `waiting`, and goes on when `release` is set."""
     read, gate = Store.read, SimpleNamespace(waiting=[], release=asyncio.Event())
 
-    async def held(store, ids, queue=None):
+    async def held(store, ids, queue=None, **options):
         if queue is None:
             gate.waiting.append(ids)
             await gate.release.wait()
-        return await read(store, ids, queue)
+        return await read(store, ids, queue, **options)
 
     return lambda: monkeypatch.setattr(Store, "read", held) or gate
 
