@@ -39,8 +39,8 @@ def hold_after_select():
     """While the file `hold` exists, a read stops between its SELECT and its fill."""
     read = store.Store.read
 
-    async def held(self, ids, queue=None):
-        answers = await read(self, ids, queue)
+    async def held(self, ids, queue=None, **options):
+        answers = await read(self, ids, queue, **options)
         while queue is None and Path("hold").exists():
             Path("held").touch()
             await asyncio.sleep(0.005)
@@ -92,9 +92,9 @@ def hold_the_start():
 def slow_select():
     read = store.Store.read
 
-    async def slow(self, *arguments):
+    async def slow(self, *arguments, **options):
         await asyncio.sleep(0.15)
-        return await read(self, *arguments)
+        return await read(self, *arguments, **options)
 
     store.Store.read = slow
 
