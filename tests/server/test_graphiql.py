@@ -6,19 +6,12 @@ import shutil
 from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from shopql.server import graphiql
-from support.processes import find_program
+from support.browser import browser  # noqa: F401
 from support.shopql_server import TOKEN
 
-BROWSERS = [
-    "chromium-browser",
-    "google-chrome",
-    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
-]
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 HEADERS = json.dumps({"Authorization": f"Bearer {TOKEN}"})
 LINKED = 'query Linked($id: ID!) {\n  shop(id: $id) { name } # 茶 & "</script>" + 100%\n}'
 VARIABLES = '{"id": 2}'
@@ -29,17 +22,11 @@ EDITORS = {
     "headers": ".graphiql-editor-tool .CodeMirror >> nth=1",
 }
 
-expect.set_options(timeout=20_000)
-
 
 @pytest.fixture(scope="module")
-def context(need):
+def context(browser):  # noqa: F811
     """One for all the tests, so that GraphiQL's megabyte of code is fetched and compiled once."""
-    path = next(filter(None, map(find_program, BROWSERS)), None) or need("chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=[*QUIET, ONLY_LOOPBACK])
-        yield browser.new_context(viewport={"width": 1280, "height": 800})
-        browser.close()
+    return browser.new_context(viewport={"width": 1280, "height": 800})
 
 
 @pytest.fixture
