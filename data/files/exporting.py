@@ -25,6 +25,7 @@ from shopql.data.sql.structure.tables import descriptions, shop_types, shops
 from shopql.data.util.outage import one_line
 
 ROWS_PER_PAGE = 1000
+_IS_HIDDEN = "(is hidden)"  # a key of each row, beside its columns
 
 _PYTHON_TYPES: dict[Kind, type] = {
     **dict.fromkeys((Kind.ID, Kind.INTEGER, Kind.BIG_INTEGER), int),
@@ -55,7 +56,11 @@ async def export_file(
     own_names = {each.column: each.name for each in layout.own_fields}
     names = {column: own_names.get(column) or field_name(column) for column in kinds}
     header = {names[column]: kind for column, kind in kinds.items()} | {literal.MARKER: Kind.TEXT}
-    marker = literal.marker_for(layout.own_fields)
+    markers = [literal.marker_for(layout.own_fields)] * 2  # for a shown row, and for a hidden one
+    if rule := layout.hiding_rule:
+        if rule.fault:
+            raise ShopqlError(f"An export cannot tell which shops are hidden. {rule.fault}")
+        markers = [f"{markers[0]} {word}" for word in (literal.SHOWN, literal.HIDDEN)]
 
     count = 0
     try:
@@ -64,8 +69,9 @@ async def export_file(
             async with aclosing(_snapshot(database, table, layout, list(kinds))) as pages:
                 async for page in pages:
                     columns = [_column(page, each, names[each], kinds[each]) for each in kinds]
+                    columns.append([markers[row[_IS_HIDDEN]] for row in page])
                     file.write(file_format.between_pages if count else b"")
-                    file.write(file_format.encode(header, [*columns, [marker] * len(page)]))
+                    file.write(file_format.encode(header, columns))
                     count += len(page)
                     on_progress(count)
             file.write(file_format.end)
@@ -83,10 +89,10 @@ async def _snapshot(
     if TYPE_NAME in columns:
         query = query.add_columns(shop_types.c.name.label("type_name"))
         query = query.select_from(table.outerjoin(shop_types, shop_types.c.id == table.c.type_id))
-    query = query.order_by(table.c.id)
+    query = query.add_columns(layout.is_hidden().label("is_hidden")).order_by(table.c.id)
     async with database.reading() as connection, connection.stream(query) as result:
         async for rows in result.partitions(ROWS_PER_PAGE):
-            yield stored_values(table, layout, columns, rows)
+            yield stored_values(table, layout, [*columns, _IS_HIDDEN], rows)
 
 
 def _column(page: list[dict[str, Any]], column: str, name: str, kind: Kind) -> list[Any]:

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 
-from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
 from shopql.data.files import literal
 from shopql.data.files.changes import guards
@@ -22,11 +21,13 @@ from shopql.data.files.changes.type_names import TypeNames
 from shopql.data.files.changes.writer import Writer
 from shopql.data.files.columns import TYPE_NAME, Columns
 from shopql.data.files.formats.file import File, opened
+from shopql.data.files.hidden_shops import HiddenShops
 from shopql.data.files.new_fields import NewFields
 from shopql.data.files.options import Options
 from shopql.data.files.rows import BadRow, Row, RowParser
 from shopql.data.files.summary import Summary
 from shopql.data.files.values.conventions import Conventions
+from shopql.data.own_fields import OwnField
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.structure import tables
 from shopql.data.sql.structure.layout import Layout
@@ -65,7 +66,7 @@ async def _import(
     table = tables.shop_types if options.types else tables.shops
     exported = _exported_fields(file, Columns(table))
     layout = await Layout.read(database, table)
-    wanted = {} if options.types else exported or {}
+    wanted = [] if options.types else exported or []
     new = await NewFields.propose(database, layout.own_fields, wanted, options)
     fields = (*layout.own_fields, *new.fields)
     columns = Columns(table, options.mapping, [*fields, *new.left_out], new.kept, options.key)
@@ -80,16 +81,17 @@ async def _import(
     only = _only(options.only, parser, types) if options.only is not None else None
     has_footer = file.format in ("csv", "workbook") and not options.no_footer
     job = Job(options, target, columns, types, only, is_literal, has_footer, on_skip, on_progress)
+    hidden = HiddenShops(layout, may_publish=options.publish_hidden)
     with closing(job.scratch):
-        plan = await _make_plan(job, file, parser)
+        plan = await _make_plan(job, file, parser, hidden)
         job.summary.new_types, job.summary.new_fields = types.new, new.fields
         if not options.dry_run:
             await new.add_columns(database, allow_rollbacks=options.allow_rollbacks)
-            await _carry_out(job, plan, new)
+            await _carry_out(job, plan, new, hidden)
     return job.summary
 
 
-def _exported_fields(file: File, columns: Columns) -> dict[str, Kind] | None:
+def _exported_fields(file: File, columns: Columns) -> list[OwnField] | None:
     """The own fields of an export, or None if the file is no export."""
     first = None
     # Whatever is wrong with the file is reported when it is read with the user's --map.
@@ -106,13 +108,15 @@ def _only(text: str, parser: RowParser, types: TypeNames) -> Only:
     return Only("type_id", types.id_of(value.strip())) if field == TYPE_NAME else Only(field, value)
 
 
-async def _make_plan(job: Job, file: File, parser: RowParser) -> Plan:
+async def _make_plan(job: Job, file: File, parser: RowParser, hidden: HiddenShops) -> Plan:
     plan, summary, columns = Plan(job), job.summary, job.columns
     await plan.begin()
     rows: list[Row] = []
     for count, record in enumerate(file.records(columns), 1):
         try:
-            rows.append(parser.parse(record))
+            row = parser.parse(record)
+            hidden.note(record, row)
+            rows.append(row)
         except BadRow as bad:
             if not job.options.skip_bad:
                 await plan.add(rows)  # first, as it may find a fault on an earlier line
@@ -136,9 +140,10 @@ async def _make_plan(job: Job, file: File, parser: RowParser) -> Plan:
     return plan
 
 
-async def _carry_out(job: Job, plan: Plan, new: NewFields) -> None:
+async def _carry_out(job: Job, plan: Plan, new: NewFields, hidden: HiddenShops) -> None:
     target = job.target
     async with target.database.transaction() as connection, target.layout.writing(connection):
         await new.publish(connection)
         await Writer(job, connection).write(plan.completer.highest)
+        await hidden.check_still_hidden(connection)
         job.check_something_is_left()

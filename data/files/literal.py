@@ -2,21 +2,20 @@
 
 Every row of an export has the column MARKER. It tells import to take each value as it stands,
 and not as a person may have meant it. Its value names the format's version, and then the own
-fields with their types: `v1 award:text seats:int`.
+fields with their types: `v1 award:text email:text:private`. If the catalogue hides shops, it ends
+with `hidden` or `shown`. Older versions refuse a marker with any of these three words.
 """
 
 import re
 from collections.abc import Iterable
 
-from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
 from shopql.data.own_fields import KINDS, TYPE_NAMES, OwnField
 
 MARKER = "shopql_export"
 _VERSION = "v1"
-
-Exported = dict[str, Kind]
-"""The own fields that an export has, by name."""
+HIDDEN, SHOWN = "hidden", "shown"
+_FIELD = re.compile(rf"(\w+):({'|'.join(KINDS)})(:private)?")
 
 # A spreadsheet runs a cell that begins with one of these signs, and takes one that begins with an
 # apostrophe for text. It does not always cut the cells where we do: where lists are written with
@@ -30,18 +29,20 @@ _GUARDED_BREAK = re.compile(rf"([;\t\r\n])'(?= *{_SIGN})")
 
 
 def marker_for(fields: Iterable[OwnField]) -> str:
-    return " ".join([_VERSION, *(f"{each.name}:{TYPE_NAMES[each.kind]}" for each in fields)])
+    words = (f"{f.name}:{TYPE_NAMES[f.kind]}{':private' if f.private else ''}" for f in fields)
+    return " ".join([_VERSION, *words])
 
 
-def fields_in_marker(marker: object) -> Exported:
-    version, *fields = str(marker or "").split() or [_VERSION]
-    kinds = dict(field.partition(":")[::2] for field in fields)
-    if version != _VERSION or not set(kinds.values()) <= set(KINDS):
+def fields_in_marker(marker: object) -> list[OwnField]:
+    """The own fields that an export has. Their columns are for the catalogue to decide."""
+    version, *words = str(marker or "").split() or [_VERSION]
+    fields = [_FIELD.fullmatch(word) for word in words if word not in (HIDDEN, SHOWN)]
+    if version != _VERSION or not all(fields):
         raise ShopqlError(
             f"The column {MARKER} holds {marker!r}, which this version of shopql does not write. "
             "Import the file with the version that exported it."
         )
-    return {name: KINDS[kind] for name, kind in kinds.items()}
+    return [OwnField(f[1], "", KINDS[f[2]], private=bool(f[3])) for f in fields if f]
 
 
 def guard(text: str) -> str:

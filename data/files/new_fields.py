@@ -1,7 +1,7 @@
 """The own fields that an import adds: those of --keep, and those that an export has."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -11,7 +11,7 @@ from shopql.data.errors import ShopqlError
 from shopql.data.files.options import Options
 from shopql.data.own_fields import OwnField, spelling
 from shopql.data.sql.connections.database import Database
-from shopql.data.sql.structure import own_fields
+from shopql.data.sql.structure import field_names, own_fields
 from shopql.data.sql.structure.own_fields import MAX_FIELDS, Proposal
 
 
@@ -28,28 +28,42 @@ class NewFields:
         cls,
         database: Database,
         served: tuple[OwnField, ...],
-        exported: Mapping[str, Kind],
+        exported: Sequence[OwnField],
         options: Options,
     ) -> Self:
         """Changes nothing. `served` are the fields that the catalogue has now."""
-        if options.keep and options.types:
+        keep = [*options.keep, *options.keep_list, *options.keep_private]
+        if keep and options.types:
             raise ShopqlError("--keep is for shops. Types have no own fields.")
-        declined = {spelling(text[:-1]) for text in options.mapping if text.endswith("=")}
-        kinds = {spelling(name): kind for name, kind in exported.items()}
+        mapped = {
+            spelling(name): column
+            for name, _, column in (m.partition("=") for m in options.mapping)
+        }
+        in_export = {spelling(each.name): each for each in exported}
+        kinds = {name: each.kind for name, each in in_export.items()}
+        kinds |= dict.fromkeys(map(spelling, options.keep_list), Kind.LIST)
+        private = {spelling(each.name) for each in exported if each.private}
+        private.update(map(spelling, options.keep_private))
         kept: dict[str, OwnField] = {}
         left_out: list[OwnField] = []
         proposals: list[Proposal] = []
         async with database.reading() as connection:
-            for heading in dict.fromkeys([*options.keep, *exported]):
+            for heading in dict.fromkeys([*keep, *(each.name for each in exported)]):
                 known = [*served, *(each.field for each in proposals)]
                 field = next((each for each in known if each.is_called(heading)), None)
-                is_asked_for = heading in options.keep
-                if field is None and not is_asked_for and spelling(heading) in declined:
+                name, is_asked_for = spelling(heading), heading in keep
+                if field is None and not is_asked_for and mapped.get(name) == "":
                     left_out.append(OwnField.named(heading))
                 elif field is None:
-                    kind = kinds.get(spelling(heading))
-                    proposals.append(await _propose(connection, heading, kind, is_asked_for))
-                    field = proposals[-1].field
+                    proposal = await _propose(
+                        connection, heading, kinds.get(name), is_asked_for, name in in_export
+                    )
+                    field = replace(
+                        proposal.field, private=proposal.field.private or name in private
+                    )
+                    proposals.append(replace(proposal, field=field))
+                else:
+                    _check_suits(field, heading, options, name in private and name not in mapped)
                 if field and is_asked_for:
                     if field in kept.values():
                         raise ShopqlError(f"--keep {heading}: {field.name} is kept twice.")
@@ -79,14 +93,35 @@ class NewFields:
     async def publish(self, connection: AsyncConnection) -> None:
         """In the import's transaction, so the fields appear with their values or not at all."""
         for field in self.fields:
-            await connection.run_sync(own_fields.add_in_transaction, field.column, field.kind)
+            await connection.run_sync(own_fields.publish_field, field)
+
+
+def _check_suits(field: OwnField, heading: str, options: Options, is_private: bool) -> None:
+    """An import changes no field that exists. Servers would show new values a moment too early."""
+    name = field.name
+    is_public = f"{name} is public here. First run: shopql field add {name} --private"
+    if heading in options.keep_private and not field.private:
+        raise ShopqlError(is_public)
+    if is_private and not field.private:
+        raise ShopqlError(
+            f"The export's field {name} is private, but {is_public}. Or publish the values with "
+            f"--map {name}={heading}, or leave them out with --map {name}="
+        )
+    if heading in options.keep_list and field.kind is not Kind.LIST:
+        raise ShopqlError(f"{name} is no list. First run: shopql field add {name} --type list")
 
 
 async def _propose(
-    connection: AsyncConnection, heading: str, kind: Kind | None, is_asked_for: bool
+    connection: AsyncConnection,
+    heading: str,
+    kind: Kind | None,
+    is_asked_for: bool,
+    is_exported: bool,
 ) -> Proposal:
     try:
         proposal = await own_fields.propose_field(connection, heading, kind)
+        if not (proposal.listed or is_exported):
+            field_names.refuse_if_built_in(proposal.field.name)
     except ShopqlError as error:
         if not is_asked_for:
             raise

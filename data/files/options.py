@@ -10,6 +10,8 @@ class Options:
     sheet: str | None = None
     mapping: list[str] = field(default_factory=list)
     keep: list[str] = field(default_factory=list)
+    keep_list: list[str] = field(default_factory=list)
+    keep_private: list[str] = field(default_factory=list)
 
     # How it is written
     encoding: str = "utf-8"
@@ -26,5 +28,6 @@ class Options:
     skip_bad: bool = False
     overwrite: bool = False
     delete_missing: bool = False
+    publish_hidden: bool = False
     dry_run: bool = False
     allow_rollbacks: bool = False

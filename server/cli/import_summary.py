@@ -7,7 +7,6 @@ from typing import Any
 from shopql.data.files.columns import listed
 from shopql.data.files.options import Options
 from shopql.data.files.summary import Example, Summary
-from shopql.data.own_fields import TYPE_NAMES
 
 MAX_SHOWN = 60
 """Characters of one text."""
@@ -40,7 +39,7 @@ def lines_of(summary: Summary, options: Options) -> Iterator[str]:
     if summary.new_types:
         yield f"New types ({len(summary.new_types)}): {listed(summary.new_types)}."
     if summary.new_fields:
-        fields = (f"{each.name} ({TYPE_NAMES[each.kind]})" for each in summary.new_fields)
+        fields = (f"{each.name} ({each.summary})" for each in summary.new_fields)
         yield f"New fields: {', '.join(fields)}."
     if summary.ignored_columns:
         yield f"Ignored columns: {listed(summary.ignored_columns)}."

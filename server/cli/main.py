@@ -93,6 +93,8 @@ def _parser() -> argparse.ArgumentParser:
     many = {"action": "append", "default": []}
     add("--map", dest="mapping", metavar="FIELD=COLUMN", help="or x,y=COLUMN; repeatable", **many)
     add("--keep", metavar="COLUMN", help="add an own field for it; repeatable", **many)
+    add("--keep-list", metavar="COLUMN", help="the same, as a list", **many)
+    add("--keep-private", metavar="COLUMN", help="the same, for staff alone", **many)
     add("--encoding", default="utf-8", help="of the file (utf-8)")
     add("--quotes", choices=["standard", "backslash", "text"], help="how the CSV uses them")
     add("--no-footer", action="store_true", help="a row named like Total is a shop")
@@ -105,6 +107,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--skip-bad", action="store_true", help="load the good rows, and list the others")
     add("--delete-missing", action="store_true", help="delete the shops that the file lacks")
     add("--overwrite", action="store_true", help="even to rename, double or delete most shops")
+    add("--publish-hidden", action="store_true", help="let an export's hidden shops be public")
     add("--dry-run", action="store_true", help="show what would change, and change nothing")
     add("--allow-rollbacks", action="store_true", help=f"for --keep: {_ALLOW_ROLLBACKS}")
 

@@ -49,6 +49,8 @@ def test_lists_are_written_expected_and_read_in_columns_of_text_and_of_json(sql,
     assert server.data(UPDATE, patch=empty, expect=odd) == {"updateShop": empty}
     assert codes(server.ask(UPDATE, patch=odd, expect={"tags": None})) == ["CONFLICT"]
     assert server.data(UPDATE, patch=odd, expect=empty) == {"updateShop": odd}
+    images = 'mutation { updateShop(id: 1, patch: {images: ["a,b", "c"]}) { images } }'
+    assert server.data(images) == {"updateShop": {"images": ["a%2Cb", "c"]}}
     for bad in (["\0"], ["a" * 10_000]):
         assert codes(server.ask(UPDATE, patch={"labels": bad})) == ["BAD_USER_INPUT"]
 

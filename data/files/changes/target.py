@@ -19,7 +19,7 @@ from shopql.data.own_fields import OwnField
 from shopql.data.records import TIME_COLUMNS
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure.layout import Layout
-from shopql.data.sql.writes.refusals import columns_of_numbered_checks
+from shopql.data.sql.writes.refusals import columns_of_constraints
 from shopql.data.sql.writes.write_rules import Check, Rules
 
 ROWS_PER_SCAN = 5000
@@ -35,7 +35,7 @@ class Target:
         layout: Layout,
         reflected: list[ReflectedColumn],
         coming: Sequence[OwnField],
-        checked_columns: dict[str, str],
+        constraints: dict[str, list[str]],
     ) -> None:
         """`table` already has the columns of the `coming` fields, but the real table does not."""
         self.database = database
@@ -47,7 +47,7 @@ class Target:
             for name in self._coming
         ]
         rules = partial(Rules, table, reflected + planned, database.dialect, layout.writing_zone)
-        self.rules = rules(checked_columns=checked_columns)
+        self.rules = rules(constraints=constraints)
         unlimited = {n: _unlimited(c, database.dialect) for n, c in self.rules.columns.items()}
         self.table_rules = rules(columns=unlimited)
         """What the table can hold, which is more than the API lets anyone write."""
@@ -69,8 +69,8 @@ class Target:
     ) -> Self:
         async with database.reading() as connection:
             found = await connection.run_sync(lambda sync: inspect(sync).get_columns(table.name))
-            checked = await connection.run_sync(columns_of_numbered_checks, table.name)
-        return cls(database, table, layout, found, coming, checked)
+            constraints = await connection.run_sync(columns_of_constraints, table.name)
+        return cls(database, table, layout, found, coming, constraints)
 
     async def is_empty(self) -> bool:
         return not await self.database.read(self.database.upkeep, select(self.table.c.id).limit(1))

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from shopql.data.lists import list_in
+from shopql.data.lists import list_as_text, list_in
 from shopql.data.sql.writes.write_rules import join_urls
 
 NO_TEXT = {"", "null", "NULL", "\\N"}
@@ -88,11 +88,12 @@ def _urls_in(text: str) -> list[str]:
     return [",".join(parts).rstrip() for parts in urls]
 
 
-def items(read_text: Callable[[Any], str | None], cell: Any) -> list[str] | None:
+def items(read_text: Callable[[Any], str | None], cell: Any) -> str | None:
     """An own field's list, from an array or from text that is split at commas and semicolons."""
     text = "[]" if cell == [] else read_text(cell)
     _as_array(text)  # a broken array would be split, with its brackets and quotes left in the items
-    return None if text is None else list_in(text)
+    found = None if text is None else list_in(text)
+    return None if found is None else list_as_text(found)
 
 
 def _as_array(cell: Any) -> Any:

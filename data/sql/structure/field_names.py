@@ -24,6 +24,12 @@ def refuse_if_taken(name: str) -> None:
         raise ShopqlError(f"The name {name} is taken: {why}.")
 
 
+def refuse_if_built_in(name: str) -> None:
+    """The API got these names later, so a catalogue or an export that has one may keep it."""
+    if spelling(name) in ("opening", "openat", "updatedsince"):
+        raise ShopqlError(f"The name {name} is taken: the API has a field of that name.")
+
+
 def listed_field(name: str, heading: str, fields: Iterable[OwnField]) -> OwnField | None:
     """The listed field that is meant. `heading` is what was typed, and `name` is made from it."""
     listed = next((each for each in fields if each.is_called(name)), None)

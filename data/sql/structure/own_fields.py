@@ -14,9 +14,8 @@ from shopql.data.errors import ShopqlError
 from shopql.data.own_fields import KINDS, TYPE_NAMES, OwnField
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.connections.failures import error_code
-from shopql.data.sql.structure import locks
+from shopql.data.sql.structure import field_names, locks
 from shopql.data.sql.structure.column_types import declared_types, kinds_that_fit
-from shopql.data.sql.structure.field_names import existing_column, listed_field, refuse_if_taken
 from shopql.data.sql.structure.tables import field_list, shops, sql_column
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.outage import one_line
@@ -125,19 +124,16 @@ async def add_field(
 
     It commits by itself and needs a lock on tb_shop, so call it outside any transaction. It waits
     for that lock as a migration does: see `locks.py` for `report` and `allow_rollbacks`.
-    Without `publish` it adds just the column, for `add_in_transaction` to publish later.
+    Without `publish` it adds just the column, for `publish_field` to publish later.
     """
 
     def add(connection: Connection) -> Proposal:
-        return add_in_transaction(
-            connection,
-            heading,
-            kind,
-            description,
-            searchable=searchable,
-            private=private,
-            publish=publish,
-        )
+        proposal = _propose(connection, heading, kind, description)
+        if publish and not proposal.listed:
+            field_names.refuse_if_built_in(proposal.field.name)
+        proposal = _with_settings(proposal, searchable, private)
+        _carry_out(connection, proposal, publish=publish)
+        return proposal
 
     try:
         async with locks.runner_for(database, report, clock, allow_rollbacks) as runner:
@@ -146,26 +142,10 @@ async def add_field(
         raise _explain(heading, error) from error
 
 
-def add_in_transaction(
-    connection: Connection,
-    heading: str,
-    kind: Kind | None,
-    description: str | None = None,
-    *,
-    searchable: bool | None = None,
-    private: bool | None = None,
-    publish: bool = True,
-) -> Proposal:
-    """The work of `add_field`, for a caller that sees to the transaction and its locks."""
-    proposal = _with_searchable(_propose(connection, heading, kind, description), searchable)
-    if private is not None:
-        proposal = replace(proposal, field=replace(proposal.field, private=private))
-    if proposal.needs_column:
-        # MySQL commits this at once. If the rest is cut short, the next try finds the column.
-        connection.exec_driver_sql(_add_column_statement(connection, proposal.field))
-    if publish and proposal.field != proposal.listed:
-        _put_in_list(connection, proposal)
-    return proposal
+def publish_field(connection: Connection, field: OwnField) -> None:
+    """Adds a proposed field in the caller's transaction. One that is private by now stays so."""
+    proposal = _propose(connection, field.column, field.kind, None)
+    _carry_out(connection, _with_settings(proposal, None, field.private or None), publish=True)
 
 
 async def hide_field(connection: AsyncConnection, heading: str) -> OwnField:
@@ -193,12 +173,12 @@ def _propose(
     connection: Connection, heading: str, kind: Kind | None, description: str | None
 ) -> Proposal:
     field = OwnField.named(heading)
-    refuse_if_taken(field.name)
+    field_names.refuse_if_taken(field.name)
     if description and (len(description) > MAX_DESCRIPTION or not _is_plain_text(description)):
         raise ShopqlError(f"A description must be text of at most {MAX_DESCRIPTION} characters.")
 
     fields, types = _list_and_columns(connection)
-    listed = listed_field(field.name, heading, fields)
+    listed = field_names.listed_field(field.name, heading, fields)
     if listed is None and len(fields) >= MAX_FIELDS:
         raise ShopqlError(f"A catalogue may have at most {MAX_FIELDS} own fields.")
     field = listed or field
@@ -206,7 +186,7 @@ def _propose(
         field = replace(field, description=description)
 
     has_column = listed is not None and listed.column in types
-    column = field.column if has_column else existing_column(field, heading, types)
+    column = field.column if has_column else field_names.existing_column(field, heading, types)
     if column is None:
         return Proposal(replace(field, kind=kind or field.kind), True, listed)
     fitting = kinds_that_fit(connection.dialect.name, types[column])
@@ -220,14 +200,23 @@ def _propose(
     return Proposal(replace(field, column=column, kind=kind), False, listed)
 
 
-def _with_searchable(proposal: Proposal, searchable: bool | None) -> Proposal:
+def _with_settings(proposal: Proposal, searchable: bool | None, private: bool | None) -> Proposal:
+    """A setting that is None stays as it is."""
     field, is_text = proposal.field, proposal.field.kind in (Kind.TEXT, Kind.LIST)
     if searchable and not is_text:
         kind = TYPE_NAMES[field.kind]
         raise ShopqlError(f"Only a text or a list can be searchable, and {field.name} is {kind}.")
-    if searchable is None:
-        searchable = field.searchable and is_text
-    return replace(proposal, field=replace(field, searchable=searchable))
+    searchable = field.searchable and is_text if searchable is None else searchable
+    private = field.private if private is None else private
+    return replace(proposal, field=replace(field, searchable=searchable, private=private))
+
+
+def _carry_out(connection: Connection, proposal: Proposal, *, publish: bool) -> None:
+    if proposal.needs_column:
+        # MySQL commits this at once. If the rest is cut short, the next try finds the column.
+        connection.exec_driver_sql(_add_column_statement(connection, proposal.field))
+    if publish and proposal.field != proposal.listed:
+        _put_in_list(connection, proposal)
 
 
 def _is_plain_text(text: str) -> bool:

@@ -5,8 +5,9 @@ This is for the constraints that `Rules` cannot see beforehand, such as a CHECK 
 
 import re
 from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, inspect
+from sqlalchemy import Connection, inspect, text
 from sqlalchemy.exc import DBAPIError
 
 from shopql.data.errors import BadInput, Conflict, InvalidFields, RefusedWrite
@@ -31,12 +32,28 @@ _NAME_IN_MESSAGE = (
     r"(?i).*\b(?:column|constraint|field) (?:`[^`]+`\.)*\\?[`'\"](.+?)\\?[`'\"]",
 )
 
+_UNIQUE_INDEXES_IN_MYSQL = text(
+    "SELECT index_name, column_name FROM information_schema.statistics WHERE NOT non_unique "
+    "AND table_schema = DATABASE() AND table_name = :table AND column_name IS NOT NULL"
+)
 
-def as_input_error(error: DBAPIError, fields: Mapping[str, str]) -> RefusedWrite | None:
-    """None if the user is not at fault. `fields` is `Rules.fields_to_blame`."""
+
+class FieldsToBlame(NamedTuple):
+    """What the names mean that the database may give in a refusal."""
+
+    table: str
+    by_column: Mapping[str, str]
+    constraints: Mapping[str, list[str]]
+    """See `columns_of_constraints`."""
+
+
+def as_input_error(error: DBAPIError, fields: FieldsToBlame) -> RefusedWrite | None:
+    """None if the user is not at fault."""
     code = error_code(error)
     if code in _TAKEN:
-        return Conflict("Another row already has that id, or another value that must be unique.")
+        taken = _fields_that_are_taken(error.orig, fields)
+        what = f"that {' and '.join(taken)}, which" if taken else "a value that"
+        return Conflict(f"Another row already has {what} must be unique.", taken)
     is_delete = (error.statement or "").startswith("DELETE")
     if code == _STILL_REFERRED_TO_IN_MYSQL or (code == "23503" and is_delete):
         return Conflict("A row of another table still refers to it.")
@@ -48,30 +65,57 @@ def as_input_error(error: DBAPIError, fields: Mapping[str, str]) -> RefusedWrite
     return None
 
 
-def columns_of_numbered_checks(connection: Connection, table: str) -> dict[str, str]:
-    """For each CHECK on one column that MySQL has named by a number, as in tb_shop_chk_1.
+def columns_of_constraints(connection: Connection, table: str) -> dict[str, list[str]]:
+    """The columns of MySQL's unique indexes, and of the CHECKs that it has named by a number.
 
-    The other databases put the column into the name that they make up.
+    The other databases tell the columns in their messages, or in the names that they make up.
     """
-    if connection.dialect.name != "mysql":
-        return {}
-    found = {}
-    for check in inspect(connection).get_check_constraints(table):
-        name, columns = str(check["name"]), set(re.findall(r"`(.+?)`", check["sqltext"]))
-        if re.fullmatch(rf"{table}_chk_\d+", name) and len(columns) == 1:
-            found[name] = columns.pop()
+    found: dict[str, list[str]] = {}
+    if connection.dialect.name == "mysql":
+        for index, column in connection.execute(_UNIQUE_INDEXES_IN_MYSQL, {"table": table}):
+            found.setdefault(index, []).append(column)
+        for check in inspect(connection).get_check_constraints(table):
+            name, columns = str(check["name"]), set(re.findall(r"`(.+?)`", check["sqltext"]))
+            if re.fullmatch(rf"{table}_chk_\d+", name) and len(columns) == 1:
+                found[name] = [*columns]
     return found
 
 
-def _blame(message: str, reason: str, fields: Mapping[str, str]) -> BadInput:
+def _fields_that_are_taken(cause: Any, fields: FieldsToBlame) -> list[str]:
+    """Those of the unique index that a driver's error is about. A trigger may break another's."""
+    index, columns = "", []
+    if diagnosis := getattr(cause, "diag", None):  # PostgreSQL: Key (a, lower(b))=(1, x) exists.
+        if diagnosis.table_name == fields.table:
+            key = (diagnosis.message_detail or "").partition(")=(")[0].partition("(")[2]
+            index, columns = diagnosis.constraint_name or "", re.findall(r"(?<![:\w])\w+", key)
+    elif found := re.search(rf"for key '(?:{fields.table}\.)?([^'.]+)'$", cause.args[-1]):  # MySQL
+        index, columns = found[1], fields.constraints.get(found[1], [])
+    elif found := re.search(r"failed: index '(.+)'", cause.args[-1]):  # SQLite's, on an expression
+        index = found[1]
+    else:
+        columns = re.findall(rf"(?:failed:|,) {fields.table}\.(\w+)", cause.args[-1])
+    words = {each.lower() for each in columns or _column_in(index, fields)}
+    return [field for column, field in fields.by_column.items() if column.lower() in words]
+
+
+def _blame(message: str, reason: str, fields: FieldsToBlame) -> BadInput:
     """Names the field that the database's message points to, or else the input as a whole."""
     found = (re.search(pattern, message) for pattern in _NAME_IN_MESSAGE)
     name = next((each[1] for each in found if each), None)
     if name is None:
         return BadInput("input", reason)
-    # A constraint's name usually holds its column's. `id` is left out, as it is part of many other
-    # names, and no id that `Rules` lets through is unfit.
-    for column in sorted(fields.keys() - {"id"}, key=lambda each: (-len(each), each)):
-        if re.search(rf"(?i)(?<![a-z\d]){re.escape(column)}(?![a-z\d])", name):
-            return BadInput(fields[column], reason)
+    for column in (*_column_in(name, fields), *fields.constraints.get(name, ())):
+        if column in fields.by_column:
+            return BadInput(fields.by_column[column], reason)
     return BadInput("input", f"{reason}, because of {name}")
+
+
+def _column_in(name: str, fields: FieldsToBlame) -> list[str]:
+    """The one column, if any, whose name is within a constraint's name, as it usually is.
+
+    `id` is left out, as it is part of many other names.
+    """
+    for column in sorted(fields.by_column.keys() - {"id"}, key=lambda each: (-len(each), each)):
+        if re.search(rf"(?i)(?<![a-z\d]){re.escape(column)}(?![a-z\d])", name):
+            return [column]
+    return []

@@ -15,11 +15,11 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from shopql.data.columns import MAX_INT, Column, Kind, field_name
 from shopql.data.errors import BadInput, StatementRefused
 from shopql.data.ids import ID_RULE, parse_id
-from shopql.data.lists import MAX_LIST_LENGTH, list_as_text
+from shopql.data.lists import MAX_LIST_LENGTH, list_as_text, list_in
 from shopql.data.own_fields import OwnField
 from shopql.data.records import BLANKS, attribute_for_api
 from shopql.data.sql.structure.tables import descriptions
-from shopql.data.sql.writes.refusals import columns_of_numbered_checks
+from shopql.data.sql.writes.refusals import FieldsToBlame, columns_of_constraints
 
 Check = Callable[[Any], Any]
 
@@ -45,12 +45,9 @@ class Rules:
         zone: tzinfo | None,
         own_fields: Sequence[OwnField] = (),
         columns: dict[str, Column] | None = None,
-        checked_columns: Mapping[str, str] | None = None,
+        constraints: Mapping[str, list[str]] | None = None,
     ) -> None:
-        """`columns` takes the place of the API's own descriptions, and so of their limits.
-
-        `checked_columns` has the column of each CHECK whose name does not tell it.
-        """
+        """`columns` takes the place of the API's own descriptions, and so of their limits."""
         self.table = table
         self.columns = columns or descriptions(table)
         self.definition = repr(reflected)
@@ -67,12 +64,7 @@ class Rules:
         own = {each.column: each.name for each in own_fields}
         self.fields = {name: own.get(name) or field_name(name) for name in self.columns}
         """Each column's name in the API."""
-        self.fields_to_blame = self.fields | {
-            check: self.fields[column]
-            for check, column in (checked_columns or {}).items()
-            if column in self.fields
-        }
-        """The field that is meant by each name that the database may give in a refusal."""
+        self.fields_to_blame = FieldsToBlame(table.name, self.fields, constraints or {})
         self._columns_by_field = {field: name for name, field in self.fields.items()}
         self.formulas = {str(name) for name in self.columns if "computed" in real[name]}
         """The columns that are generated from others, and so may change with any write."""
@@ -124,9 +116,9 @@ class Rules:
         `own_fields` are those whose columns `table` has, and tell their names in the API.
         """
         columns = await connection.run_sync(lambda sync: inspect(sync).get_columns(table.name))
-        checked = await connection.run_sync(columns_of_numbered_checks, table.name)
+        constraints = await connection.run_sync(columns_of_constraints, table.name)
         dialect = connection.dialect.name
-        return cls(table, columns, dialect, zone, own_fields, checked_columns=checked)
+        return cls(table, columns, dialect, zone, own_fields, constraints=constraints)
 
     def column_of(self, field: str) -> str:
         if field not in self._columns_by_field:  # an own field, hidden since the request came
@@ -152,10 +144,13 @@ class Rules:
                 name = self.column_of(field)
                 if field in self._computed:
                     raise BadInput(field, "is computed by the database, and cannot be written")
-                if value is not None and (kind := self.columns[name].kind) is Kind.ID:
-                    value = as_id(field, value)
-                elif value is not None and kind is Kind.TEXT_LIST:
-                    value = join_urls(value)
+                match None if value is None else self.columns[name].kind:
+                    case Kind.ID:
+                        value = as_id(field, value)
+                    case Kind.TEXT_LIST:
+                        value = join_urls(value)
+                    case Kind.LIST:
+                        value = list_as_text(value)
                 row[name] = self.checks[name](value)
             except BadInput as fault:
                 faults.append(fault)
@@ -208,8 +203,9 @@ def _check(
         return _time_check(field, real["type"], zone, none)
     if column.kind in (Kind.TEXT, Kind.TEXT_LIST, Kind.LIST):
         length = None if dialect == "sqlite" else getattr(real["type"], "length", None)
-        check = _text_check(field, length, column, none)
-        return _list_check(field, check) if column.kind is Kind.LIST else check
+        if column.kind is Kind.LIST:
+            length = min(length or MAX_LIST_LENGTH, MAX_LIST_LENGTH)
+        return _text_check(field, length, column, none)
     if column.kind is Kind.BOOLEAN:
         return lambda value: none() if value is None else value
     return _number_check(field, *_range(column, real, dialect), none)
@@ -270,26 +266,12 @@ def _text_check(field: str, length: int | None, column: Column, none: Callable[[
             return none()
         if column.required and not value.strip(BLANKS):
             raise BadInput(field, "must not be empty")
-        if "\x00" in value and not column.allows_nul:
+        text = "".join(list_in(value) or ()) if column.kind is Kind.LIST else value
+        if "\x00" in text and not column.allows_nul:
             raise BadInput(field, "must not hold the character U+0000")
         if length is not None and len(value) > length:
             raise BadInput(field, f"holds {length} characters in this table, but has {len(value)}")
         return value
-
-    return check
-
-
-def _list_check(field: str, check_text: Check) -> Check:
-    def check(items: list[str] | None) -> Any:
-        if items is None:
-            return check_text(None)
-        if any("\x00" in item for item in items):
-            raise BadInput(field, "must not hold the character U+0000")
-        if len(text := list_as_text(items)) > MAX_LIST_LENGTH:
-            raise BadInput(
-                field, f"holds {MAX_LIST_LENGTH} characters of JSON, but has {len(text)}"
-            )
-        return check_text(text)
 
     return check
 

@@ -4,6 +4,7 @@ import pytest
 
 from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
+from shopql.data.files.exporting import export_file
 from shopql.data.sql.structure.own_fields import add_field
 
 sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
@@ -82,3 +83,58 @@ async def test_a_column_that_cannot_be_kept_is_refused(load, sql, keep, message)
     with pytest.raises(ShopqlError, match=message):
         await load("name,area,电话\na,b,c", keep=[keep])
     assert sql(FIELDS) == []
+
+
+@sqlite_only
+async def test_a_list_is_read_from_an_array_or_split_from_text(load, sql):
+    content = 'name|Tags\na|Thai, Lao; Street food\nb|["x, y"]\nc|\nd|[]'
+    await load(content, keep_list=["Tags"])
+    await load('[{"name": "e", "tags": ["z;", 1.50]}, {"name": "f", "tags": []}]', "more.json")
+    lists = ['["Thai","Lao","Street food"]', '["x, y"]', None, "[]", '["z;","1.50"]', "[]"]
+    assert [tags for (tags,) in sql("SELECT tags FROM tb_shop ORDER BY id")] == lists
+    assert (await load(content)).unchanged == 4
+    for cell, reason in [("['a', 'b']", "begins like a JSON array"), ("[[1]]", "not a list")]:
+        with pytest.raises(ShopqlError, match=reason):
+            await load(f"name|tags\ng|{cell}")
+
+
+@sqlite_only
+async def test_a_comma_within_an_images_url_is_not_taken_for_the_next_image(load, sql):
+    await load("name|images\na|https://c.example/w_3,h_2/a.jpg,https://c.example/b, c.jpg,d.jpg")
+    await load('[{"name": "b", "images": ["e,f.jpg"]}]', "more.json")
+    assert sql("SELECT images FROM tb_shop ORDER BY id") == [
+        ("https://c.example/w_3%2Ch_2/a.jpg,https://c.example/b,c.jpg,d.jpg",),
+        ("e%2Cf.jpg",),
+    ]
+
+
+@sqlite_only
+async def test_an_import_publishes_no_private_field_unasked(load, sql, database, tmp_path):
+    await load("name,Email\na,secret", keep_private=["Email"])
+    await export_file(database, tmp_path / "out.csv")
+    export = (tmp_path / "out.csv").read_bytes()
+
+    sql("DELETE FROM tb_shop", "DELETE FROM shopql_field", "ALTER TABLE tb_shop DROP COLUMN email")
+    assert [field.private for field in (await load(export)).new_fields] == [True]
+    await load("name,Email\na,secret", keep=["Email"])
+    assert sql("SELECT private FROM shopql_field") == [(True,)]
+
+    sql("DELETE FROM tb_shop")
+    await add_field(database, "email", private=False)
+    for options in ({}, {"keep": ["email"]}, {"keep_private": ["email"]}):
+        with pytest.raises(ShopqlError, match="First run: shopql field add email --private"):
+            await load(export, **options)
+    await load(export, mapping=["email="])
+    assert sql("SELECT email FROM tb_shop") == [(None,)]
+    await load(export, mapping=["email=email"])
+    assert sql("SELECT email FROM tb_shop") == [("secret",)]
+
+
+@sqlite_only
+async def test_a_name_that_the_api_took_later_is_refused_only_to_a_new_field(load, database):
+    with pytest.raises(ShopqlError, match="opening is taken"):
+        await add_field(database, "opening")
+    with pytest.raises(ShopqlError, match="openAt is taken"):
+        await load("name,open_at\na,b", keep=["open_at"])
+    await load("name,opening,shopql_export\na,1999,v1 opening:text")
+    assert (await add_field(database, "opening", description="The year.")).listed
