@@ -71,7 +71,7 @@ def test_text_looks_in_a_field_only_while_it_is_searchable(sql, worker, tmp_path
     eventually(lambda: count() == 0, seconds=30)
 
     refused = add("seats", "--type", "int", "--searchable")
-    assert "Only a field of text can be searchable" in refused.stderr
+    assert "Only a text or a list can be searchable" in refused.stderr
     assert sql("SELECT name FROM shopql_field") == [("text",)]
 
 
