@@ -10,6 +10,7 @@ from shopql.data.cache.shop_cache import CacheSettings
 from shopql.data.catalog import Catalog
 from shopql.data.metrics import Metrics
 from shopql.data.sql.reads.store import Store
+from shopql.data.sql.structure.hiding import store_rule
 from shopql.data.sql.writes.changes import Update
 from shopql.resolvers import reads
 from shopql.resolvers.context import Context
@@ -27,7 +28,7 @@ async def new_request(sql, database, redis_server):
         catalog = Catalog(database, link, CacheSettings(), Metrics())
         batcher = Batcher(catalog.reader)
         async with catalog.running():
-            yield lambda: Context(catalog, batcher)
+            yield lambda **options: Context(catalog, batcher, **options)
 
 
 async def test_each_request_has_a_dataloader_whose_load_fn_runs(new_request):
@@ -67,6 +68,32 @@ async def test_requests_share_one_mget_and_no_key_of_one_harms_another(new_reque
     )
     assert [shop and shop.id for shop in odd + usual] == [None] * 5 + [3, 1, 2]
     assert redis_server.calls("mget") == 1
+
+
+async def test_staff_get_hidden_shops_of_any_size_and_a_shared_batch_does_not(
+    new_request, sql, database
+):
+    sql.add_shops([4], "n" * 100_000)
+    sql("UPDATE tb_shop SET area = 'draft' WHERE id IN (2, 4)")
+    await store_rule(database, "when", "area")
+    catalog = new_request().catalog
+    await catalog.store.read_layout()
+    await catalog.relay.publish()
+    ids, batches = [1, 2, 4, 404], []
+    read = new_request().batcher.read
+
+    async def read_and_note(ids):
+        batches.append(await read(ids))
+        return batches[-1]
+
+    new_request().batcher.read = read_and_note
+    staffs, others = await asyncio.gather(
+        *(new_request(is_staff=each).loader.load_many(ids) for each in (True, False))
+    )
+    assert [shop and shop.id for shop in staffs] == [1, 2, 4, None]
+    assert [shop and shop.id for shop in others] == [1, None, None, None]
+    assert batches[0] is batches[1]
+    assert (batches[0][2], batches[0][4]) == (None, None)
 
 
 async def test_a_load_after_the_requests_own_write_sees_it(new_request):

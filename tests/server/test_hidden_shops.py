@@ -8,7 +8,7 @@ from support.java_service import JavaService, create_zoneless_table
 from support.processes import eventually
 from support.shopql_server import codes, run_shopql
 
-pytestmark = pytest.mark.parametrize("dialect", ["sqlite"])
+ON_SQLITE = pytest.mark.parametrize("dialect", ["sqlite"])
 
 NAMES = "{ shops(ids: [1, 2, 3]) { name } }"
 
@@ -33,6 +33,7 @@ def shopql(tmp_path, empty_sql):
     return lambda *arguments: run_shopql(tmp_path, *arguments, database_url=empty_sql.url)
 
 
+@ON_SQLITE
 def test_a_running_server_follows_the_rule_and_staff_look_past_it(
     sql, worker, redis_server, shopql
 ):
@@ -74,6 +75,7 @@ def test_a_running_server_follows_the_rule_and_staff_look_past_it(
     assert public_names(server) == ["old", "old", "old"]
 
 
+@ON_SQLITE
 @pytest.mark.parametrize("service", ["plain", "envelope"])
 def test_a_shop_stays_hidden_whatever_the_service_caches(
     services_table, shopql, serve, redis_server, service
@@ -106,6 +108,46 @@ def test_a_shop_stays_hidden_whatever_the_service_caches(
     assert "isDeleted" not in json.dumps(read(3))
 
 
+@pytest.mark.parametrize("database_engine", ["postgresql"])
+def test_no_outage_shows_a_hidden_shop(sql, worker, shopql, redis_server):
+    sql.add_shops([1, 2, 3])
+    sql("ALTER TABLE tb_shop ADD gone timestamp", "UPDATE tb_shop SET gone = now() WHERE id = 2")
+    server = worker()
+    assert shopql("hide", "--when", "gone").returncode == 0
+    assert public_names(server) == ["old", None, "old"]
+
+    sql.server.pause()
+    try:
+        eventually(lambda: server.health()["database"] == "down")
+        redis_server.client.set("cache:shop:2", '{"id": 2, "name": "the service\'s"}')
+        eventually(lambda: codes(public(server)) == ["UNAVAILABLE"])
+        assert public_names(server) == ["old", None, "old"]
+    finally:
+        sql.server.resume()
+
+    redis_server.kill()
+    eventually(lambda: server.health().items() >= {("database", "up"), ("redis", "down")})
+    assert public_names(server) == ["old", None, "old"]
+    assert server.name_of(2) == "old"
+
+
+@ON_SQLITE
+def test_a_flood_of_hidden_ids_is_ruled_out_as_absent_ones_are(sql, worker, shopql):
+    sql.add_shops(range(1, 20_001))
+    assert shopql("hide", "--unless", "area").returncode == 0
+    server = worker()
+
+    def flood(start):
+        query = f"{{ shops(ids: {[*range(start, start + 1000)]}) {{ id }} }}"
+        return {shop and "a shop" for shop in public(server, query)["data"]["shops"]}
+
+    assert all(flood(start) == {None} for start in range(1, 19_000, 1000))
+    assert server.metric('shopql_ids_total{answer="id_set"}')
+    assert shopql("hide", "--off").returncode == 0
+    assert flood(19_001) == {"a shop"}
+
+
+@ON_SQLITE
 def test_a_guess_that_would_hide_every_shop_is_a_question(services_table, shopql):
     services_table("ALTER TABLE tb_shop ADD del_flag integer DEFAULT 1")
     question = "shopql hide --when del_flag, shopql hide --unless del_flag, shopql hide --off"
