@@ -11,6 +11,7 @@ import numpy as np
 from shopql.data.search.criteria import MAX_ZOOM, Bounds, Cluster
 from shopql.data.search.engine.columns import Array
 from shopql.data.search.engine.segment import Segment
+from shopql.data.search.engine.selection import Selection
 
 MAX_CLUSTERS = 2000
 
@@ -29,16 +30,6 @@ class _Groups(NamedTuple):
     east: Array
     north: Array
 
-    def joined(self, starts: Array) -> "_Groups":
-        """Makes one group of each run, given where the runs start."""
-        sums = (self.size, self.sum_x, self.sum_y)
-        return _Groups(
-            *(each.take(starts) for each in (self.cell, self.shop_id)),
-            *(np.add.reduceat(each, starts, dtype=np.float64) for each in sums),
-            *(np.minimum.reduceat(each, starts) for each in (self.west, self.south)),
-            *(np.maximum.reduceat(each, starts) for each in (self.east, self.north)),
-        )
-
 
 class Clusters:
     def __init__(self, zoom: int) -> None:
@@ -46,30 +37,31 @@ class Clusters:
         """It falls whenever there would be too many clusters."""
         self._parts: list[_Groups] = []
 
-    def add(self, segment: Segment, rows: Array) -> None:
-        is_found = np.zeros(len(segment.ids), bool)
-        is_found[rows] = True
-        placed, cells = segment.by_cell
-        chosen = np.flatnonzero(is_found.take(placed))
+    def add(self, segment: Segment, found: Selection) -> None:
+        rows, cells = segment.by_cell
+        chosen = np.flatnonzero(found.flags.take(rows))
         if len(chosen):
-            rows, cells = placed.take(chosen).astype(np.intp), cells.take(chosen)
+            rows, cells = rows.take(chosen).astype(np.intp), cells.take(chosen)
             xs, ys = segment.numbers["x"].take(rows), segment.numbers["y"].take(rows)
-            shops = _Groups(cells, segment.ids.take(rows), np.ones(len(rows)), *[xs, ys] * 3)
-            self._parts.append(shops.joined(self._starts(cells)))
+            starts = self._starts(cells)
+            ids, sizes = segment.ids.take(rows.take(starts)), np.diff(starts, append=len(rows))
+            self._parts.append(_Groups(cells[starts], ids, sizes, *_joined(starts, *[xs, ys] * 3)))
 
     def result(self) -> list[Cluster]:
         if not self._parts:
             return []
         columns = [np.concatenate(each) for each in zip(*self._parts, strict=True)]
         order = columns[0].argsort()
-        parts = _Groups(*(each.take(order) for each in columns))
-        groups = parts.joined(self._starts(parts.cell))
+        cells, ids, sizes, *places = (each.take(order) for each in columns)
+        starts = self._starts(cells)
+        sizes = np.add.reduceat(sizes, starts)
+        groups = _Groups(cells[starts], ids[starts], sizes, *_joined(starts, *places))
         # Rounding could put the mean of equal places a little beside them.
         xs = (groups.sum_x / groups.size).clip(groups.west, groups.east)
         ys = (groups.sum_y / groups.size).clip(groups.south, groups.north)
         edges = groups.west, groups.south, groups.east, groups.north
         bounds = map(Bounds, *(each.tolist() for each in edges))
-        counts, ids = groups.size.astype(int).tolist(), groups.shop_id.tolist()
+        counts, ids = groups.size.tolist(), groups.shop_id.tolist()
         return list(map(Cluster, xs.tolist(), ys.tolist(), counts, bounds, ids))
 
     def _starts(self, cells: Array) -> Array:
@@ -80,3 +72,10 @@ class Clusters:
             if np.count_nonzero(is_new) < MAX_CLUSTERS:
                 return np.append(0, np.flatnonzero(is_new) + 1)
             self._zoom -= 1
+
+
+def _joined(starts: Array, *places: Array) -> list[Array]:
+    """From the sums and bounds of some groups, those of each run of them."""
+    ways = np.add, np.add, np.minimum, np.minimum, np.maximum, np.maximum
+    columns = zip(ways, places, strict=True)
+    return [way.reduceat(column, starts, dtype=np.float64) for way, column in columns]

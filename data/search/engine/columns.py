@@ -21,6 +21,7 @@ BITS = {b"\x00": 0, b"\x01": 1}
 """The values of MySQL's BIT(1)."""
 
 _START_OF_1970 = datetime(1970, 1, 1, tzinfo=UTC)
+_NAIVE_START_OF_1970 = datetime(1970, 1, 1)
 _MILLISECOND = timedelta(milliseconds=1)
 
 
@@ -66,4 +67,4 @@ def _epoch_millis(value: Any) -> Any:
             return None
     if not isinstance(value, datetime):
         return None if isinstance(value, bytes) else value
-    return ((value if value.tzinfo else value.replace(tzinfo=UTC)) - _START_OF_1970) // _MILLISECOND
+    return (value - (_START_OF_1970 if value.tzinfo else _NAIVE_START_OF_1970)) // _MILLISECOND

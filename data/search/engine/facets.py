@@ -9,6 +9,7 @@ from shopql.data.search.criteria import Count
 from shopql.data.search.engine.columns import Array
 from shopql.data.search.engine.labels import Labels
 from shopql.data.search.engine.segment import Segment
+from shopql.data.search.engine.selection import Selection
 
 
 class Tally:
@@ -22,8 +23,8 @@ class Tally:
         """Each segment's labels, with the places of the values that were met there."""
         self._counts: list[Array] = []
 
-    def add(self, segment: Segment, rows: Array) -> None:
-        labels, counts = segment.labels[self._column].count(rows)
+    def add(self, segment: Segment, found: Selection) -> None:
+        labels, counts = segment.labels[self._column].count(found)
         places = np.flatnonzero(counts[1:] != 0)
         self._missing += int(counts[0])
         self._parts.append((labels, places))

@@ -4,6 +4,7 @@ Changed shops go into a new small segment, so a change costs the same however la
 Small segments are merged until they are full, and a segment with many dead rows is written anew.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 from zlib import crc32
@@ -21,7 +22,7 @@ from shopql.data.search.engine.vocabulary import Vocabulary
 from shopql.data.search.folding import fold
 from shopql.data.search.messages import Holding, Rows
 
-FULL_ROWS = 25_000
+FULL_ROWS = 30_000
 """A segment this large is merged no further, so that a scan's arrays fit the processor's cache."""
 TINY_ROWS = 2000
 GROWTH = 4
@@ -84,7 +85,22 @@ class Index:
                 chosen = [part.rows[n] for n in group]
                 sums, folded = checksums[group], [names[n] for n in group]
                 shared = self.vocabulary, self.timetable
-                self._add(Segment.of(chosen, sums, folded, self._columns, *shared))
+                segment = Segment.of(chosen, sums, folded, self._columns, *shared)
+                (self._insert if part.ids is None else self._add)(segment)
+        if part.ids is None:
+            self._gather(FULL_ROWS if part.high < MAX_ID else 0)
+
+    def _gather(self, at_least: int) -> None:
+        """A build stores the table page by page. Its pages wait until they can fill a segment, or
+        until the last one has come, so that each row is merged only once."""
+        small = defaultdict(list)
+        for each in self.segments:
+            if len(each.ids) < FULL_ROWS:
+                small[each.names.text.dtype].append(each)
+        for parts in small.values():
+            if len(parts) > 1 and sum(len(each.ids) for each in parts) >= at_least:
+                self.segments = [each for each in self.segments if each not in parts]
+                self._insert(Segment.merge(parts))
 
     def _held(self, part: Rows) -> dict[Segment, Array]:
         ids = None if part.ids is None else np.array(part.ids, np.int64)
@@ -95,6 +111,9 @@ class Index:
         while partner := self._partner_for(segment):
             self.segments.remove(partner)
             segment = Segment.merge([partner, segment])
+        self._insert(segment)
+
+    def _insert(self, segment: Segment) -> None:
         if len(segment.ids) >= FULL_ROWS:
             segment.prepare()  # now, or the first search after a build would wait for them all
         self.segments.append(segment)

@@ -13,6 +13,7 @@ import numpy as np
 
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.search.engine.columns import BITS, Array, read_list
+from shopql.data.search.engine.selection import Selection
 from shopql.data.search.messages import Holding
 
 
@@ -58,9 +59,19 @@ class Labels:
         """For each row, whether its number lies within both bounds, or on one."""
         return self._by_row((self.keys >= low) & (self.keys <= high))
 
-    def count(self, rows: Array) -> tuple["Labels", Array]:
+    def count(self, found: Selection) -> tuple["Labels", Array]:
         """The labels that were counted, and for each of their codes how many rows have it."""
-        return self, np.bincount(self.codes.take(rows), minlength=len(self.keys) + 1)
+        # Where most rows were found, it is quicker to count the rest.
+        if 2 * found.count > len(self.codes):
+            return self, self._totals - self._count(self.codes.take(found.other_rows))
+        return self, self._count(self.codes.take(found.rows))
+
+    @cached_property
+    def _totals(self) -> Array:
+        return self._count(self.codes).astype(np.int32)
+
+    def _count(self, codes: Array) -> Array:
+        return np.bincount(codes, minlength=len(self.keys) + 1)
 
     def _by_row(self, passes: Array) -> Array:
         by_row: Array = np.append(False, passes).take(self.codes)
@@ -85,8 +96,8 @@ class Lists(Labels):
         passes[owners.compress(items.among(keys))] = True
         return passes.take(self.codes)
 
-    def count(self, rows: Array) -> tuple[Labels, Array]:
-        (items, owners), (_, by_list) = self.items, super().count(rows)
+    def count(self, found: Selection) -> tuple[Labels, Array]:
+        (items, owners), (_, by_list) = self.items, super().count(found)
         return items, np.bincount(items.codes, by_list.take(owners), len(items.keys) + 1)
 
 

@@ -13,6 +13,7 @@ from shopql.data.search.criteria import Hit, Order, Question
 from shopql.data.search.engine import places
 from shopql.data.search.engine.columns import Array
 from shopql.data.search.engine.segment import Segment
+from shopql.data.search.engine.selection import Selection
 
 _RISING, _FALLING = 1, -1
 _ORDER_COLUMNS = {
@@ -47,14 +48,12 @@ class NamePage:
     def may_gain_from(self, segment: Segment) -> bool:
         return True
 
-    def consider(self, segment: Segment, rows: Array, measures: Array) -> None:
+    def consider(self, segment: Segment, found: Selection, measures: Array | None) -> None:
         def entry(row: int) -> _Entry:
             [key] = segment.names.sort_keys(np.array([row]))
             return _Entry(key, *(each.item(row) for each in _columns(segment)))
 
-        is_found = np.zeros(len(segment.ids), bool)
-        is_found[rows] = True
-        in_order = segment.by_name.compress(is_found.take(segment.by_name)).data
+        in_order = segment.by_name.compress(found.flags.take(segment.by_name)).data
         if after := self._question.after:
             start = bisect_right(in_order, (after.key, after.id), key=lambda row: entry(row)[:2])
             in_order = in_order[start:]
@@ -88,7 +87,9 @@ class Page:
         is_ahead = self._last and segment.ids[0] > self._last.id
         return not (is_behind or is_ahead)
 
-    def consider(self, segment: Segment, rows: Array, measures: Array) -> None:
+    def consider(self, segment: Segment, found: Selection, measures: Array | None) -> None:
+        rows = found.rows
+        measures = rows if measures is None else measures  # no order that needs them lacks them
         if self._goes_by_distance:
             close = np.flatnonzero(self._may_be_nearest(measures))
             rows, measures = rows[close], measures[close]

@@ -14,6 +14,7 @@ from shopql.data.search.engine.labels import keys_of
 from shopql.data.search.engine.name_search import NameSearch
 from shopql.data.search.engine.pages import ROUGH_PER_RANK, NamePage, Page
 from shopql.data.search.engine.segment import Segment
+from shopql.data.search.engine.selection import Selection
 from shopql.data.search.engine.text_search import NOT_FOUND, TextMatches, match_text
 
 
@@ -30,25 +31,29 @@ def answer(index: Index, question: Question) -> Found:
     for segment in index.segments:
         if not is_counting and not page.may_gain_from(segment):
             continue
-        rows, measures = matcher.match(segment)
-        if not len(rows):
+        passes = matcher.passes(segment)
+        if not passes.any():
             continue
-        # A facet leaves out the filters on its own column, so those are applied only now.
-        verdicts = [(f.column, f.passes(segment).take(rows)) for f in matcher.on_facets]
+        verdicts = {each: each.passes(segment) for each in matcher.filters_on_facets}
+        found, measures = matcher.narrow(segment, reduce(np.bitwise_and, verdicts.values(), passes))
         for column, tally in facets.items():
-            others = [passes for filtered, passes in verdicts if filtered != column]
-            tally.add(segment, rows.compress(reduce(np.bitwise_and, others)) if others else rows)
-        if verdicts:
-            passing = np.flatnonzero(reduce(np.bitwise_and, (passes for _, passes in verdicts)))
-            rows, measures = rows.take(passing), measures.take(passing)
+            others = [verdict for each, verdict in verdicts.items() if each.column != column]
+            if len(others) == len(verdicts):
+                tally.add(segment, found)
+            else:  # a facet leaves out the filters on its own column
+                tally.add(
+                    segment, matcher.narrow(segment, reduce(np.bitwise_and, others, passes))[0]
+                )
+        if not found.count:
+            continue
 
-        total += len(rows)
+        total += found.count
         if question.wants_type_counts:
-            by_type.add(segment, rows)
+            by_type.add(segment, found)
         for clusters in maps.values():
-            clusters.add(segment, rows)
+            clusters.add(segment, found)
         if page.may_gain_from(segment):
-            page.consider(segment, rows, measures)
+            page.consider(segment, found, measures)
 
     return Found(
         page.hits(),
@@ -87,18 +92,14 @@ class _Matcher:
         self._name = None if criteria.name is None else NameSearch(criteria.name)
         filters = list(map(_Filter, criteria.filters))
         self._filters = [each for each in filters if each.column not in question.facets]
-        self.on_facets = [each for each in filters if each.column in question.facets]
-        """The filters that `match` leaves to its caller."""
+        self.filters_on_facets = [each for each in filters if each.column in question.facets]
+        """These are left to the caller."""
         self._boxes = [criteria.box] if criteria.box else []
         if criteria.near:
             self._boxes.append(places.box_around(criteria.near))
 
-    def match(self, segment: Segment) -> tuple[Array, Array]:
-        """The rows that pass the filters, and for each a measure that was found on the way.
-
-        That is its rough distance if the order is DISTANCE, and its rank if it is RELEVANCE.
-        With both `text` and `near`, RELEVANCE has the two in one number.
-        """
+    def passes(self, segment: Segment) -> Array:
+        """For each row, whether it passes the filters that are quick to test for all."""
         xs, ys = segment.numbers["x"], segment.numbers["y"]
         passes = segment.visible(to_staff=self._is_staff)
         for each in self._filters:
@@ -109,7 +110,17 @@ class _Matcher:
             passes &= self._text.ranks[segment] != NOT_FOUND
         if at := self._criteria.open_at:
             passes = self._timetable.open_among(segment.numbers["open_hours"], passes, at)
+        return passes
 
+    def narrow(self, segment: Segment, passes: Array) -> tuple[Selection, Array | None]:
+        """Those that also pass `name` and `near`, and for each a measure that was found on the way.
+
+        That is its rough distance if the order is DISTANCE, and its rank if it is RELEVANCE.
+        With both `text` and `near`, RELEVANCE has the two in one number.
+        """
+        if not (self._name or self._text or self._criteria.near):
+            return Selection(passes), None
+        xs, ys = segment.numbers["x"], segment.numbers["y"]
         order, circle = self._criteria.order, self._criteria.near
         if self._name and passes.any():
             rows, measures = self._name.find(segment, passes, ranked=order is Order.RELEVANCE)
@@ -130,4 +141,4 @@ class _Matcher:
             elif self._criteria.goes_by_distance:
                 measures = measures * ROUGH_PER_RANK + rough
             rows, measures = rows[inside], measures[inside]
-        return rows, measures
+        return Selection(passes, rows), measures

@@ -32,15 +32,20 @@ _KOREAN_KEYS = {
     "ㅢ": "ㅡㅣ",
 }
 
-_BEFORE_INNER_CAPITAL = re.compile("(?<=[a-z])(?=[A-Z])")  # as in McDonald
-_UMLAUT_AS_E = re.compile("(?<=[aouAOU])[eE]")
-_HAS_OTHER_FORM = re.compile(f"[äöüÄÖÜ\u0308&]|{_UMLAUT_AS_E.pattern}")
+# Each begins with the letter sought and then looks behind, as that is much quicker to search for.
+_INNER_CAPITAL = re.compile("[A-Z](?<=[a-z].)")  # as in McDonald
+_UMLAUT_AS_E = re.compile("[eE](?<=[aouAOU].)")
+_HAS_OTHER_FORM = re.compile("[äöüÄÖÜ\u0308&eE](?<![^aouAOU][eE])(?<!^[eE])")
 
 _simplify_chinese = OpenCC("t2s").convert
 
 
 def spell(text: str) -> str:
-    spelled = " " + fold(text).translate(_SPELLED)
+    return _spell_folded(fold(text))
+
+
+def _spell_folded(folded: str) -> str:
+    spelled = " " + folded.translate(_SPELLED)
     # The article is written as part of its word, which people also type without it.
     return spelled.replace(_ARABIC_ARTICLE, _ARABIC_ARTICLE + GAP)
 
@@ -50,10 +55,11 @@ def spellings_of(stored: str, *, romanised: bool) -> tuple[str, str]:
 
     The second has ue for ü, u for ue, nothing for &, and if `romanised` only Latin letters.
     """
-    text = _BEFORE_INNER_CAPITAL.sub(GAP, stored[:MAX_VALUE_LENGTH])
-    first, other = spell(text), _HAS_OTHER_FORM.sub(_other_form, text)
+    text = _INNER_CAPITAL.sub(_after_gap, stored[:MAX_VALUE_LENGTH])
+    folded, other = fold(text), _HAS_OTHER_FORM.sub(_other_form, text)
+    first = _spell_folded(folded)
     if romanised and not first.isascii():
-        return first, fold(other).translate(_ROMANISED)
+        return first, (folded if other == text else fold(other)).translate(_ROMANISED)
     return first, "" if other == text else spell(other)
 
 
@@ -64,6 +70,10 @@ def joined(spelling: str) -> str:
 def without_umlauts(letters: str) -> str:
     """`mueller` as `muller`."""
     return _UMLAUT_AS_E.sub("", letters)
+
+
+def _after_gap(match: re.Match[str]) -> str:
+    return GAP + match[0]
 
 
 def _other_form(match: re.Match[str]) -> str:

@@ -14,14 +14,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from shopql.data.opening_hours import YEARS, Hours, ordinary_week, read_hours, zone_at
+from shopql.data.opening_hours import YEARS, Hours, read_hours, zone_at
 from shopql.data.search.engine.columns import Array
 from shopql.data.search.engine.places import has_place
+from shopql.data.search.engine.weeks import week_of
+
+MAX_MINUTES = 16
+"""For this many, the answers are kept. Most people ask about now, or about a full hour today."""
 
 _NOT_OPEN, _OPEN, _NOT_ASKED = range(3)
 
@@ -46,9 +51,7 @@ class Timetable:
         """By the hash of their hours and zone, which takes less memory than those."""
         self._zones: defaultdict[str, _Zone] = defaultdict(_Zone)
         self._irregular: dict[int, Hours] = {}
-        self._last_asked: object = None
-        self._states = np.zeros(0, np.uint8)
-        """For each entry, at the minute that was last asked about."""
+        self._states_at = lru_cache(MAX_MINUTES)(self._work_out_states)
 
     def entries_of(self, hours: Sequence[Any], xs: Array, ys: Array) -> Array:
         shops = zip(hours, xs.tolist(), ys.tolist(), has_place(xs, ys).tolist(), strict=True)
@@ -60,7 +63,7 @@ class Timetable:
 
     def open_among(self, entries: Array, passes: Array, at: datetime) -> Array:
         """For each row with these entries, whether it `passes` and is known to be open."""
-        states = self._states_at(at)
+        states = self._states_at(at.replace(second=0, microsecond=0))
         by_row = states.take(entries)
         if len(rows := np.flatnonzero(passes & (by_row == _NOT_ASKED))):
             unasked = entries.take(rows)
@@ -75,30 +78,29 @@ class Timetable:
         if zone_name is None or key in self._entries:
             return self._entries.get(key, 0)
         entry = self._entries[key] = len(self._entries) + 1
-        zone, week = self._zones[zone_name], ordinary_week(text)
-        for start, end in week or ():
-            zone.starts.append(start)
-            zone.ends.append(end)
-            zone.owners.append(entry)
+        self._states_at.cache_clear()
+        zone, week = self._zones[zone_name], week_of(text)
+        if week:
+            zone.starts.extend(week[::2])
+            zone.ends.extend(week[1::2])
+            zone.owners.extend([entry] * (len(week) // 2))
         if (week is None or "PH" in text.upper()) and (hours := read_hours(text, zone_name)):
             self._irregular[entry] = hours
             (zone.with_dates if week is None else zone.with_holidays).append(entry)
         return entry
 
-    def _states_at(self, at: datetime) -> Array:
-        asked = at.replace(second=0, microsecond=0), len(self._entries)
-        if asked != self._last_asked:
-            states = np.full(len(self._entries) + 1, _NOT_OPEN, np.uint8)
-            for name, zone in self._zones.items() if at.year in YEARS else ():
-                clock = at.astimezone(ZoneInfo(name))
-                minute = (clock.weekday() * 24 + clock.hour) * 60 + clock.minute
-                covers = (np.asarray(zone.starts) <= minute) & (minute < np.asarray(zone.ends))
-                states.put(np.asarray(zone.owners).compress(covers), _OPEN)
-                states.put(zone.with_dates, _NOT_ASKED)
-                if zone.with_holidays and _is_near_holiday(name, at):
-                    states.put(zone.with_holidays, _NOT_ASKED)
-            self._last_asked, self._states = asked, states
-        return self._states
+    def _work_out_states(self, at: datetime) -> Array:
+        """One for each entry."""
+        states = np.full(len(self._entries) + 1, _NOT_OPEN, np.uint8)
+        for name, zone in self._zones.items() if at.year in YEARS else ():
+            clock = at.astimezone(ZoneInfo(name))
+            minute = (clock.weekday() * 24 + clock.hour) * 60 + clock.minute
+            covers = (np.asarray(zone.starts) <= minute) & (minute < np.asarray(zone.ends))
+            states.put(np.asarray(zone.owners).compress(covers), _OPEN)
+            states.put(zone.with_dates, _NOT_ASKED)
+            if zone.with_holidays and _is_near_holiday(name, at):
+                states.put(zone.with_holidays, _NOT_ASKED)
+        return states
 
 
 def _is_near_holiday(zone: str, at: datetime) -> bool:

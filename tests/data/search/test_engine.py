@@ -8,12 +8,14 @@ import tzfpy
 from msgspec.structs import astuple, replace
 
 from shopql.data.ids import MAX_ID, MIN_ID
+from shopql.data.opening_hours import ordinary_week
 from shopql.data.own_fields import KINDS, OwnField
 from shopql.data.search.criteria import Box, Circle, Criteria, Order, Question
 from shopql.data.search.engine import clusters, places
 from shopql.data.search.engine import index as index_module
 from shopql.data.search.engine.index import Index
 from shopql.data.search.engine.searching import answer
+from shopql.data.search.engine.weeks import week_of
 from shopql.data.search.messages import HIDDEN, Holding, Rows
 from shopql.data.search.table import FIXED_COLUMNS
 from shopql.resolvers.filters import facet_column, read_where
@@ -156,6 +158,35 @@ def test_no_typo_is_corrected_towards_a_secret_word_even_if_that_would_find_a_sh
     index.store(part_of({2: shop | secret}, [2]))
     assert answer(index, question) == answer(index_of({1: shop}), question)
     assert answer(index, replace(question, is_staff=True)).searched_for == "burgerbarn"
+
+
+def test_a_week_read_by_its_pattern_is_the_week_of_the_hours_themselves():
+    rng = random.Random(1)
+    times = ["00:00", "00:01", "00:02", "02:30", "09:00", "17:45", "23:58", "23:59", "24:00"]
+    times = times * 4 + ["26:00", "8", "7:30", "25:61", "17:45+"]
+    days = ["", "Mo-Fr", "Sa,Su", "Fr", "Sunday", "PH", "Su-Tu", "Dec 24"]
+    for _ in range(1500):
+        rules = [
+            f"{day} {rng.choice(times)}-{rng.choice(times)}{rng.choice(['', '', '', ' off'])}"
+            for day in rng.choices(days, k=rng.randint(1, 3))
+        ]
+        text = rng.choice(["; ", ", "]).join(rules)
+        # No week at all is always safe, as the library is then asked about each instant.
+        if (week := week_of(text)) is not None:
+            assert list(zip(week[::2], week[1::2], strict=True)) == ordinary_week(text), text
+        else:
+            assert not ordinary_week(text), text
+
+
+def test_the_pages_of_a_build_are_merged_into_full_segments(monkeypatch):
+    monkeypatch.setattr(index_module, "FULL_ROWS", 60)
+    rng, index = random.Random(1), Index(COLUMNS)
+    shops = {i: random_shop(rng) | {"name": "茶" if i % 4 else "tea"} for i in range(200)}
+    for low in range(0, 201, 20):
+        rows = [row_of(i, shops[i]) for i in range(low, low + 20) if i in shops]
+        index.store(Rows(rows, low, low + 19 if rows else MAX_ID))
+    assert sorted(len(each.ids) for each in index.segments) == [30, 50, 60, 60]
+    assert index.compare(part_of(shops)) == []
 
 
 def test_every_zone_on_the_map_has_a_clock():
