@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
-from itertools import islice, repeat
+from itertools import accumulate, islice, repeat
 from typing import Any, Final
 
 from shopql.data.cache.footprint import BYTES_PER_SENTINEL, Footprint
@@ -23,6 +23,8 @@ FULL_SHARE = 0.98
 """Of the limit. Past this, a shop is kept only when it is fetched for the second time."""
 EVICTED_SHARE = 0.01
 """Freed at once, as finding a dictionary's oldest keys is slow after many deletions."""
+NEW_SHARE = 0.1
+"""What the shops that have not been used again may take before those in use must make way."""
 LARGEST_SHARE = 1 / 16
 """A larger shop is not kept, as it would push out too many others."""
 
@@ -53,7 +55,7 @@ class Copies:
 
     The copies lie in three tiers. A shop enters `_new`, and moves to `_hot` when it is used
     from there. Now and then all of `_hot` moves to `_cooling`, and each shop that is still in use
-    moves back. Copies are evicted from `_new` as long as that holds a tenth of all, so a scan that
+    moves back. Copies are evicted from `_new` as long as that holds its NEW_SHARE, so a scan that
     reads each shop once cannot push hot ones out. Otherwise they are evicted from `_cooling`.
 
     Once memory is full, a shop enters only when it is fetched for the second time. Most shops of
@@ -200,9 +202,9 @@ class Copies:
 
     def _evict(self) -> None:
         while self.used_bytes > (1 - EVICTED_SHARE) * self.max_bytes:
-            count = len(self._new) + len(self._cooling) + len(self._hot)
-            victims = 1 + count // 200
-            if 10 * len(self._new) >= count:
+            victims = 1 + (len(self._new) + len(self._cooling) + len(self._hot)) // 200
+            sizes = (shop.kept_bytes if shop else BYTES_PER_SENTINEL for shop in self._new.values())
+            if any(total >= NEW_SHARE * self.used_bytes for total in accumulate(sizes)):
                 self._remove(self._new, list(islice(self._new, victims)))
             elif self._cooling:
                 self._remove(self._cooling, list(islice(reversed(self._cooling), victims)))

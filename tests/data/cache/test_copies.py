@@ -43,6 +43,14 @@ def test_a_hot_set_survives_a_scan_of_many_times_the_memory():
     assert read(copies, hot) == 0
 
 
+def test_a_hot_set_survives_scans_of_far_larger_shops():
+    copies, hot = new_copies(), range(900)
+    assert [read(copies, hot) for _ in range(2)] == [900, 0]
+    for shop_id in [*range(1000, 1100)] * 3:
+        read(copies, [shop_id], make=lambda shop_id: shop(shop_id, "x" * 16_000))
+    assert read(copies, hot) == 0
+
+
 def test_a_new_hot_set_replaces_an_old_one_but_not_what_is_still_in_use():
     copies, steady = new_copies(), range(100)
     read(copies, steady)
