@@ -1,18 +1,21 @@
-"""findShops against the last release: at a million shops, and while people type."""
+"""findShops against the last release: at a million shops, for a finder, and while people type."""
 
 import argparse
 import csv
 import random
 import shutil
+import sqlite3
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from itertools import accumulate
+from contextlib import ExitStack, closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from itertools import accumulate, count
 from statistics import median, quantiles
 
 import harness
 import psutil
+from finder_shops import CITIES, invented_details
 from release import RELEASE, add_release_flag, install_release
 
 from shopql.data.search.process import ENGINE
@@ -44,21 +47,32 @@ ONE_SHOP = {"query": "{ shop(id: 1) { name } }"}
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add_release_flag(parser)
-    parser.add_argument("parts", nargs="*", default=["million", "typing"])
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
     args = parser.parse_args()
     with harness.scratch() as directory:
         release = args.release or install_release(directory)
         harness.use_load_core()
         for part in args.parts:
-            {"million": at_a_million, "typing": while_typing}[part](directory, release)
+            PARTS[part](directory, release)
 
 
 @contextmanager
-def starter(directory, release, shops):
-    """Imports the file, and gives a function that starts a shopql on a copy of its own."""
+def starter(directory, release, shops, changes=None):
+    """Loads the file, and gives a function that starts a shopql on a copy of its own.
+
+    `changes` has an endless supply of other values for the shops, which may include `tags`.
+    """
     original = shops.with_suffix(".db")
-    command = [release, "import", shops, f"--database-url=sqlite:///{original}"]
+    command = [release, "migrate", f"--database-url=sqlite:///{original}"]
     subprocess.run(command, check=True, capture_output=True)
+    with closing(sqlite3.connect(original)) as database, database, shops.open(newline="") as file:
+        database.execute("ALTER TABLE tb_shop ADD COLUMN tags TEXT")
+        rows = csv.DictReader(file)
+        columns = [*rows.fieldnames, "tags"]
+        database.executemany(
+            f"INSERT INTO tb_shop ({', '.join(columns)}) VALUES (:{', :'.join(columns)})",
+            (row | (next(changes) if changes else {"tags": None}) for row in rows),
+        )
     with ExitStack() as stack:
 
         def start(program):
@@ -67,6 +81,9 @@ def starter(directory, release, shops):
             # A server that has to migrate the file itself holds more memory from then on.
             command = [program, "migrate", f"--database-url={url}"]
             subprocess.run(command, check=True, capture_output=True)
+            if changes and program == SHOPQL:
+                command = [program, "field", "add", "tags", "--type=list", f"--database-url={url}"]
+                subprocess.run(command, check=True, capture_output=True)
             redis = stack.enter_context(RedisServer(directory / name))
             return stack.enter_context(
                 harness.pinned_shopql(directory, url, redis.url, shopql=program)
@@ -78,8 +95,7 @@ def starter(directory, release, shops):
 def at_a_million(directory, release):
     shops = harness.write_shops(directory / "million.csv", range(1, MILLION + 1))
     with starter(directory, release, shops) as start:
-        old = start(release)
-        eventually(lambda: old.metric("shopql_index_builds_total"), seconds=120)
+        old, _ = built(start, release)
         old.pause()
 
         server, begun = start(SHOPQL), time.monotonic()
@@ -106,16 +122,85 @@ def at_a_million(directory, release):
         with harness.alone(server, [old]):
             print_text_searches(server, old_slowest)
 
-        [engine] = [c for c in psutil.Process(server.pid).children() if ENGINE in c.cmdline()]
         figures = {
             "Building the index, s": f"{build_seconds:.1f}",
-            "The index's process at its peak, MB": f"{harness.peak_megabytes(engine):.0f}",
+            "The index's process at its peak, MB": f"{index_megabytes(server):.0f}",
             "The worker once it has built the index, MB": f"{worker_megabytes:.0f}",
             f"{RELEASE}'s worker, MB": f"{harness.peak_megabytes(old):.0f}",
             "A cached read during the build, p99, ms": f"{p99(during_build):.0f}",
             "The same beside four clients' slowest searches": f"{p99(during_searches):.0f}",
         }
         harness.print_table(["at a million shops", ""], figures.items())
+
+
+def built(start, program):
+    """A server whose index is ready, and the seconds that its build took."""
+    server, begun = start(program), time.monotonic()
+    eventually(lambda: server.metric("shopql_index_builds_total"), seconds=180)
+    return server, time.monotonic() - begun
+
+
+def index_megabytes(server):
+    [engine] = [c for c in psutil.Process(server.pid).children() if ENGINE in c.cmdline()]
+    return harness.peak_megabytes(engine)
+
+
+def for_a_finder(directory, release):
+    """Each search is set against the release's page with `typeCounts` over all the shops."""
+    shops = harness.write_shops(directory / "finder.csv", range(1, MILLION + 1))
+    details = invented_details(random.Random(1), MILLION)
+    with starter(directory, release, shops, details) as start:
+        old, _ = built(start, release)
+        plain = f"{{ findShops {{ {PAGE} {COUNTS} }} }}"
+        old_took = median(timed(old, plain, {})[0] for _ in range(3 * PAGES))
+        old.pause()
+        server, build_seconds = built(start, SHOPQL)
+        rows = [[f"{RELEASE}: a page with `typeCounts`", "", f"{old_took:.1f}", "1.0"]]
+        for title, (selected, arguments) in finder_searches().items():
+            queries = (f"{{ findShops({arguments()}) {{ {selected} }} }}" for _ in range(PAGES))
+            runs = [timed(server, query, {}) for query in queries]
+            took, page = median(ms for ms, _ in runs), runs[0][1]
+            found = f"{page['totalCount']:,}"
+            found += f" in {len(page['clusters']):,}" if "clusters" in page else ""
+            rows.append([title, found, f"{took:.1f}", f"{took / old_took:.1f}"])
+        old.resume()
+        harness.print_table(["for a finder", "shops found", "ms", "ratio"], rows)
+        figures = {
+            "Building the index, s": f"{build_seconds:.1f}",
+            "The index's process at its peak, MB": f"{index_megabytes(server):.0f}",
+            "The worker at its peak, MB": f"{harness.peak_megabytes(server):.0f}",
+        }
+        harness.print_table(["for a finder", ""], figures.items())
+
+
+def finder_searches():
+    """What each selects, and a function that gives its arguments."""
+    page = f"{PAGE} totalCount"
+    facets = page + "".join(
+        f' {each}: facet(field: "{each}") {{ value count }}' for each in ("area", "typeId", "tags")
+    )
+    clusters = "totalCount clusters(zoom: %d) { x y count bounds { west south east north } }"
+    (x, y), evening = CITIES[0], datetime(2026, 6, 3, 17, tzinfo=UTC)
+    city = f"box: {{west: {x - 0.9}, south: {y - 0.3}, east: {x + 0.9}, north: {y + 0.3}}}"
+    ticked = 'where: {typeIds: [1, 2, 3], tags: {in: ["tag1"]}}'
+    later = (evening + timedelta(minutes=97 * n) for n in count(1))
+
+    def open_at(instant):
+        return f'where: {{openAt: "{instant.isoformat()}"}}'
+
+    return {
+        "The same": (f"{PAGE} {COUNTS}", lambda: "first: 20"),
+        "Facets of area, type and a list": (facets, lambda: "first: 20"),
+        "The same, with two of them filtered": (facets, lambda: ticked),
+        "Clusters of the world": (clusters % 2, lambda: "first: 0"),
+        "Clusters of a city": (clusters % 10, lambda: f"first: 0, {city}"),
+        "Clusters of the world, as many as allowed": (clusters % 22, lambda: "first: 0"),
+        "`openAt`": (page, lambda: open_at(evening)),
+        "`openAt` in a city, a minute's first": (page, lambda: f"{city}, {open_at(next(later))}"),
+        "`openAt` everywhere, a minute's first": (page, lambda: open_at(next(later))),
+        "By name": (page, lambda: "orderBy: NAME"),
+        "By name, at the highest offset": (page, lambda: "orderBy: NAME, offset: 10000"),
+    }
 
 
 def searches(server):
@@ -253,6 +338,8 @@ def invented_names(rng, count):
         " ".join(rng.choices(words, cum_weights=weights, k=rng.randint(1, 3))) for _ in range(count)
     ]
 
+
+PARTS = {"million": at_a_million, "finder": for_a_finder, "typing": while_typing}
 
 if __name__ == "__main__":
     main()

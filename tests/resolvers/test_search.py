@@ -10,6 +10,7 @@ import pytest
 
 from shopql.data.columns import field_name
 from shopql.data.own_fields import KINDS
+from shopql.data.sql.structure.hiding import store_rule
 from shopql.data.sql.structure.own_fields import add_field
 from support import brute_force
 from support.brute_force import FIND
@@ -35,6 +36,9 @@ def find_all(server, first=100, **filters):
 
 def ids_found(server, **filters):
     return [i for i, _ in find_all(server, **filters)]
+
+
+IN_UTC = {"postgresql": ["SET TIME ZONE 'UTC'"], "mysql": ["SET time_zone = '+00:00'"]}
 
 
 def insertion(shop_id, shop):
@@ -69,7 +73,8 @@ async def test_searches_equal_brute_force_under_interleaved_writes(sql, database
     for name, kind in brute_force.OWN_FIELDS.items():
         await add_field(database, name, KINDS[kind], searchable=kind == "list")
     shops = {i: brute_force.random_shop(rng) for i in range(1, 121)}
-    sql("BEGIN", *(insertion(i, shop) for i, shop in shops.items()), "COMMIT")
+    in_utc = IN_UTC.get(sql.dialect, [])
+    sql(*in_utc, "BEGIN", *(insertion(i, shop) for i, shop in shops.items()), "COMMIT")
     servers = [worker() for _ in range(2 if sql.dialect == "postgresql" else 1)]
     update = "mutation($id: ID!, $patch: ShopPatch!) { updateShop(id: $id, patch: $patch) { id } }"
     for _ in range(25):
@@ -77,7 +82,7 @@ async def test_searches_equal_brute_force_under_interleaved_writes(sql, database
         is_new = shop_id not in shops
         if is_new:
             # The write that is acknowledged after it makes another program's change visible too.
-            sql(insertion(shop_id, shops.setdefault(shop_id, shop)))
+            sql(*in_utc, insertion(shop_id, shops.setdefault(shop_id, shop)))
         if not is_new and rng.random() < 0.2:
             rng.choice(servers).delete(shop_id)
             del shops[shop_id]
@@ -304,6 +309,46 @@ async def test_long_lists_and_names_are_searched_and_private_fields_only_by_staf
     assert anonymously(by_text)["data"]["findShops"] == {"totalCount": 0, "searchedFor": None}
     assert server.data(by_text)["findShops"] == {"totalCount": 3, "searchedFor": "rooftop"}
     assert server.data(by_facet)["findShops"]["facet"][0] == {"value": "rooftop"}
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
+def test_updated_since_reads_a_time_with_no_zone_as_the_api_shows_it(sql, worker):
+    [(database,)] = sql("SELECT current_database()")
+    sql(f"ALTER DATABASE {database} SET timezone = 'Asia/Shanghai'")
+    sql("ALTER TABLE tb_shop ALTER update_time TYPE timestamp")
+    sql("INSERT INTO tb_shop (id, name, update_time) VALUES (1, 'a', '2024-01-01 08:00')")
+    server = worker()
+    for since, ids in [("2024-01-01T00:00:00Z", [1]), ("2024-01-01T00:00:01Z", [])]:
+        assert ids_found(server, where={"updatedSince": since}) == ids
+
+
+async def test_only_staff_find_hidden_shops_and_own_fields_keep_their_names(sql, database, worker):
+    sql("ALTER TABLE tb_shop ADD COLUMN open_at INTEGER")
+    await add_field(database, "openAt")
+    sql(
+        "INSERT INTO tb_shop (id, name, x, y, open_at) "
+        "VALUES (1, 'Harbour', 0, 0, 0), (2, 'Lighthouse', 9, 9, 7)"
+    )
+    server = worker()
+    assert ids_found(server, where={"openAt": {"min": 5}}) == [2]
+    query = """{
+      all: findShops { facet(field: "openAt") { value } clusters(zoom: 9) { shop { id } } }
+      typo: findShops(text: "lighthuose") { searchedFor edges { node { id } } }
+    }"""
+
+    def anonymously():
+        return server.http.post("/graphql", json={"query": query}).json()["data"]
+
+    everything = anonymously()
+    await store_rule(database, "when", "open_at")
+    public = {
+        "all": {"facet": [{"value": "0"}], "clusters": [{"shop": {"id": "1"}}]},
+        "typo": {"searchedFor": None, "edges": []},
+    }
+    eventually(lambda: anonymously() == public)
+    assert server.data(query) == everything != public
+    server.data("mutation { updateShop(id: 2, patch: {openAt: null}) { id } }")
+    assert anonymously()["typo"] == everything["typo"]
 
 
 def test_counts_are_found_through_aliases_and_fragments_and_name_their_types(demo):
