@@ -28,6 +28,8 @@ MAX_LENGTH = 500
 MAX_KEPT = 2048
 # How far ahead the next change is sought. Without an end, the search could run to the year 9999.
 HORIZON = timedelta(days=366)
+# The same for hours that are alike every week. Two weeks, as summer time may skip one's change.
+WEEKLY_HORIZON = timedelta(days=15)
 # The library calls everything closed outside its years, and `datetime` ends with 9999.
 YEARS = range(1901, 9998)
 
@@ -60,10 +62,11 @@ class Hours:
     """A shop's hours in its zone. Every instant must have a zone, which may be any."""
 
     def __init__(self, text: str, zone: str) -> None:
-        self._days, self._nights = _days_and_nights(_in_osm_syntax(text), zone)
+        rules = _in_osm_syntax(text)
+        self._days, self._nights = _days_and_nights(rules, zone)
+        is_weekly = _WEEKLY.fullmatch(rules) and "PH" not in rules.upper()
+        self._horizon = WEEKLY_HORIZON if is_weekly else HORIZON
         self._zone = ZoneInfo(zone)
-        # The last search for a change. Shops that share their hours are often asked for together.
-        self._sought: tuple[datetime, datetime | None] | None = None
 
     def is_open(self, at: datetime) -> bool | None:
         """None if that is unknown."""
@@ -79,22 +82,10 @@ class Hours:
                 return _IS_OPEN[state] or self._days.is_open(clock) or None
         return _IS_OPEN[self._days.state(clock)[0]]
 
-    def next_change(self, at: datetime) -> datetime | None:
-        """When `is_open` first gives another answer, in UTC. None if not within a year."""
-        at = at.astimezone(UTC)
-        if self._sought:
-            since, change = self._sought
-            if since <= at < (change or since + _MINUTE):
-                return change
-        state = self.is_open(at)
-        changes = (each for each in self._possible_changes(at) if each > at)
-        change = next((each for each in changes if self.is_open(each) != state), None)
-        self._sought = at, change
-        return change
-
-    def _possible_changes(self, at: datetime) -> Iterator[datetime]:
+    def possible_changes(self, at: datetime) -> Iterator[datetime]:
+        """Instants in UTC. The first at which `is_open` differs from `at`'s is the next change."""
         clock = self._wall_clock(at)
-        start, end = clock - _MAX_CLOCK_CHANGE, clock + HORIZON
+        start, end = clock - _MAX_CLOCK_CHANGE, clock + self._horizon
         edges = [_edges(self._days, start, end, timedelta())]
         if self._nights:
             edges.append(_edges(self._nights, start, end, _DAY))
@@ -103,7 +94,8 @@ class Hours:
             readings = (edge.replace(tzinfo=self._zone, fold=fold) for fold in (0, 1))
             instant, last = sorted(reading.astimezone(UTC) for reading in readings)
             while instant <= last:
-                yield instant
+                if instant > at:
+                    yield instant
                 instant += _MINUTE
 
     def _wall_clock(self, at: datetime) -> datetime:

@@ -24,10 +24,13 @@ class ShopType:
 class Opening:
     is_open: bool = strawberry.field(description="By its `openHours`, in the zone of its place.")
 
-    @strawberry.field(description="The next change, in UTC; null if there is none within a year.")
+    @strawberry.field(
+        graphql_type=datetime | None,
+        description="The next change, in UTC; null if there is none within a year.",
+    )
     @staticmethod
-    def until(opening: strawberry.Parent[hours.Opening]) -> datetime | None:
-        return opening.hours.next_change(opening.at)
+    def until(opening: strawberry.Parent[hours.Opening]) -> datetime | Awaitable[datetime | None]:
+        return hours.until(opening)
 
 
 @strawberry.type(description="A shop in the catalogue.")

@@ -13,7 +13,12 @@ def local(text):
     return text and datetime.fromisoformat(f"2026-{text}").replace(tzinfo=ZoneInfo(ZONE))
 
 
-# The 5th of June 2026 is a Friday, and the 12th too.
+def next_change(hours, at):
+    changes = (t for t in hours.possible_changes(at) if hours.is_open(t) != hours.is_open(at))
+    return next(changes, None)
+
+
+# The 12th of June 2026 is a Friday.
 @pytest.mark.parametrize(
     ("text", "at", "is_open", "until"),
     [
@@ -39,6 +44,8 @@ def local(text):
         ('Fr 10:00-12:00; Sa "by appointment"', "06-12 13:00", False, "06-13 00:00"),
         ('Fr 10:00-12:00; Sa "by appointment"', "06-13 13:00", None, "06-14 00:00"),
         ("Fr 20:00-02:00 unknown", "06-13 01:00", None, "06-13 02:00"),
+        ("Su 02:00-03:00", "03-22 03:00", False, "04-05 02:00"),
+        ("24/7; Dec 24 off", "06-12 12:00", True, "12-24 00:00"),
         ("24/7", "06-12 12:00", True, None),
         ("06:00-06:00", "06-12 12:00", True, None),
         ("closed", "06-12 12:00", False, None),
@@ -47,7 +54,7 @@ def local(text):
 )
 def test_the_state_and_its_next_change(text, at, is_open, until):
     hours = read_hours(text, ZONE)
-    assert (hours.is_open(local(at)), hours.next_change(local(at))) == (is_open, local(until))
+    assert (hours.is_open(local(at)), next_change(hours, local(at))) == (is_open, local(until))
 
 
 @pytest.mark.parametrize(
@@ -91,7 +98,7 @@ def test_hours_follow_the_wall_clock_across_summer_time(zone, day):
         states = [start <= c < end if start < end else not end <= c < start for c in clocks]
         for n in range(80, 130):
             until = instants[states.index(not states[n], n)]
-            found = hours.is_open(instants[n]), hours.next_change(instants[n])
+            found = hours.is_open(instants[n]), next_change(hours, instants[n])
             assert found == (states[n], until), (start, end, instants[n])
 
 

@@ -1,5 +1,6 @@
 """Shop.opening. How hours are read is in tests/data/test_opening_hours.py."""
 
+import asyncio
 from datetime import UTC, datetime
 
 import pytest
@@ -7,6 +8,7 @@ import strawberry
 from starlette.testclient import TestClient
 
 from shopql.data.columns import Kind
+from shopql.data.opening_hours import read_hours
 from shopql.data.own_fields import OwnField
 from shopql.resolvers import hours
 from shopql.schema import ShopSchema
@@ -62,6 +64,17 @@ def test_opening_follows_the_zone_and_the_clock(sql, redis_server, extensions, m
 
         fixed = '{ shop(id: 1) { opening(at: "2026-06-12T12:00:00Z") { isOpen } } }'
         assert "etag" in client.get("/graphql", params={"query": fixed}).headers
+
+
+async def test_a_long_search_for_the_next_change_gives_way():
+    at = datetime(2026, 1, 1, tzinfo=UTC)
+    opening = hours.Opening(True, read_hours("06:00-06:00; Dec 24 off", "UTC"), at)
+    search, pauses = asyncio.ensure_future(hours.until(opening)), 0
+    while not search.done():
+        await asyncio.sleep(0)
+        pauses += 1
+    assert search.result() == datetime(2026, 12, 24, 6, tzinfo=UTC)
+    assert pauses > 20
 
 
 @strawberry.type
