@@ -1,7 +1,7 @@
 import contextlib
+import functools
 import gc
 import os
-import shutil
 import signal
 
 import pytest
@@ -144,19 +144,25 @@ def migrate():
 
 
 @pytest.fixture(scope="session")
-def migrated_file(tmp_path_factory, migrate):
-    directory = tmp_path_factory.mktemp("migrated")
-    migrate(sqlite_database(directory))
-    return directory / "shops.db"
+def migrated_backup(tmp_path_factory, database_server, migrate):
+    """`migrated_backup(engine)` migrates once, as restoring takes a fraction of that time."""
+
+    @functools.cache
+    def back_up(engine):
+        if engine == "sqlite":
+            sql = sqlite_database(tmp_path_factory.mktemp("migrated"))
+        else:
+            sql = database_server(engine).new_database()
+        migrate(sql)
+        return sql.back_up()
+
+    return back_up
 
 
 @pytest.fixture
-def sql(empty_sql, migrate, migrated_file, tmp_path):
+def sql(empty_sql, migrated_backup):
     """A migrated database with no shops."""
-    if empty_sql.dialect == "sqlite":
-        shutil.copy(migrated_file, tmp_path)
-    else:
-        migrate(empty_sql)
+    empty_sql.restore(migrated_backup(empty_sql.engine))
     return empty_sql
 
 

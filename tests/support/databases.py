@@ -3,6 +3,7 @@ import contextlib
 import getpass
 import itertools
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -55,6 +56,18 @@ class Sql:
         lines = (Path(__file__).parent / name).read_text().splitlines(keepends=True)
         self(*"".join(line for line in lines if not line.startswith("--")).split(";\n")[:-1])
 
+    def back_up(self):
+        return self.server.back_up(self.name) if self.server else self._sqlite_file.read_bytes()
+
+    def restore(self, backup):
+        """The database must be empty."""
+        if self.server:
+            self(*backup)
+        else:
+            self._sqlite_file.parent.mkdir(exist_ok=True)
+            with self._sqlite_file.open("xb") as file:
+                file.write(backup)
+
     def url_as(self, user):
         return self.url.replace(f"{self.server.user}@", f"{user}@")
 
@@ -62,9 +75,13 @@ class Sql:
         """A connection that stays open, for BEGIN and COMMIT."""
         return self.server.session(self.name) if self.server else self._sqlite_session()
 
+    @property
+    def _sqlite_file(self):
+        return Path(self.url.removeprefix("sqlite:///"))
+
     @contextlib.contextmanager
     def _sqlite_session(self):
-        path = self.url.removeprefix("sqlite:///")
+        path = self._sqlite_file
         with contextlib.closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as db:
             yield lambda statement: db.execute(statement).fetchall()
 
@@ -127,6 +144,18 @@ class PostgresServer(DatabaseServer):
         finally:
             _wait(db.close())
 
+    def back_up(self, name):
+        command = [Path(self.command[0]).with_name("pg_dump"), "--inserts", name]
+        command += ["-h", "127.0.0.1", "-p", str(self.port), "-U", self.user]
+        lines = subprocess.check_output(command, text=True).splitlines()
+        # The block makes one statement of it all. It can take no query, and no command of psql's.
+        script = "\n".join(
+            re.sub(r"^SELECT pg_catalog\.", "PERFORM pg_catalog.", line)
+            for line in lines
+            if not line.startswith("\\")
+        )
+        return [f"DO $backup$ BEGIN {script}\nEND $backup$"]
+
 
 class MySqlServer(DatabaseServer):
     engine, scheme, user, system_database, program = "mysql", "mysql", "root", "mysql", "mysqld"
@@ -159,6 +188,20 @@ class MySqlServer(DatabaseServer):
             yield lambda statement: _wait(fetch(statement))
         finally:
             _wait(db.ensure_closed())
+
+    def back_up(self, name):
+        """MySQL's server comes without mysqldump. This does for rows of numbers and plain words."""
+        statements = []
+        with self.session(name) as run:
+            for (table,) in run("SHOW TABLES"):
+                statements.append(run(f"SHOW CREATE TABLE {table}")[0][1])
+                for row in run(f"SELECT * FROM {table}"):
+                    values = ", ".join("NULL" if each is None else repr(each) for each in row)
+                    statements.append(f"INSERT INTO {table} VALUES ({values})")
+            for trigger, *_ in run("SHOW TRIGGERS"):
+                [(_, mode, create, *_)] = run(f"SHOW CREATE TRIGGER {trigger}")
+                statements += [f"SET sql_mode = '{mode}'", create]
+        return statements
 
 
 class MariaDbServer(MySqlServer):
