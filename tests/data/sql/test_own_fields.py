@@ -65,9 +65,9 @@ async def test_an_existing_column_decides_the_type_or_is_refused(database, sql):
     for column in (*columns, "opened date"):
         sql(f"ALTER TABLE tb_shop ADD COLUMN {column}")
     for heading, kind, message in [
-        ("phoneNumber", Kind.INTEGER, "can be text, but not int"),
+        ("phoneNumber", Kind.INTEGER, "can be text or list, but not int"),
         ("ownerid", Kind.FLOAT, "can be int.*, but not float"),
-        ("opened", None, "is not text, a number or a boolean"),
+        ("opened", None, "is not text, JSON, a number or a boolean"),
         ("phonenumber", None, "only in case from the column phone_number.* name it phoneNumber"),
         ("owner_id", None, "only in case from the column ownerid"),
     ]:

@@ -85,13 +85,14 @@ def test_the_fields_of_0_2_0_are_listed_before_it_is_migrated(empty_sql, tmp_pat
 def test_list_and_schema_show_the_fields_and_leave_out_one_that_cannot_be_served(sql, tmp_path):
     sql(
         "ALTER TABLE tb_shop ADD COLUMN Award TEXT",
-        "INSERT INTO shopql_field VALUES ('award', 'Award', 'text', 'Its stars.', 1, TRUE)",
-        "INSERT INTO shopql_field VALUES ('wheelchair', 'wheelchair', 'bool', '', 2, FALSE)",
+        "INSERT INTO shopql_field VALUES "
+        "('award', 'Award', 'text', 'Its stars.', 1, TRUE, FALSE, NULL, NULL), "
+        "('wheelchair', '-', 'text', '', 2, FALSE, TRUE, 'wheelchair', 'bool')",
     )
     assert run_shopql(tmp_path, "field", "list", database_url=sql.url).stdout.splitlines() == [
         "FIELD       TYPE              COLUMN      DESCRIPTION",
         "award       text, searchable  Award       Its stars.",
-        "wheelchair  bool              wheelchair",
+        "wheelchair  bool, private     wheelchair",
         "wheelchair is not served, because tb_shop has no column wheelchair.",
     ]
     schema = run_shopql(tmp_path, "schema", database_url=sql.url).stdout
