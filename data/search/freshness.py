@@ -77,7 +77,7 @@ class Freshness:
                 raise Unavailable(
                     "The search index is being built, or is behind the database's changes."
                 )
-            await self._indexer.advanced.wait_until(is_current, POLL_SECONDS)
+            await self._indexer.wait_until(is_current, POLL_SECONDS)
         assert self._indexer.usable is not None
         return self._indexer.usable
 

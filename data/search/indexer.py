@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from time import thread_time
 
 from shopql.data.errors import DatabaseFailure, StatementRefused
@@ -24,6 +25,9 @@ BUSY_ITERATION_SECONDS = 0.002
 PAGES_WHEN_BUSY = 5
 """A query takes many iterations of the event loop however few rows it reads. When clients make
 those long, a build reads more rows at once, or it would take many times as long."""
+REST_SECONDS_PER_SHOP = 0.002
+"""Storing costs about the same for one changed shop as for a hundred. So after storing many, the
+indexer lets more gather, for at most the time between two polls, and only while no search waits."""
 FIRST_PAUSE_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 30
 
@@ -62,7 +66,6 @@ class Indexer:
     ) -> None:
         self.has_built = asyncio.Event()
         """Set once the index has first been built. It stays set while the index is built again."""
-        self.advanced = Notifier()
         self.refusal: StatementRefused | None = None
         """Why the database will not give the rows that the index needs."""
         self._database = database
@@ -71,6 +74,8 @@ class Indexer:
         self._metrics = metrics
         self._clock = clock
         self._build: Build | None = None
+        self._waiting_searches = 0
+        self._news = Notifier()
         follower.listeners.append(self._note_changes)
 
     @property
@@ -78,6 +83,16 @@ class Indexer:
         """The index, if it is full and nothing has spoilt it."""
         build = self._build
         return build if build and build.poll and self._is_sound(build) else None
+
+    async def wait_until(self, is_current: Callable[[], bool], seconds: float) -> None:
+        """Has the index advance without a rest meanwhile."""
+        self._waiting_searches += 1
+        try:
+            if self._waiting_searches == 1:
+                self._news.notify()
+            await self._news.wait_until(is_current, seconds)
+        finally:
+            self._waiting_searches -= 1
 
     async def run(self) -> None:
         pause = FIRST_PAUSE_SECONDS
@@ -159,7 +174,9 @@ class Indexer:
             self._metrics.index_builds.inc()
             self.has_built.set()
         build.poll = poll
-        self.advanced.notify()
+        self._news.notify()
+        rest = min(REST_SECONDS_PER_SHOP * len(changed), POLL_SECONDS)
+        await self._news.wait_until(lambda: self._waiting_searches > 0, rest)
 
     def _note_changes(self, ids: list[int]) -> None:
         if (build := self._build) and not build.is_outdated:
