@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 
 from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.metrics import Metrics
-from shopql.data.sql.log.changelog import PAGE, ChangeLog
+from shopql.data.sql.log.changelog import ChangeLog
+from shopql.data.sql.log.numbering import PAGE
 from shopql.data.sync.follower import Follower
 from shopql.data.sync.leader import Leader
 from shopql.data.sync.notes import Notes

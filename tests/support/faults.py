@@ -147,7 +147,7 @@ def no_invalidation():
 def no_numbering():
     """Follows the log by its ids, which commit out of order."""
 
-    async def by_id(self, connection):
+    async def by_id(connection):
         await connection.execute(select(log.c.head).with_for_update())
         waiting = select(changes.c.id).where(changes.c.position.is_(None))
         for row_id in (await connection.scalars(waiting)).all():
@@ -156,7 +156,7 @@ def no_numbering():
             await connection.execute(update(log).where(log.c.head < row_id).values(head=row_id))
         return changelog.Place(await connection.scalar(select(log.c.head)), 0), False
 
-    changelog.ChangeLog._number = by_id
+    changelog.ChangeLog._number = lambda self: self._database.write(self._queue, by_id)
 
 
 def no_bookmark_of_its_own():

@@ -71,10 +71,12 @@ def _with_sqlstate(error: Exception) -> Exception:
 
 class _Cursor(AsyncCursor[Any]):
     async def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
-        # These give no rows, and only in text can several statements travel together.
-        if query.startswith(("BEGIN", "SET ")):
-            options["binary"] = False
-        return await super().execute(query, params, **options)
+        """A query that begins by setting up its transaction may hold further statements, and
+        gives the rows of the last. Those come as text, so they should hold only numbers."""
+        if not query.startswith(("BEGIN", "SET ")):
+            return await super().execute(query, params, **options)
+        await super().execute(query, params, binary=False)
+        return await self.set_result(-1)
 
 
 class _Connection(AsyncConnection[Any]):

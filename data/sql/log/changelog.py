@@ -3,7 +3,7 @@
 Triggers add a row to `shopql_change` for each change. A change's *position* is a number larger
 than that of every change that was visible before it, and the *head* is the latest change. SQLite
 has one writer at a time, so its row ids are such positions. The other databases commit their ids
-out of order, so there a row gets its position from `_number` once it is visible.
+out of order, so there a row gets its position from `numbering.py` once it is visible.
 
 A position alone does not identify a change. After a restore or a failover the latest changes may
 be gone, and others then take their positions. So each change also has a random *stamp*, and whoever
@@ -39,11 +39,10 @@ from shopql.data.errors import DatabaseFailure, StatementRefused, Unavailable
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log import triggers
+from shopql.data.sql.log.numbering import PAGE, UNNUMBERED, number_page
 from shopql.data.sql.log.tables import changes, log
-from shopql.data.sql.structure.id_lists import is_among_ids
 from shopql.data.util.clock import Clock
 
-PAGE = 1000
 PRUNE_SECONDS = 60
 KEEP_PAST_TTL = 600
 """In seconds, for slow fills and for clocks that differ."""
@@ -58,18 +57,6 @@ _THIS_SERVER = {
     "postgresql": "CAST(extract(epoch FROM pg_postmaster_start_time()) AS text)",
     "mysql": "CONCAT_WS(' ', @@hostname, @@port, @@server_id)",
 }
-
-# Looking for rows to number means passing over every row of each transaction that is still open.
-_WAITING = select(changes.c.id).where(changes.c.position.is_(None))
-_UNNUMBERED = {
-    # Ordered so that PostgreSQL uses the index even when its statistics predate a bulk change.
-    "postgresql": _WAITING.order_by(changes.c.position),
-    # MySQL does that ten times as fast in the primary key as in another index. So `_number` makes
-    # a row's id negative there, which leaves the waiting rows together at the end of the key.
-    "mysql": _WAITING.where(changes.c.id > 0).with_hint(changes, "FORCE INDEX (PRIMARY)"),
-}
-_LOCK_HEAD = select(log.c.head).with_for_update()
-_MOVE_HEAD = update(log).values(head=bindparam("new"))
 
 
 class Place(NamedTuple):
@@ -125,11 +112,7 @@ class ChangeLog:
             head = func.coalesce(last, log.c.pruned)
         else:
             self._position, head = changes.c.position, log.c.head
-            unnumbered = _UNNUMBERED[database.dialect]
-            waiting = unnumbered.limit(1).scalar_subquery()
-            head_stamp = self._stamp_at(bindparam("head")).correlate(None)
-            self._to_number = unnumbered.add_columns(changes.c.shop_id, head_stamp).limit(PAGE)
-            self._numbering = _numbering(database.dialect)
+            waiting = UNNUMBERED[database.dialect].limit(1).scalar_subquery()
         columns = (log.c.epoch, head, self._stamp_at(head), log.c.pruned)
         self._state = select(*columns, waiting, self._is_other_server.label("moved"))
         # The change at `after` is read too, for its stamp.
@@ -154,7 +137,7 @@ class ChangeLog:
         epoch, head, stamp, pruned, waiting, _ = row
         more = waiting is not None
         while more:
-            (head, stamp), more = await self._database.write(self._queue, self._number)
+            (head, stamp), more = await self._number()
         return LogState(epoch, head, stamp or 0, pruned)
 
     async def next_page(self, place: Place, head: Place) -> Changes | None:
@@ -254,23 +237,17 @@ class ChangeLog:
         while await self._database.write(self._queue, delete_page):
             pass
 
-    async def _number(self, connection: AsyncConnection) -> tuple[Place, bool]:
+    async def _number(self) -> tuple[Place, bool]:
         """Gives a page of visible rows their positions. Returns the head, and whether more wait."""
-        head = (await connection.execute(_LOCK_HEAD)).scalar_one()
-        rows = (await connection.execute(self._to_number, {"head": head})).all()
-        if not rows:  # another worker was quicker
-            return Place(head, await connection.scalar(select(self._stamp_at(head))) or 0), False
-        ids, shop_ids, head_stamps = zip(*rows, strict=True)
-        shift = head + 1 - min(ids)
-        place = Place(max(ids) + shift, secrets.randbits(63))
-        values = {"ids": list(ids), "shift": shift, "new": place.stamp}
-        await connection.execute(self._numbering, values)
-        await connection.execute(_MOVE_HEAD, {"new": place.position})
-        # If the commit fails, nobody ever asks for this page, as no head has its stamp.
-        self._last_page = _page_of(set(shop_ids), Place(head, head_stamps[0] or 0), place)
-        return place, len(ids) == PAGE
+        stamp = secrets.randbits(63)
+        head, head_stamp, positions, shop_ids = await number_page(self._database, stamp)
+        start = Place(head, head_stamp or 0)
+        if not positions:
+            return start, False
+        self._last_page = _page_of(set(shop_ids), start, Place(max(positions), stamp))
+        return self._last_page.end, len(positions) == PAGE
 
-    def _stamp_at(self, position: ColumnElement[int] | int) -> ScalarSelect[int]:
+    def _stamp_at(self, position: ColumnElement[int]) -> ScalarSelect[int]:
         return select(changes.c.stamp).where(self._position == position).scalar_subquery()
 
     async def _went_back_in_time(self) -> WentBackInTime:
@@ -286,16 +263,6 @@ class ChangeLog:
 def new_epoch() -> Update:
     """The statement that tells every cache that changes may have gone unlogged."""
     return update(log).values(epoch=secrets.token_hex(8))
-
-
-def _numbering(dialect: str) -> Update:
-    position = changes.c.id + bindparam("shift")
-    values = [("position", position), ("stamp", bindparam("new"))]
-    if dialect == "mysql":
-        values.append(("id", -position))
-    # The rows are named by id, as a range would wait for rows that are not yet committed.
-    named = is_among_ids(changes.c.id, dialect)
-    return update(changes).where(named).ordered_values(*values)
 
 
 def _page_of(logged_ids: set[int | None], start: Place, end: Place) -> Changes:
