@@ -1,22 +1,24 @@
-"""Writing the catalogue to a file, as it stood at one moment."""
+"""Writing the catalogue to a file, as it stood at one moment. See also `literal`."""
 
+import csv
+import io
 import os
 import secrets
 import shutil
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from datetime import UTC, datetime
 from math import isfinite
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import msgspec
 from sqlalchemy import Table, select
 
 from shopql.data.columns import Kind, field_name
 from shopql.data.errors import ShopqlError
 from shopql.data.files import literal
 from shopql.data.files.columns import TYPE_NAME
-from shopql.data.files.export_formats import FORMATS
 from shopql.data.files.stored import stored_values, untyped
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.structure.layout import Layout
@@ -24,6 +26,7 @@ from shopql.data.sql.structure.own_fields import shops_with
 from shopql.data.sql.structure.tables import descriptions, shop_types, shops
 from shopql.data.util.outage import one_line
 
+SUFFIXES = (".csv", ".jsonl", ".ndjson", ".geojson")
 ROWS_PER_PAGE = 1000
 _IS_HIDDEN = "(is hidden)"  # a key of each row, beside its columns
 
@@ -34,6 +37,13 @@ _PYTHON_TYPES: dict[Kind, type] = {
     Kind.BOOLEAN: bool,
     Kind.TIME: datetime,
 }
+_IN_CSV: dict[Kind, Callable[[Any], Any]] = {
+    **dict.fromkeys((Kind.TEXT, Kind.TEXT_LIST, Kind.LIST), literal.guard),
+    Kind.BOOLEAN: {True: "true", False: "false"}.get,
+}
+# As in the API, an id is a string. JavaScript would round a number of 64 bits.
+_IN_JSON: dict[Kind, Callable[[Any], Any]] = {Kind.ID: str, Kind.LIST: msgspec.Raw}
+_json = msgspec.json.Encoder()
 
 
 async def export_file(
@@ -44,9 +54,8 @@ async def export_file(
     on_progress: Callable[[int], None] = lambda _: None,
 ) -> int:
     """Returns how many rows it wrote. If it fails, whatever was at `path` is still there."""
-    file_format = FORMATS.get(path.suffix.lower())
-    if file_format is None:
-        raise ShopqlError(f"{path}: the name must end in one of {', '.join(FORMATS)}.")
+    if (suffix := path.suffix.lower()) not in SUFFIXES:
+        raise ShopqlError(f"{path}: the name must end in one of {', '.join(SUFFIXES)}.")
     layout = await Layout.read(database, shop_types if types else shops)
     table = shop_types if types else shops_with(layout.own_fields)
 
@@ -55,7 +64,7 @@ async def export_file(
         kinds[TYPE_NAME] = Kind.TEXT
     own_names = {each.column: each.name for each in layout.own_fields}
     names = {column: own_names.get(column) or field_name(column) for column in kinds}
-    header = {names[column]: kind for column, kind in kinds.items()} | {literal.MARKER: Kind.TEXT}
+    header = [*names.values(), literal.MARKER]
     markers = [literal.marker_for(layout.own_fields)] * 2  # for a shown row, and for a hidden one
     if rule := layout.hiding_rule:
         if rule.fault:
@@ -65,16 +74,19 @@ async def export_file(
     count = 0
     try:
         with _replacing(path) as file:
-            file.write(file_format.start(header))
+            if suffix == ".csv":  # without the mark, Excel reads it in a legacy encoding
+                file.write("\ufeff".encode() + _csv_lines([header]))
+            elif suffix == ".geojson":
+                file.write(b'{"type":"FeatureCollection","features":[\n')
             async with aclosing(_snapshot(database, table, layout, list(kinds))) as pages:
                 async for page in pages:
-                    columns = [_column(page, each, names[each], kinds[each]) for each in kinds]
+                    columns = [_column(page, c, names[c], kinds[c], suffix) for c in kinds]
                     columns.append([markers[row[_IS_HIDDEN]] for row in page])
-                    file.write(file_format.between_pages if count else b"")
-                    file.write(file_format.encode(header, columns))
+                    file.write(b",\n" if count and suffix == ".geojson" else b"")
+                    file.write(_encoded(suffix, header, zip(*columns, strict=True)))
                     count += len(page)
                     on_progress(count)
-            file.write(file_format.end)
+            file.write(b"\n]}\n" if suffix == ".geojson" else b"")
     except DATABASE_ERRORS as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else one_line(error)
         raise ShopqlError(f"The export to {path} failed: {cause}") from error
@@ -95,8 +107,10 @@ async def _snapshot(
             yield stored_values(table, layout, [*columns, _IS_HIDDEN], rows)
 
 
-def _column(page: list[dict[str, Any]], column: str, name: str, kind: Kind) -> list[Any]:
-    """A column's values, with times as text. Raises ShopqlError for one that no file could hold."""
+def _column(
+    page: list[dict[str, Any]], column: str, name: str, kind: Kind, suffix: str
+) -> list[Any]:
+    """A column's values as the file has them. Raises ShopqlError for one that none could hold."""
     values = [row[column] for row in page]
     fitting = {_PYTHON_TYPES[kind], type(None)}
     if not set(map(type, values)) <= fitting or (
@@ -111,7 +125,30 @@ def _column(page: list[dict[str, Any]], column: str, name: str, kind: Kind) -> l
     if kind is Kind.TIME:
         texts = {time: time and _as_text(time) for time in set(values)}
         return [texts[time] for time in values]
-    return values
+    convert = (_IN_CSV if suffix == ".csv" else _IN_JSON).get(kind)
+    return [None if each is None else convert(each) for each in values] if convert else values
+
+
+def _encoded(suffix: str, header: list[str], rows: Iterable[Iterable[Any]]) -> bytes:
+    if suffix == ".csv":
+        return _csv_lines(rows)
+    objects = (dict(zip(header, row, strict=True)) for row in rows)
+    if suffix == ".geojson":
+        return b",\n".join(_json.encode(_feature(each)) for each in objects)
+    return _json.encode_lines(objects)
+
+
+def _csv_lines(rows: Iterable[Iterable[Any]]) -> bytes:
+    csv.writer(text := io.StringIO()).writerows(rows)
+    return text.getvalue().encode()
+
+
+def _feature(properties: dict[str, Any]) -> dict[str, Any]:
+    point = None
+    # With no place, x and y stay among the properties, so that an import clears the old ones.
+    if properties.get("x") is not None and properties.get("y") is not None:
+        point = {"type": "Point", "coordinates": [properties.pop("x"), properties.pop("y")]}
+    return {"type": "Feature", "geometry": point, "properties": properties}
 
 
 def _as_text(time: datetime) -> str:

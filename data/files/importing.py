@@ -79,8 +79,7 @@ async def _import(
     rules = target.table_rules if is_literal else target.rules
     parser = RowParser(columns, conventions, rules, is_literal, file.format)
     only = _only(options.only, parser, types) if options.only is not None else None
-    has_footer = file.format in ("csv", "workbook") and not options.no_footer
-    job = Job(options, target, columns, types, only, is_literal, has_footer, on_skip, on_progress)
+    job = Job(options, target, columns, types, only, is_literal, file.format, on_skip, on_progress)
     hidden = HiddenShops(layout, may_publish=options.publish_hidden)
     with closing(job.scratch):
         plan = await _make_plan(job, file, parser, hidden)

@@ -145,10 +145,10 @@ class RowParser:
         return steps
 
     def _reader(self, field: str, heading: str) -> Reader:
-        is_rating = not self._is_literal or self._conventions.stated_scale
+        is_rating = not self._is_literal or self._conventions.options.score_out_of
         match Kind.TEXT if field == TYPE_NAME else self._rules.columns[field].kind:
             case Kind.INTEGER if field == "score" and is_rating:
-                return partial(self._ratings.score, self._ratings.scale_of(heading))
+                return partial(self._ratings.score, heading)
             case Kind.BIG_INTEGER if field == "avg_price":
                 return partial(numbers.price, self._conventions)
             case Kind.ID | Kind.INTEGER | Kind.BIG_INTEGER:

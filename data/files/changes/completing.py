@@ -27,6 +27,8 @@ class RowCompleter:
         self._identities = {name: each for name, each in rules.identities.items() if name != "id"}
         self.highest: dict[str, int] = {}
         """For each identity column, the highest number that is to be written to it."""
+        is_table = job.file_format in ("csv", "workbook")
+        self._may_have_footer = is_table and not (job.options.types or job.options.no_footer)
         # A new row needs a name even if the table has a default for it.
         required = dict.fromkeys(["name", *rules.required])
         self._required = [column for column in required if column not in rules.formulas]
@@ -35,7 +37,8 @@ class RowCompleter:
     def complete(self, row: Row, old: Values | None) -> None:
         """`old` is the stored row that it updates. Raises BadRow."""
         job, values = self._job, row.values
-        if old is None and job.may_have_footer and not job.options.types:
+        has_place = values.get("x") is not None and values.get("y") is not None
+        if old is None and self._may_have_footer and not has_place:
             _check_is_no_footer(row)
         if self.formulas or self._identities:
             self._leave_out_generated(row, old)
@@ -52,16 +55,18 @@ class RowCompleter:
             if job.options.types:
                 self._check_type_is_new(row, old)
                 return
-            if "x" in edited or "y" in edited:
+            if not has_place and ("x" in edited or "y" in edited):
                 _complete_place(values, old or {})
             if TYPE_NAME in values or "type_id" in values:  # last, so a bad row creates no type
                 name = values.pop(TYPE_NAME, None)
                 values["type_id"] = self._type_id(values.get("type_id"), name)
         except BadInput as error:
-            reason = str(error)
+            reason, fix = str(error), ""
             if error.field == "name" and "name" not in job.columns.filled:
                 reason += f", and {job.columns.why_no_name()}"
-            raise BadRow(row.line, reason) from None
+                if job.file_format == "json":
+                    fix = "If the rows lie deeper, give their path, as in --sheet '*.shops'"
+            raise BadRow(row.line, reason, fix) from None
 
     def _leave_out_generated(self, row: Row, old: Values | None) -> None:
         """The row has been matched by now, so the columns that the database fills can be a --key.

@@ -30,7 +30,7 @@ class Job:
     only: Only | None
     is_literal: bool
     """Whether the file is an export, whose values are taken as they stand. See `literal`."""
-    may_have_footer: bool
+    file_format: str
     on_skip: Callable[[BadRow], None]
     on_progress: Callable[[str, int], None]
     scratch: Scratch = field(default_factory=Scratch)

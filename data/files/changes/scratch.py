@@ -1,7 +1,6 @@
 """What an import must remember about every row. It is on disk, as memory may not hold it."""
 
 import sqlite3
-import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
@@ -25,27 +24,23 @@ _decode = msgspec.msgpack.Decoder(list[Row]).decode
 
 
 class Spool:
-    """Pages of rows in a temporary file."""
+    """Pages of rows, in the order in which they were added."""
 
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(prefix="shopql-")  # noqa: SIM115
-        self._page_sizes: list[int] = []
+    def __init__(self, db: sqlite3.Connection, name: str) -> None:
+        self._db, self._name = db, name
+        db.execute(f"CREATE TABLE {name} (page BLOB)")
 
     def add(self, page: list[Row]) -> None:
         if page:
-            self._page_sizes.append(self._file.write(_encode(page)))
+            self._db.execute(f"INSERT INTO {self._name} VALUES (?)", [_encode(page)])
 
     def pages(self) -> Iterator[list[Row]]:
-        """In the order in which they were added. None can be added afterwards."""
-        self._file.seek(0)
-        return (_decode(self._file.read(size)) for size in self._page_sizes)
-
-    def close(self) -> None:
-        self._file.close()
+        pages = self._db.execute(f"SELECT page FROM {self._name} ORDER BY rowid")
+        return (_decode(page) for (page,) in pages)
 
 
 class Scratch:
-    """Spools of rows, and a temporary SQLite database of ids and digests.
+    """A temporary SQLite database of rows, ids and digests.
 
     An id is claimed once a row of the file has turned out to be the shop with that id. The earlier
     ids are those that the table had when the import began, and one that is never claimed is
@@ -55,22 +50,20 @@ class Scratch:
     def __init__(self) -> None:
         self._db = sqlite3.connect("")  # with no name, SQLite deletes the file by itself
         self._db.executescript(_SET_UP)
-        self._spools = Spool(), Spool(), Spool(), Spool()
-        self.unmatched, self.updates, self.inserts, self.inserts_without_id = self._spools
-
-    def close(self) -> None:
-        for each in (self._db, *self._spools):
-            each.close()
+        self.unmatched, self.updates, self.inserts, self.inserts_without_id = (
+            Spool(self._db, f"spool_{number}") for number in range(4)
+        )
+        self.close = self._db.close
 
     def claim(self, ids: list[int]) -> None:
-        self._db.execute(f"INSERT OR IGNORE INTO claimed {_IN_LIST}", _as_list(ids))
+        self._db.execute(f"INSERT OR IGNORE INTO claimed {_IN_LIST}", [str(ids)])
 
     def claimed_among(self, ids: list[int]) -> set[int]:
-        rows = self._db.execute(f"SELECT id FROM claimed WHERE id IN ({_IN_LIST})", _as_list(ids))
+        rows = self._db.execute(f"SELECT id FROM claimed WHERE id IN ({_IN_LIST})", [str(ids)])
         return {each for (each,) in rows}
 
     def note_earlier(self, ids: list[int]) -> None:
-        self._db.execute(f"INSERT INTO earlier {_IN_LIST}", _as_list(ids))
+        self._db.execute(f"INSERT INTO earlier {_IN_LIST}", [str(ids)])
 
     def count_missing(self) -> tuple[int, int]:
         """How many of the earlier ids are not claimed, and how many there are in all."""
@@ -97,8 +90,3 @@ class Scratch:
             if numbers[0]:
                 yield numbers
         self._db.execute("DELETE FROM digests")
-
-
-def _as_list(ids: list[int]) -> list[str]:
-    """The parameters of _IN_LIST."""
-    return [msgspec.json.encode(ids).decode()]

@@ -68,12 +68,15 @@ def _nested_columns(parent: dict[str, Any], prefix: str, depth: int) -> Iterator
 
 
 def _at_path(value: Any, path: str) -> dict[str, Any]:
-    """The column for a path such as `photos.0.url`, or none if the row has no such path."""
+    """The column for a path such as `photos.0.url`, or none if the row has no such path.
+
+    A plain value is its own item 0, as many files leave out the brackets around a single one.
+    """
     for step in path.split("."):
         if isinstance(value, dict) and step in value:
             value = value[step]
         elif isinstance(value, list) and step.isdecimal():
             value = value[int(step)] if int(step) < len(value) else None
-        elif value is not None:
+        elif value is not None and (step != "0" or isinstance(value, dict)):
             return {}
     return {path: value}

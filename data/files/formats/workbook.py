@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -53,12 +54,16 @@ class Workbook:
         name = sheet_name or self._only_sheet(columns)
         index, header = self._header(name, columns)
         names = column_names(header, columns)
-        merges = _Merges(self._sheet(name)[0], columns.match(names).get("name"))
+        starts = _merges(self._sheet(name)[0], columns.match(names).get("name"), len(names))
+        merged: dict[int, tuple[int, Any]] = {}  # by column, a merge's last line and its value
         for line, row in islice(enumerate(self._rows(name), 1), index + 1, None):
             cells = row[: len(names)]
-            is_row = cells != header[: len(names)] and any(str(cell).strip() for cell in cells)
-            merges.fill(line - 1, cells)
-            if is_row:
+            for last, across in starts.get(line, ()):
+                merged |= dict.fromkeys(across, (last, cells[across.start]))
+            # A row that has nothing of its own is just the lower part of a tall one.
+            if cells != header[: len(names)] and any(str(cell).strip() for cell in cells):
+                for column, (last, value) in merged.items():
+                    cells[column] = value if line <= last else cells[column]
                 yield Record(line, names, cells)
 
     def _only_sheet(self, columns: Columns) -> str:
@@ -115,28 +120,16 @@ class Workbook:
         return self._loaded[name]
 
 
-class _Merges:
-    """Gives each cell of a merged range the value that only its first cell holds."""
-
-    def __init__(self, sheet: CalamineSheet, name_column: int | None) -> None:
-        self._starting: dict[int, list[tuple[int, range]]] = {}
-        for (top, left), (bottom, right) in sheet.merged_cell_ranges:
-            across = range(left, right + 1)
-            # What runs across the names is a heading or a note, and is nobody's address or type.
-            self._starting.setdefault(top, []).append(
-                (bottom, across[:1] if name_column in across else across)
-            )
-        self._open: dict[int, tuple[int, Any]] = {}
-        """By column, the last row of the range and its value."""
-
-    def fill(self, index: int, cells: list[Any]) -> None:
-        """Call it for each row below the header in turn."""
-        for bottom, across in self._starting.get(index, ()):
-            for column in range(across.start, min(across.stop, len(cells))):
-                self._open[column] = bottom, cells[across.start]
-        for column, (bottom, value) in self._open.items():
-            if index <= bottom:
-                cells[column] = value
+def _merges(
+    sheet: CalamineSheet, name: int | None, width: int
+) -> dict[int, list[tuple[int, range]]]:
+    """By its first line, the last line and the columns of each. `name` is the names' column."""
+    starts = defaultdict(list)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+        across = range(left, min(right + 1, width))
+        # What runs across the names is a heading or a note, and is nobody's address or type.
+        starts[top + 1].append((bottom + 1, across[:1] if name in across else across))
+    return starts
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from datetime import UTC, tzinfo
+from datetime import tzinfo
 from functools import cached_property
 from typing import Any
 
@@ -21,10 +21,11 @@ class Conventions:
 
     def __init__(self, file: File, columns: Columns, options: Options, zone: tzinfo) -> None:
         """`zone` is the database's, in which a plain dump of its table shows the times."""
-        self.zone = _zone(options.timezone) if options.timezone else zone
-        self.stated_decimal_mark = options.decimal
-        self.stated_date_order = options.date_order
-        self.stated_scale = options.score_out_of
+        try:
+            self.zone = parse_zone(options.timezone) if options.timezone else zone
+        except ValueError as error:
+            raise ShopqlError(f"--timezone {options.timezone} is unknown; it {error}.") from None
+        self.options = options
         self._file = file
         self._columns = columns
 
@@ -38,8 +39,7 @@ class Conventions:
 
     @cached_property
     def date_order(self) -> str | None:
-        if self.stated_date_order:
-            return self.stated_date_order
+        """That of the file's dates, if those that show one agree."""
         dates = filter(None, map(DAY_AND_MONTH.search, self._texts("create_time", "update_time")))
         seen = {(evident_order(date), date[2][0]) for date in dates}
         orders = {order for order, _ in seen if order}
@@ -65,10 +65,3 @@ def evident_order(date: re.Match[str]) -> str | None:
     if int(date[1]) > 12:
         return "dmy"
     return "mdy" if int(date[3]) > 12 else None
-
-
-def _zone(name: str) -> tzinfo:
-    try:
-        return UTC if name == "UTC" else parse_zone(name)
-    except ValueError:
-        raise ShopqlError(f"--timezone {name} is unknown; use a name like Asia/Shanghai.") from None

@@ -11,9 +11,8 @@ from shopql.data.files.values.texts import is_missing
 # Typeset, full-width and Arabic signs. The last three only set the direction of writing.
 _SIGNS = str.maketrans("\u2212\xa0\u202f\u2019．－，٫٬،", "-  '.-,.',", "\u200e\u200f\u061c")
 
-_WHOLE = re.compile(r"[+-]?[0-9]{1,40}")
-_WITH_FRACTION = re.compile(r"([+-]?[0-9.,' ]*[0-9])[.,]([0-9]*)")
-_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,' ])[0-9]{3}(?:\1[0-9]{3}){0,9}")
+_WHOLE = re.compile(r"([+-]?[0-9]{1,40})(?:[.,]0*)?")
+_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,' ])[0-9]{3}(?:\1[0-9]{3}){0,9}((?!\1)[.,][0-9]*)?")
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 # Only what is known to name a currency may go, as `2k` and `2万` are not 2.
@@ -40,8 +39,8 @@ def whole_number(conventions: Conventions, cell: Any) -> int | None:
         # Past 2^53, a number that some program held as a float has lost digits already.
         if cell.copy_abs() <= 2**53 and cell == int(cell):
             return int(cell)
-    elif isinstance(cell, str):
-        return _spelt_whole_number(conventions, in_ascii(cell))
+    elif isinstance(cell, str) and (whole := _WHOLE.fullmatch(_ungrouped(conventions, cell))):
+        return int(whole[1])
     raise ValueError("must be a whole number")
 
 
@@ -64,12 +63,7 @@ def _is_currency_sign(character: str) -> bool:
 def real_number(conventions: Conventions, cell: Any) -> float | None:
     """Unlike a coordinate, it may reach a thousand, so a mark in it may be either kind."""
     if isinstance(cell, str):
-        cell = in_ascii(cell)
-        if grouped := _GROUPED.fullmatch(cell):
-            if _marks_thousands(conventions, grouped[1], cell, may_have_fraction=True):
-                cell = cell.replace(grouped[1], "")
-        elif (parts := _WITH_FRACTION.fullmatch(cell)) and (whole := _GROUPED.fullmatch(parts[1])):
-            cell = f"{parts[1].replace(whole[1], '')}.{parts[2]}"
+        cell = _ungrouped(conventions, cell, may_have_fraction=True)
     return plain_number(cell)
 
 
@@ -85,31 +79,19 @@ def plain_number(cell: Any) -> float | None:
     return float(number)
 
 
-def _spelt_whole_number(conventions: Conventions, number: str) -> int:
-    grouped = _GROUPED.fullmatch(number)
-    if grouped and _marks_thousands(conventions, grouped[1], number):
-        return int(number.replace(grouped[1], ""))
-    if (parts := _WITH_FRACTION.fullmatch(number)) and not parts[2].strip("0"):
-        grouped = _GROUPED.fullmatch(parts[1])
-        number = parts[1].replace(grouped[1], "") if grouped else parts[1]
-    if not _WHOLE.fullmatch(number):
-        raise ValueError("must be a whole number")
-    return int(number)
-
-
-def _marks_thousands(
-    conventions: Conventions, mark: str, number: str, *, may_have_fraction: bool = False
-) -> bool:
-    """Whether the mark in a number such as `1,234` separates thousands, and not decimals."""
-    if mark not in ".," or number.count(mark) > 1:
-        return True
-    if conventions.stated_decimal_mark:
-        return mark != conventions.stated_decimal_mark
-    if conventions.coordinates_mark not in (None, mark):
-        return True
-    if may_have_fraction and mark in (".", conventions.coordinates_mark):
-        return False
-    raise ValueError(
-        f"is ambiguous, as {mark!r} may mark thousands or decimals; "
-        "add --decimal . or --decimal , to name the decimal mark"
-    )
+def _ungrouped(conventions: Conventions, text: str, *, may_have_fraction: bool = False) -> str:
+    """The number without its marks for thousands. In `1,234`, the one mark may be either kind."""
+    number = in_ascii(text)
+    if not (grouped := _GROUPED.fullmatch(number)):
+        return number
+    mark, decimal_mark = grouped[1], conventions.options.decimal
+    if mark not in ".," or number.count(mark) > 1 or grouped[2]:
+        return number.replace(mark, "")
+    if not decimal_mark:
+        decimal_mark = conventions.coordinates_mark or ("." if mark == "." else None)
+        if decimal_mark is None or (decimal_mark == mark and not may_have_fraction):
+            raise ValueError(
+                f"is ambiguous, as {mark!r} may mark thousands or decimals; "
+                "add --decimal . or --decimal , to name the decimal mark"
+            )
+    return number if mark == decimal_mark else number.replace(mark, "")

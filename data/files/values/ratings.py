@@ -32,26 +32,22 @@ class Ratings:
     def __init__(self, conventions: Conventions) -> None:
         self._conventions = conventions
 
-    def scale_of(self, column: str) -> int | None:
-        """The best possible rating, if that is known without looking at the values."""
-        return self._conventions.stated_scale or (STARS if _STARS_COLUMN.search(column) else None)
-
-    def score(self, known_scale: int | None, cell: Any) -> int | None:
+    def score(self, column: str, cell: Any) -> int | None:
         """Raises ShopqlError if the scale is in doubt, as then every row may be misread."""
         rating = _rating(cell)
         if rating is None or rating.number == 0:
             return None if rating is None else 0
 
-        scale = rating.scale or known_scale or self._evident_scale
-        is_stated = rating.scale or self._conventions.stated_scale
-        if not is_stated and not _suits(rating.number, scale):
+        stated = rating.scale or self._conventions.options.score_out_of
+        scale = stated or (STARS if _STARS_COLUMN.search(column) else self._evident_scale)
+        if not stated and not _suits(rating.number, scale):
             why = "is over 5" if scale == STARS else "has decimals"
             raise ShopqlError(
                 f"The ratings seemed to be out of {scale}, but {rating.number} {why}. "
                 f"{_NAME_THE_SCALE}."
             )
         if not 0 <= rating.number <= scale:
-            hint = "" if is_stated else " (--score-out-of N names another scale)"
+            hint = "" if stated else " (--score-out-of N names another scale)"
             raise ValueError(f"must be from 0 to {scale}{hint}")
         return int((rating.number * SCORE / scale).to_integral_value(ROUND_HALF_UP))
 

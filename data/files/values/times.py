@@ -34,15 +34,6 @@ _HYPHEN_AFTER_DATE = re.compile(
 # dateutil keeps only the second of two, which may be an offset whose + a URL has made a space.
 _TWO_CLOCKS = re.compile(r"\d:\d\d(?![\d:]).*\d:\d\d")
 
-# The hours that each name may stand for. Beside any other offset, such as in POSIX's `CET-1`, it
-# is not clear which of the two is right.
-_HOURS_OF_NAMES: dict[str, list[float]] = {
-    **{"WET": [0], "WEST": [1], "BST": [1, 6], "CET": [1], "CEST": [2], "EET": [2], "EEST": [3]},
-    **{"MSK": [3], "IST": [1, 2, 5.5], "HKT": [8], "SGT": [8], "JST": [9], "KST": [9]},
-    **{"AEST": [10], "AEDT": [11], "EST": [-5], "EDT": [-4], "CST": [-6, 8], "CDT": [-5]},
-    **{"MST": [-7], "MDT": [-6], "PST": [-8], "PDT": [-7]},
-}
-
 
 def instant(conventions: Conventions, cell: Any) -> datetime | None:
     try:
@@ -74,11 +65,10 @@ def to_the_millisecond(time: datetime) -> datetime:
 def _spelt_otherwise(conventions: Conventions, text: str) -> datetime:
     if re.fullmatch(r"(19|20)\d\d(0\d|1[012])[0-3]\d(\d\d){1,2}", text):
         raise ValueError("could be a date or a count since 1970; write it as 2024-01-31 18:30")
-    if re.fullmatch(r"[0-9]{12,13}", text):
-        return from_epoch_millis(int(text))
-    if re.fullmatch(r"[0-9]{9,10}", text):
-        return from_epoch_millis(1000 * int(text))
-    if len(text) > 100 or (re.fullmatch(r"[0-9.,]+", text) and not _is_compact_date(text)):
+    if re.fullmatch(r"[0-9]{9,10}|[0-9]{12,13}", text):
+        return from_epoch_millis(int(text) * (1000 if len(text) <= 10 else 1))
+    is_compact_date = (text.isdigit() and len(text) in (8, 14)) or text.count(".") == 2
+    if len(text) > 100 or (re.fullmatch(r"[0-9.,]+", text) and not is_compact_date):
         raise ValueError(_NO_TIME)
 
     if _COMPACT_ISO.fullmatch(text):
@@ -116,23 +106,19 @@ def _split_offset(text: str) -> tuple[str, timezone | None]:
     hours = int(found["hours"]) + int(found["minutes"] or 0) / 60
     if found["sign"] == "-":
         hours = -hours
-    name = (found["name"] or "UTC").upper()
-    is_agreed = name in ("UTC", "GMT", "UT") or hours in _HOURS_OF_NAMES.get(name, ())
+    # Beside another name, as in POSIX's `CET-1`, it is not clear which way the offset goes.
+    is_agreed = (found["name"] or "UTC").upper() in ("UTC", "GMT", "UT")
     rest = f"{text[: found.start('offset')]} {text[found.end('offset') :]}"
     if not is_agreed or not -12 <= hours <= 14 or "+" in rest or _TWO_CLOCKS.search(rest):
         raise ValueError(_UNCLEAR)
     return rest, timezone(timedelta(hours=hours))
 
 
-def _is_compact_date(text: str) -> bool:
-    return (text.isdigit() and len(text) in (8, 14)) or text.count(".") == 2
-
-
 def _is_day_first(conventions: Conventions, text: str) -> bool:
     date = DAY_AND_MONTH.search(text)
     if date is None:
         return False
-    evident, stated = evident_order(date), conventions.stated_date_order
+    evident, stated = evident_order(date), conventions.options.date_order
     if not stated and date[2] == "-" and len(date[4]) == 2:
         raise ValueError("may begin with its year; write that in full, or use --date-order")
     if int(date[1]) == int(date[3]):

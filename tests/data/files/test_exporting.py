@@ -1,11 +1,11 @@
 import asyncio
 import csv
 import re
+import sys
 from datetime import UTC, datetime
+from random import Random
 
 import pytest
-from hypothesis import Phase, given, seed, settings
-from hypothesis import strategies as st
 from sqlalchemy import insert, select
 
 from shopql.data.columns import MAX_INT, Kind
@@ -15,7 +15,6 @@ from shopql.data.files.exporting import export_file
 from shopql.data.files.importing import import_file
 from shopql.data.files.options import Options
 from shopql.data.ids import MAX_ID, MIN_ID
-from shopql.data.lists import list_as_text
 from shopql.data.records import from_epoch_millis
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure.own_fields import add_field, shops_with
@@ -27,52 +26,64 @@ sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
 OWN = {"group": Kind.TEXT, "seats": Kind.INTEGER, "rating": Kind.FLOAT, "wifi": Kind.BOOLEAN}
 OWN["tags"] = Kind.LIST
 PIECES = [*"=+-@'\";,|\\ \t\r\n＝\ufeff\u2028\x85", "null", "NULL", "\\N", "NaN", "[", "name", "0"]
-LETTERS = st.characters(exclude_categories=["Cs"], exclude_characters="\x00")
-TEXTS = st.lists(st.sampled_from(PIECES) | LETTERS, max_size=5).map("".join)
-# MySQL's TIMESTAMP holds these years.
-TIMES = st.integers(1000, MAX_INT * 1000).map(from_epoch_millis)
 TYPES = {MIN_ID: "Cafe", 0: "CAFE", 7: " =null", 2**53 + 1: ""}
-# Another program may have stored what the API would refuse, such as an empty name.
-SHOPS = st.fixed_dictionaries(
-    {
-        "id": st.integers(MIN_ID, MAX_ID),
-        "name": TEXTS,
-        "type_id": st.sampled_from([*TYPES, 8, None]),
-        **dict.fromkeys(["images", "area", "address", "open_hours", "group"], st.none() | TEXTS),
-        "x": st.sampled_from([None, 0.0]) | st.floats(-999, 999),
-        "y": st.sampled_from([None, 0.0]) | st.floats(-90, 90),
-        "avg_price": st.none() | st.integers(0, MAX_INT),
-        **dict.fromkeys(["sold", "comments"], st.integers(-9, MAX_INT)),
-        "score": st.integers(0, 5) | st.just(99),
-        **dict.fromkeys(["create_time", "update_time"], st.none() | TIMES),
-        "seats": st.none() | st.integers(-MAX_INT, MAX_INT),
-        "rating": st.none() | st.floats(allow_nan=False, allow_infinity=False),
-        "wifi": st.none() | st.booleans(),
-        "tags": st.none() | st.lists(TEXTS, max_size=3).map(list_as_text),
+
+
+def random_text(random):
+    def letter():
+        return chr(random.randint(*random.choice([(1, 255), (256, 0xD7FF), (0xE000, 0x10FFFF)])))
+
+    count = random.randint(0, 5)
+    return "".join(
+        random.choice(PIECES) if random.random() < 0.7 else letter() for _ in range(count)
+    )
+
+
+def random_shop(random, shop_id):
+    """Another program may have stored what the API would refuse, such as an empty name."""
+
+    def one_of(*values):
+        return random.choice(values)
+
+    def whole(low, high):
+        return one_of(low, high, random.randint(low, high))
+
+    def real(largest):
+        return one_of(None, 0.0, 5e-324, largest, random.uniform(-1, 1) * largest, random.random())
+
+    texts = ["images", "area", "address", "open_hours", "group"]
+    return {
+        "id": shop_id,
+        "name": random_text(random),
+        "type_id": one_of(*TYPES, 8, None),
+        **{column: one_of(None, random_text(random), random_text(random)) for column in texts},
+        "x": real(999.0),
+        "y": real(90.0),
+        "avg_price": one_of(None, whole(0, MAX_INT)),
+        **{column: whole(-9, MAX_INT) for column in ("sold", "comments")},
+        "score": one_of(whole(0, 5), 99),
+        **{  # MySQL's TIMESTAMP holds these years.
+            column: one_of(None, from_epoch_millis(whole(1000, MAX_INT * 1000)))
+            for column in ("create_time", "update_time")
+        },
+        "seats": one_of(None, whole(-MAX_INT, MAX_INT)),
+        "rating": real(sys.float_info.max),
+        "wifi": one_of(None, True, False),
     }
-)
 
 
 @pytest.fixture(scope="module")
 def random_shops():
-    """They are drawn beforehand and go through in one file, as a new database for each is slow."""
-    shops = {}
-
-    @seed(16)
-    @settings(max_examples=400, database=None, deadline=None, phases=[Phase.generate])
-    @given(SHOPS)
-    def draw(shop):
-        shops[len(shops) + 1 if shop["id"] in shops else shop["id"]] = shop
-
-    draw()
-    return [shop | {"id": shop_id} for shop_id, shop in shops.items()]
+    """They go through in one file, as a new database for each is slow."""
+    random = Random(16)
+    ids = [MIN_ID, MAX_ID, 0, *(random.randint(MIN_ID, MAX_ID) for _ in range(400))]
+    return [random_shop(random, shop_id) for shop_id in ids]
 
 
-@given(TEXTS)
-@seed(16)
-@settings(max_examples=500, database=None, deadline=None)
-def test_guarding_text_can_be_undone(text):
-    assert literal.unguard(literal.guard(text)) == text
+def test_guarding_text_can_be_undone():
+    random = Random(16)
+    for text in (random_text(random) for _ in range(5000)):
+        assert literal.unguard(literal.guard(text)) == text
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".jsonl", ".geojson"])

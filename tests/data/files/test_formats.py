@@ -197,6 +197,8 @@ REFUSED = {
     "ods": (zipped("mimetype", "content.xml"), {}, "OpenDocument.*reads CSV"),
     "zipped shapefile": (zipped("a.shp", "a.dbf"), {}, "ZIP archive of 'a.shp', 'a.dbf'"),
     "GeoPackage": (b"SQLite format 3\0", {"encoding": "latin-1"}, "GeoPackage"),
+    "SQL": ("-- dump\nDROP TABLE tb_shop;", {}, "SQL dump"),
+    "rows in groups": ([{"shops": [{"name": "a"}]}], {}, r"--sheet '\*.shops'"),
     "bzip2": (bz2.compress(b"name\na"), {}, "bzip2"),
     "other binary": (b"\x03\x7c\x01\x01name", {}, "is binary.*reads CSV"),
     "cut workbook": (workbook(A=SHEET)[:-99], {}, "cannot be read as an Excel workbook"),

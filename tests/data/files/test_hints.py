@@ -59,3 +59,9 @@ async def test_the_summary_shows_the_map_for_coordinates_that_were_ignored(load,
 async def test_a_pair_that_fits_both_ways_is_not_guessed_at(load):
     summary = await load("name;at\na;4.9, 52.3")
     assert summary.flags_for_place == ["--map x,y=at", "--map y,x=at"]
+
+
+async def test_the_path_to_a_first_item_loses_no_value_that_stands_alone(load):
+    rows = [{"name": "a", "type": "Tea"}, {"name": "b", "type": ["Bar"]}, {"name": "c", "type": []}]
+    summary = await load(json.dumps(rows), "a.json", mapping=["type=type.0"])
+    assert (summary.added, summary.new_types) == (3, ["Tea", "Bar"])

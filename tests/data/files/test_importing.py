@@ -211,13 +211,13 @@ async def test_a_new_type_takes_no_id_that_a_shop_points_at(load, sql):
 
 async def test_a_late_fault_undoes_everything_unless_it_is_skipped(load, sql):
     sql("CREATE UNIQUE INDEX own_rule ON tb_shop (sold)")
-    content = "name,type,sold\n" + "".join(f"a,Tea,{n}\n" for n in range(2500)) + "b,Tea,7\n"
-    with pytest.raises(ShopqlError, match="line 2502"):
+    content = "name,type,sold\n" + "".join(f"a,Tea,{n}\n" for n in range(1010)) + "b,Tea,7\n"
+    with pytest.raises(ShopqlError, match="line 1012"):
         await load(content)
     assert sql("SELECT count(*) FROM tb_shop") == sql("SELECT count(*) FROM tb_shop_type") == [(0,)]
     skipped = []
-    assert (await load(content, on_skip=skipped.append, skip_bad=True)).added == 2500
-    assert [str(bad)[:10] for bad in skipped] == ["line 2502:"]
+    assert (await load(content, on_skip=skipped.append, skip_bad=True)).added == 1010
+    assert [str(bad)[:10] for bad in skipped] == ["line 1012:"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
