@@ -87,12 +87,14 @@ class Execution:
             raise
 
     async def _finish_queries(self, started: list[tuple[Run, Any, Field]]) -> None:
-        for run, value, field in started:
-            if not hasattr(value, "__await__"):
-                self._complete_root(run, value, field)
-        for run, awaitable, field in started:
-            if hasattr(awaitable, "__await__"):
-                self._complete_root(run, await _value_or_error(awaitable), field)
+        """Completes what is at hand first. Each value is let go of once it is in the reply."""
+        started.sort(key=lambda each: hasattr(each[1], "__await__"))
+        while started:
+            run, value, field = started[0]
+            if hasattr(value, "__await__"):
+                value = await _value_or_error(value)
+            del started[0]
+            self._complete_root(run, value, field)
         await self._settle()
 
     async def run_mutation(self, run: Run) -> None:

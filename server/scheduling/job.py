@@ -235,8 +235,8 @@ class Job:
         try:
             return (yield future)
         except asyncio.CancelledError:
-            task = asyncio.current_task()
-            if self.is_evicted and task and not task.cancelling():
+            # In a variable, the task would form a cycle with its error and keep the whole request.
+            if self.is_evicted and not _is_cancelling(asyncio.current_task()):
                 self.check_time()
             raise
         finally:
@@ -275,6 +275,10 @@ class Job:
             self._charge()
             if not self._runners:
                 self.stop_charging()
+
+
+def _is_cancelling(task: asyncio.Task[Any] | None) -> bool:
+    return task is None or task.cancelling() > 0
 
 
 class _Runner(greenlet):  # type: ignore[misc]

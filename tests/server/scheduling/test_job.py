@@ -1,10 +1,12 @@
 """Long work gives way, and stays within its memory. No test here depends on a real clock."""
 
 import asyncio
+import gc
 import gzip
 import json
 import sys
 import tracemalloc
+import weakref
 from contextlib import contextmanager
 from itertools import pairwise
 
@@ -13,6 +15,7 @@ import strawberry
 from strawberry.extensions import SchemaExtension
 from strawberry.scalars import JSON
 
+from shopql.resolvers.staff import Staff
 from shopql.server.extensions.executor import BudgetedExecutor
 from shopql.server.http.headers import CachePolicy
 from shopql.server.http.transport import GraphQLTransport
@@ -33,6 +36,8 @@ class Processor:
 
     seconds = 0.0
     writes = 0
+    watched = None
+    staff = Staff()
 
     def __call__(self):
         return self.seconds
@@ -73,6 +78,11 @@ class Query:
     @strawberry.field
     def items(self, count: int) -> list[Item]:
         return [Item()] * count
+
+    @strawberry.field
+    async def later(self, info: strawberry.Info) -> Item:
+        info.context.watched = weakref.ref(item := Item())
+        return item
 
     @strawberry.field
     def length(self, ids: list[strawberry.ID]) -> int:
@@ -292,6 +302,20 @@ async def test_large_requests_that_are_given_up_release_the_lock(worker):
             await asyncio.wait(requests)
     await until(lambda: worker.scheduler.large_jobs == 0)
     assert len((await worker.ask(query))["data"]["items"]) == 100
+
+
+async def test_values_and_a_request_that_is_given_up_are_freed_without_the_garbage_collector():
+    worker = Worker([])
+    request = asyncio.create_task(worker.send("{ later { text } hang }"))
+    requests = weakref.WeakSet([request])
+    gc.disable()
+    try:
+        await until(lambda: worker.clock.watched and not worker.clock.watched())
+        request.cancel()
+        del request
+        await until(lambda: not requests)
+    finally:
+        gc.enable()
 
 
 LARGE = "{ items(count: 30) { text } }"
