@@ -57,11 +57,6 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: item.path.name != "test_packaging.py")
 
 
-def pytest_collection_finish():
-    gc.collect()
-    gc.freeze()  # or each later collection would walk through all that pytest has just loaded
-
-
 def _parameters(item):
     return item.callspec.params if hasattr(item, "callspec") else {}
 
@@ -85,6 +80,16 @@ def _is_chosen(item, config):
         and not {"serve", "demo"}.intersection(item.fixturenames)
         and not item.nodeid.startswith(_NOT_QUICK)
     )
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_collections():
+    """Spares the garbage collector all that pytest and earlier tests have left.
+
+    Walking through that can hold up a worker in this process until it stops trusting Redis.
+    """
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

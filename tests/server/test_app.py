@@ -41,8 +41,14 @@ def nothing_is_left_running(caplog):
     assert [r.message for r in caplog.get_records("call") if r.levelno >= logging.ERROR] == []
 
 
+def wait_for_trust(client, prefix=""):
+    """A start and a write each wait only a second for it, and until then reads go to SQL."""
+    eventually(lambda: client.get(f"{prefix}/healthz").json()["status"] == "ok")
+
+
 def assert_serves_from_the_cache(client, prefix=""):
     shop_id = create(client, prefix, name="Tea Room")
+    wait_for_trust(client, prefix)
     for _ in range(3):
         reply = ask(client, "query($id: ID!) { shop(id: $id) { name } }", prefix, id=shop_id)
         assert reply == {"data": {"shop": {"name": "Tea Room"}}}
@@ -134,6 +140,7 @@ def test_applications_on_one_data_directory_share_a_redis_which_outlives_the_fir
         # that cached it. So the second starts only now.
         assert_serves_from_the_cache(first.enter_context(TestClient(create_app())))
         second = later.enter_context(TestClient(create_app()))
+        wait_for_trust(second)
         assert ask(second, name)["data"]["shop"] == {"name": "Tea Room"}
         assert metric(second, SQL_READS) == 0
         first.close()

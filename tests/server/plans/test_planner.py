@@ -42,8 +42,6 @@ def test_the_plan_cache_stays_within_its_bytes(monkeypatch, text):
     monkeypatch.setattr(planner, "PLAN_BYTES", 1_000_000)
     prepare, held = Planner(schema).prepare, []
     prepare(text % 999, None, {}, UnpacedBudget())
-    gc.collect()
-    gc.freeze()  # or each collection below would walk through all that earlier tests have left
     tracemalloc.start()
     for n in range(40):
         prepare(text % n, None, {}, UnpacedBudget())
