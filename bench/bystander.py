@@ -1,7 +1,8 @@
 """What four greedy clients cost a bystander who reads one cached shop, and the worker's memory.
 
 Each row has a new worker, which may open 1,024 files, and whose memory is first filled with copies
-of shops. Name rows by number to run only those.
+of shops. It then builds its search index anew, as that work shares its one core at the worst time.
+Name rows by number to run only those.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from http.client import HTTPConnection, HTTPException
 import harness
 
 from shopql.data.cache.shop_cache import CacheSettings
+from shopql.data.sql.log.changelog import REBUILD_INDEXES
 from support.databases import sqlite_database
 from support.processes import eventually
 from support.redis_server import RedisServer
@@ -227,10 +229,9 @@ def fill_memory(server):
     assert server.name_of(1)
 
 
-def measure(server, behaviour, seconds):
+def measure(server, database_url, behaviour, seconds):
     fill_memory(server)
-    # While the index is built, its process takes half of the one core that the worker is given.
-    eventually(lambda: server.http.get("/readyz").status_code == 200, seconds=120)
+    write(database_url, "INSERT INTO shopql_change (shop_id) VALUES (?)", [(REBUILD_INDEXES,)])
     behaviours = behaviour if isinstance(behaviour, tuple) else [behaviour] * CLIENTS
     clients = [
         multiprocessing.Process(target=keep_doing, args=(each, server.port), daemon=True)
@@ -249,11 +250,13 @@ def measure(server, behaviour, seconds):
 
 
 def add_shops(database_url, ids, size):
+    rows = ((shop_id, "x" * size) for shop_id in ids)
+    write(database_url, "INSERT INTO tb_shop (id, name, address) VALUES (?, 'large', ?)", rows)
+
+
+def write(database_url, statement, rows):
     with closing(sqlite3.connect(database_url.removeprefix("sqlite:///"))) as database, database:
-        database.executemany(
-            "INSERT INTO tb_shop (id, name, address) VALUES (?, 'large', ?)",
-            ((shop_id, "x" * size) for shop_id in ids),
-        )
+        database.executemany(statement, rows)
 
 
 def main():
@@ -278,7 +281,7 @@ def main():
                 add_shops(database, WIDE_SHOPS, 16_000)
             urls = {"database_url": database, "redis_url": redis.url}
             with ShopqlServer(directory, program=program, **urls) as server:
-                rows.append([title, *measure(server, behaviour, args.seconds)])
+                rows.append([title, *measure(server, database, behaviour, args.seconds)])
                 server.kill()  # it may have a backlog of work that nobody waits for
             if args.log:
                 print(f"{title}:\n{server.log}")

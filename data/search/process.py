@@ -26,7 +26,8 @@ from shopql.data.search.messages import (
 from shopql.data.util.deadline import Deadline
 
 ENGINE = "shopql.data.search.engine"
-REPLY_SECONDS = 10
+REPLY_SECONDS = 30
+"""The longest step takes a few seconds of a core, of which a busy worker may leave it little."""
 START_SECONDS = 60
 """For the first reply. On a busy host, Python and NumPy can take long to load."""
 
@@ -121,5 +122,7 @@ def _start(connection: socket.socket) -> "subprocess.Popen[bytes]":
             stdin=connection.fileno(),
             stdout=subprocess.DEVNULL,
             env=environment,
-            start_new_session=True,  # Ctrl-C is for the worker, which first finishes its requests
+            # Ctrl-C is for the worker, which first finishes its requests. A new session would do
+            # that too, but Linux may then share time by sessions and ignore the child's priority.
+            process_group=0,
         )

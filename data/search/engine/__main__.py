@@ -4,6 +4,7 @@ It ends when the socket closes, and so never outlives the worker, even one that 
 """
 
 import gc
+import os
 import signal
 import socket
 import traceback
@@ -26,11 +27,16 @@ from shopql.data.search.messages import (
     framed,
 )
 
+NICENESS = 7
+"""On a core that both want, the worker gets five sixths of the time. So a build of the index, or a
+flood of searches, holds up no read. Where there is a core to spare, this changes nothing."""
+
 
 def main() -> None:
     # A service manager sends this to every process at once, while the worker still has requests
     # to finish.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.nice(NICENESS)
     gc.freeze()
     index = Index({})
     with suppress(ConnectionError), socket.socket(fileno=0) as worker:
