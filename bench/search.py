@@ -56,9 +56,8 @@ def main():
             PARTS[part](directory, release)
 
 
-@contextmanager
-def starter(directory, release, shops, changes=None):
-    """Loads the file, and gives a function that starts a shopql on a copy of its own.
+def load(release, shops, changes=None):
+    """Puts the file's shops into an SQLite file of the same name, as the release makes it.
 
     `changes` has an endless supply of other values for the shops, which may include `tags`.
     """
@@ -73,6 +72,13 @@ def starter(directory, release, shops, changes=None):
             f"INSERT INTO tb_shop ({', '.join(columns)}) VALUES (:{', :'.join(columns)})",
             (row | (next(changes) if changes else {"tags": None}) for row in rows),
         )
+
+
+@contextmanager
+def starter(directory, release, shops, changes=None):
+    """Loads the file, and gives a function that starts a shopql on a copy of its own."""
+    load(release, shops, changes)
+    original = shops.with_suffix(".db")
     with ExitStack() as stack:
 
         def start(program):
@@ -136,7 +142,8 @@ def at_a_million(directory, release):
 def built(start, program):
     """A server whose index is ready, and the seconds that its build took."""
     server, begun = start(program), time.monotonic()
-    eventually(lambda: server.metric("shopql_index_builds_total"), seconds=180)
+    while not server.metric("shopql_index_builds_total"):
+        time.sleep(0.5)  # each asking takes processor time from the build
     return server, time.monotonic() - begun
 
 

@@ -22,7 +22,7 @@ from shopql.data.search.engine.vocabulary import Vocabulary
 from shopql.data.search.folding import fold
 from shopql.data.search.messages import Holding, Rows
 
-FULL_ROWS = 30_000
+FULL_ROWS = 32_000
 """A segment this large is merged no further, so that a scan's arrays fit the processor's cache."""
 TINY_ROWS = 2000
 GROWTH = 4

@@ -145,7 +145,7 @@ async def test_searches_wait_for_the_first_build_and_then_give_up(start, gate, m
 
 @sqlite_only
 async def test_shops_that_change_during_a_build_are_not_missed(sql, start, monkeypatch):
-    monkeypatch.setattr(table, "VALUES_PER_PAGE", 24)
+    monkeypatch.setattr(table, "VALUES_PER_PAGE", 2 * (2 + len(table.FIXED_COLUMNS)))
     sql.add_shops(range(6, 101))
     worker, rng, renamed = await start(built=False), random.Random(1), set()
     while len(renamed) < 20 or not worker.catalog.search.has_built.is_set():
@@ -241,7 +241,7 @@ async def test_a_busy_worker_builds_in_larger_pages(sql, start, monkeypatch):
         return rows
 
     monkeypatch.setattr(table.IndexedTable, "_read", read_and_note)
-    monkeypatch.setattr(table, "VALUES_PER_PAGE", 24)
+    monkeypatch.setattr(table, "VALUES_PER_PAGE", 2 * (2 + len(table.FIXED_COLUMNS)))
     monkeypatch.setattr(indexer, "BUSY_ITERATION_SECONDS", -1)
     sql.add_shops(range(6, 26))
     assert await (await start()).find() == list(range(1, 26))
@@ -321,7 +321,7 @@ async def unlogged(sql, *statements):
 
 @sqlite_only
 async def test_the_audit_mends_what_the_log_does_not_tell(sql, start, monkeypatch):
-    monkeypatch.setattr(table, "VALUES_PER_PAGE", 24)
+    monkeypatch.setattr(table, "VALUES_PER_PAGE", 2 * (2 + len(table.FIXED_COLUMNS)))
     monkeypatch.setattr(audit, "PAUSE_SECONDS", 0.2)
     worker = await start()
     await unlogged(
