@@ -43,11 +43,11 @@ def prefers_html(accept: bytes) -> bool:
     """Whether this is what a browser sends for a link that it follows."""
     # Java's HttpURLConnection asks for HTML by default, in a header that ends like no browser's.
     is_java = accept.endswith(b"*/*; q=.2")
-    return b"json" not in accept and accepts(accept, b"text/html") and not is_java
+    return b"json" not in accept and _quality(accept, b"text/html") > 0 and not is_java
 
 
-def accepts(header: bytes, choice: bytes) -> bool:
-    return bool(header) and _quality(header, choice) > 0
+def accepts_gzip(headers: Headers) -> bool:
+    return _quality(headers.get(b"accept-encoding", b""), b"gzip") > 0
 
 
 def is_json(content_type: bytes) -> bool:

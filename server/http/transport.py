@@ -20,7 +20,7 @@ from shopql.server.http.headers import (
     NEVER_STORED,
     CachePolicy,
     Headers,
-    accepts,
+    accepts_gzip,
     by_name,
     is_held_by_client,
     is_host_valid,
@@ -189,7 +189,7 @@ class GraphQLTransport:
             if budget.is_large:
                 # With no other reference to the reply, each part is freed once it is encoded.
                 holder, reply = [reply], None
-                as_gzip = _accepts_gzip(headers)
+                as_gzip = accepts_gzip(headers)
                 encoded = await budget.run(encode_in_chunks, holder, budget.pause_if_due, as_gzip)
             else:
                 encoded = _encode(reply)
@@ -214,7 +214,7 @@ class GraphQLTransport:
         if status == 405:
             is_mutation = scope["method"] in _METHODS
             sent.append((b"allow", b"POST" if is_mutation else ", ".join(_METHODS).encode()))
-        if (type(encoded) is list or len(encoded) >= GZIP_FROM_BYTES) and _accepts_gzip(headers):
+        if (type(encoded) is list or len(encoded) >= GZIP_FROM_BYTES) and accepts_gzip(headers):
             if isinstance(encoded, bytes):  # chunks are compressed as they are made
                 encoded = await gzipped(encoded)
             sent.append((b"content-encoding", b"gzip"))
@@ -243,7 +243,3 @@ def _wants_page(scope: Scope, headers: Headers) -> bool:
     if "query" in fields:
         return prefers_html(accept)
     return b"html" in accept or b"json" not in accept
-
-
-def _accepts_gzip(headers: Headers) -> bool:
-    return accepts(headers.get(b"accept-encoding", b""), b"gzip")
