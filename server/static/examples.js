@@ -33,6 +33,15 @@ query SeveralShops {
   shops(ids: [3, 1, 999999999, 2]) { id name }
 }
 
+# Counts for a list of filters, and markers
+# for a map at zoom 13.
+query FacetsAndClusters {
+  findShops(first: 1) {
+    facet(field: "area") { value count }
+    clusters(zoom: 13) { x y count }
+  }
+}
+
 # This adds a real shop. Start shopql with
 # SHOPQL_WRITE_TOKEN set, and put its value
 # under Headers, below, in this form:

@@ -78,6 +78,7 @@ def test_it_runs_its_examples_and_opens_the_docs(demo, page):
     assert page.url == f"{demo.url}/graphql"
     play(page, '"shop": null', "AbsentShop")
     play(page, "Noodle Bar", "SeveralShops")
+    play(page, "Quarter", "FacetsAndClusters")
     play(page, "The Imaginary Teahouse", "OneShop")
 
     scroller = page.locator(".graphiql-query-editor .CodeMirror-scroll")
