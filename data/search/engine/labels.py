@@ -5,7 +5,7 @@ A segment keeps each distinct value once, and for each row a small *code* that s
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, chain
 from typing import Any, Self
 
@@ -15,6 +15,9 @@ from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.search.engine.columns import BITS, Array, read_list
 from shopql.data.search.engine.selection import Selection
 from shopql.data.search.messages import Holding
+
+FEW_VALUES = 8
+"""Comparing each row with this many codes is still quicker than looking its own up."""
 
 
 @dataclass(eq=False)
@@ -74,6 +77,9 @@ class Labels:
         return np.bincount(codes, minlength=len(self.keys) + 1)
 
     def _by_row(self, passes: Array) -> Array:
+        codes = np.flatnonzero(passes) + 1
+        if 0 < len(codes) <= FEW_VALUES:
+            return np.asarray(reduce(np.bitwise_or, (self.codes == n for n in codes.tolist())))
         by_row: Array = np.append(False, passes).take(self.codes)
         return by_row
 
