@@ -148,13 +148,10 @@ async def make_catalogue(directory, *, has_secrets):
     return sql
 
 
-@pytest.mark.parametrize("dialect", ["sqlite"])
 @pytest.mark.parametrize(
     "program", [(SHOPQL,), with_extension.PROGRAM], ids=["plans", "Strawberry"]
 )
-async def test_no_field_or_argument_tells_of_a_secret(
-    dialect, tmp_path, serve, redis_server, program
-):
+async def test_no_field_or_argument_tells_of_a_secret(tmp_path, serve, redis_server, program):
     async def start(name, **options):
         sql = await make_catalogue(tmp_path / name, **options)
         settings = {"database_url": sql.url, "redis_url": redis_server.url}
