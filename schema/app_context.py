@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import Any, NoReturn, Unpack
+from typing import Any, NoReturn, Unpack, cast
 
 from graphql import (
     GraphQLError,
@@ -34,15 +34,16 @@ class AppContext(Context):
 
     async def find_shops(self, **arguments: Any) -> search.Connection:
         field = self._field("Query", "findShops")
-        info = SimpleNamespace(context=self, field_nodes=_WANTED_OF_A_SEARCH, fragments={})
+        # The resolver looks ahead at what is selected, so it is given a query's worth of `info`.
+        query = {"field_nodes": _WANTED_OF_A_SEARCH, "fragments": {}, "variable_values": {}}
+        info = SimpleNamespace(context=self, return_type=field.type, **query)
         page: search.Connection = await field.resolve(None, info, **_coerced(field, arguments))
         edges = [replace(edge, node=await _whole(edge.node)) for edge in page.edges]
         return replace(page, edges=[edge for edge in edges if edge.node])
 
     async def create_shop(self, input: Fields, **options: Unpack[Options]) -> Shop:
         sent = self._checked("createShop", input=input)
-        shop: Shop = await _whole(await writes.create_shop(self, sent["input"], **options))
-        return shop
+        return cast(Shop, await writes.create_shop(self, sent["input"], **options))
 
     async def update_shop(
         self,
@@ -55,8 +56,7 @@ class AppContext(Context):
         sent = self._checked(
             "updateShop", id=id, patch=patch or {}, increment=increment, expect=expect
         )
-        shop: Shop | None = await _whole(await writes.update_shop(self, sent, **options))
-        return shop
+        return cast(Shop | None, await writes.update_shop(self, sent, **options))
 
     async def delete_shop(self, id: int | str, **options: Unpack[Options]) -> bool:
         sent = self._checked("deleteShop", id=id)

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from typing import Any
 
 from starlette.applications import Starlette
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -48,7 +49,8 @@ def create_app(
         mutation_fields=list(mutation_fields),
     )
     origins = list(map(parse_origin, cors_origins))
-    return App(settings or Settings.load(), schema, origins, is_staff, before_commit)
+    settings = settings or Settings.load()
+    return App(settings, schema, origins, is_staff=is_staff, before_commit=before_commit)
 
 
 class App:
@@ -59,20 +61,14 @@ class App:
     """
 
     def __init__(
-        self,
-        settings: Settings,
-        schema: ServedSchema,
-        cors_origins: list[str],
-        is_staff: IsStaff | None,
-        before_commit: BeforeCommit | None,
+        self, settings: Settings, schema: ServedSchema, cors_origins: list[str], **hooks: Any
     ) -> None:
         self.schema = schema
         """The schema that is being served. It has the own fields once a worker has started."""
         self._declared_schema = schema
         self._settings = settings
         self._cors_origins = cors_origins
-        self._is_staff = is_staff
-        self._before_commit = before_commit
+        self._hooks = hooks
         self.metrics = Metrics()
         self._workers: dict[asyncio.AbstractEventLoop, _WorkerTask] = {}
         self._serve: ASGIApp = self._pass_to_worker
@@ -119,8 +115,7 @@ class App:
                 self._cors_origins,
                 Scheduler(),
                 on_schema=self._note_schema,
-                is_staff=self._is_staff,
-                before_commit=self._before_commit,
+                **self._hooks,
             ) as transport,
         ):
             yield transport

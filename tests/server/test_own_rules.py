@@ -1,7 +1,6 @@
 """An application's `before_commit` and `mutation_fields`, and the context's calls."""
 
 import asyncio
-import json
 from contextlib import asynccontextmanager, suppress
 
 import httpx
@@ -71,12 +70,9 @@ async def test_the_example(sql, settings, monkeypatch):
         assert codes(await ask(review, None, id=2, text="")) == ["BAD_USER_INPUT"]
     assert sql("SELECT name FROM tb_shop ORDER BY id") == [("Chai",), ("Pho",)]
     assert sql("SELECT shop_id, text FROM review") == [("2", "Good")] * 5
-    history = [
-        (who, shop_id, what if isinstance(what, dict) else json.loads(what))
-        for who, shop_id, what in sql("SELECT who, shop_id, what FROM history ORDER BY id")
-    ]
-    reviews = [("a customer", "2", {"comments": [n, n + 1]}) for n in range(5)]
-    assert history == [("ana", "1", {"name": ["Tea", "Chai"]}), *reviews]
+    history = sql("SELECT who, shop_id, what FROM history ORDER BY id")
+    reviews = [("a customer", "2", f"comments: {n} to {n + 1}") for n in range(5)]
+    assert history == [("ana", "1", "name: 'Tea' to 'Chai'"), *reviews]
 
 
 @pytest.mark.parametrize("dialect", ["sqlite"])
@@ -220,6 +216,8 @@ async def test_to_a_write_for_anyone_a_hidden_shop_is_absent(sql, database, sett
             for shop_id in (2, 9, 1)
         ]
         assert hidden == absent != shown
+        for token, found in ((None, [0]), (TOKEN, [1, "Pho"])):
+            assert await ask(CALL, token, m="find_shops", a={}) == {"data": {"call": found}}
         by_staff = await ask(CALL, m="update_shop", a={"id": 2, "increment": {"sold": 5}})
         assert by_staff == {"data": {"call": "Pho"}}
     assert sql("SELECT id, sold FROM tb_shop") == [(2, 5)]
