@@ -51,7 +51,7 @@ async def remove(settings: Settings, args: argparse.Namespace) -> None:
     async with opened(settings) as database:
         await migrations.prepare(database)
         async with database.transaction() as connection:
-            field = await own_fields.hide_field(connection, args.name)
+            field = await own_fields.remove_field(connection, args.name)
     print(f"Removed the field {field.name}. The column {field.column} keeps its values.")
     await _wait_for_servers()
 

@@ -70,6 +70,8 @@ def test_a_running_server_follows_the_rule_and_staff_look_past_it(
     why = "Shops are hidden when is_draft is set, but tb_shop has no such column"
     eventually(lambda: why in server.log)
     assert why in shopql("hide").stderr
+    # An empty column in its place would publish every draft.
+    assert "tb_shop has lost it" in shopql("field", "add", "isDraft").stderr
 
     assert shopql("hide", "--off").stdout == "No shops are hidden.\n"
     assert public_names(server) == ["old", "old", "old"]

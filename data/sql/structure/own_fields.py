@@ -148,7 +148,7 @@ def publish_field(connection: Connection, field: OwnField) -> None:
     _carry_out(connection, _with_settings(proposal, None, field.private or None), publish=True)
 
 
-async def hide_field(connection: AsyncConnection, heading: str) -> OwnField:
+async def remove_field(connection: AsyncConnection, heading: str) -> OwnField:
     """Takes a field off the list, and returns it. Its column and its values stay."""
     listed, _ = await connection.run_sync(_list_and_columns)
     field = next((each for each in listed if each.is_called(heading)), None)
@@ -188,6 +188,7 @@ def _propose(
     has_column = listed is not None and listed.column in types
     column = field.column if has_column else field_names.existing_column(field, heading, types)
     if column is None:
+        _refuse_if_it_hid_shops(connection, field.column)
         return Proposal(replace(field, kind=kind or field.kind), True, listed)
     fitting = kinds_that_fit(connection.dialect.name, types[column])
     found = f"tb_shop has a column {column} of the type {types[column]}"
@@ -198,6 +199,15 @@ def _propose(
         raise ShopqlError(f"{found}, so its field can be {options}, but not {TYPE_NAMES[kind]}.")
     kind = kind or (listed.kind if listed and listed.kind in fitting else fitting[0])
     return Proposal(replace(field, column=column, kind=kind), False, listed)
+
+
+def _refuse_if_it_hid_shops(connection: Connection, column: str) -> None:
+    rule = LISTED.where(field_list.c.name == HIDING_ROW, field_list.c.real_column == column)
+    if connection.scalar(rule):
+        raise ShopqlError(
+            f"The column {column} says which shops are hidden, and tb_shop has lost it. A new one "
+            "would be empty, so bring the old one back, or first change the rule with shopql hide."
+        )
 
 
 def _with_settings(proposal: Proposal, searchable: bool | None, private: bool | None) -> Proposal:

@@ -13,8 +13,8 @@ from shopql.data.sql.reads.store import Store
 from shopql.data.sql.structure.own_fields import (
     Proposal,
     add_field,
-    hide_field,
     list_fields,
+    remove_field,
     shops_with,
 )
 from support.migrating import load_0_1_0, logged_by
@@ -45,7 +45,7 @@ async def test_fields_of_each_kind_are_written_read_logged_and_hidden(database, 
     assert logged_by(sql, "UPDATE tb_shop SET seat_count = 7 WHERE id = 2") == [2]
 
     async with database.transaction() as connection:
-        await hide_field(connection, "seat_count")
+        await remove_field(connection, "seat_count")
     await store.read_layout()
     assert told == [fields, (fields[0], *fields[2:])]
     assert "seatCount" not in (await store.read([2]))[2].own_values
