@@ -12,7 +12,6 @@ is left of each span after midnight. That second reading is then moved a day lat
 import heapq
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -30,13 +29,15 @@ MAX_KEPT = 2048
 HORIZON = timedelta(days=366)
 # The same for hours that are alike every week. Two weeks, as summer time may skip one's change.
 WEEKLY_HORIZON = timedelta(days=15)
+# For how many hours after an open end, as in `18:00-22:00+`, a shop is not yet known to be closed.
+OPEN_END_HOURS = 6
 # The library calls everything closed outside its years, and `datetime` ends with 9999.
 YEARS = range(1901, 9998)
 
 _MINUTE, _DAY = timedelta(minutes=1), timedelta(days=1)
 _DAY_MINUTES = _DAY // _MINUTE
 _A_MONDAY = datetime(2024, 1, 1)
-_UNREADABLE = (ValueError, opening_hours.ParserError)  # type: ignore[attr-defined]
+_UNREADABLE = (ValueError, opening_hours.ParserError, opening_hours.UnknownCountryError)  # type: ignore[attr-defined]
 _MAX_CLOCK_CHANGE = timedelta(hours=2)
 _IS_OPEN = {State.OPEN: True, State.CLOSED: False, State.UNKNOWN: None}
 
@@ -46,10 +47,13 @@ _DAY_NAME = re.compile(r"\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)
 _HAS_DATES = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|week|\[", re.I)
 _SPAN = re.compile(r"(?<![\d:])(\d\d?)(?::(\d\d?))? ?- ?(\d\d?)(?::(\d\d?))?(?![\d:])")
 _CLOCK_SPAN = re.compile(r"(\d\d:\d\d)-(\d\d):(\d\d)")
+_OPEN_END = re.compile(r"(\d\d?:\d\d)(?:-(\d\d):(\d\d))? ?\+")
 _COMMA_BETWEEN_RULES = re.compile(rf"{_END_OF_RULE},(?=[a-z])", re.I)
 # The library takes these, but answers wrongly: it has the sun rise at 07:00 everywhere, finds a
-# day such as April 31 all year round, and takes `1900-2300` for years.
-_MISREAD = re.compile(r"sunrise|sunset|dawn|dusk|feb ?30|(feb|apr|jun|sep|nov) ?31|^[\d -]*$", re.I)
+# day such as April 31 all year round, takes `1900-2300` for years, and knows few school holidays.
+_MISREAD = re.compile(
+    r"sunrise|sunset|dawn|dusk|feb ?30|(feb|apr|jun|sep|nov) ?31|^[\d -]*$|SH", re.I
+)
 _WEEKLY = re.compile(rf"({_END_OF_RULE}|\d\d(?=:)|Mo|Tu|We|Th|Fr|Sa|Su|PH|[-,;| ])*", re.I)
 
 
@@ -61,12 +65,15 @@ def zone_at(x: float, y: float) -> str | None:
 class Hours:
     """A shop's hours in its zone. Every instant must have a zone, which may be any."""
 
-    def __init__(self, text: str, zone: str) -> None:
-        rules = _in_osm_syntax(text)
+    def __init__(self, rules: str, zone: str) -> None:
         self._days, self._nights = _days_and_nights(rules, zone)
         is_weekly = _WEEKLY.fullmatch(rules) and "PH" not in rules.upper()
         self._horizon = WEEKLY_HORIZON if is_weekly else HORIZON
         self._zone = ZoneInfo(zone)
+        # An open end, or a fallback such as `|| "by appointment"`, leaves it in doubt whether the
+        # shop is closed. It surely is only when these longest hours are closed too.
+        longest = "24/7" if "||" in rules else _OPEN_END.sub(_to_latest_end, rules)
+        self._longest = Hours(longest, zone) if longest != rules else None
 
     def is_open(self, at: datetime) -> bool | None:
         """None if that is unknown."""
@@ -80,15 +87,21 @@ class Hours:
             # What lasts all day comes from a rule with no span, such as `24/7`, and is no night.
             if state != State.CLOSED and end < midnight:
                 return _IS_OPEN[state] or self._days.is_open(clock) or None
-        return _IS_OPEN[self._days.state(clock)[0]]
+        is_open = _IS_OPEN[self._days.state(clock)[0]]
+        if is_open is False and self._longest and self._longest.is_open(at) is not False:
+            return None
+        return is_open
 
     def possible_changes(self, at: datetime) -> Iterator[datetime]:
         """Instants in UTC. The first at which `is_open` differs from `at`'s is the next change."""
         clock = self._wall_clock(at)
         start, end = clock - _MAX_CLOCK_CHANGE, clock + self._horizon
-        edges = [_edges(self._days, start, end, timedelta())]
-        if self._nights:
-            edges.append(_edges(self._nights, start, end, _DAY))
+        edges = [
+            _edges(rules, start, end, delay)
+            for hours in filter(None, (self, self._longest))
+            for rules, delay in ((hours._days, timedelta()), (hours._nights, _DAY))
+            if rules
+        ]
         for edge in heapq.merge(*edges):
             # A time that the clocks skip or repeat has two readings, and they jump between those.
             readings = (edge.replace(tzinfo=self._zone, fold=fold) for fold in (0, 1))
@@ -111,7 +124,7 @@ def read_hours(text: str | None, zone: str | None) -> Hours | None:
 @lru_cache(MAX_KEPT)
 def _read(text: str, zone: str) -> Hours | None:
     try:
-        return Hours(text, zone)
+        return Hours(_in_osm_syntax(text), zone)
     except _UNREADABLE:
         return None
 
@@ -145,6 +158,7 @@ def _open_minutes(rules: OpeningHours, first: datetime) -> list[tuple[int, int]]
 
 
 def _days_and_nights(rules: str, zone: str | None) -> tuple[OpeningHours, OpeningHours | None]:
+    rules = rules.partition("||")[0].strip()  # the library's answers about a fallback disagree
     days = _CLOCK_SPAN.sub(_before_midnight, rules)
     nights = _parse(_CLOCK_SPAN.sub(_after_midnight, rules), zone) if days != rules else None
     return _parse(days, zone), nights
@@ -174,6 +188,12 @@ def _clock_span(span: re.Match[str], has_dates: bool) -> str:
     return f"{start:02}:{start_minute:02}-{end:02}:{end_minute:02}"
 
 
+def _to_latest_end(span: re.Match[str]) -> str:
+    start, hour, minute = span[1].zfill(5), span[2] or "24", span[3] or "00"
+    next_day = 24 if f"{hour}:{minute}" <= start else 0
+    return f"{start}-{min(int(hour) + next_day + OPEN_END_HOURS, 47):02}:{minute}"
+
+
 def _end_after_midnight(span: re.Match[str]) -> str | None:
     start, hour, minute = span.groups()
     if hour >= "48":
@@ -199,10 +219,9 @@ def _edges(
 
 
 def _parse(rules: str, zone: str | None) -> OpeningHours:
-    """With the public holidays of the zone's country, if the library has its calendar."""
+    """With the public holidays of the zone's country. It fails if they matter and are unknown."""
     if zone and "PH" in rules.upper():
-        with suppress(opening_hours.UnknownCountryError):  # type: ignore[attr-defined]
-            return OpeningHours(rules, country=_countries().get(zone))
+        return OpeningHours(rules, country=_countries().get(zone, ""))
     return OpeningHours(rules)
 
 

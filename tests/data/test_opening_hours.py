@@ -44,6 +44,15 @@ def next_change(hours, at):
         ('Fr 10:00-12:00; Sa "by appointment"', "06-12 13:00", False, "06-13 00:00"),
         ('Fr 10:00-12:00; Sa "by appointment"', "06-13 13:00", None, "06-14 00:00"),
         ("Fr 20:00-02:00 unknown", "06-13 01:00", None, "06-13 02:00"),
+        # After an open end, or outside the rules before a fallback, it may still be open.
+        ("18:00+", "06-12 19:00", True, "06-13 00:00"),
+        ("Fr 18:00+; Sa off", "06-13 00:30", None, "06-13 06:00"),
+        ("18:00+", "06-12 12:00", False, "06-12 18:00"),
+        ("12:00-14:30+,17:30-21:30+", "06-12 15:00", None, "06-12 17:30"),
+        ("Fr 22:00-07:00+", "06-13 07:00", None, "06-13 13:00"),
+        ("23:00-22:00+", "06-12 22:30", None, "06-12 23:00"),
+        ('Fr 10:00-12:00 || "by appointment"', "06-12 11:00", True, "06-12 12:00"),
+        ('Fr 10:00-12:00 || "by appointment"', "06-12 13:00", None, "06-19 10:00"),
         ("Su 02:00-03:00", "03-22 03:00", False, "04-05 02:00"),
         ("24/7; Dec 24 off", "06-12 12:00", True, "12-24 00:00"),
         ("24/7", "06-12 12:00", True, None),
@@ -62,6 +71,7 @@ def test_the_state_and_its_next_change(text, at, is_open, until):
     [
         *(None, "", " ", "ask", "Mo 9-5", "9am-5pm", "1900-2300", "25:00-26:00", "\ud800"),
         *("sunrise-sunset", "24/7; Apr 31 off", "Fr 10:00-48:00", "10:00-12:00;" * 100),
+        "10:00-18:00; SH off",
     ],
 )
 def test_hours_that_cannot_be_read(text):
@@ -79,7 +89,8 @@ def test_zones():
     assert read_hours("24/7", zone_at(500, 0)) is None
     noon = datetime(2026, 6, 12, 12, tzinfo=UTC)
     for without_calendar in (zone_at(0, 0), "Asia/Thimphu"):
-        assert read_hours("08:00-20:00; PH off", without_calendar).is_open(noon)
+        assert read_hours("08:00-20:00", without_calendar).is_open(noon)
+        assert read_hours("08:00-20:00; PH off", without_calendar) is None
 
 
 @pytest.mark.parametrize(
@@ -105,13 +116,13 @@ def test_hours_follow_the_wall_clock_across_summer_time(zone, day):
 def test_an_ordinary_week_agrees_with_the_state():
     chance = random.Random(1)
     days = ["", "Mo", "Su", "Fr-Mo", "Tu,Su", "PH"]
-    times = ["", "off", "unknown", "10-22", "18-2", "0-3,20-1", "6:0-6:0", "22-4 unknown"]
+    times = ["", "off", "unknown", "10-22", "18-2", "0-3,20-1", "6:0-6:0", "22-4 unknown", "09:00+"]
     for _ in range(100):
         rules = [f"{chance.choice(days)} {chance.choice(times)}" for _ in range(3)]
-        text = chance.choice(["; ", ", "]).join(rules)
+        text = chance.choice(["; ", ", ", " || "]).join(rules)
         hours, week = read_hours(text, ZONE), ordinary_week(text)
         for minute in range(0, 7 * 24 * 60, 60):
             is_open = hours and hours.is_open(local("06-08") + timedelta(minutes=minute))
             assert any(start <= minute < end for start, end in week) == bool(is_open), text
-    for text in ("Dec 10:00-12:00", "Mo[1]", "week 2", "2027 Mo", "PH +1 day", "SH", "easter"):
+    for text in ("Dec 10:00-12:00", "Mo[1]", "week 2", "2027 Mo", "PH +1 day", "easter"):
         assert ordinary_week(text) is None

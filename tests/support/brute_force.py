@@ -42,7 +42,7 @@ TYPED += ["staek", "nortx", "sprnigfield", "springfeldt", "sprnigfeidl"]
 PLACES = [(120.15, 30.3), (180, 10), (-179.99, 10), (0, 90), (77, -89.99), (0, 0), (12.5, 55.7)]
 HOURS = [None, "ask us", "24/7", "10:00-22:00", "Su 18:00-03:00", "Monday 8-17; Friday 9-12"]
 HOURS += ["Mo-Sa 02:15-02:45,20:00-04:00", "08:00-02:00; PH off", "Oct-Dec 00:00-14:00; Dec 25 off"]
-HOURS += ["Sa 12:00-14:00 unknown", "PH 22:00-11:00"]
+HOURS += ["Sa 12:00-14:00 unknown", "PH 22:00-11:00", '02:00+ "phone"', "Su 01:00-02:00 || 24/7"]
 # Summer time begins and ends in Copenhagen, and then it is Christmas.
 DAYS = [datetime(2026, *day, tzinfo=UTC) for day in [(3, 29), (10, 25), (12, 25), (12, 27)]]
 TAGS = ["tea", "Tea", "wifi", "Stalk", "a, b", "茶"]

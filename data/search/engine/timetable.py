@@ -80,13 +80,15 @@ class Timetable:
         entry = self._entries[key] = len(self._entries) + 1
         self._states_at.cache_clear()
         zone, week = self._zones[zone_name], week_of(text)
+        if week is None or "PH" in text.upper():
+            if not (hours := read_hours(text, zone_name)):
+                return entry
+            self._irregular[entry] = hours
+            (zone.with_dates if week is None else zone.with_holidays).append(entry)
         if week:
             zone.starts.extend(week[::2])
             zone.ends.extend(week[1::2])
             zone.owners.extend([entry] * (len(week) // 2))
-        if (week is None or "PH" in text.upper()) and (hours := read_hours(text, zone_name)):
-            self._irregular[entry] = hours
-            (zone.with_dates if week is None else zone.with_holidays).append(entry)
         return entry
 
     def _work_out_states(self, at: datetime) -> Array:
@@ -106,5 +108,4 @@ class Timetable:
 def _is_near_holiday(zone: str, at: datetime) -> bool:
     """A holiday's night reaches into the next day, which may be an hour short or long."""
     holidays = read_hours("PH", zone)
-    assert holidays is not None
-    return any(holidays.is_open(at - timedelta(hours=ago)) for ago in (0, 13, 26))
+    return any(holidays and holidays.is_open(at - timedelta(hours=ago)) for ago in (0, 13, 26))
