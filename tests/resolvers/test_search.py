@@ -1,9 +1,8 @@
 import csv
-import itertools
 import json
 import random
 import time
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 import psutil
 import pytest
@@ -46,6 +45,8 @@ def insertion(shop_id, shop):
         return "NULL" if value is None else str(value) if type(value) is bool else f"'{value}'"
 
     row = brute_force.row_of(shop) | {"id": shop_id}
+    if shop["tags"]:  # MySQL would take the backslash of an escape for its own
+        row["tags"] = json.dumps(shop["tags"], ensure_ascii=False)
     return (
         f"INSERT INTO tb_shop ({', '.join(row)}) VALUES ({', '.join(map(literal, row.values()))})"
     )
@@ -69,14 +70,16 @@ def summaries(server, search, field, zoom):
 
 
 async def test_searches_equal_brute_force_under_interleaved_writes(sql, database, worker):
-    rng, later_days = random.Random(sql.dialect), itertools.count(13)
+    rng = random.Random(sql.dialect)
     for name, kind in brute_force.OWN_FIELDS.items():
         await add_field(database, name, KINDS[kind], searchable=kind == "list")
     shops = {i: brute_force.random_shop(rng) for i in range(1, 121)}
     in_utc = IN_UTC.get(sql.dialect, [])
     sql(*in_utc, "BEGIN", *(insertion(i, shop) for i, shop in shops.items()), "COMMIT")
     servers = [worker() for _ in range(2 if sql.dialect == "postgresql" else 1)]
-    update = "mutation($id: ID!, $patch: ShopPatch!) { updateShop(id: $id, patch: $patch) { id } }"
+    update = """mutation($id: ID!, $patch: ShopPatch!) {
+      updateShop(id: $id, patch: $patch) { updateTime }
+    }"""
     for _ in range(25):
         shop_id, shop = rng.randint(1, 150), brute_force.random_shop(rng)
         is_new = shop_id not in shops
@@ -91,10 +94,10 @@ async def test_searches_equal_brute_force_under_interleaved_writes(sql, database
             patch = {
                 key: shop[key] for key in ("name", "x", "y", "avg_price", "tags", "open_hours")
             }
-            # All that a search can tell of the time of this write is that it is the latest.
-            shops[shop_id] |= patch | {"update_day": next(later_days)}
-            patch = {field_name(column): value for column, value in patch.items()}
-            rng.choice(servers).data(update, id=str(shop_id), patch=patch)
+            sent = {field_name(column): value for column, value in patch.items()}
+            written = rng.choice(servers).data(update, id=str(shop_id), patch=sent)["updateShop"]
+            age = datetime.fromisoformat(written["updateTime"]) - datetime(2023, 12, 31, tzinfo=UTC)
+            shops[shop_id] |= patch | {"update_day": age / timedelta(days=1)}
 
         for server in servers:
             search = brute_force.random_search(rng)
@@ -324,7 +327,9 @@ def test_updated_since_reads_a_time_with_no_zone_as_the_api_shows_it(sql, worker
 
 async def test_only_staff_find_hidden_shops_and_own_fields_keep_their_names(sql, database, worker):
     sql("ALTER TABLE tb_shop ADD COLUMN open_at INTEGER")
-    await add_field(database, "openAt")
+    await add_field(database, "door", KINDS["int"])
+    # No new field may take this name, but one that 0.2.0 added may have it.
+    sql("UPDATE shopql_field SET name = 'openAt', column_name = 'open_at' WHERE name = 'door'")
     sql(
         "INSERT INTO tb_shop (id, name, x, y, open_at) "
         "VALUES (1, 'Harbour', 0, 0, 0), (2, 'Lighthouse', 9, 9, 7)"
