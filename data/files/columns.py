@@ -11,10 +11,11 @@ from functools import lru_cache
 
 from sqlalchemy import Table
 
-from shopql.data.columns import field_name
+from shopql.data.columns import Kind, field_name
 from shopql.data.errors import ShopqlError
 from shopql.data.files.literal import MARKER
 from shopql.data.own_fields import OwnField, spelling
+from shopql.data.records import SHOP_COLUMNS, SHOP_TYPE_COLUMNS
 from shopql.data.sql.structure import tables
 
 TYPE_NAME = "type"
@@ -70,6 +71,10 @@ class Columns:
         self.labels = {field: field_name(field) for field in fixed}
         """Each field's name in the API."""
         self.labels |= {own.column: own.name for own in own_fields}
+        usual = SHOP_COLUMNS if self._holds_shops else SHOP_TYPE_COLUMNS
+        kinds = {name: each.kind for name, each in usual.items()} | {TYPE_NAME: Kind.TEXT}
+        kinds |= {own.column: own.kind for own in own_fields}
+        self.text_fields = {f for f, kind in kinds.items() if kind in (Kind.TEXT, Kind.LIST)}
         self._own = {own.column for own in own_fields}
         self._own_by_spelling = {spelling(own.name): own.column for own in own_fields}
         self._kept = list(kept or ())

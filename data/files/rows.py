@@ -12,6 +12,7 @@ from shopql.data.columns import Kind
 from shopql.data.errors import BadInput, ShopqlError
 from shopql.data.files import literal
 from shopql.data.files.columns import TYPE_NAME, Columns
+from shopql.data.files.footers import is_like_footer
 from shopql.data.files.formats.record import Record
 from shopql.data.files.values import coordinates, numbers, texts, times
 from shopql.data.files.values.conventions import Conventions
@@ -33,6 +34,7 @@ class Row(msgspec.Struct, array_like=True):
     """Just the columns that the file gives. A time is a datetime with a zone."""
     was_at_zero_zero: bool = False
     """That is how many programs write "no place"."""
+    is_like_footer: bool = False
 
 
 class BadRow(Exception):
@@ -60,6 +62,8 @@ class RowParser:
         self._rules = rules
         self._is_literal = is_literal
         self._format = file_format
+        is_table, options = file_format in ("csv", "workbook"), conventions.options
+        self._may_have_footer = is_table and not (options.types or options.no_footer)
         self._steps = lru_cache(256)(self._steps_for)  # JSON rows differ in their keys
         self._first: Record | None = None
 
@@ -68,8 +72,8 @@ class RowParser:
         if record.fault:
             raise BadRow(line, record.fault)
         self._first = self._first or record
-        row = {}
-        for field, index, read, check in self._steps(names):
+        row, steps = {}, self._steps(names)
+        for field, index, read, check in steps:
             try:
                 row[field] = check(read(cells[index]))
             except (ValueError, BadInput) as error:
@@ -78,13 +82,17 @@ class RowParser:
                 raise ShopqlError(f"line {line}, column {names[index]!r}: {error}") from None
         if row.get("id", 0) is None:
             del row["id"]
-        if self._is_literal or not row.get("x") == 0 == row.get("y"):
-            return Row(line, row)
-        try:
-            row["x"], row["y"] = self._rules.checks["x"](None), self._rules.checks["y"](None)
-        except BadInput as error:
-            raise BadRow(line, f"0, 0 is no place, and {error}") from None
-        return Row(line, row, was_at_zero_zero=True)
+        own = row
+        if record.merged:  # a subtotal may lie within its group's merged type or area
+            merged = {field for field, index, *_ in steps if index in record.merged}
+            own = {field: row[field] for field in row.keys() - merged}
+        is_at_zero_zero = not self._is_literal and row.get("x") == 0 == row.get("y")
+        if is_at_zero_zero:
+            try:
+                row["x"], row["y"] = self._rules.checks["x"](None), self._rules.checks["y"](None)
+            except BadInput as error:
+                raise BadRow(line, f"0, 0 is no place, and {error}") from None
+        return Row(line, row, is_at_zero_zero, self._may_have_footer and is_like_footer(own))
 
     def field_and_value(self, only: str) -> tuple[str, Any]:
         """Reads the FIELD=VALUE of --only as a cell would be read."""

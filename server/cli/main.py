@@ -103,7 +103,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , for numbers such as 1,234")
     add("--score-out-of", type=_number(1, 1000), metavar="N", help="the best possible rating")
     add("--key", type=_names, action="extend", default=[], metavar="FIELD,...", help="to match by")
-    add("--only", metavar="FIELD=VALUE", help="touch just these shops, and give it to new ones")
+    only = "touch just these shops, and give it to new ones"
+    add("--only", action=_Once, metavar="FIELD=VALUE", help=only)
     add("--skip-bad", action="store_true", help="load the good rows, and list the others")
     add("--delete-missing", action="store_true", help="delete the shops that the file lacks")
     add("--overwrite", action="store_true", help="even to rename, double or delete most shops")
@@ -159,6 +160,15 @@ def _parser() -> argparse.ArgumentParser:
     summary = "Print the GraphQL schema, with the database's own fields."
     command("schema", "fields:print_schema", summary)
     return parser
+
+
+class _Once(argparse.Action):
+    """argparse would keep the last value, and so let an import delete what the first ruled out."""
+
+    def __call__(self, _: object, args: argparse.Namespace, value: object, *__: object) -> None:
+        if getattr(args, self.dest) is not None:
+            raise argparse.ArgumentError(self, "may be given only once")
+        setattr(args, self.dest, value)
 
 
 def _names(text: str) -> list[str]:

@@ -1,6 +1,5 @@
 """Checking a row as a whole, once its shop is known, and filling in what the table needs."""
 
-import re
 from typing import Any
 
 from shopql.data.errors import BadInput
@@ -8,15 +7,6 @@ from shopql.data.files.changes.job import Job
 from shopql.data.files.changes.type_names import folded
 from shopql.data.files.columns import TYPE_NAME
 from shopql.data.files.rows import BadRow, Row, Values
-
-# Without its colon, a word such as Source or Notes is just a name.
-_FOOTER = re.compile(
-    r"(?:(?:grand |sub)?total[se]?|totaal|sum|summe|gesamt|итого|всего|[合总總小][计計]|합계)"
-    r"[ :：]*$|©|(?:(?:data )?sources?|notes?|total|(?:last )?updated|quelle|fuente|fonte"
-    r"|bron|источник|(?:数据|资料)?来源|(?:資料)?來源|备?注|備?註|说明|說明|出典|출처)\s*[:：]"
-)
-_AMOUNT = re.compile(r"\W*(?:\d[\d.,' ]*\W*)?")
-_NO_AMOUNTS = {"id", "type_id", TYPE_NAME, "x", "y", "address"}
 
 
 class RowCompleter:
@@ -27,8 +17,6 @@ class RowCompleter:
         self._identities = {name: each for name, each in rules.identities.items() if name != "id"}
         self.highest: dict[str, int] = {}
         """For each identity column, the highest number that is to be written to it."""
-        is_table = job.file_format in ("csv", "workbook")
-        self._may_have_footer = is_table and not (job.options.types or job.options.no_footer)
         # A new row needs a name even if the table has a default for it.
         required = dict.fromkeys(["name", *rules.required])
         self._required = [column for column in required if column not in rules.formulas]
@@ -37,9 +25,9 @@ class RowCompleter:
     def complete(self, row: Row, old: Values | None) -> None:
         """`old` is the stored row that it updates. Raises BadRow."""
         job, values = self._job, row.values
-        has_place = values.get("x") is not None and values.get("y") is not None
-        if old is None and self._may_have_footer and not has_place:
-            _check_is_no_footer(row)
+        if old is None and row.is_like_footer:
+            reason = f"{values['name']!r} looks like a row of totals or a note"
+            raise BadRow(row.line, reason, "If it is a shop, add --no-footer")
         if self.formulas or self._identities:
             self._leave_out_generated(row, old)
         if job.only:
@@ -55,7 +43,7 @@ class RowCompleter:
             if job.options.types:
                 self._check_type_is_new(row, old)
                 return
-            if not has_place and ("x" in edited or "y" in edited):
+            if "x" in edited or "y" in edited:
                 _complete_place(values, old or {})
             if TYPE_NAME in values or "type_id" in values:  # last, so a bad row creates no type
                 name = values.pop(TYPE_NAME, None)
@@ -65,7 +53,7 @@ class RowCompleter:
             if error.field == "name" and "name" not in job.columns.filled:
                 reason += f", and {job.columns.why_no_name()}"
                 if job.file_format == "json":
-                    fix = "If the rows lie deeper, give their path, as in --sheet '*.shops'"
+                    fix = "If the rows lie deeper, say where, as in --sheet '*.shops' or data"
             raise BadRow(row.line, reason, fix) from None
 
     def _leave_out_generated(self, row: Row, old: Values | None) -> None:
@@ -129,18 +117,6 @@ class RowCompleter:
         if name and name in self._type_names and old is None and "id" not in row.values:
             raise BadRow(row.line, f"another row is already the type {row.values['name']!r}")
         self._type_names.add(name)
-
-
-def _check_is_no_footer(row: Row) -> None:
-    """A shop may be called Total too, but then its row has more than a name and amounts."""
-    name = row.values.get("name")
-    if _FOOTER.match(str(name).strip().casefold()) and all(
-        value in (None, "") or (column not in _NO_AMOUNTS and _AMOUNT.fullmatch(str(value)))
-        for column, value in row.values.items()
-        if column != "name"
-    ):
-        reason = f"{name!r} looks like a row of totals or a note"
-        raise BadRow(row.line, reason, "If it is a shop, add --no-footer")
 
 
 def _complete_place(values: Values, old: Values) -> None:

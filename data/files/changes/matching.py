@@ -5,6 +5,7 @@ are sorted together on disk, so memory holds just one id for each row. Comparing
 SQL, also keeps a table's collation from taking `Cafe` for `Café`.
 """
 
+import re
 from array import array
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from hashlib import blake2b
@@ -89,11 +90,18 @@ class Matcher:
         def unless_keyed(values: Values) -> object:
             return None if by_key(values) else usual[0].of_stored(values)
 
+        def by_bare_key(values: Values) -> object:
+            bare = [re.sub(r"[\W_]", "", str(values.get(column))).lstrip("0") for column in key]
+            return bare, usual[0].of_row(values)
+
         # A shop that has no key yet is found in the usual way. Otherwise the first import that
-        # brings the keys would add every shop a second time.
+        # brings the keys would add every shop a second time. So is one whose key differs only in
+        # leading zeros and punctuation, which come and go with a spreadsheet's number formats.
+        columns = [*key, *usual[0].columns]
         return [
             _Way(key, by_key, by_key, must_be_unique=True),
-            _Way([*key, *usual[0].columns], usual[0].of_row, unless_keyed),
+            _Way(columns, by_bare_key, by_bare_key),
+            _Way(columns, usual[0].of_row, unless_keyed),
         ]
 
     def _also_by(self, way: _Way, columns: list[str]) -> _Way:

@@ -5,7 +5,7 @@ import operator
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -32,9 +32,10 @@ class Notes:
         self.formats: dict[int, dict[int, str]] = defaultdict(dict)
         self.formulas: dict[int, list[int]] = defaultdict(list)
 
-    def apply(self, row: int, cells: list[Any]) -> None:
+    def apply(self, row: int, cells: list[Any], texts: Container[int]) -> None:
+        """Only in the columns `texts` does a number become the text that is shown."""
         for column, code in self.formats.get(row, {}).items():
-            if column < len(cells) and type(cells[column]) is int and cells[column] >= 0:
+            if column in texts and type(cells[column]) is int and cells[column] >= 0:
                 cells[column] = _as_shown(cells[column], code)
         # Excel stores each formula's result beside it, but libraries that write workbooks cannot.
         for column in self.formulas.get(row, ()):
@@ -69,10 +70,8 @@ def of_xlsx(path: Path, sheet_name: str) -> Notes:
             letters = attributes.get("r", "").rstrip("0123456789")
             if letters:
                 row = int(attributes["r"][len(letters) :]) - 1
-            column, kind = (
-                _column_index(letters) if letters else column + 1,
-                attributes.get("t", ""),
-            )
+            column = _column_index(letters) if letters else column + 1
+            kind = attributes.get("t", "")
             if padding and (code := padding.get(int(attributes.get("s", 0)))):
                 notes.formats[row][column] = code
         elif name == "row":
@@ -129,7 +128,7 @@ def _with_leading_zeros(codes: Mapping[int, str | None]) -> dict[int, str]:
 
 def _as_shown(number: int, code: str) -> str:
     """A whole number in a format such as `00000-0000`, or as it is in one for dates or amounts."""
-    for section in code.split(";"):
+    for section in code.replace("General", "#").split(";"):
         condition = _CONDITION.search(section)
         if not condition or _COMPARISONS[condition[1]](number, int(condition[2])):
             break

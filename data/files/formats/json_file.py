@@ -25,6 +25,9 @@ _split = msgspec.json.Decoder(list[Raw] | dict[str, Raw]).decode
 _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|\bNaN\b')
 _is_object, _is_array = re.compile(rb"\{").match, re.compile(rb"\[").match
 _holds_objects, _holds_arrays = re.compile(rb"\[\s*\{").match, re.compile(rb"\[\s*\[").match
+_is_empty = re.compile(rb"\[\s*\]").match
+# Those of GeoJSON or ArcGIS, or none, as opposed to a list of what a shop offers.
+_holds_features = re.compile(rb'(?s)\[\s*\]|\[.*?"(?:geometry|properties|attributes)"\s*:').match
 
 _Row = tuple[Raw, str | None]
 """A row, and the key that a `*` in its path stood for."""
@@ -56,7 +59,7 @@ class Document:
             )
             if self._is_overpass:
                 table = "elements"
-            elif bytes(members.get("type", b"")) == b'"FeatureCollection"':
+            elif _holds_features(members.get("features", b"")):
                 table = "features"
             paths = [table] if table in members else _likely_paths(top)
             path = sheet or paths[0]
@@ -118,11 +121,12 @@ def _as_tables(top: Raw) -> Raw:
 
 
 def _likely_paths(top: Raw) -> list[str]:
-    if not _is_object(top) or _from_columns(members := _members(top)):
+    members = _members(top) if _is_object(top) else {}
+    arrays = [key for key, value in members.items() if _holds_arrays(value)]
+    if len(arrays) < len(members) and _from_columns(members):
         return ["."]
     if {key.lower() for key in members} & {"id", "name", "geometry"}:  # it may be one shop
         return [*_collections(members, "", depth=1), "."]
-    arrays = [key for key, value in members.items() if _holds_arrays(value)]
     return list(_collections(members, "", MAX_DEPTH)) or [*arrays, "."]
 
 
@@ -130,15 +134,17 @@ def _collections(members: dict[str, Raw], prefix: str, depth: int) -> Iterator[s
     """The paths of an object's arrays of objects, or if it has none, those in its own objects.
 
     An object whose members are all alike may be a collection too, with the rows' ids as its keys.
+    If there are arrays within it, that takes more proof: each member must have a name.
     """
     arrays = [prefix + key for key, value in members.items() if _holds_objects(value)]
     yield from arrays
     if not arrays and depth > 1:
         inner = {key: _members(value) for key, value in members.items() if _is_object(value)}
-        if len(members) == len(inner) > 1 and set.intersection(*map(set, inner.values())):
+        deeper = [p for k in inner for p in _collections(inner[k], f"{prefix}{k}.", depth - 1)]
+        shared = set.intersection(*map(set, inner.values())) if len(inner) > 1 else set()
+        if len(members) == len(inner) and ("name" in map(str.lower, shared) if deeper else shared):
             yield prefix + "*"
-        for key, each in inner.items():
-            yield from _collections(each, f"{prefix}{key}.", depth - 1)
+        yield from deeper
 
 
 def _rows_at(value: Raw, path: str, key: str | None = None) -> Iterator[_Row]:
@@ -149,7 +155,7 @@ def _rows_at(value: Raw, path: str, key: str | None = None) -> Iterator[_Row]:
         return
     for name, member in _members(value).items():
         inner_key = name if _is_object(value) else key
-        if path == "*" and not _holds_objects(member):
+        if path == "*" and not (_holds_objects(member) or _is_empty(member)):
             yield member, inner_key
         elif path.partition(".")[0] == "*":
             yield from _rows_at(member, path[2:], inner_key)

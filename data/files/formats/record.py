@@ -1,7 +1,7 @@
 """One row of a file, before its values are understood."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -22,6 +22,8 @@ class Record(msgspec.Struct):
     """
     fault: str | None = None
     """Why the row could not be split into cells."""
+    merged: Collection[int] = ()
+    """The indexes of the cells that a sheet has merged with one in an earlier row."""
 
 
 def nested_record(line: int, row: dict[str, Any], source: Any, paths: list[str]) -> Record:
@@ -42,6 +44,8 @@ def as_cell(value: Any) -> Any:
     match value:
         case float() if math.isnan(value):
             return None
+        case float() if value.is_integer() and abs(value) < 10**15:  # a postcode is not 1067.0
+            return int(value)
         case float():
             return Decimal(repr(value))
         case date() | time():

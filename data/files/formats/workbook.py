@@ -3,7 +3,7 @@
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -54,17 +54,23 @@ class Workbook:
         name = sheet_name or self._only_sheet(columns)
         index, header = self._header(name, columns)
         names = column_names(header, columns)
-        starts = _merges(self._sheet(name)[0], columns.match(names).get("name"), len(names))
-        merged: dict[int, tuple[int, Any]] = {}  # by column, a merge's last line and its value
-        for line, row in islice(enumerate(self._rows(name), 1), index + 1, None):
+        fields = columns.match(names)
+        # An id that is shown as S-0001 is still the number 1.
+        texts = {index for field, index in fields.items() if field in columns.text_fields}
+        starts = _merges(self._sheet(name)[0], fields.get("name"), len(names))
+        above: dict[int, tuple[int, Any]] = {}  # by column, a merge's last line and its value
+        for line, row in islice(enumerate(self._rows(name, texts), 1), index + 1, None):
             cells = row[: len(names)]
-            for last, across in starts.get(line, ()):
-                merged |= dict.fromkeys(across, (last, cells[across.start]))
             # A row that has nothing of its own is just the lower part of a tall one.
-            if cells != header[: len(names)] and any(str(cell).strip() for cell in cells):
-                for column, (last, value) in merged.items():
-                    cells[column] = value if line <= last else cells[column]
-                yield Record(line, names, cells)
+            is_row = cells != header[: len(names)] and any(str(cell).strip() for cell in cells)
+            merged = {column: value for column, (last, value) in above.items() if line <= last}
+            for last, across in starts.get(line, ()):
+                for column in across:
+                    cells[column] = cells[across.start]
+                    above[column] = last, cells[column]
+            if is_row:
+                cells = [merged.get(column, cell) for column, cell in enumerate(cells)]
+                yield Record(line, names, cells, merged=merged)
 
     def _only_sheet(self, columns: Columns) -> str:
         """The one visible sheet, or of several, the one whose header names any field."""
@@ -93,7 +99,7 @@ class Workbook:
         index = find_header([Candidate(row, columns) for row in top])
         return index, top[index]
 
-    def _rows(self, name: str) -> Iterator[list[Any]]:
+    def _rows(self, name: str, texts: Container[int] = ()) -> Iterator[list[Any]]:
         """From A1 on, although calamine leaves out the empty columns on the left."""
         sheet, notes = self._sheet(name)
         if sheet.start is not None:
@@ -101,7 +107,7 @@ class Workbook:
             rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
             for index, row in enumerate(rows):
                 cells = margin + [cell if type(cell) is str else _as_cell(cell) for cell in row]
-                notes.apply(index, cells)
+                notes.apply(index, cells, texts)
                 yield cells
 
     def _sheet(self, name: str) -> tuple[CalamineSheet, cell_notes.Notes]:
@@ -159,8 +165,6 @@ def _as_cell(cell: Any) -> Any:
     match cell:
         case float() if abs(cell) >= 10**15:
             return f"{cell:.14E}"  # Excel keeps 15 digits, so this must not pass for an id
-        case float() if cell.is_integer():
-            return int(cell)
         case CellError():  # A failed lookup is no value. Any other error fits no field.
             return "" if cell.value == "#N/A" else ValueError(f"is the error {cell.value}")
     return as_cell(cell)

@@ -51,7 +51,10 @@ def optional(cell: Any) -> str | None:
 def anything(cell: Any) -> str | None:
     """For an own field, which keeps a boolean, an array or an object as its JSON."""
     if type(cell) in (bool, list, dict) and cell != []:
-        return _encode(cell).decode()
+        try:
+            return _encode(cell).decode()
+        except TypeError:
+            raise ValueError("has a part that is binary") from None
     return optional(cell)
 
 

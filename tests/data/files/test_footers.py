@@ -26,6 +26,7 @@ async def test_a_footer_is_no_shop_unless_the_flag_says_so(load, file, footers):
     "file",
     [
         "name,hours\na,8-17\nTotal,0-24\nSource: Juice Bar,9-12",
+        "name,stars\na,4\nNote: Coffee,5",
         "name,address\na,10\nb,20\nTotal,30",
         "name\nTotal Wine\nNotes",
         '\n{"name": "a", "area": "b"}\n{"name": "Note: Coffee"}',

@@ -16,12 +16,17 @@ POSITIONS = {"mapping": ["name=0", "area=1"]}
 SHAPES = {
     "features that are none": ({"features": ["wifi", "pets"], "shops": [A, B]}, {}),
     "features that are named": ({"features": [{"name": "x"}], "shops": [A, B]}, {"sheet": "shops"}),
+    "features of ArcGIS": (
+        {"fields": [{"name": "x"}], "features": [{"attributes": A}, {"attributes": B}]},
+        {"mapping": ["name=attributes.name", "area=attributes.area"]},
+    ),
+    "an envelope": ({"meta": {"count": 2}, "data": {"count": 2, "shops": [A, B]}}, {}),
     "by id": ({"k1": A, "k2": B}, {}),
     "by id, inside": ({"count": 2, "shops": {"1": A, "2": B}}, {}),
     "by name": ({"a": {"area": "n"}, "b": {"area": "s"}}, {"mapping": ["name=@key"]}),
     "name to value": ({"a": "n", "b": "s"}, {"sheet": "*", "mapping": ["name=@key", "area=0"]}),
     "by area": (
-        {"n": [{"name": "a"}], "s": [{"name": "b"}]},
+        {"n": [{"name": "a"}], "w": [], "s": [{"name": "b"}]},
         {"sheet": "*", "mapping": ["area=@key"]},
     ),
     "pages": ([{"shops": [A]}, {"shops": []}, {}, {"shops": [B]}], {"sheet": "*.shops"}),
@@ -66,3 +71,12 @@ async def test_each_path_that_is_offered_works(load, document, counts):
 
 async def test_an_array_of_names_is_a_column(load):
     assert (await load('["name", "b"]', "a.json", mapping=["name=0"])).added == 2
+
+
+async def test_an_answer_with_no_features_has_no_shops(load):
+    assert (await load('{"fields": [{"name": "OBJECTID"}], "features": []}', "a.json")).added == 0
+
+
+async def test_rows_that_are_arrays_are_not_taken_for_one_column(load):
+    with pytest.raises(ShopqlError, match="could be at 'data'"):
+        await load('{"data": [["a", "n"], ["b", "s"]]}', "a.json", mapping=["name=0"])

@@ -4,6 +4,7 @@ import pytest
 
 from shopql.data.errors import ShopqlError
 from shopql.data.sql.structure.own_fields import add_field
+from shopql.server.cli.main import main
 
 sqlite_only = pytest.mark.parametrize("dialect", ["sqlite"])
 
@@ -61,3 +62,10 @@ async def test_what_would_reach_past_the_value_is_refused(load, sql):
 async def test_two_sources_may_list_the_same_shops(load):
     for source in ("osm", "yelp"):
         assert (await load("name\n" + "\n".join("abcde"), only=f"source={source}")).added == 5
+
+
+def test_a_second_value_does_not_quietly_replace_the_first(monkeypatch, capsys, dialect):
+    monkeypatch.setattr("sys.argv", ["shopql", "import", "a", "--only", "a=1", "--only", "b=2"])
+    with pytest.raises(SystemExit):
+        main()
+    assert "--only: may be given only once" in capsys.readouterr().err

@@ -77,3 +77,11 @@ async def test_what_cannot_be_read_is_refused_with_its_fix(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(ShopqlError, match=r'pip install ".\[parquet\]"'):
         await load(content)
+
+
+async def test_a_kept_column_has_whole_numbers_whole_and_nothing_binary(load, sql):
+    content = parquet(name=["a", "b"], zip=[1067.0, math.nan], logo=[None, {"png": b"\xff"}])
+    with pytest.raises(ShopqlError, match=r"line 2, column 'logo'.* binary"):
+        await load(content, keep=["logo"])
+    await load(content, keep=["zip"])
+    assert sql("SELECT zip FROM tb_shop ORDER BY id") == [("1067",), (None,)]

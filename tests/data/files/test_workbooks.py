@@ -52,6 +52,7 @@ async def test_a_number_with_leading_zeros_is_read_as_it_is_shown(load, sql):
         (r"00000\-0000", 10671234, "01067-1234"),
         ('0#" "##" "##', 12345, "01 23 45"),
         (r"\0#", 199, "0199"),
+        ('"0"General', 199, "0199"),
         ('[$-407]"D-"00000;@', 1067, "D-01067"),
         ("[<=99999]00000;00000-0000", 1067, "01067"),
         ("[<=99999]00000;00000-0000", 10671234, "01067-1234"),
@@ -78,3 +79,26 @@ async def test_the_old_format_has_merges_and_zeros_too(load, sql):
     assert found == [("Docks", "a", "01067"), ("Docks", "b", "1067")]
     with pytest.raises(ShopqlError, match="cannot be read as an Excel workbook"):
         await load(content[:2000])
+
+
+async def test_a_field_of_numbers_takes_the_number_however_it_is_shown(load, sql):
+    await load(workbook(A=[["id", "name", "sold"], [1, 2, 3]], number_format='"S-"000'))
+    assert sql("SELECT id, name, sold FROM tb_shop") == [(1, "S-002", 3)]
+
+
+async def test_a_merged_area_makes_no_shop_of_a_subtotal(load, sql):
+    rows = [["area", "name", "address", "sold"], ["Docks", "a", None, 1]]
+    rows += [[None, "Total", "1 Elm", 2], [None, "Total", None, 3]]
+    content = workbook(A=rows, merges=["A2:A4"])
+    with pytest.raises(ShopqlError, match="line 4: 'Total' looks like a row of totals"):
+        await load(content)
+    await load(content, no_footer=True)
+    assert sql("SELECT area FROM tb_shop") == [("Docks",)] * 3
+
+
+async def test_a_key_that_gains_its_zeros_still_finds_its_shop(load, sql):
+    await load("name,zip\na,1067\nb,10115\nc,99\nd,20095", keep=["zip"])
+    rows = [["name", "zip"], ["a", 1067], ["b", 10115], ["other", 99], ["d", 20095]]
+    await load(workbook(A=rows, number_format="00-000"), key=["zip"], delete_missing=True)
+    found = sql("SELECT id, zip FROM tb_shop ORDER BY id")
+    assert found == [(1, "01-067"), (2, "10-115"), (4, "20-095"), (5, "00-099")]
