@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 from sqlmodel.ext.asyncio.session import AsyncSession
 from starlette.requests import HTTPConnection
 from starlette.types import Scope
@@ -23,14 +23,13 @@ BeforeCommit = Callable[[Any, list[Pair], AsyncSession], Awaitable[object]]
 """Its first argument is the request's context."""
 
 
-@dataclass(slots=True)
-class Context:
-    """A resolver finds this in `info.context`."""
+class Context(msgspec.Struct):
+    """A resolver finds this in `info.context`. It is a Struct, as those are quick to make."""
 
     catalog: Catalog
     batcher: Batcher
-    staff: Staff = field(default_factory=Staff)
-    scope: Scope = field(default_factory=dict, repr=False)
+    staff: Staff = Staff()
+    scope: Scope = msgspec.field(default_factory=dict)
     is_staff: bool = False
     """It is settled before any resolver runs."""
     may_be_cached: bool = True
@@ -44,6 +43,8 @@ class Context:
     _load: LoadShops | None = None
     _long_list_lock: asyncio.Lock | None = None
     _search_lock: asyncio.Lock | None = None
+
+    __repr__ = object.__repr__  # so that no log or error tracker is shown the request's headers
 
     @property
     def loader(self) -> ShopLoader:

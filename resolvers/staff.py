@@ -25,10 +25,10 @@ class Staff:
     is_staff: IsStaff | None = None
     """The application's own test. If there is one, the token counts for nothing."""
 
-    async def sent(self, scope: Scope, authorization: bytes | None) -> bool:
+    async def sent(self, scope: Scope, authorization: bytes) -> bool:
         """Whether this request is from staff. A test that fails, or takes too long, says no."""
         if self.is_staff is None:
-            if not (authorization and self.token):
+            if not self.token:
                 return False
             scheme, _, token = authorization.partition(b" ")
             return scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self.token)

@@ -1,7 +1,7 @@
 """The context as an application's own code gets it, with methods that call the built-in fields."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, NoReturn, Unpack, cast
 
@@ -26,8 +26,7 @@ from shopql.schema.shop_schema import ShopSchema
 _WANTED_OF_A_SEARCH = parse("{ edges totalCount }").definitions
 
 
-@dataclass(slots=True, kw_only=True)
-class AppContext(Context):
+class AppContext(Context, kw_only=True):
     """Each method takes the arguments of the field of its name, as a request's variables would."""
 
     current_schema: Callable[[], ShopSchema]

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from functools import partial
 
 from starlette.applications import Starlette
+from starlette.types import Scope
 
 from shopql.data.batcher import Batcher
 from shopql.data.cache.link import RedisLink
@@ -64,17 +64,24 @@ async def running_worker(
 
     catalog.own_fields.listeners.append(serve_own_fields)
 
-    staff = Staff(settings.token_bytes, is_staff)
+    batcher, staff = Batcher(catalog.reader), Staff(settings.token_bytes, is_staff)
+
+    def current_schema() -> ServedSchema:
+        return schema
+
+    def new_context(scope: Scope) -> Context:
+        return Context(
+            catalog,
+            batcher,
+            staff,
+            scope,
+            before_commit=before_commit,
+            current_schema=current_schema,
+        )
+
     transport = GraphQLTransport(
         operations,
-        new_context=partial(
-            Context,
-            catalog,
-            Batcher(catalog.reader),
-            staff,
-            before_commit=before_commit,
-            current_schema=lambda: schema,
-        ),
+        new_context=new_context,
         observe_seconds=metrics.request_seconds.observe,
         pages=Starlette(routes=[*monitoring.routes(catalog, is_stopping), *graphiql.routes()]),
         cors_origins=cors_origins,

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -113,9 +114,6 @@ class GraphQLTransport:
         self._cache_policy = cache_policy
         # Writers are not dropped for the memory of their decoded bodies, so this bounds it.
         self._long_writes = asyncio.Semaphore(MAX_LONG_WRITES)
-        self._app: ASGIApp = self._route
-        if cors_origins:
-            self._app = CORSMiddleware(self._route, cors_origins, _METHODS, allow_headers=("*",))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self.serve(self.new_state(scope, by_name(list(scope["headers"]))), receive, send)
@@ -125,12 +123,13 @@ class GraphQLTransport:
 
     async def serve(self, state: RequestState, receive: Receive, send: Send) -> None:
         """Answers any request, through ASGI's messages. For a HEAD, the server drops the body."""
-        # A scope is all that passes through middleware. This is a copy, as `state` holds the other.
-        await self._app({**state.scope, "shopql.state": state}, receive, send)
+        app: ASGIApp = partial(self._route, state)
+        if self.cors_origins:
+            app = CORSMiddleware(app, self.cors_origins, _METHODS, allow_headers=("*",))
+        await app(state.scope, receive, send)
 
-    async def _route(self, carrier: Scope, receive: Receive, send: Send) -> None:
-        state: RequestState = carrier["shopql.state"]
-        scope, is_http = state.scope, state.scope["type"] == "http"
+    async def _route(self, state: RequestState, scope: Scope, receive: Receive, send: Send) -> None:
+        is_http = scope["type"] == "http"
         if is_http and not is_host_valid(state.headers, scope["http_version"]):
             refusal = PlainTextResponse("A request must have one Host header.", 400)
             return await refusal(scope, receive, send)
@@ -161,7 +160,8 @@ class GraphQLTransport:
         request: Params | Batch
         reply: Any
         encoded: bytes | list[bytes]
-        context.is_staff = await context.staff.sent(scope, headers.get(b"authorization"))
+        if b"authorization" in headers or context.staff.is_staff:  # most requests have neither
+            context.is_staff = await context.staff.sent(scope, headers.get(b"authorization", b""))
         try:
             if not is_post:
                 state.json = scope["query_string"]
