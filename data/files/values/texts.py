@@ -20,6 +20,7 @@ _BOOLEANS = {
 }
 _JSON_ARRAY = re.compile(r"\s*\[\s*[\"'\]]")
 _WHOLE_URL = re.compile(r"(?i)(https?:)?//|data:")
+_IMAGE_ENDING = re.compile(r"(?i)\.(jpe?g|png|gif|webp|avif|svg)$")
 _NEXT_URL = re.compile(r"(?i)\s|/|https?:|data:|$")
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -80,11 +81,13 @@ def images(cell: Any) -> str | None:
 def _urls_in(text: str) -> list[str]:
     """Commas separate URLs, but image CDNs also put them within one, as in `/w_300,h_200/a.jpg`.
 
-    So after a whole URL, a comma separates only if a space or the start of an address follows it.
+    So after a whole URL, a comma separates only if it follows an ending such as `.jpg`, or if a
+    space or the start of an address follows it.
     """
     urls: list[list[str]] = []
     for part in text.split(","):
-        if urls and _WHOLE_URL.match(urls[-1][0]) and not _NEXT_URL.match(part):
+        is_open = urls and _WHOLE_URL.match(urls[-1][0]) and not _IMAGE_ENDING.search(urls[-1][-1])
+        if is_open and not _NEXT_URL.match(part):
             urls[-1].append(part)
         else:
             urls.append([part.lstrip()])

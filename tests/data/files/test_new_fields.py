@@ -100,10 +100,10 @@ async def test_a_list_is_read_from_an_array_or_split_from_text(load, sql):
 
 @sqlite_only
 async def test_a_comma_within_an_images_url_is_not_taken_for_the_next_image(load, sql):
-    await load("name|images\na|https://c.example/w_3,h_2/a.jpg,https://c.example/b, c.jpg,d.jpg")
+    await load("name|images\na|https://c.example/w_3,h_2/a.jpg,z.jpg,https://c.example/b, c,d")
     await load('[{"name": "b", "images": ["e,f.jpg"]}]', "more.json")
     assert sql("SELECT images FROM tb_shop ORDER BY id") == [
-        ("https://c.example/w_3%2Ch_2/a.jpg,https://c.example/b,c.jpg,d.jpg",),
+        ("https://c.example/w_3%2Ch_2/a.jpg,z.jpg,https://c.example/b,c,d",),
         ("e%2Cf.jpg",),
     ]
 
