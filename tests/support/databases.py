@@ -165,7 +165,8 @@ class MySqlServer(DatabaseServer):
     def __init__(self):
         super().__init__()
         common = ["--no-defaults", f"--datadir={self.directory}/data", *self.own_options]
-        common += [f"--user={getpass.getuser()}"]
+        # A server that starts deletes all temporary tables in its folder, even another server's.
+        common += [f"--user={getpass.getuser()}", f"--tmpdir={self.directory}"]
         subprocess.run(self.command_to_create(common), check=True, capture_output=True)
         command = [find_program(self.program), *common, f"--socket={self.directory}/socket"]
         command += ["--bind-address=127.0.0.1", f"--port={self.port}", "--default-time-zone=-07:00"]
