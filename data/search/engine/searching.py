@@ -35,15 +35,13 @@ def answer(index: Index, question: Question) -> Found:
         if not passes.any():
             continue
         verdicts = {each: each.passes(segment) for each in matcher.filters_on_facets}
-        found, measures = matcher.narrow(segment, reduce(np.bitwise_and, verdicts.values(), passes))
+        found, measures = matcher.narrow(segment, passes, *verdicts.values())
         for column, tally in facets.items():
+            # A facet leaves out the filters on its own column.
             others = [verdict for each, verdict in verdicts.items() if each.column != column]
-            if len(others) == len(verdicts):
-                tally.add(segment, found)
-            else:  # a facet leaves out the filters on its own column
-                tally.add(
-                    segment, matcher.narrow(segment, reduce(np.bitwise_and, others, passes))[0]
-                )
+            is_filtered = len(others) < len(verdicts)
+            counted = matcher.narrow(segment, passes, *others)[0] if is_filtered else found
+            tally.add(segment, counted)
         if not found.count:
             continue
 
@@ -112,12 +110,13 @@ class _Matcher:
             passes = self._timetable.open_among(segment.numbers["open_hours"], passes, at)
         return passes
 
-    def narrow(self, segment: Segment, passes: Array) -> tuple[Selection, Array | None]:
-        """Those that also pass `name` and `near`, and for each a measure that was found on the way.
+    def narrow(self, segment: Segment, *verdicts: Array) -> tuple[Selection, Array | None]:
+        """The rows that pass these, `name` and `near`, each with a measure found on the way.
 
         That is its rough distance if the order is DISTANCE, and its rank if it is RELEVANCE.
         With both `text` and `near`, RELEVANCE has the two in one number.
         """
+        passes = reduce(np.bitwise_and, verdicts)
         if not (self._name or self._text or self._criteria.near):
             return Selection(passes), None
         xs, ys = segment.numbers["x"], segment.numbers["y"]

@@ -1,4 +1,6 @@
 import random
+from datetime import timedelta
+from itertools import islice
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
@@ -8,7 +10,7 @@ import tzfpy
 from msgspec.structs import astuple, replace
 
 from shopql.data.ids import MAX_ID, MIN_ID
-from shopql.data.opening_hours import ordinary_week
+from shopql.data.opening_hours import ordinary_week, read_hours, zone_at
 from shopql.data.own_fields import KINDS, OwnField
 from shopql.data.search.criteria import Box, Circle, Criteria, Order, Question
 from shopql.data.search.engine import clusters, places
@@ -158,6 +160,18 @@ def test_no_typo_is_corrected_towards_a_secret_word_even_if_that_would_find_a_sh
     index.store(part_of({2: shop | secret}, [2]))
     assert answer(index, question) == answer(index_of({1: shop}), question)
     assert answer(index, replace(question, is_staff=True)).searched_for == "burgerbarn"
+
+
+def test_open_at_agrees_with_opening_on_both_sides_of_each_change():
+    shop, first = random_shop(random.Random(1)), brute_force.DAYS[2] - timedelta(days=1)
+    for x, y in [(12.5, 55.7), (100.5, 13.7)]:  # with a calendar of holidays, and without
+        texts = dict(enumerate(brute_force.HOURS))
+        index = index_of({i: shop | {"x": x, "y": y, "open_hours": texts[i]} for i in texts})
+        hours = {i: read for i in texts if (read := read_hours(texts[i], zone_at(x, y)))}
+        changes = {at for each in hours.values() for at in islice(each.possible_changes(first), 12)}
+        for at in changes | {each - timedelta(seconds=1) for each in changes}:
+            hits = answer(index, Question(Criteria(open_at=at), 99)).hits
+            assert [hit.id for hit in hits] == [i for i in hours if hours[i].is_open(at)], at
 
 
 def test_a_week_read_by_its_pattern_is_the_week_of_the_hours_themselves():
