@@ -190,7 +190,8 @@ def finder_searches():
     (x, y), evening = CITIES[0], datetime(2026, 6, 3, 17, tzinfo=UTC)
     city = f"box: {{west: {x - 0.9}, south: {y - 0.3}, east: {x + 0.9}, north: {y + 0.3}}}"
     ticked = 'where: {typeIds: [1, 2, 3], tags: {in: ["tag1"]}}'
-    later = (evening + timedelta(minutes=97 * n) for n in count(1))
+    minutes = (evening + timedelta(minutes=n) for n in count(1))
+    days = (evening + timedelta(days=n) for n in count(1))
 
     def open_at(instant):
         return f'where: {{openAt: "{instant.isoformat()}"}}'
@@ -203,8 +204,8 @@ def finder_searches():
         "Clusters of a city": (clusters % 10, lambda: f"first: 0, {city}"),
         "Clusters of the world, as many as allowed": (clusters % 22, lambda: "first: 0"),
         "`openAt`": (page, lambda: open_at(evening)),
-        "`openAt` in a city, a minute's first": (page, lambda: f"{city}, {open_at(next(later))}"),
-        "`openAt` everywhere, a minute's first": (page, lambda: open_at(next(later))),
+        "`openAt`, the first to ask about that minute": (page, lambda: open_at(next(minutes))),
+        "`openAt`, the first to ask about that day": (page, lambda: open_at(next(days))),
         "By name": (page, lambda: "orderBy: NAME"),
         "By name, at the highest offset": (page, lambda: "orderBy: NAME, offset: 10000"),
     }

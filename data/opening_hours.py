@@ -12,7 +12,7 @@ is left of each span after midnight. That second reading is then moved a day lat
 import heapq
 import re
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import cache, lru_cache
 from importlib.resources import files
 from zoneinfo import ZoneInfo
@@ -54,7 +54,7 @@ _COMMA_BETWEEN_RULES = re.compile(rf"{_END_OF_RULE},(?=[a-z])", re.I)
 _MISREAD = re.compile(
     r"sunrise|sunset|dawn|dusk|feb ?30|(feb|apr|jun|sep|nov) ?31|^[\d -]*$|SH", re.I
 )
-_WEEKLY = re.compile(rf"({_END_OF_RULE}|\d\d(?=:)|Mo|Tu|We|Th|Fr|Sa|Su|PH|[-,;| ])*", re.I)
+_WEEKLY = re.compile(rf"({_END_OF_RULE}|\d\d(?=:)|Mo|Tu|We|Th|Fr|Sa|Su|[-,;| ])*", re.I)
 
 
 def zone_at(x: float, y: float) -> str | None:
@@ -67,8 +67,7 @@ class Hours:
 
     def __init__(self, rules: str, zone: str) -> None:
         self._days, self._nights = _days_and_nights(rules, zone)
-        is_weekly = _WEEKLY.fullmatch(rules) and "PH" not in rules.upper()
-        self._horizon = WEEKLY_HORIZON if is_weekly else HORIZON
+        self._horizon = WEEKLY_HORIZON if _WEEKLY.fullmatch(rules) else HORIZON
         self._zone = ZoneInfo(zone)
         # An open end, or a fallback such as `|| "by appointment"`, leaves it in doubt whether the
         # shop is closed. It surely is only when these longest hours are closed too.
@@ -91,6 +90,10 @@ class Hours:
         if is_open is False and self._longest and self._longest.is_open(at) is not False:
             return None
         return is_open
+
+    def open_minutes_on(self, day: date) -> list[tuple[int, int]]:
+        """The spans in which `is_open` is true, in minutes on that day's wall clock."""
+        return _open_spans(self._days, self._nights, datetime.combine(day, time()), _DAY)
 
     def possible_changes(self, at: datetime) -> Iterator[datetime]:
         """Instants in UTC. The first at which `is_open` differs from `at`'s is the next change."""
@@ -130,29 +133,35 @@ def _read(text: str, zone: str) -> Hours | None:
 
 
 def ordinary_week(text: str) -> list[tuple[int, int]] | None:
-    """When the hours are open in a week with no holiday, in minutes from Monday's start.
+    """When the hours are open, in minutes from Monday's start, or None if their weeks differ.
 
-    The spans may overlap. There are none if the hours cannot be read. None if weeks differ.
+    There are no spans if the hours cannot be read.
     """
     try:
         rules = _in_osm_syntax(text)
-        days, nights = _days_and_nights(rules, None)
+        if not _WEEKLY.fullmatch(rules):
+            return None
+        return _open_spans(*_days_and_nights(rules, None), _A_MONDAY, 7 * _DAY)
     except _UNREADABLE:
         return []
-    if not _WEEKLY.fullmatch(rules):
-        return None
-    spans = _open_minutes(days, _A_MONDAY)
+
+
+def _open_spans(
+    days: OpeningHours, nights: OpeningHours | None, first: datetime, length: timedelta
+) -> list[tuple[int, int]]:
+    """In minutes from the midnight `first`. They may overlap."""
+    spans = _open_minutes(days, first, length)
     if nights:
-        for start, end in _open_minutes(nights, _A_MONDAY - _DAY):
+        for start, end in _open_minutes(nights, first - _DAY, length):
             if past_midnight := end % _DAY_MINUTES:
                 spans.append((max(start, end - past_midnight), end))
     return spans
 
 
-def _open_minutes(rules: OpeningHours, first: datetime) -> list[tuple[int, int]]:
+def _open_minutes(rules: OpeningHours, first: datetime, length: timedelta) -> list[tuple[int, int]]:
     return [
         ((start - first) // _MINUTE, (end - first) // _MINUTE)
-        for start, end, state, _ in rules.intervals(first, first + 7 * _DAY)
+        for start, end, state, _ in rules.intervals(first, first + length)
         if state == State.OPEN
     ]
 

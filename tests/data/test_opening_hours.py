@@ -113,16 +113,20 @@ def test_hours_follow_the_wall_clock_across_summer_time(zone, day):
             assert found == (states[n], until), (start, end, instants[n])
 
 
-def test_an_ordinary_week_agrees_with_the_state():
+def test_the_spans_of_a_week_and_of_a_day_agree_with_the_state():
     chance = random.Random(1)
-    days = ["", "Mo", "Su", "Fr-Mo", "Tu,Su", "PH"]
+    days = ["", "Mo", "Su", "Fr-Mo", "Tu,Su", "Sa", "PH", "Dec 24"]
     times = ["", "off", "unknown", "10-22", "18-2", "0-3,20-1", "6:0-6:0", "22-4 unknown", "09:00+"]
-    for _ in range(100):
+    for _ in range(200):
         rules = [f"{chance.choice(days)} {chance.choice(times)}" for _ in range(3)]
         text = chance.choice(["; ", ", ", " || "]).join(rules)
         hours, week = read_hours(text, ZONE), ordinary_week(text)
         for minute in range(0, 7 * 24 * 60, 60):
-            is_open = hours and hours.is_open(local("06-08") + timedelta(minutes=minute))
-            assert any(start <= minute < end for start, end in week) == bool(is_open), text
-    for text in ("Dec 10:00-12:00", "Mo[1]", "week 2", "2027 Mo", "PH +1 day", "easter"):
+            at = local("12-21") + timedelta(minutes=minute)
+            is_open = bool(hours and hours.is_open(at))
+            day = hours.open_minutes_on(at.date()) if hours else []
+            assert any(start <= at.hour * 60 < end for start, end in day) == is_open, text
+            if week is not None:
+                assert any(start <= minute < end for start, end in week) == is_open, text
+    for text in ("Dec 10:00-12:00", "Mo[1]", "week 2", "2027 Mo", "PH", "easter"):
         assert ordinary_week(text) is None

@@ -107,7 +107,7 @@ class _Matcher:
         if self._text:
             passes &= self._text.ranks[segment] != NOT_FOUND
         if at := self._criteria.open_at:
-            passes = self._timetable.open_among(segment.numbers["open_hours"], passes, at)
+            passes &= self._timetable.are_open(segment.numbers["open_hours"], at)
         return passes
 
     def narrow(self, segment: Segment, *verdicts: Array) -> tuple[Selection, Array | None]:

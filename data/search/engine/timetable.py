@@ -5,16 +5,16 @@ as a number. There may still be too many entries to ask the library about each i
 most hours repeat every week. Their week is worked out once, as spans of minutes on the wall clock,
 and a search compares all the spans at once with the clock of their zone.
 
-The library is asked only about hours that name dates, and about those that name public holidays
-when it is one. It is asked only for shops that pass the other filters, and once for each minute.
+Hours that name dates or public holidays have no such week. Their spans are worked out for one day
+at a time, when a search first asks about that day.
 """
 
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import date, datetime
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -25,22 +25,44 @@ from shopql.data.search.engine.columns import Array
 from shopql.data.search.engine.places import has_place
 from shopql.data.search.engine.weeks import week_of
 
+# For so many, what was worked out is kept. Most people ask about now, or about the coming week.
 MAX_MINUTES = 16
-"""For this many, the answers are kept. Most people ask about now, or about a full hour today."""
-
-_NOT_OPEN, _OPEN, _NOT_ASKED = range(3)
+MAX_DAYS = 10
 
 
-@dataclass
+class _Spans:
+    """When some entries are open, in minutes from the start of a week or of a day."""
+
+    def __init__(self) -> None:
+        self.entry_count = 0
+        self._starts, self._ends, self._entries = array("H"), array("H"), array("I")
+
+    def add(self, entry: int, edges: Sequence[int]) -> None:
+        """`edges` has each span's start and end side by side."""
+        self.entry_count += 1
+        self._starts.extend(edges[::2])
+        self._ends.extend(edges[1::2])
+        self._entries.extend([entry] * (len(edges) // 2))
+
+    def entries_open_in(self, minute: int) -> Array:
+        covers = (np.asarray(self._starts) <= minute) & (minute < np.asarray(self._ends))
+        return np.asarray(self._entries).compress(covers)
+
+
 class _Zone:
     """The entries of one zone."""
 
-    starts: "array[int]" = field(default_factory=lambda: array("H"))
-    ends: "array[int]" = field(default_factory=lambda: array("H"))
-    owners: "array[int]" = field(default_factory=lambda: array("I"))
-    """For each span, its entry."""
-    with_dates: "array[int]" = field(default_factory=lambda: array("I"))
-    with_holidays: "array[int]" = field(default_factory=lambda: array("I"))
+    def __init__(self) -> None:
+        self.week = _Spans()
+        self.irregular: list[tuple[int, Hours]] = []
+        self._spans_so_far = lru_cache(MAX_DAYS)(lambda _day: _Spans())
+
+    def day(self, day: date) -> _Spans:
+        """The spans of the irregular entries, including those added since the last call."""
+        spans = self._spans_so_far(day)
+        for entry, hours in self.irregular[spans.entry_count :]:
+            spans.add(entry, list(chain(*hours.open_minutes_on(day))))
+        return spans
 
 
 class Timetable:
@@ -50,8 +72,7 @@ class Timetable:
         self._entries: dict[int, int] = {}
         """By the hash of their hours and zone, which takes less memory than those."""
         self._zones: defaultdict[str, _Zone] = defaultdict(_Zone)
-        self._irregular: dict[int, Hours] = {}
-        self._states_at = lru_cache(MAX_MINUTES)(self._work_out_states)
+        self._open_at = lru_cache(MAX_MINUTES)(self._work_out_open_at)
 
     def entries_of(self, hours: Sequence[Any], xs: Array, ys: Array) -> Array:
         shops = zip(hours, xs.tolist(), ys.tolist(), has_place(xs, ys).tolist(), strict=True)
@@ -61,51 +82,28 @@ class Timetable:
         ]
         return np.array(entries, np.min_scalar_type(len(self._entries)))
 
-    def open_among(self, entries: Array, passes: Array, at: datetime) -> Array:
-        """For each row with these entries, whether it `passes` and is known to be open."""
-        states = self._states_at(at.replace(second=0, microsecond=0))
-        by_row = states.take(entries)
-        if len(rows := np.flatnonzero(passes & (by_row == _NOT_ASKED))):
-            unasked = entries.take(rows)
-            for entry in set(unasked.tolist()):
-                states[entry] = _OPEN if self._irregular[entry].is_open(at) else _NOT_OPEN
-            by_row[rows] = states.take(unasked)
-        is_open: Array = passes & (by_row == _OPEN)
-        return is_open
+    def are_open(self, entries: Array, at: datetime) -> Array:
+        """For each of these entries, whether it is known to be open."""
+        return self._open_at(at.replace(second=0, microsecond=0)).take(entries)
 
     def _entry(self, text: str, zone_name: str | None) -> int:
         key = hash((text, zone_name))
         if zone_name is None or key in self._entries:
             return self._entries.get(key, 0)
         entry = self._entries[key] = len(self._entries) + 1
-        self._states_at.cache_clear()
-        zone, week = self._zones[zone_name], week_of(text)
-        if week is None or "PH" in text.upper():
-            if not (hours := read_hours(text, zone_name)):
-                return entry
-            self._irregular[entry] = hours
-            (zone.with_dates if week is None else zone.with_holidays).append(entry)
-        if week:
-            zone.starts.extend(week[::2])
-            zone.ends.extend(week[1::2])
-            zone.owners.extend([entry] * (len(week) // 2))
+        self._open_at.cache_clear()
+        if (week := week_of(text)) is not None:
+            self._zones[zone_name].week.add(entry, week)
+        elif hours := read_hours(text, zone_name):
+            self._zones[zone_name].irregular.append((entry, hours))
         return entry
 
-    def _work_out_states(self, at: datetime) -> Array:
-        """One for each entry."""
-        states = np.full(len(self._entries) + 1, _NOT_OPEN, np.uint8)
+    def _work_out_open_at(self, at: datetime) -> Array:
+        """A flag for each entry."""
+        is_open = np.zeros(len(self._entries) + 1, bool)
         for name, zone in self._zones.items() if at.year in YEARS else ():
             clock = at.astimezone(ZoneInfo(name))
-            minute = (clock.weekday() * 24 + clock.hour) * 60 + clock.minute
-            covers = (np.asarray(zone.starts) <= minute) & (minute < np.asarray(zone.ends))
-            states.put(np.asarray(zone.owners).compress(covers), _OPEN)
-            states.put(zone.with_dates, _NOT_ASKED)
-            if zone.with_holidays and _is_near_holiday(name, at):
-                states.put(zone.with_holidays, _NOT_ASKED)
-        return states
-
-
-def _is_near_holiday(zone: str, at: datetime) -> bool:
-    """A holiday's night reaches into the next day, which may be an hour short or long."""
-    holidays = read_hours("PH", zone)
-    return any(holidays and holidays.is_open(at - timedelta(hours=ago)) for ago in (0, 13, 26))
+            minute = clock.hour * 60 + clock.minute
+            is_open[zone.week.entries_open_in(clock.weekday() * 24 * 60 + minute)] = True
+            is_open[zone.day(clock.date()).entries_open_in(minute)] = True
+        return is_open
