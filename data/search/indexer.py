@@ -25,9 +25,11 @@ BUSY_ITERATION_SECONDS = 0.002
 PAGES_WHEN_BUSY = 5
 """A query takes many iterations of the event loop however few rows it reads. When clients make
 those long, a build reads more rows at once, or it would take many times as long."""
-REST_SECONDS_PER_SHOP = 0.002
-"""Storing costs about the same for one changed shop as for a hundred. So after storing many, the
-indexer lets more gather, for at most the time between two polls, and only while no search waits."""
+REST_SECONDS_PER_SHOP = 0.02
+"""Storing costs about the same for one changed shop as for a hundred. So while shops change all the
+time and no search waits, the indexer rests and lets more gather."""
+LONGEST_REST_SECONDS = 0.3
+"""Well within the second for which an index counts as fresh, should the database then go down."""
 FIRST_PAUSE_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 30
 
@@ -175,7 +177,7 @@ class Indexer:
             self.has_built.set()
         build.poll = poll
         self._news.notify()
-        rest = min(REST_SECONDS_PER_SHOP * len(changed), POLL_SECONDS)
+        rest = min(REST_SECONDS_PER_SHOP * len(changed), LONGEST_REST_SECONDS)
         await self._news.wait_until(lambda: self._waiting_searches > 0, rest)
 
     def _note_changes(self, ids: list[int]) -> None:

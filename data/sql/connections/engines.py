@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Dialect, PoolResetState, event
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy.util import await_
 
 from shopql.data.errors import ShopqlError
 
@@ -79,17 +80,16 @@ def _mysql_writing_engine(url: URL, lock_wait: int) -> AsyncEngine:
             connection.cursor().execute("SET wait_timeout = DEFAULT")
 
     @event.listens_for(engine.sync_engine, "do_executemany")
-    def send_together(cursor: Any, statement: str, rows: Any, context: Any) -> bool:
+    def send_together(_: object, statement: str, rows: Any, context: Any) -> bool:
         """The driver would wait for the answer to each row's statement before it sent the next."""
         if not context.execution_options.get("send_together"):
             return False
-        fill_in = context.root_connection.connection.driver_connection.cursor().mogrify
-        statements = [fill_in(statement, row) for row in rows]
+        cursor = context.root_connection.connection.driver_connection.cursor()
+        statements = [cursor.mogrify(statement, row) for row in rows]
         if sum(map(len, statements)) > _CHARACTERS_SENT_TOGETHER:
             return False
-        cursor.execute(";".join(statements))
-        for _ in statements[1:]:
-            cursor.nextset()  # which raises the error of that statement
+        await_(cursor.execute(";".join(statements)))
+        await_(cursor.close())  # which reads the other answers, and raises an error among them
         return True
 
     return engine
