@@ -118,7 +118,7 @@ def test_no_schema_is_printed_if_the_database_cannot_be_read(tmp_path):
 
 def test_the_commands_in_the_docs_serve_a_file_filtered_by_its_awards(tmp_path, serve):
     page = (Path(__file__).parents[3] / "docs/own-fields.md").read_text()
-    commands, query = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    commands, query, *_ = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
     (tmp_path / "michelin.csv").write_text(
         "Name,Location,Price,Award\nPlain,Here,$,Bib Gourmand\nGrand,There,$$$$,3 MICHELIN Stars\n"
     )
