@@ -55,8 +55,7 @@ class Catalog:
         self.store = store = Store(database)
         self._cache = cache = ShopCache(link, settings, store.zone, clock)
         self.own_fields = store.own_fields
-        self.own_fields.listeners.append(cache.use_own_fields)
-        store.hiding_listeners.append(cache.use_hiding_rule)
+        store.listeners.append(cache.use_layout)
         self._ids = ids = IdSet(store, clock)
         log = ChangeLog(database)
 

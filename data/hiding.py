@@ -30,7 +30,7 @@ def describe(rule: HidingRule | None) -> str:
     return rule.fault or f"A shop is hidden from all but staff {rule}. See: shopql hide --help"
 
 
-def require_sound(rule: HidingRule | None) -> None:
+def require_usable(rule: HidingRule | None) -> None:
     """An error, rather than no shop, so that no cache takes every shop for gone."""
     if rule and rule.fault:
         raise Unavailable(

@@ -7,7 +7,7 @@ from typing import TypedDict, Unpack
 from shopql.data.ids import parse_id
 from shopql.data.records import ShopType
 from shopql.data.sql.writes.changes import Change, Create, Delete, Fields, Outcome, Update
-from shopql.data.sql.writes.hooks import USUAL_TERMS, Terms, is_in_hook
+from shopql.data.sql.writes.hooks import Terms, is_in_hook
 from shopql.resolvers.context import BeforeCommit, Context
 from shopql.resolvers.errors import FieldOverLimit
 
@@ -90,8 +90,8 @@ def _begin(
     if not for_anyone:
         context.require_staff()
     context.forget_shops()
-    hooks = [partial(hook, context) for hook in (before_commit, context.before_commit) if hook]
-    return USUAL_TERMS if context.is_staff and not hooks else Terms(hooks, context.is_staff)
+    hooks = (partial(hook, context) for hook in (before_commit, context.before_commit) if hook)
+    return Terms(tuple(hooks), sees_hidden=context.is_staff)
 
 
 def _change(sent: Fields) -> Change:

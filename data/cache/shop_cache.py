@@ -104,11 +104,8 @@ class ShopCache:
         self.read_size = ReadSize(clock)
         self._clock = clock
 
-    def use_own_fields(self, fields: tuple[OwnField, ...]) -> None:
+    def use_layout(self, fields: tuple[OwnField, ...], rule: HidingRule | None) -> None:
         self.format.use_own_fields(fields)
-        self.copies.drop_all()
-
-    def use_hiding_rule(self, rule: HidingRule | None) -> None:
         self.format.use_hiding_rule(rule)
         self.copies.drop_all()
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.errors import BadInput, Unavailable
-from shopql.data.hiding import require_sound
+from shopql.data.hiding import require_usable
 from shopql.data.metrics import Metrics
 from shopql.data.search.audit import IndexAudit
 from shopql.data.search.criteria import Found, Question
@@ -78,7 +78,7 @@ class Search:
             while True:
                 build = await self._freshness.index_for(asked)
                 if not question.is_staff:
-                    require_sound(self._store.hiding_rule)
+                    require_usable(self._store.hiding_rule)
                 private = [f.attribute for f in self._store.own_fields.current if f.private]
                 question = replace(question, private_columns=private)
                 _require_columns(question, build)

@@ -21,8 +21,7 @@ class CommandCache:
     def __init__(self, database: Database, link: RedisLink, settings: CacheSettings) -> None:
         self.store = store = Store(database)
         self.cache = cache = ShopCache(link, settings, store.zone)
-        store.own_fields.listeners.append(cache.use_own_fields)
-        store.hiding_listeners.append(cache.use_hiding_rule)
+        store.listeners.append(cache.use_layout)
         self.log = ChangeLog(database)
         self.envelopes = Envelopes(cache, store)
         self.bookmark = Bookmark(cache, self.log, store)

@@ -10,9 +10,9 @@ from typing import Any
 from sqlalchemy import Executable, select
 
 from shopql.data.errors import StatementRefused
-from shopql.data.hiding import HidingRule, require_sound
+from shopql.data.hiding import HidingRule, require_usable
 from shopql.data.ids import MAX_ID, MIN_ID
-from shopql.data.own_fields import OwnFields
+from shopql.data.own_fields import OwnField, OwnFields
 from shopql.data.records import (
     BYTES_PER_LIST,
     CACHED_SHOP_BYTES,
@@ -41,8 +41,8 @@ class Store:
         self._database = database
         self.own_fields = OwnFields()
         self.hiding_rule: HidingRule | None = None
-        self.hiding_listeners: list[Callable[[HidingRule | None], None]] = []
-        """Each is called with a new rule, before any request can see it."""
+        self.listeners: list[Callable[[tuple[OwnField, ...], HidingRule | None], None]] = []
+        """Each is given the fields and the rule of a new layout, before any request can see it."""
         self._rows: ShopRows | None = None
         # One read at a time, so that an older layout never replaces a newer.
         self._layouts = SingleFlight(self._read_layout)
@@ -68,12 +68,10 @@ class Store:
         if self._rows and layout.hiding_rule is hiding.LOST:
             layout = replace(layout, hiding_rule=self.hiding_rule)
         if self._rows is None or self._rows.layout != layout:
-            self._rows = ShopRows(layout)
+            self._rows, self.hiding_rule = ShopRows(layout), layout.hiding_rule
+            for listener in self.listeners:
+                listener(layout.own_fields, layout.hiding_rule)
             self.own_fields.replace(layout.own_fields, layout.withheld)
-        if layout.hiding_rule != self.hiding_rule:
-            self.hiding_rule = layout.hiding_rule
-            for listener in self.hiding_listeners:
-                listener(self.hiding_rule)
         return layout
 
     async def read(
@@ -154,7 +152,7 @@ class Store:
     ) -> tuple[ShopRows, Sequence[Any]]:
         rows, queue = await self.shop_rows(), queue or self._database.reads
         if not with_hidden:
-            require_sound(rows.layout.hiding_rule)
+            require_usable(rows.layout.hiding_rule)
             rows = rows.shown
         try:
             return rows, await self._database.read(queue, query(rows), **parameters)

@@ -25,7 +25,7 @@ logger = logging.getLogger("shopql")
 class Terms:
     """What one mutation is subject to. Only those on the usual terms share a transaction."""
 
-    hooks: Sequence[Hook] = ()
+    hooks: tuple[Hook, ...] = ()
     sees_hidden: bool = True
 
 

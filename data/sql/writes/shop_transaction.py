@@ -17,7 +17,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import Conflict, RefusedWrite
-from shopql.data.hiding import require_sound
+from shopql.data.hiding import require_usable
 from shopql.data.records import LargeShop, Shop
 from shopql.data.sql.reads.shop_rows import ShopRows
 from shopql.data.sql.structure.tables import shop_types
@@ -137,7 +137,7 @@ class ShopTransaction:
         await self.lock_types(changes, wait=True)
         await self.lock_shops(changes, wait=True)
         if not self._terms.sees_hidden and (rule := self._rows.layout.hiding_rule):
-            require_sound(rule)
+            require_usable(rule)
             shown = await self._connection.execute(
                 self._rows.shown.batch, {"ids": [*self._existing]}
             )

@@ -52,7 +52,7 @@ class WriteBatcher:
         self, change: Change, known_types: Collection[int] = (), terms: Terms = USUAL_TERMS
     ) -> Outcome:
         """Returns once the change has been committed."""
-        if terms is not USUAL_TERMS or not self._writes.may_share(change):
+        if terms != USUAL_TERMS or not self._writes.may_share(change):
             return await self._writes.make(change, known_types, terms)
         if self._waiting >= MAX_WAITING:
             self._writes.queue.refuse()
