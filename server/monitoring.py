@@ -4,9 +4,10 @@ import math
 import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
-from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -62,7 +63,21 @@ async def _readiness(catalog: Catalog, is_stopping: Callable[[], bool], _: Reque
 async def _metrics(catalog: Catalog, _: Request) -> Response:
     catalog.update_gauges()
     registry = catalog.metrics.registry
-    if os.environ.get(WORKERS_DIRECTORY):
+    if directory := os.environ.get(WORKERS_DIRECTORY):
+        _forget_dead_workers(Path(directory))
         registry = CollectorRegistry()
         MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+def _forget_dead_workers(directory: Path) -> None:
+    """Their counts stay in the sums, but their gauges must not.
+
+    This is not left to the supervisor, as an embedded application runs under another.
+    """
+    for path in directory.glob("gauge_livemax_*.db"):
+        pid = int(path.stem.rpartition("_")[2])
+        try:
+            os.kill(pid, 0)
+        except ProcessLookupError:
+            mark_process_dead(pid)  # type: ignore[no-untyped-call]

@@ -10,8 +10,6 @@ from collections.abc import Callable
 from functools import partial
 from multiprocessing import resource_tracker
 
-from prometheus_client.multiprocess import mark_process_dead
-
 from shopql.data.errors import ShopqlError
 from shopql.server.cli.logs import logger
 from shopql.server.http.listener import ignore_new_connections
@@ -126,8 +124,6 @@ class _Worker:
         if status == STARTUP_FAILURE:
             raise ShopqlError("A worker could not start. The lines above say why.")
         logger.warning("Worker %s ended with status %s, and is replaced", self.process.pid, status)
-        # Its counts stay in the sums, but its gauges must not.
-        mark_process_dead(self.process.pid)  # type: ignore[no-untyped-call]
         return True
 
     def kill_as_hung(self, seconds: float) -> None:

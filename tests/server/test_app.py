@@ -108,6 +108,14 @@ def test_mounted_under_a_prefix(new_host):
         assert client.get(str(page.url.join("graphiql/start.js"))).status_code == 200
 
 
+def test_the_gauges_of_a_process_that_has_ended_are_forgotten(tmp_path, monkeypatch):
+    monkeypatch.setenv("PROMETHEUS_MULTIPROC_DIR", str(tmp_path))
+    gauge = "prometheus_client.Gauge('shopql_database_down', '', multiprocess_mode='livemax')"
+    subprocess.run([sys.executable, "-c", f"import prometheus_client; {gauge}.set(1)"], check=True)
+    with TestClient(create_app()) as client:
+        assert "shopql_database_down 1.0" not in client.get("/metrics").text
+
+
 async def test_first_requests_that_come_together_start_one_worker():
     app = create_app()
     async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://t") as client:

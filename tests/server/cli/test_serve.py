@@ -208,7 +208,7 @@ def test_metrics_are_summed_over_workers_and_outlive_one(serve):
     directory = Path(workers[0].environ()["PROMETHEUS_MULTIPROC_DIR"])
     [gauges] = directory.glob(f"gauge_*_{workers[0].pid}.db")
     workers[0].kill()
-    eventually(lambda: not gauges.exists())
+    eventually(lambda: server.http.get("/metrics") and not gauges.exists())
     answers = ("sql_found", "sql_absent", "hit", "sentinel")
     assert [server.metric(f'shopql_ids_total{{answer="{a}"}}') for a in answers] == [2, 1, 2, 1]
     assert server.metric("shopql_request_seconds_count") == 2
