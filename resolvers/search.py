@@ -30,6 +30,7 @@ from shopql.resolvers.errors import FieldOverLimit
 from shopql.resolvers.filters import facet_column
 from shopql.resolvers.reads import load_shops
 
+# These are limits that docs/api.md gives. A page costs more the larger its offset is.
 MAX_FIRST = 100
 MAX_OFFSET = 10_000
 MAX_FACET_VALUES = 1000

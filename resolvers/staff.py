@@ -25,7 +25,7 @@ class Staff:
     is_staff: IsStaff | None = None
     """The application's own test. If there is one, the token counts for nothing."""
 
-    async def sent(self, scope: Scope, authorization: bytes) -> bool:
+    async def recognises(self, scope: Scope, authorization: bytes) -> bool:
         """Whether this request is from staff. A test that fails, or takes too long, says no."""
         if self.is_staff is None:
             if not self.token:

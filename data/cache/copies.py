@@ -24,7 +24,7 @@ FULL_SHARE = 0.98
 EVICTED_SHARE = 0.01
 """Freed at once, as finding a dictionary's oldest keys is slow after many deletions."""
 NEW_SHARE = 0.1
-"""What the shops that have not been used again may take before those in use must make way."""
+"""While copies that were read only once take this much of the memory, only they are evicted."""
 LARGEST_SHARE = 1 / 16
 """A larger shop is not kept, as it would push out too many others."""
 

@@ -17,6 +17,7 @@ from shopql.data.sql.structure.layout import Layout
 from shopql.data.sql.structure.tables import shops
 
 IDS_PER_QUERY = 1000
+"""Well within every database's limit on the parameters of a statement."""
 
 _WAYS_OUT = (
     "To keep it hidden, the export needs the column that hides it as an own field, and this "

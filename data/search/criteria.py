@@ -20,6 +20,7 @@ MAX_VALUES = 1000
 """In one filter's list."""
 MAX_VALUE_LENGTH = 1000
 MAX_ZOOM = 22
+"""The closest zoom of the usual web maps."""
 
 
 class Order(Enum):

@@ -161,7 +161,8 @@ class GraphQLTransport:
         reply: Any
         encoded: bytes | list[bytes]
         if b"authorization" in headers or context.staff.is_staff:  # most requests have neither
-            context.is_staff = await context.staff.sent(scope, headers.get(b"authorization", b""))
+            authorization = headers.get(b"authorization", b"")
+            context.is_staff = await context.staff.recognises(scope, authorization)
         try:
             if not is_post:
                 state.json = scope["query_string"]

@@ -13,6 +13,7 @@ from shopql.data.files.formats import geodata
 from shopql.data.files.formats.record import Record, as_cell, nested_record
 
 ROWS_PER_BATCH = 1000
+"""So many rows become Python objects at once, which bounds the memory that a file takes."""
 
 
 def read(path: Path, columns: Columns) -> Iterator[Record]:

@@ -14,13 +14,14 @@ from shopql.data.search.engine.segment import Segment
 from shopql.data.search.engine.selection import Selection
 
 MAX_CLUSTERS = 2000
+"""About as many cells as fill a 4K screen. Past this, a lower zoom keeps the reply small."""
 
 
 class _Groups(NamedTuple):
     """Some groups of shops, as a column for each thing that is known of them."""
 
     cell: Array
-    """That of one of its shops, at the highest zoom."""
+    """The cell, at the highest zoom, of any one shop in the group."""
     shop_id: Array
     size: Array
     sum_x: Array
@@ -45,17 +46,19 @@ class Clusters:
             xs, ys = segment.numbers["x"].take(rows), segment.numbers["y"].take(rows)
             starts = self._starts(cells)
             ids, sizes = segment.ids.take(rows.take(starts)), np.diff(starts, append=len(rows))
-            self._parts.append(_Groups(cells[starts], ids, sizes, *_joined(starts, *[xs, ys] * 3)))
+            self._parts.append(
+                _Groups(cells[starts], ids, sizes, *_merge_runs(starts, *[xs, ys] * 3))
+            )
 
     def result(self) -> list[Cluster]:
         if not self._parts:
             return []
         columns = [np.concatenate(each) for each in zip(*self._parts, strict=True)]
         order = columns[0].argsort()
-        cells, ids, sizes, *places = (each.take(order) for each in columns)
+        cells, ids, sizes, *sums_and_bounds = (each.take(order) for each in columns)
         starts = self._starts(cells)
         sizes = np.add.reduceat(sizes, starts)
-        groups = _Groups(cells[starts], ids[starts], sizes, *_joined(starts, *places))
+        groups = _Groups(cells[starts], ids[starts], sizes, *_merge_runs(starts, *sums_and_bounds))
         # Rounding could put the mean of equal places a little beside them.
         xs = (groups.sum_x / groups.size).clip(groups.west, groups.east)
         ys = (groups.sum_y / groups.size).clip(groups.south, groups.north)
@@ -74,8 +77,8 @@ class Clusters:
             self._zoom -= 1
 
 
-def _joined(starts: Array, *places: Array) -> list[Array]:
-    """From the sums and bounds of some groups, those of each run of them."""
+def _merge_runs(starts: Array, *sums_and_bounds: Array) -> list[Array]:
+    """Merges each run of groups into one. The columns are the last six of `_Groups`."""
     ways = np.add, np.add, np.minimum, np.minimum, np.maximum, np.maximum
-    columns = zip(ways, places, strict=True)
+    columns = zip(ways, sums_and_bounds, strict=True)
     return [way.reduceat(column, starts, dtype=np.float64) for way, column in columns]

@@ -13,37 +13,39 @@ from shopql.data.search.engine.selection import Selection
 
 
 class Tally:
-    """Segments' counts are added up by the values' keys. A column may have a million values, so
-    only those that can be among the most common are ever read."""
+    """Adds up the segments' counts, matching values by their keys (see `labels.keys_of`).
+
+    A column may have a million values, so only those that can be among the most common are read.
+    """
 
     def __init__(self, column: str) -> None:
         self._column = column
         self._missing = 0
         self._parts: list[tuple[Labels, Array]] = []
-        """Each segment's labels, with the places of the values that were met there."""
+        """Each segment's labels, with the positions of the values that were met there."""
         self._counts: list[Array] = []
 
     def add(self, segment: Segment, found: Selection) -> None:
         labels, counts = segment.labels[self._column].count(found)
-        places = np.flatnonzero(counts[1:] != 0)
+        positions = np.flatnonzero(counts[1:] != 0)
         self._missing += int(counts[0])
-        self._parts.append((labels, places))
-        self._counts.append(counts[1:].take(places))
+        self._parts.append((labels, positions))
+        self._counts.append(counts[1:].take(positions))
 
     def most_common(self, limit: int | None = None) -> list[Count]:
         """Ties go by value, with None last."""
         if limit == 0 or not self._parts:
             return []
-        keys = np.concatenate([labels.keys.take(places) for labels, places in self._parts])
-        _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
+        keys = np.concatenate([labels.keys.take(positions) for labels, positions in self._parts])
+        _, first_seen, value_numbers = np.unique(keys, return_index=True, return_inverse=True)
         # Each value's total stands where it was first met, and 0 wherever it was met again.
         totals = np.zeros(len(keys), np.intp)
-        totals[firsts] = np.bincount(which, np.concatenate(self._counts))
+        totals[first_seen] = np.bincount(value_numbers, np.concatenate(self._counts))
 
         found: list[Count] = []
         least = 0
-        if limit and len(firsts) > limit:
-            least = int(np.sort(totals[firsts])[-limit])
+        if limit and len(first_seen) > limit:
+            least = int(np.sort(totals[first_seen])[-limit])
             tied = heapq.nsmallest(limit, self._values(totals == least))
             found += [(value, least) for value in tied]
         found += zip(self._values(totals > least), totals[totals > least].tolist(), strict=True)
@@ -51,8 +53,8 @@ class Tally:
         return sorted(found, key=lambda each: (-each[1], each[0] is None, each[0]))[:limit]
 
     def _values(self, is_wanted: Array) -> "chain[int | str]":
-        ends = np.cumsum([len(places) for _, places in self._parts])
+        ends = np.cumsum([len(positions) for _, positions in self._parts])
         parts = zip(self._parts, np.split(is_wanted, ends[:-1]), strict=True)
         return chain.from_iterable(
-            labels.values[places[wanted]].tolist() for (labels, places), wanted in parts
+            labels.values[positions[wanted]].tolist() for (labels, positions), wanted in parts
         )

@@ -23,7 +23,7 @@ FEW_VALUES = 8
 @dataclass(eq=False)
 class Labels:
     codes: Array
-    """For each row, 0 if it has no value, or else one more than its value's place in `values`."""
+    """For each row, 0 if it has no value, or else one more than its value's index in `values`."""
     values: Array
     keys: Array
     """For each value, in rising order, a number that is quicker to compare. See `keys_of`."""
@@ -43,13 +43,15 @@ class Labels:
     def merge(cls, parts: Sequence[Self], rows: Array) -> Self:
         """The given rows of the parts, as if those were laid end to end."""
         starts = accumulate((len(each.keys) for each in parts), initial=-1)
-        places = [each.codes + np.intp(start) for each, start in zip(parts, starts, strict=False)]
+        positions = [
+            each.codes + np.intp(start) for each, start in zip(parts, starts, strict=False)
+        ]
         has_value = np.concatenate([each.codes != 0 for each in parts])[rows]
-        used = np.concatenate(places)[rows[has_value]]
+        used = np.concatenate(positions)[rows[has_value]]
         by_row = np.concatenate([each.keys for each in parts])[used]
-        keys, firsts, new_places = np.unique(by_row, return_index=True, return_inverse=True)
+        keys, firsts, new_positions = np.unique(by_row, return_index=True, return_inverse=True)
         codes = np.zeros(len(rows), _code_type(keys))
-        codes[has_value] = new_places + 1
+        codes[has_value] = new_positions + 1
         if parts[0].values is parts[0].keys:
             return cls(codes, keys, keys)
         return cls(codes, np.concatenate([each.values for each in parts])[used[firsts]], keys)
@@ -93,18 +95,18 @@ class Lists(Labels):
         """The items of all the lists, and for each its list's code. An empty list has one, None."""
         texts = [None, *self.values.tolist()]
         lists: list[Sequence[str | None]] = [read_list(each) or (None,) for each in texts]
-        owners = np.arange(len(lists), dtype=self.codes.dtype).repeat(list(map(len, lists)))
-        return Labels.of(list(chain(*lists)), _text), owners
+        list_codes = np.arange(len(lists), dtype=self.codes.dtype).repeat(list(map(len, lists)))
+        return Labels.of(list(chain(*lists)), _text), list_codes
 
     def among(self, keys: Array) -> Array:
-        items, owners = self.items
+        items, list_codes = self.items
         passes = np.zeros(len(self.keys) + 1, bool)
-        passes[owners.compress(items.among(keys))] = True
+        passes[list_codes.compress(items.among(keys))] = True
         return passes.take(self.codes)
 
     def count(self, found: Selection) -> tuple[Labels, Array]:
-        (items, owners), (_, by_list) = self.items, super().count(found)
-        return items, np.bincount(items.codes, by_list.take(owners), len(items.keys) + 1)
+        (items, list_codes), (_, by_list) = self.items, super().count(found)
+        return items, np.bincount(items.codes, by_list.take(list_codes), len(items.keys) + 1)
 
 
 def read_labels(stored: Sequence[Any], holding: Holding) -> Labels:

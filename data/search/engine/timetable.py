@@ -25,7 +25,7 @@ from shopql.data.search.engine.columns import Array
 from shopql.data.search.engine.places import has_place
 from shopql.data.search.engine.weeks import week_of
 
-# For so many, what was worked out is kept. Most people ask about now, or about the coming week.
+# For how many minutes and days the answers are cached. Most people ask about now, or this week.
 MAX_MINUTES = 16
 MAX_DAYS = 10
 

@@ -14,6 +14,7 @@ from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log.tables import changes, log
 
 PAGE = 1000
+"""How many changes are numbered, read or pruned at once, so that each query stays short."""
 
 # Looking for changes to number means passing over every row of each transaction that is still open.
 _WAITING = select(changes.c.id).where(changes.c.position.is_(None))
