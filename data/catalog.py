@@ -154,7 +154,7 @@ class Catalog:
 
 
 async def _keep_running(work: Callable[[], Awaitable[None]]) -> None:
-    """Runs the work until it ends by itself, which most never does."""
+    """Starts the work again whenever it fails. Most background work never returns."""
     while True:
         try:
             return await work()

@@ -70,7 +70,7 @@ class Found:
     envelopes that are past their expireTime, plain values that should be envelopes, and values
     that lack an own field."""
     unproven: list[int] = field(default_factory=list)
-    """Shops that must be read again and will never do, as they may be hidden."""
+    """Shops that may be hidden. They must be read again, and are not served if that fails."""
     ends: dict[int, float] = field(default_factory=dict)
     """When each of the envelopes among `answers` runs out, in seconds since 1970."""
 

@@ -33,7 +33,7 @@ class Row(msgspec.Struct, array_like=True):
     values: Values
     """Just the columns that the file gives. A time is a datetime with a zone."""
     was_at_zero_zero: bool = False
-    """That is how many programs write "no place"."""
+    """Many programs write 0, 0 for "no place"."""
     is_like_footer: bool = False
 
 
@@ -204,7 +204,7 @@ def _map(field: str, column: str) -> str:
 
 
 def _paths_into(cell: Any, path: str) -> Iterator[str]:
-    """To the plain values in an object, or in the first item of an array."""
+    """The paths to the plain values in an object, or in the first item of an array."""
     if type(cell) not in (list, dict):
         yield path
         return

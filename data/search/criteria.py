@@ -150,7 +150,7 @@ class Question(Struct, frozen=True, tag=True):
     facets: dict[str, int] = {}
     """How many of the most common values are wanted, by column."""
     zooms: list[int] = []
-    """Those at which clusters are wanted."""
+    """The map's zooms at which clusters are wanted."""
     is_staff: bool = False
     """For anyone else, hidden shops do not exist and `text` does not look in private columns."""
     private_columns: list[str] = []
@@ -175,7 +175,7 @@ class Cluster(Struct, frozen=True, array_like=True):
     count: int
     bounds: Bounds
     shop_id: int
-    """Of any one of them."""
+    """The id of any one shop in the cluster."""
 
 
 class Found(Struct, frozen=True, tag=True):

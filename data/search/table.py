@@ -104,7 +104,7 @@ class IndexedTable:
             for n, each in enumerate(FIXED_COLUMNS, 2)
             if holds.get(each) is Holds.WALL_CLOCK and layout.zone is not UTC
         ]
-        """The places of the times that the table holds with no zone."""
+        """The indexes in a row of the times that the table holds with no zone."""
 
         self.page_size = VALUES_PER_PAGE // (2 + len(selected))
         page = select(shop_id, _start_of(name), *selected).order_by(shop_id)

@@ -26,7 +26,7 @@ _PART = re.compile(r'([0#])|"([^"]*)"|\\(.)|([-+() 1-9])|\[[^]]*\]|_.')
 
 
 class Notes:
-    """Both are by row and then by column, counted from 0."""
+    """A sheet's number formats and formulas, by row and then by column, counted from 0."""
 
     def __init__(self) -> None:
         self.formats: dict[int, dict[int, str]] = defaultdict(dict)
@@ -122,7 +122,7 @@ def _formats_of_styles(archive: zipfile.ZipFile) -> dict[int, str]:
 
 
 def _with_leading_zeros(codes: Mapping[int, str | None]) -> dict[int, str]:
-    """Those that show 1 with a zero before it. They are for postcodes and phones, not amounts."""
+    """The formats that show 1 with a zero before it, as for postcodes and phones."""
     return {s: code for s, code in codes.items() if code and re.search("0.*1", _as_shown(1, code))}
 
 

@@ -41,7 +41,7 @@ _OTHER_FORMATS = {
     "packed with xz": rb"\xfd7zXZ",
     "packed with Zstandard": rb"\(\xb5/\xfd",
 }
-"""By how each begins."""
+"""Formats that are refused by name, each with a pattern for its first bytes."""
 _XML = re.compile(r"(?:<[?!][^>]*>\s*)*<(?:\w+:)?(\w+)(?:\s[^<>]*)?>\s*<|<\?xml")
 _BINARY = re.compile(r"(?!\ufffd\ufffd)[^\r\n]*[\0-\x08]")  # unless it has UTF-16's mark
 

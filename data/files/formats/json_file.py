@@ -26,7 +26,7 @@ _STRING_OR_NAN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|\bNaN\b')
 _is_object, _is_array = re.compile(rb"\{").match, re.compile(rb"\[").match
 _holds_objects, _holds_arrays = re.compile(rb"\[\s*\{").match, re.compile(rb"\[\s*\[").match
 _is_empty = re.compile(rb"\[\s*\]").match
-# Those of GeoJSON or ArcGIS, or none, as opposed to a list of what a shop offers.
+# Whether an array `features` is empty or holds map features, and not what a shop offers.
 _holds_features = re.compile(rb'(?s)\[\s*\]|\[.*?"(?:geometry|properties|attributes)"\s*:').match
 
 _Row = tuple[Raw, str | None]
@@ -106,7 +106,7 @@ def _without_nan(text: str) -> bytes:
 
 
 def _members(value: Raw) -> dict[str, Raw]:
-    """An array's are named by their indexes."""
+    """An object's members by name, or an array's items by index."""
     parts = _split(value) if _is_object(value) or _is_array(value) else {}
     return parts if isinstance(parts, dict) else {str(n): part for n, part in enumerate(parts)}
 

@@ -129,7 +129,7 @@ class Workbook:
 def _merges(
     sheet: CalamineSheet, name: int | None, width: int
 ) -> dict[int, list[tuple[int, range]]]:
-    """By its first line, the last line and the columns of each. `name` is the names' column."""
+    """Each merged cell's last line and columns, by its first line. `name` is the names' column."""
     starts = defaultdict(list)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges:
         across = range(left, min(right + 1, width))

@@ -39,7 +39,7 @@ class Conventions:
 
     @cached_property
     def date_order(self) -> str | None:
-        """That of the file's dates, if those that show one agree."""
+        """The order of day and month, if all the file's dates that reveal it agree."""
         dates = filter(None, map(DAY_AND_MONTH.search, self._texts("create_time", "update_time")))
         seen = {(evident_order(date), date[2][0]) for date in dates}
         orders = {order for order, _ in seen if order}

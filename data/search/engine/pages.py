@@ -154,7 +154,7 @@ class Page:
 
 
 def _columns(segment: Segment) -> tuple[Array, Array, Array]:
-    """Those that an entry has after its key."""
+    """The columns that follow the sort key in a page's entry."""
     return segment.ids, segment.numbers["x"], segment.numbers["y"]
 
 

@@ -8,7 +8,7 @@ from shopql.data.search.engine.columns import Array
 
 
 class Selection:
-    """Each use is quickest with its own form of them, and each form is worked out at most once."""
+    """Gives the rows as numbers or as flags, whichever a caller needs. Each is worked out once."""
 
     def __init__(self, candidates: Array, rows: Array | None = None) -> None:
         """`candidates` has a flag for each row. All those are selected, unless `rows` is given."""
