@@ -56,6 +56,7 @@ class Freshness:
 
     async def index_for(self, asked: float) -> Build:
         """The index, once it is current enough for a search that arrived at the time `asked`."""
+        self._indexer.note_search()
         mark = await self._marks.run()
         if mark and not self._follower.has_reached(mark.epoch, mark.head):
             self._follower.hurry()
@@ -77,7 +78,7 @@ class Freshness:
                 raise Unavailable(
                     "The search index is being built, or is behind the database's changes."
                 )
-            await self._indexer.wait_until(is_current, POLL_SECONDS)
+            await self._indexer.advanced.wait_until(is_current, POLL_SECONDS)
         assert self._indexer.usable is not None
         return self._indexer.usable
 

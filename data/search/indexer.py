@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+import math
 from time import thread_time
 
 from shopql.data.errors import DatabaseFailure, StatementRefused
@@ -25,9 +25,12 @@ BUSY_ITERATION_SECONDS = 0.002
 PAGES_WHEN_BUSY = 5
 """A query takes many iterations of the event loop however few rows it reads. When clients make
 those long, a build reads more rows at once, or it would take many times as long."""
+UNUSED_SECONDS = 600
+"""An index that nobody has searched for so long may lag a little. One that is in use never does, as
+it would be useless throughout an outage that began while it lacked an acknowledged write."""
 REST_SECONDS_PER_SHOP = 0.02
 """Storing costs about the same for one changed shop as for a hundred. So while shops change all the
-time and no search waits, the indexer rests and lets more gather."""
+time, the indexer of an unused index rests and lets more gather."""
 LONGEST_REST_SECONDS = 0.3
 """Well within the second for which an index counts as fresh, should the database then go down."""
 FIRST_PAUSE_SECONDS = 0.1
@@ -68,6 +71,7 @@ class Indexer:
     ) -> None:
         self.has_built = asyncio.Event()
         """Set once the index has first been built. It stays set while the index is built again."""
+        self.advanced = Notifier()
         self.refusal: StatementRefused | None = None
         """Why the database will not give the rows that the index needs."""
         self._database = database
@@ -76,8 +80,8 @@ class Indexer:
         self._metrics = metrics
         self._clock = clock
         self._build: Build | None = None
-        self._waiting_searches = 0
-        self._news = Notifier()
+        self._in_use_until = -math.inf
+        self._searched = Notifier()
         follower.listeners.append(self._note_changes)
 
     @property
@@ -86,15 +90,9 @@ class Indexer:
         build = self._build
         return build if build and build.poll and self._is_sound(build) else None
 
-    async def wait_until(self, is_current: Callable[[], bool], seconds: float) -> None:
-        """Has the index advance without a rest meanwhile."""
-        self._waiting_searches += 1
-        try:
-            if self._waiting_searches == 1:
-                self._news.notify()
-            await self._news.wait_until(is_current, seconds)
-        finally:
-            self._waiting_searches -= 1
+    def note_search(self) -> None:
+        self._in_use_until = self._clock.monotonic() + UNUSED_SECONDS
+        self._searched.notify()
 
     async def run(self) -> None:
         pause = FIRST_PAUSE_SECONDS
@@ -176,9 +174,9 @@ class Indexer:
             self._metrics.index_builds.inc()
             self.has_built.set()
         build.poll = poll
-        self._news.notify()
+        self.advanced.notify()
         rest = min(REST_SECONDS_PER_SHOP * len(changed), LONGEST_REST_SECONDS)
-        await self._news.wait_until(lambda: self._waiting_searches > 0, rest)
+        await self._searched.wait_until(lambda: self._clock.monotonic() < self._in_use_until, rest)
 
     def _note_changes(self, ids: list[int]) -> None:
         if (build := self._build) and not build.is_outdated:

@@ -297,6 +297,20 @@ async def test_without_the_database_it_answers_unless_it_lacks_an_acknowledged_w
             await asyncio.wait_for(worker.find("new"), 5)
 
 
+@sqlite_only
+async def test_an_index_in_use_never_rests(start, tmp_path, monkeypatch):
+    monkeypatch.setattr(indexer, "REST_SECONDS_PER_SHOP", 60)
+    monkeypatch.setattr(indexer, "LONGEST_REST_SECONDS", 60)
+    worker = await start()
+    assert await worker.find("new") == []
+    for shop_id in (1, 2):
+        await worker.rename(shop_id, "new")
+        await asyncio.sleep(0.5)
+    (tmp_path / "shops.db").unlink()
+    await until(lambda: worker.catalog.database.outage.active)
+    assert await worker.find("new") == [1, 2]
+
+
 @pytest.mark.parametrize("dialect", ["postgresql"])
 async def test_a_table_that_may_not_be_read_fails_a_search_at_once(sql, start):
     user = f"blind_{sql.name}"
