@@ -164,6 +164,7 @@ class Database:
     async def reading(self) -> AsyncIterator[AsyncConnection]:
         """Like `transaction`, but for reads: each statement has a snapshot of its own."""
         async with self._using_file(), self.command_engine.connect() as connection:
+            await connection.begin()  # only then can a dead connection be replaced: see `engines`
             yield connection
 
     async def probe(self) -> bool:

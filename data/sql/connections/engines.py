@@ -96,7 +96,10 @@ def _mysql_writing_engine(url: URL, lock_wait: int) -> AsyncEngine:
 
 
 def _begin(connection: Connection, statement: str) -> None:
-    """Doubles as a ping: a connection that died in the pool is found out here, and replaced."""
+    """Doubles as a ping: a connection that died in the pool is found out here, and replaced.
+
+    That needs an explicit `begin`. A query that begins by itself already has the dead one's cursor.
+    """
     try:
         connection.exec_driver_sql(statement)
     except DBAPIError as error:

@@ -35,7 +35,7 @@ class NamedLock:
     @asynccontextmanager
     async def on(cls, database: Database, name: str) -> AsyncIterator[Self]:
         """The lock, not yet taken. It is released when the block ends."""
-        async with database.command_engine.connect() as connection:
+        async with database.reading() as connection:
             try:
                 yield cls(connection, name)
             finally:

@@ -6,6 +6,7 @@ from sqlalchemy import text
 from shopql.data.errors import Unavailable
 from shopql.data.metrics import Metrics
 from shopql.data.sql.connections.database import Database
+from shopql.data.sql.connections.named_locks import NamedLock
 from shopql.data.sql.connections.query_queue import QueryQueue
 from support.outages import hang
 
@@ -83,3 +84,16 @@ async def test_a_connection_that_died_in_the_pool_fails_no_write(sql, database):
     sql(f"KILL {first}" if is_mysql else f"SELECT pg_terminate_backend({first}, 5000)")
     second = await database.write(database.writes, lambda connection: connection.scalar(own_id))
     assert second != first
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
+async def test_a_connection_that_died_in_the_pool_fails_no_command(sql, database):
+    async def kill_the_pooled_connection():
+        async with database.reading() as connection:
+            own_id = await connection.scalar(text("SELECT pg_backend_pid()"))
+        sql(f"SELECT pg_terminate_backend({own_id}, 5000)")
+
+    await kill_the_pooled_connection()
+    await kill_the_pooled_connection()
+    async with NamedLock.on(database, "1") as lock:
+        assert await lock.take()
