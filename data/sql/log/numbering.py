@@ -28,6 +28,7 @@ UNNUMBERED = {
 
 # Statements that are sent together are one transaction. Every write waits for this one, so it takes
 # a single round trip. The lock has a statement of its own, as the next needs a later snapshot.
+# Unlike a write, it may be sent again if its answer is lost: it numbers only what has no position.
 _IN_POSTGRESQL = text(
     f"""SET LOCAL transaction_isolation = 'read committed'; SET LOCAL lock_timeout = '2s';
     SELECT FROM shopql_log FOR UPDATE;

@@ -36,7 +36,7 @@ class RolledBack(Exception):
     """A shared transaction has failed before its commit, perhaps because of just one change."""
 
 
-Verdict = Outcome | Conflict | LeftOut
+Verdict = Outcome | Exception | LeftOut
 
 
 @dataclass(frozen=True)

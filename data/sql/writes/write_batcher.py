@@ -17,7 +17,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import chain
 
-from shopql.data.errors import Conflict, Unavailable
+from shopql.data.errors import Unavailable
 from shopql.data.sql.writes.changes import Change, Outcome, shop_id_of, type_id_of
 from shopql.data.sql.writes.hooks import USUAL_TERMS, Terms
 from shopql.data.sql.writes.shop_writes import LeftOut, RolledBack, ShopWrites, Verdict
@@ -39,6 +39,10 @@ class _Request:
     known_types: Collection[int]
     verdict: asyncio.Future[Verdict]
     """It is cancelled when the change's time runs out."""
+
+    def answer(self, verdict: Verdict) -> None:
+        if not self.verdict.cancelled():
+            self.verdict.set_result(verdict)
 
 
 class WriteBatcher:
@@ -64,7 +68,7 @@ class WriteBatcher:
                 verdict = await self._join(queue, change, known_types)
                 if verdict is LeftOut.SHOP_IS_LOCKED:
                     verdict = await self._join(shop_id, change, known_types)
-                if isinstance(verdict, Conflict):
+                if isinstance(verdict, Exception):
                     raise verdict
                 if not isinstance(verdict, LeftOut):
                     return verdict
@@ -100,8 +104,7 @@ class WriteBatcher:
             halves = failed[0][:middle], failed[0][middle:]
             failed = [half for half in halves if not await self._try_together(half, wait=wait)]
         for request in chain(*failed):
-            if not request.verdict.cancelled():
-                request.verdict.set_result(LeftOut.MUST_BE_ALONE)
+            request.answer(LeftOut.MUST_BE_ALONE)
 
     async def _try_together(self, batch: list[_Request], *, wait: bool) -> bool:
         """Answers every request, or else none and returns False."""
@@ -118,13 +121,9 @@ class WriteBatcher:
         except RolledBack:
             return False
         except Exception as error:
-            for request in batch:
-                if not request.verdict.cancelled():
-                    request.verdict.set_exception(error)
-            return True
+            verdicts = [error] * len(batch)
         for request, verdict in zip(batch, verdicts, strict=True):
-            if not request.verdict.cancelled():
-                request.verdict.set_result(verdict)
+            request.answer(verdict)
         return True
 
 

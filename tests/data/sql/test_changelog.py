@@ -1,3 +1,4 @@
+import asyncio
 import time
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from shopql.data.sql.log.changelog import ChangeLog
 from support.processes import eventually
 from support.shopql_server import run_shopql
+from support.writing import until_waiting_for_locks
 
 
 async def test_the_log_is_read_page_by_page_without_loss(sql, database):
@@ -15,6 +17,30 @@ async def test_the_log_is_read_page_by_page_without_loss(sql, database):
         changes = await log.read(position, head)
         seen, position = seen + changes.shop_ids, changes.end.position
     assert sorted(seen) == list(range(1, 2501))
+
+
+@pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
+async def test_two_workers_number_each_change_once_and_a_late_commit_last(sql, database):
+    if sql.dialect == "postgresql":
+        sql(f"ALTER DATABASE {sql.name} SET default_transaction_isolation = 'repeatable read'")
+    logs = [ChangeLog(database), ChangeLog(database)]
+    start = (await logs[0].state()).place
+    with sql.session() as late, sql.session() as blocker:
+        late("BEGIN")
+        late("INSERT INTO shopql_change (shop_id) VALUES (1)")
+        sql.add_shops([2, 3])
+        blocker("BEGIN")
+        blocker("SELECT head FROM shopql_log FOR UPDATE")
+        both = asyncio.gather(*(log.state() for log in logs))
+        await until_waiting_for_locks(sql, 2)
+        blocker("COMMIT")
+        first, second = await both
+        late("COMMIT")
+    assert first == second
+    assert sorted((await logs[0].next_page(start, first.place)).shop_ids) == [2, 3]
+    head = (await logs[1].state()).place
+    for log in logs:
+        assert (await log.next_page(first.place, head)).shop_ids == [1]
 
 
 async def test_changes_are_pruned_once_older_than_the_longest_keep_asked_for(sql, database):
