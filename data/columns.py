@@ -20,8 +20,8 @@ class Kind(Enum):
     FLOAT = auto()
     BOOLEAN = auto()
     TEXT = auto()
-    TEXT_LIST = auto()
-    """Stored as one text, joined with commas."""
+    URL_LIST = auto()
+    """Stored as one text, joined with commas. A comma within a URL is stored as %2C."""
     LIST = auto()
     """An own field's texts, stored as one text. See `lists.py`."""
     TIME = auto()

@@ -102,7 +102,7 @@ _KINDS: dict[type, Kind] = {
     Float: Kind.FLOAT,
     Boolean: Kind.BOOLEAN,
     AutoString: Kind.TEXT,
-    TextList: Kind.TEXT_LIST,
+    TextList: Kind.URL_LIST,
     type(Time): Kind.TIME,
 }
 
@@ -113,7 +113,7 @@ def columns_of(model: type[Row]) -> dict[str, Column]:
     for column in table_of(model).c:
         field, kind = model.model_fields[column.name], _KINDS[type(column.type)]
         limits = (_constraint(field, "ge", MIN_ID), _constraint(field, "le", MAX_ID))
-        may_be_blank = kind in (Kind.TEXT, Kind.TEXT_LIST) and not _constraint(field, "min_length")
+        may_be_blank = kind in (Kind.TEXT, Kind.URL_LIST) and not _constraint(field, "min_length")
         default = None if field.is_required() else field.default
         columns[column.name] = Column(
             kind,

@@ -44,7 +44,7 @@ _TYPES: dict[Kind, Any] = {
     Kind.FLOAT: float,
     Kind.BOOLEAN: bool,
     Kind.TEXT: str,
-    Kind.TEXT_LIST: str,
+    Kind.URL_LIST: str,
     Kind.LIST: str,
     Kind.TIME: EpochMillis,
 }
@@ -59,7 +59,7 @@ def _as_datetime(millis: int | None) -> datetime | None:
 
 
 # The API shows these kinds in another form.
-_FOR_API: dict[Kind, Callable[[Any], Any]] = {Kind.TEXT_LIST: _as_list, Kind.TIME: _as_datetime}
+_FOR_API: dict[Kind, Callable[[Any], Any]] = {Kind.URL_LIST: _as_list, Kind.TIME: _as_datetime}
 
 
 def attribute_for_api(name: str, column: Column) -> str:

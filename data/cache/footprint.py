@@ -16,7 +16,7 @@ OFTEN_EQUAL = ("area", "open_hours")
 MAX_SHARED_TEXTS = 4000
 MAX_SHARED_LENGTH = 60
 
-_TEXTS = [n for n, column in SHOP_COLUMNS.items() if column.kind in (Kind.TEXT, Kind.TEXT_LIST)]
+_TEXTS = [n for n, column in SHOP_COLUMNS.items() if column.kind in (Kind.TEXT, Kind.URL_LIST)]
 _other_texts_of = attrgetter(*(name for name in _TEXTS if name not in OFTEN_EQUAL))
 _encode = msgspec.json.Encoder().encode
 

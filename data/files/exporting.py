@@ -32,13 +32,13 @@ _IS_HIDDEN = "(is hidden)"  # a key of each row, beside its columns
 
 _PYTHON_TYPES: dict[Kind, type] = {
     **dict.fromkeys((Kind.ID, Kind.INTEGER, Kind.BIG_INTEGER), int),
-    **dict.fromkeys((Kind.TEXT, Kind.TEXT_LIST, Kind.LIST), str),
+    **dict.fromkeys((Kind.TEXT, Kind.URL_LIST, Kind.LIST), str),
     Kind.FLOAT: float,
     Kind.BOOLEAN: bool,
     Kind.TIME: datetime,
 }
 _IN_CSV: dict[Kind, Callable[[Any], Any]] = {
-    **dict.fromkeys((Kind.TEXT, Kind.TEXT_LIST, Kind.LIST), literal.guard),
+    **dict.fromkeys((Kind.TEXT, Kind.URL_LIST, Kind.LIST), literal.guard),
     Kind.BOOLEAN: {True: "true", False: "false"}.get,
 }
 # As in the API, an id is a string. JavaScript would round a number of 64 bits.

@@ -173,7 +173,7 @@ class RowParser:
                 return texts.boolean
             case Kind.TIME:
                 return partial(times.instant, self._conventions)
-            case Kind.TEXT | Kind.TEXT_LIST:
+            case Kind.TEXT | Kind.URL_LIST:
                 return self._text_reader(field)
             case Kind.LIST:
                 return partial(texts.items, self._text_reader(field))

@@ -121,7 +121,7 @@ class TestOnOwnTables:
         server = worker()
         assert server.name_of(1) is None
         monkeypatch.setenv("SHOPQL_DATABASE_URL", sql.url)
-        exec(example("ShopRow"), names := {})
+        exec(example("ShopTypeRow"), names := {})
         names["engine"].dispose()
         assert capsys.readouterr().out.startswith("1 Tea Room 20")
         eventually(lambda: server.name_of(1) == "Tea Room")

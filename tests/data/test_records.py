@@ -50,7 +50,7 @@ def test_a_column_of_any_kind_needs_only_a_field_and_a_revision(tmp_path):
     update = "mutation { updateShop(id: 1, patch: {%s}) { id } }"
     queries = [
         update % 'ownerId: "7", tags: ["tea", "cake"]',
-        update % 'tags: ["a,b"]',
+        update % r'tags: ["a\u0000b"]',
         "{ shop(id: 1) { ownerId tags openSince } }",
     ]
     result = subprocess.run(

@@ -146,7 +146,8 @@ def test_a_catalogue_with_own_fields_on_a_desktop(tmp_path, serve, origin, visit
     search.fill("a " * 13)
     expect(page.get_by_role("alert")).to_contain_text("at most 12 words")
     page.route("**/graphql", lambda route: route.abort())
-    search.fill("ramen")
+    with page.expect_event("requestfailed", lambda request: "ramen" in (request.post_data or "")):
+        search.fill("ramen")
     expect(page.get_by_role("alert")).to_contain_text("No answer from")
     page.unroute_all()
     page.get_by_text("Try again").click()

@@ -63,7 +63,7 @@ def test_a_bad_value_is_refused_by_name_and_nothing_is_written(sql, worker):
         ("avgPrice", -1),
         ("x", 180.1),
         ("y", -90.1),
-        ("images", ["a,b"]),
+        ("images", ["a\x00b"]),
         ("typeId", "tea"),
         ("address", "a\x00b"),
     ]
@@ -140,7 +140,9 @@ def test_lists_of_changes_and_their_errors(sql, serve, redis_server, program):
         [error] = reply["errors"]
         return error["message"], error["extensions"]
 
-    message, extensions = refusal({"create": {"name": "", "typeId": "x", "images": [","], "y": 1}})
+    message, extensions = refusal(
+        {"create": {"name": "", "typeId": "x", "images": ["\x00"], "y": 1}}
+    )
     assert message.startswith("changes[1]: typeId must be a whole number")
     assert extensions["fields"] == list(extensions["reasons"]) == ["typeId", "images", "name", "y"]
     assert (extensions["index"], extensions["reasons"]["name"]) == (1, "must not be empty")

@@ -57,7 +57,7 @@ def assert_serves_from_the_cache(client, prefix=""):
 
 
 def test_each_example_is_run_by_a_test():
-    markers = ['".shopql"', "FastAPI", "ShopFields", "add_review", "ShopRow"]
+    markers = ['".shopql"', "FastAPI", "ShopFields", "add_review", "ShopTypeRow"]
     markers += ["OpenTelemetry", "sentry_sdk", "TestClient"]
     assert list(map(example, markers)) == EXAMPLES
 

@@ -16,6 +16,7 @@ from sqlalchemy import Select, select, update
 from shopql.data import reader, writer
 from shopql.data.cache import link, scripts, shop_cache
 from shopql.data.search import indexer
+from shopql.data.search.audit import IndexAudit
 from shopql.data.sql.log import changelog
 from shopql.data.sql.log.tables import changes, log
 from shopql.data.sql.reads import store
@@ -157,6 +158,7 @@ def no_numbering():
         return changelog.Place(await connection.scalar(select(log.c.head)), 0), False
 
     changelog.ChangeLog._number = lambda self: self._database.write(self._queue, by_id)
+    IndexAudit.run = lambda self: asyncio.sleep(0)  # which would in time find what was missed
 
 
 def no_bookmark_of_its_own():

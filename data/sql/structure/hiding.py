@@ -22,7 +22,10 @@ OFF, ASK = "off", "ask"
 """Stored in place of a rule's word: for no rule, and for a guess that would hide every shop."""
 
 LOST = HidingRule(
-    "", "", fault="shopql_field, which says what to hide, is lost. Run: shopql migrate"
+    "",
+    "",
+    fault="shopql_field, which says what to hide, is lost or may not be read. "
+    "Grant SELECT on it, or run: shopql migrate",
 )
 """Stands for the rule, if there was one, while the list cannot be read."""
 

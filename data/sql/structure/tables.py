@@ -79,7 +79,7 @@ _TYPES: dict[Kind, Any] = {
     Kind.FLOAT: Double,
     Kind.BOOLEAN: Flag,
     Kind.TEXT: Text,
-    Kind.TEXT_LIST: Text,
+    Kind.URL_LIST: Text,
     Kind.LIST: Text().with_variant(_PostgresqlList(), "postgresql"),
     Kind.TIME: Instant,
 }

@@ -123,7 +123,7 @@ def _differing(
             name = rules.column_of(field)
             column = rules.columns[name]
             if expected is None:  # it means here what it means in a patch
-                expected = [] if column.kind is Kind.TEXT_LIST else 0 if column.empty == 0 else None
+                expected = [] if column.kind is Kind.URL_LIST else 0 if column.empty == 0 else None
             elif column.kind is Kind.ID:
                 expected = as_id(field, expected)
         except BadInput as fault:

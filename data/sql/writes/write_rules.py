@@ -147,7 +147,7 @@ class Rules:
                 match None if value is None else self.columns[name].kind:
                     case Kind.ID:
                         value = as_id(field, value)
-                    case Kind.TEXT_LIST:
+                    case Kind.URL_LIST:
                         value = join_urls(value)
                     case Kind.LIST:
                         value = list_as_text(value)
@@ -201,7 +201,7 @@ def _check(
 
     if column.kind is Kind.TIME:
         return _time_check(field, real["type"], zone, none)
-    if column.kind in (Kind.TEXT, Kind.TEXT_LIST, Kind.LIST):
+    if column.kind in (Kind.TEXT, Kind.URL_LIST, Kind.LIST):
         length = None if dialect == "sqlite" else getattr(real["type"], "length", None)
         if column.kind is Kind.LIST:
             length = min(length or MAX_LIST_LENGTH, MAX_LIST_LENGTH)
@@ -281,7 +281,7 @@ def _keeps_every_value(kind: Kind, type_: Any, dialect: str) -> bool:
 
     When in doubt this and `_keeps_value` say no, which costs only reading the shop back.
     """
-    if dialect == "sqlite" or kind not in (Kind.TEXT, Kind.TEXT_LIST, Kind.FLOAT):
+    if dialect == "sqlite" or kind not in (Kind.TEXT, Kind.URL_LIST, Kind.FLOAT):
         return True
     is_plain = re.fullmatch(r"VARCHAR|\w*TEXT|DOUBLE\w*", type(type_).__name__)
     return bool(is_plain) and getattr(type_, "scale", None) is None

@@ -37,7 +37,7 @@ class Processor:
     seconds = 0.0
     writes = 0
     watched = None
-    staff = Staff()
+    staff, is_staff = Staff(), False
 
     def __call__(self):
         return self.seconds
