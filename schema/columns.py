@@ -18,7 +18,7 @@ API_TYPES: dict[Kind, Any] = {
     Kind.FLOAT: float,
     Kind.BOOLEAN: bool,
     Kind.TEXT: str,
-    Kind.TEXT_LIST: list[str],
+    Kind.URL_LIST: list[str],
     Kind.LIST: list[str],
     Kind.TIME: datetime,
 }
@@ -30,7 +30,7 @@ def output_fields(columns: Mapping[str, Column]) -> Callable[[T], T]:
     def add(cls: T) -> T:
         for name, column in columns.items():
             # A missing count reads as 0, and a missing list as an empty one.
-            never_null = column.required or column.empty == 0 or column.kind is Kind.TEXT_LIST
+            never_null = column.required or column.empty == 0 or column.kind is Kind.URL_LIST
             field = strawberry.field(name=field_name(name), description=column.description)
             _add(cls, attribute_for_api(name, column), column, field, nullable=not never_null)
         return cls
@@ -61,7 +61,7 @@ def _add(cls: type, attribute: str, column: Column, field: Any, *, nullable: boo
 def _rule(column: Column) -> str:
     """The sentence that tells which values may be written, unless the type says it all."""
     low, high = column.limits
-    if column.kind is Kind.TEXT_LIST:
+    if column.kind is Kind.URL_LIST:
         return " A comma in one is stored as `%2C`."
     if column.kind in (Kind.ID, Kind.TEXT) or (low < -MAX_INT and high >= MAX_INT):
         return ""
