@@ -19,7 +19,7 @@ LISTEN_BACKLOG = 2048
 UNSENT_BYTES_IN_KERNEL = 2**17
 # After an iteration of the event loop this slow, so many more connections are accepted. Each holds
 # a file for a moment before another is dropped, so they must fit in `connections.RESERVED_FILES`.
-SLOW_ITERATION_SECONDS = 0.002
+SLOW_ITERATION_SECONDS = 0.001
 ACCEPTED_AT_ONCE = 64
 # For connections that are half made to reach the backlog, when the listener closes.
 HANDSHAKE_SECONDS = 0.05

@@ -26,6 +26,8 @@ from typing import Protocol
 # once, one for those that have queued, and one for a job.
 # A read takes a few iterations, and must stay under 200 ms.
 SLICE_SECONDS = 0.004
+# A job's slice is shorter, as a newcomer behind a flood of connections waits for dozens of them.
+JOB_SLICE_SECONDS = 0.002
 # Jobs that have cost less are served cheapest first. It is enough for any ordinary request, and so
 # little that many jobs can be set aside at that point without holding much memory.
 CHEAP_SECONDS = 0.020
@@ -132,7 +134,7 @@ class Scheduler:
         """Whether `job` may use this iteration's slice, and some of that is left."""
         if self._chosen not in (None, job) or self._is_on_break:
             return False
-        return self._elapsed("jobs", self.wall_time()) < SLICE_SECONDS
+        return self._elapsed("jobs", self.wall_time()) < JOB_SLICE_SECONDS
 
     def has_time_for_head_start(self, seconds: float) -> bool:
         spent = self._elapsed("head starts", self.processor_time())
