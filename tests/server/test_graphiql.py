@@ -59,7 +59,8 @@ def fill(page, editor, text):
 
 
 def play(page, answer, example=None):
-    page.locator(".graphiql-execute-button").click()
+    # The button gets its menu only a moment after a tab with several operations is shown.
+    page.locator(".graphiql-execute-button" + ("[aria-haspopup]" if example else "")).click()
     if example:
         page.get_by_role("menuitem", name=example).click()
     expect(page.locator(".result-window")).to_contain_text(answer)
@@ -198,7 +199,10 @@ def test_a_slow_reply_lands_in_the_editor_tab_that_asked(demo, page):
         return "Slow" in request.post_data
 
     for runs_another in (False, True):
-        page.locator(".graphiql-execute-button").click()
+        with page.expect_request(is_slow):
+            page.locator(".graphiql-execute-button:not([aria-haspopup])").click()
+        while not held:
+            page.wait_for_timeout(10)  # Playwright calls the route only while it is waited on
         tabs_of(page).first.click()
         if runs_another:
             play(page, '"shop": null', "AbsentShop")
