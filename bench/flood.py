@@ -1,5 +1,6 @@
 """Absent ids that never repeat, on MariaDB: shopql beside plain Strawberry."""
 
+import argparse
 import asyncio
 import itertools
 import random
@@ -17,6 +18,7 @@ from support.processes import eventually
 from support.redis_server import RedisServer
 
 SECONDS = 10
+SPACINGS = ["dense", "sparse"]
 _starts = itertools.count(1)
 
 
@@ -90,6 +92,7 @@ def measure(host, count, spacing):
             ours = under_flood(server, sql, redis, readers, SECONDS)[0]
             check_new_shops(server, sql)
         with harness.Peer("plain_strawberry.py", directory, sql.url, redis.url) as peer:
+            assert harness.post(peer, workloads.one(7)) == {"data": {"shop": None}}
             theirs = under_flood(peer, sql, redis, readers, SECONDS)[0]
     megabytes = asyncio.run(measure_id_set(sql.url))
     floods = [[label, "shopql", *ours], [label, "Strawberry", *theirs]]
@@ -97,10 +100,14 @@ def measure(host, count, spacing):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shops", nargs="+", type=int, default=[100_000, 1_000_000])
+    parser.add_argument("--ids", nargs="+", choices=SPACINGS, default=SPACINGS)
+    args = parser.parse_args()
     harness.use_load_core()
     floods, id_sets = [], []
     with MariaDbServer() as host:
-        for count, spacing in itertools.product((100_000, 1_000_000), ("dense", "sparse")):
+        for count, spacing in itertools.product(args.shops, args.ids):
             rows, id_set = measure(host, count, spacing)
             floods += rows
             id_sets.append(id_set)

@@ -22,7 +22,9 @@ from shopql.data.sql.structure.layout import Layout
 from shopql.data.sql.structure.tables import shops as table
 
 redis = Redis.from_url(os.environ["REDIS_URL"])
-engine = create_async_engine(parse_database_url(os.environ["DATABASE_URL"]))
+# Only shopql's own way of connecting to MySQL knows the option ssl_mode.
+url = parse_database_url(os.environ["DATABASE_URL"]).difference_update_query(["ssl_mode"])
+engine = create_async_engine(url)
 decode = msgspec.json.Decoder(records.Shop).decode
 shop_rows = ShopRows(Layout("sqlite", UTC, {}))
 
