@@ -29,7 +29,7 @@ from shopql.data.cache.link import (
     RedisLink,
 )
 from shopql.data.cache.tracking_connection import TrackingConnection, TrackingRefused
-from shopql.data.util.clock import Clock
+from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.deadline import Deadline
 from shopql.data.util.notifier import Notifier
 from shopql.data.util.outage import Outage
@@ -56,7 +56,7 @@ class Trust(Protocol):
     def trusted_for(self, seconds: float) -> bool: ...
 
 
-async def wait_out_leeway(clock: Clock) -> None:
+async def wait_out_leeway(clock: Clock = SYSTEM_CLOCK) -> None:
     """What a writer does before it acknowledges."""
     await clock.sleep_at_least(LEEWAY)
 

@@ -1,6 +1,7 @@
-"""A timeout that does not blame a server for time in which this process was busy."""
+"""A timeout and a sleep that never end too early, as asyncio's own may."""
 
 import asyncio
+import time
 from types import TracebackType
 
 TICK = 0.025  # seconds
@@ -42,3 +43,10 @@ class Deadline:
             self._schedule()
         else:
             self._timeout.reschedule(0)  # a time in the past, so it expires at once
+
+
+async def sleep_at_least(seconds: float) -> None:
+    """For a wait that a promise rests on, as a plain sleep may end a little early."""
+    done = time.monotonic() + seconds
+    while (left := done - time.monotonic()) > 0:
+        await asyncio.sleep(max(left, 0.001))
