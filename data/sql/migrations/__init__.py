@@ -14,10 +14,10 @@ from shopql.data.sql.connections.urls import seconds_to_connect
 from shopql.data.sql.log import triggers
 from shopql.data.sql.log.changelog import new_epoch
 from shopql.data.sql.migrations import (
-    field_list,
     mysql_triggers,
     postgresql_triggers,
     revisions,
+    settings,
     sqlite_triggers,
 )
 from shopql.data.sql.migrations.step import Step
@@ -136,7 +136,9 @@ def _require_columns(connection: Connection) -> list[Step]:
 # never start on outdated triggers.
 _STAGES = (
     revisions.first_steps,
-    field_list.steps,
+    settings.tables,
+    settings.first_rule,
+    settings.later_columns,
     _trigger_steps,
     revisions.later_steps,
     _require_columns,

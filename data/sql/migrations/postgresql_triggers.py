@@ -16,7 +16,7 @@ from sqlalchemy import Connection, text
 from shopql.data.sql.log import triggers
 from shopql.data.sql.migrations.revisions import VERSION_TABLE
 from shopql.data.sql.migrations.step import Step, statements
-from shopql.data.sql.structure.tables import field_list
+from shopql.data.sql.structure.tables import field_list, hiding_rule
 from shopql.data.sql.writes.sequences import skip_taken_ids
 
 SCHEMA_AND_OWNER_OF_LOG = text(
@@ -77,7 +77,7 @@ def outlast_writers(table: str) -> Step:
 
 
 def _definitions(schema: str) -> list[_Definition]:
-    own_tables = (*triggers.LOG_TABLES, VERSION_TABLE, field_list.name)
+    own_tables = (*triggers.LOG_TABLES, VERSION_TABLE, field_list.name, hiding_rule.name)
     return [
         *(_keep_local(table, schema) for table in own_tables),
         *(_logging(trigger, schema) for trigger in triggers.required("postgresql")),

@@ -16,11 +16,11 @@ from shopql.data.sql.log import triggers
 from shopql.data.sql.migrations import mysql_triggers, postgresql_triggers, revisions
 from shopql.data.sql.migrations.step import Step, statements
 from shopql.data.sql.structure import locks
-from shopql.data.sql.structure.tables import field_list
+from shopql.data.sql.structure.tables import field_list, hiding_rule
 from shopql.data.util.clock import SYSTEM_CLOCK
 
 # Without the first of these, no server starts on what is left.
-_TABLES = (revisions.VERSION_TABLE, field_list.name, *triggers.LOG_TABLES)
+_TABLES = (revisions.VERSION_TABLE, field_list.name, *triggers.LOG_TABLES, hiding_rule.name)
 
 # Triggers are found by name, so that those of a table that has been renamed are found too.
 _TRIGGERS = {

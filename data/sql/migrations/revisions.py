@@ -6,8 +6,10 @@ first. So each must leave alone what it finds already done.
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection, inspect, text
+from sqlalchemy.types import TypeEngine
 
 from shopql.data.errors import ShopqlError
 from shopql.data.sql.log import triggers
@@ -57,8 +59,13 @@ def later_steps(connection: Connection) -> list[Step]:
     ]
 
 
+def columns_of(connection: Connection, table: str) -> dict[str, TypeEngine[Any]]:
+    """Each column's type, by its name in lower case."""
+    return {each["name"].lower(): each["type"] for each in inspect(connection).get_columns(table)}
+
+
 def require_columns(connection: Connection, table: str, names: list[str]) -> None:
-    present = {column["name"].lower() for column in inspect(connection).get_columns(table)}
+    present = columns_of(connection, table)
     if lacking := [name for name in names if name not in present]:
         raise ShopqlError(
             f"The existing {table} has no column {', '.join(lacking)}. "

@@ -22,11 +22,7 @@ class Step:
 def statements(*sql: str) -> Callable[[Connection], None]:
     def run(connection: Connection) -> None:
         for statement in sql:
-            run_verbatim(connection, statement)
+            # The driver would otherwise take a % in a name for a parameter.
+            connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
 
     return run
-
-
-def run_verbatim(connection: Connection, statement: str) -> None:
-    """Keeps the driver from taking a % in a name for a parameter."""
-    connection.exec_driver_sql(statement, execution_options={"no_parameters": True})

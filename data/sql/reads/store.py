@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
-from dataclasses import replace
 from datetime import tzinfo
 from functools import partial
 from typing import Any
@@ -26,7 +25,6 @@ from shopql.data.records import (
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.connections.query_queue import QueryQueue
 from shopql.data.sql.reads.shop_rows import ShopRows
-from shopql.data.sql.structure import hiding
 from shopql.data.sql.structure.layout import Layout
 from shopql.data.sql.structure.tables import shop_types, shops
 from shopql.data.util.tasks import SingleFlight
@@ -65,8 +63,6 @@ class Store:
     async def _read_layout(self) -> Layout:
         zone = self.zone() if self._rows else None
         layout = await Layout.read(self._database, shops, zone)
-        if self._rows and layout.hiding_rule is hiding.LOST:
-            layout = replace(layout, hiding_rule=self.hiding_rule)
         if self._rows is None or self._rows.layout != layout:
             self._rows, self.hiding_rule = ShopRows(layout), layout.hiding_rule
             for listener in self.listeners:

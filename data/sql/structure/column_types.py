@@ -24,7 +24,8 @@ _COLUMNS = {
 _DIGESTS = {
     "postgresql": (
         f"SELECT (SELECT md5(string_agg(c::text, '')) FROM ({_COLUMNS['postgresql']}) AS c), "
-        "(SELECT md5(string_agg(f::text, '' ORDER BY f.position)) FROM shopql_field AS f)"
+        "(SELECT md5(string_agg(f::text, '' ORDER BY f.position)) FROM shopql_field AS f), "
+        "(SELECT word || ' ' || column_name FROM shopql_hiding)"
     ),
     "mysql": (
         "SELECT (SELECT sum(crc32(json_array(ordinal_position, column_name, column_type))) "
@@ -32,7 +33,7 @@ _DIGESTS = {
         "(SELECT sum(crc32(json_array("
         "f.position, name, column_name, kind, description, searchable, private, "
         "real_column, real_kind"
-        "))) FROM shopql_field AS f)"
+        "))) FROM shopql_field AS f), (SELECT concat(word, ' ', column_name) FROM shopql_hiding)"
     ),
 }
 
@@ -72,7 +73,7 @@ def declared_types(dialect: str, table: str) -> TextClause:
 
 
 def layout_digest(dialect: str, table: str) -> TextClause:
-    """A query for a few bytes that change with the table's columns and the list of own fields."""
+    """A query for a few bytes that change with the columns, the own fields and the hiding rule."""
     return text(_DIGESTS[dialect]).bindparams(table=table)
 
 

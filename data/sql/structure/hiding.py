@@ -1,33 +1,27 @@
 """Storing the rule for hiding shops, guessing one for another service's table, and its SQL.
 
-The rule is a row in the list of own fields, so workers follow it as they follow those.
+The table `shopql_hiding` has a row even when no shop is hidden. So a rule that a restore has lost
+is never taken for no rule.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import Boolean, ColumnElement, delete, insert, literal_column, select, text
+from sqlalchemy import Boolean, ColumnElement, delete, insert, literal_column, select, text, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import DatabaseFailure
 from shopql.data.hiding import HidingRule
 from shopql.data.sql.connections.database import Database
-from shopql.data.sql.structure.own_fields import HIDING_ROW, UNKNOWN_TO_OLD_WORKERS
-from shopql.data.sql.structure.tables import field_list, shops
+from shopql.data.sql.structure.tables import hiding_rule, shops
 
 MARKS_OF_DELETION = ("deleted", "is_deleted", "del_flag", "deleted_at")
-OFF, ASK = "off", "ask"
-"""Stored in place of a rule's word: for no rule, and for a guess that would hide every shop."""
-
-LOST = HidingRule(
-    "",
-    "",
-    fault="shopql_field, which says what to hide, is lost or may not be read. "
-    "Grant SELECT on it, or run: shopql migrate",
-)
-"""Stands for the rule, if there was one, while the list cannot be read."""
+NOT_CHOSEN, OFF, ASK = "not chosen", "off", "ask"
+"""Stored in place of a rule's word: until one is set or guessed, for no rule, and for a guess that
+would hide every shop."""
+STORED = select(hiding_rule.c.word, hiding_rule.c.column_name)
 
 _UNSET_TEXTS = ("", "0", "n", "no", "false")
 _NUMBER_TYPE = r"((tiny|small|medium|big)?int|integer|decimal|numeric|float|double|real|bit|year)\b"
@@ -39,6 +33,15 @@ _QUESTION = (
     "tb_shop has a column {0}, which seems to mark deleted shops, but it is set in every shop. "
     "Say what it means with one of: shopql hide --when {0}, shopql hide --unless {0}, "
     "shopql hide --off"
+)
+_NO_COLUMN = (
+    "Shops are hidden {0}, but tb_shop has no such column that may be read. "
+    "Bring it back, or change the rule with: shopql hide"
+)
+_LOST = (
+    "The rule for hiding shops is lost, or may not be read. Restore the table shopql_hiding, or "
+    "grant SELECT on it. Or run shopql migrate, and then one of: shopql hide --when COLUMN, "
+    "shopql hide --unless COLUMN, shopql hide --off"
 )
 
 
@@ -74,33 +77,30 @@ def _is_blank(value: str, dialect: str, declared: str) -> str:
     return f"{as_text} ~ '^-?[0.]+$'" if is_number else is_blank
 
 
-async def read_rule(
-    database: Database, listed: Iterable[Any] | None, types: Mapping[str, str]
+async def rule_in(
+    stored: Sequence[Any], database: Database, types: Mapping[str, str]
 ) -> HidingRule | None:
-    """The rule among the `listed` rows. If there is none, it may guess one, and stores that."""
-    if listed is None:
-        return LOST
-    stored = [(row.real_kind, row.real_column) for row in listed if row.name == HIDING_ROW]
-    word, column = stored[0] if stored else await _guess(database, types)
+    """The rule in the rows of `STORED`. If none has been chosen, it may guess one and store it."""
+    if not stored:
+        return HidingRule(ASK, "", fault=_LOST)
+    [(word, column)] = stored
+    if word == NOT_CHOSEN:
+        word, column = await _guess(database, types)
     if word == OFF:
         return None
     if word == ASK:
         return HidingRule(word, column, fault=_QUESTION.format(column))
     if column not in types:
-        fault = (
-            f"Shops are hidden {HidingRule(word, column)}, but tb_shop has no such column that "
-            "may be read. Bring it back, or change the rule with: shopql hide"
-        )
-        return HidingRule(word, column, fault=fault)
+        return HidingRule(word, column, fault=_NO_COLUMN.format(HidingRule(word, column)))
     return HidingRule(word, column, types[column])
 
 
 async def store_rule(database: Database, word: str, column: str) -> None:
-    async def replace(connection: AsyncConnection) -> None:
-        await connection.execute(delete(field_list).where(field_list.c.name == HIDING_ROW))
-        await connection.execute(_insert(word, column))
+    async def store(connection: AsyncConnection) -> None:
+        await connection.execute(delete(hiding_rule))
+        await connection.execute(insert(hiding_rule).values(id=1, word=word, column_name=column))
 
-    await database.write(database.upkeep, replace)
+    await database.write(database.upkeep, store)
 
 
 async def _guess(database: Database, types: Mapping[str, str]) -> tuple[str, str]:
@@ -113,11 +113,8 @@ async def _guess(database: Database, types: Mapping[str, str]) -> tuple[str, str
     shown = any_shop.where(~is_hidden(HidingRule("when", column, types[column]), database.dialect))
     hides_all = select(1).where(any_shop.exists(), ~shown.exists())
     word = ASK if await database.read(database.upkeep, hides_all) else "when"
-    with suppress(DatabaseFailure):  # another process was quicker, or the next read tries again
-        await database.write(database.upkeep, lambda each: each.execute(_insert(word, column)))
+    guess = update(hiding_rule).values(word=word, column_name=column)
+    guess = guess.where(hiding_rule.c.word == NOT_CHOSEN)
+    with suppress(DatabaseFailure):  # the next read tries again
+        await database.write(database.upkeep, lambda connection: connection.execute(guess))
     return word, column
-
-
-def _insert(word: str, column: str) -> Any:
-    row = {"name": HIDING_ROW, "position": 0, "description": "", **UNKNOWN_TO_OLD_WORKERS}
-    return insert(field_list).values(real_kind=word, real_column=column, **row)

@@ -18,7 +18,7 @@ from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure import hiding, own_fields
 from shopql.data.sql.structure.column_types import declared_types, layout_digest
 from shopql.data.sql.structure.default_zone import default_zone
-from shopql.data.sql.structure.tables import field_list, shops
+from shopql.data.sql.structure.tables import shops
 
 
 class Holds(Enum):
@@ -70,11 +70,13 @@ class Layout:
         """Without the database's default `zone`, it asks for that too."""
         dialect, zone = database.dialect, zone or await default_zone(database)
         # The list is read first, as a field is listed only after its column has been added.
-        listed = await _read_list(database) if table.name == shops.name else ()
+        listed = await _settings(database, own_fields.LISTED) if table.name == shops.name else ()
         types = dict(await database.read(database.upkeep, declared_types(dialect, table.name)))
-        fields = own_fields.fields_in(listed or ())
+        fields = own_fields.fields_in(listed)
         faults = {each: own_fields.fault_of(each, dialect, types) for each in fields}
-        rule = await hiding.read_rule(database, listed, types) if table.name == shops.name else None
+        rule = None
+        if table.name == shops.name:
+            rule = await hiding.rule_in(await _settings(database, hiding.STORED), database, types)
         return cls(
             dialect,
             zone,
@@ -142,7 +144,7 @@ class Layout:
 async def read_digest(database: Database) -> object:
     """Changes with the layout of tb_shop, which with many own fields is large to read.
 
-    It is None on SQLite, where reading costs no traffic, and while the list of fields is lost.
+    It is None on SQLite, where reading costs no traffic, and while a table of settings is lost.
     """
     if database.dialect != "sqlite":
         with suppress(StatementRefused):
@@ -150,13 +152,15 @@ async def read_digest(database: Database) -> object:
     return None
 
 
-async def _read_list(database: Database) -> Sequence[Any] | None:
+async def _settings(database: Database, query: Any) -> Sequence[Any]:
+    """There are no rows if a restore has lost the query's table or its grant, which is logged."""
     try:
-        return await database.read(database.upkeep, own_fields.LISTED)
+        return await database.read(database.upkeep, query)
     except StatementRefused:
-        if await database.read(database.upkeep, declared_types(database.dialect, field_list.name)):
+        [table] = query.get_final_froms()
+        if await database.read(database.upkeep, declared_types(database.dialect, table.name)):
             raise
-        return None  # a restore may have lost the list or its grant, which has been logged
+        return ()
 
 
 def _holds(dialect: str, declared: str) -> Holds:

@@ -16,7 +16,7 @@ from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.connections.failures import error_code
 from shopql.data.sql.structure import field_names, locks
 from shopql.data.sql.structure.column_types import declared_types, kinds_that_fit
-from shopql.data.sql.structure.tables import field_list, shops, sql_column
+from shopql.data.sql.structure.tables import field_list, hiding_rule, shops, sql_column
 from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.outage import one_line
 
@@ -24,8 +24,6 @@ MAX_FIELDS = 100
 MAX_DESCRIPTION = 2000
 
 LISTED = select(field_list).order_by(field_list.c.position)
-HIDING_ROW = "(hidden shops)"
-"""The name of the one row that is no field. See `hiding.py`."""
 
 _NEW_COLUMN_TYPES = {
     Kind.TEXT: "TEXT",
@@ -34,7 +32,7 @@ _NEW_COLUMN_TYPES = {
     Kind.BOOLEAN: "BOOLEAN",
     Kind.LIST: "TEXT",
 }
-UNKNOWN_TO_OLD_WORKERS = {"column_name": "(this field needs a newer shopql)", "kind": "text"}
+_UNKNOWN_TO_OLD_WORKERS = {"column_name": "(this field needs a newer shopql)", "kind": "text"}
 """A worker of 0.2.0 would publish a private field, and fail on a list. It leaves out a field whose
 column is missing, so these are listed with such a column, and have theirs in `real_column`."""
 # Errors, by PostgreSQL's SQLSTATE and by MySQL's number.
@@ -77,7 +75,7 @@ def fields_in(rows: Iterable[Any]) -> tuple[OwnField, ...]:
             bool(row.get("searchable")),
             bool(row.get("private")),
         )
-        for row in (each._mapping for each in rows if each.name != HIDING_ROW)
+        for row in (each._mapping for each in rows)
     )
 
 
@@ -202,8 +200,7 @@ def _propose(
 
 
 def _refuse_if_it_hid_shops(connection: Connection, column: str) -> None:
-    rule = LISTED.where(field_list.c.name == HIDING_ROW, field_list.c.real_column == column)
-    if connection.scalar(rule):
+    if connection.scalar(select(hiding_rule.c.column_name)) == column:
         raise ShopqlError(
             f"The column {column} says which shops are hidden, and tb_shop has lost it. A new one "
             "would be empty, so bring the old one back, or first change the rule with shopql hide."
@@ -256,7 +253,7 @@ def _put_in_list(connection: Connection, proposal: Proposal) -> None:
         "real_kind": None,
     }
     if field.private or field.kind is Kind.LIST:
-        row |= {"real_column": field.column, "real_kind": row["kind"], **UNKNOWN_TO_OLD_WORKERS}
+        row |= {"real_column": field.column, "real_kind": row["kind"], **_UNKNOWN_TO_OLD_WORKERS}
     if proposal.listed:
         connection.execute(update(field_list).where(field_list.c.name == field.name).values(row))
     else:

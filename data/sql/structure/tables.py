@@ -120,3 +120,7 @@ field_list = sqlalchemy.table(
     *(sqlalchemy.column(name, Text) for name in ("real_column", "real_kind")),
 )
 """Each row is an own field. See `own_fields`."""
+hiding_rule = sqlalchemy.table(
+    "shopql_hiding", *(sqlalchemy.column(name) for name in ("id", "word", "column_name"))
+)
+"""Its one row is the rule for hiding shops. See `hiding`."""

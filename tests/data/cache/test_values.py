@@ -122,7 +122,7 @@ def test_a_column_that_shopql_may_not_read_is_left_out(sql, worker, redis_server
     sql(
         f"CREATE USER {user}",
         f"GRANT ALL ON tb_shop_type, shopql_change, shopql_log, shopql_version TO {user}",
-        f"GRANT SELECT ON shopql_field TO {user}",
+        f"GRANT SELECT ON shopql_field, shopql_hiding TO {user}",
         f"GRANT SELECT ({', '.join(SHOP_COLUMNS)}) ON tb_shop TO {user}",
         "ALTER TABLE tb_shop ADD secret text DEFAULT 'hush'",
     )

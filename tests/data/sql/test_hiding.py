@@ -92,16 +92,40 @@ async def test_a_rule_holds_for_large_shops_and_fails_closed_without_its_column(
     assert (await store.read([3], with_hidden=True))[3].id == 3
 
 
-@pytest.mark.parametrize("dialect", ["sqlite"])
-async def test_a_lost_list_shows_no_hidden_shop(database, sql):
+@pytest.mark.parametrize("table", ["shopql_field", "shopql_log", "shopql_change", "shopql_version"])
+async def test_the_rule_outlasts_the_loss_of_another_table(database, sql, table):
+    sql.add_shops([1, 2])
+    sql("UPDATE tb_shop SET open_hours = CASE id WHEN 1 THEN '24/7' END")
+    await store_rule(database, "unless", "open_hours")
+    sql(f"DROP TABLE {table}")
+    await migrate(database)
+    assert await shown(Store(database), [1, 2]) == [1]
+
+
+@pytest.mark.parametrize(
+    "losses",
+    [
+        ["DROP TABLE shopql_hiding"],
+        ["DELETE FROM shopql_hiding"],
+        [f"DROP TABLE shopql_{each}" for each in ("hiding", "version", "log", "change")],
+        [f"DROP TABLE shopql_{each}" for each in ("hiding", "version", "log", "field")],
+        [f"DROP TABLE shopql_{each}" for each in ("hiding", "version", "field", "change")],
+    ],
+)
+async def test_no_shop_is_served_from_when_the_rule_is_lost_until_one_is_set(database, sql, losses):
     sql.add_shops([1])
-    await store_rule(database, "unless", "area")
+    await store_rule(database, "unless", "open_hours")
     running = Store(database)
     assert await shown(running, [1]) == []
-    sql("DROP TABLE shopql_field")
-    assert await shown(running, [1]) == []
+    sql(*losses)
     with pytest.raises(Unavailable):
-        await Store(database).read([1])
+        await shown(running, [1])
+    await migrate(database)
+    assert await migrate(database) == []
+    with pytest.raises(Unavailable):
+        await shown(Store(database), [1])
+    await store_rule(database, "off", "")
+    assert await shown(running, [1]) == [1]
 
 
 async def test_a_services_mark_of_deletion_hides_by_default(empty_sql):

@@ -121,7 +121,7 @@ def test_serve_and_import_change_no_schema_but_name_migrate(empty_sql, tmp_path)
 def test_migrate_names_a_missing_privilege(empty_sql, tmp_path):
     user = f"limited_{empty_sql.name}"
     if empty_sql.dialect == "mysql":
-        rights = "SELECT, INSERT, UPDATE, DELETE, CREATE, INDEX"
+        rights = "SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER, INDEX"
         empty_sql(
             f"CREATE USER {user}@localhost IDENTIFIED BY 'hush'",
             f"GRANT {rights} ON {empty_sql.name}.* TO {user}@localhost",

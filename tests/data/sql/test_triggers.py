@@ -155,7 +155,7 @@ def test_the_last_epoch_begins_after_unlogged_writes_have_committed(sql):
 def test_a_schema_named_after_the_user_does_no_harm(sql, may_create_in_public):
     user = f"shop_{sql.name}"
     sql(
-        "DROP TABLE shopql_change, shopql_log, shopql_version, shopql_field",
+        "DROP TABLE shopql_change, shopql_log, shopql_version, shopql_field, shopql_hiding",
         "DO $$ DECLARE f text; BEGIN FOR f IN SELECT proname FROM pg_proc WHERE proname ~ '^shopql'"
         " LOOP EXECUTE 'DROP FUNCTION ' || f || ' CASCADE'; END LOOP; END $$",
         f"CREATE USER {user}",

@@ -12,6 +12,8 @@ import sqlalchemy as sa
 from alembic import op
 from sqlalchemy.types import TypeEngine
 
+from shopql.data.sql.migrations.revisions import columns_of
+
 revision = "0003"
 down_revision = "0002"
 
@@ -30,12 +32,12 @@ def upgrade() -> None:
     # This comes last, as its lock holds up every program that writes a shop.
     if op.get_bind().dialect.name != "sqlite":
         add_if_missing("shopql_change", sa.Column("stamp", sa.BigInteger))
-    elif "stamp" not in column_types("shopql_change"):
+    elif "stamp" not in columns_of(op.get_bind(), "shopql_change"):
         remake_sqlite_changes()
 
 
 def add_if_missing(table: str, column: sa.Column[Any]) -> None:
-    if column.name not in column_types(table):
+    if column.name not in columns_of(op.get_bind(), table):
         op.add_column(table, column)
 
 
@@ -60,13 +62,8 @@ def has_shopqls_own_types() -> bool:
     """Nothing recorded who made tb_shop, but no service picks just the types that shopql does."""
     first = import_module("shopql.data.sql.migrations.versions.0001_tables")
     wanted = {"id": first.ID} | {column.name: column.type for column in first.shop_columns()}
-    found = column_types("tb_shop")
+    found = columns_of(op.get_bind(), "tb_shop")
     return all(name in found and spell(found[name]) == spell(wanted[name]) for name in wanted)
-
-
-def column_types(table: str) -> dict[str, TypeEngine[Any]]:
-    columns = sa.inspect(op.get_bind()).get_columns(table)
-    return {column["name"].lower(): column["type"] for column in columns}
 
 
 def spell(column_type: TypeEngine[Any]) -> str:
