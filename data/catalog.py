@@ -91,14 +91,13 @@ class Catalog:
             cache, log, self.follower, leader, notes, repairer, metrics, clock
         )
         self.writer = CatalogWriter(
-            ShopWrites(database, store, clock),
+            ShopWrites(database, store),
             TypeWrites(database, store),
             self.types,
             cache,
             self.relay,
             envelopes,
             self.search,
-            clock,
         )
         self._background_work: list[Callable[[], Awaitable[None]]] = [
             self.follower.run,

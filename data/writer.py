@@ -1,7 +1,8 @@
 """Writing to the catalogue: committing a change, and then publishing it to every worker."""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Sequence
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -11,17 +12,16 @@ from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.cache.tracking import wait_out_leeway
 from shopql.data.errors import Conflict, DatabaseFailure
 from shopql.data.freshness import FRESH_SECONDS
-from shopql.data.records import Shop, ShopType
 from shopql.data.search.finder import Search
-from shopql.data.sql.writes.changes import Change, Fields, Outcome, shop_id_of
+from shopql.data.sql.writes.changes import Change, Outcome
 from shopql.data.sql.writes.hooks import USUAL_TERMS, Terms
 from shopql.data.sql.writes.shop_writes import ShopWrites
-from shopql.data.sql.writes.type_writes import TypeWrites
+from shopql.data.sql.writes.type_writes import TypeTransaction, TypeWrites
 from shopql.data.sql.writes.write_batcher import WriteBatcher
 from shopql.data.sync.envelopes import Envelopes
 from shopql.data.sync.relay import Relay
 from shopql.data.sync.shop_types import ShopTypes
-from shopql.data.util.clock import Clock
+from shopql.data.util.deadline import sleep_at_least
 from shopql.data.util.tasks import Tasks
 
 T = TypeVar("T")
@@ -38,7 +38,6 @@ class CatalogWriter:
     relay: Relay
     envelopes: Envelopes
     search: Search
-    clock: Clock
     _tasks: Tasks = field(default_factory=Tasks, init=False)
     _unpublished: set[int] = field(default_factory=set, init=False)
     _next_publication: asyncio.Task[None] | None = field(default=None, init=False)
@@ -53,34 +52,35 @@ class CatalogWriter:
         """
 
         async def write() -> Outcome:
-            outcome = await self._commit(self._batcher.make(change, self.types.known_ids, terms))
-            await self._publish([outcome.id if isinstance(outcome, Shop) else shop_id_of(change)])
-            return outcome
+            entry = await self._commit(self._batcher.make(change, terms))
+            await self._publish([entry.shop_id])
+            return entry.outcome
 
         return asyncio.shield(self._tasks.start(write()))
 
-    async def make_all(
-        self, changes: Sequence[Change], terms: Terms = USUAL_TERMS
-    ) -> list[Outcome]:
+    async def make_all(self, changes: Sequence[Change], terms: Terms) -> list[Outcome]:
         """Makes all of the changes or none, and returns once every worker sees them."""
 
         async def write() -> list[Outcome]:
-            writing = self.shop_writes.make_all(changes, self.types.known_ids, terms)
-            outcomes, picked_ids = await self._commit(writing)
-            await self._publish([*map(shop_id_of, changes), *picked_ids])
-            return outcomes
+            writing = self.shop_writes.write(lambda shops: shops.make_all(changes), terms)
+            entries = await self._commit(writing)
+            await self._publish(entry.shop_id for entry in entries)
+            return [entry.outcome for entry in entries]
 
         return await self._tasks.run(write())
 
-    async def create_type(self, values: Fields) -> ShopType | None:
+    async def write_type(self, work: Callable[[TypeTransaction], Awaitable[T]]) -> T:
         """This worker sees a change to a type at once. For the others, see `outlast_types`."""
-        return await self._tasks.run(self._write_type(self.type_writes.create(values)))
 
-    async def update_type(self, type_id: int, values: Fields) -> ShopType | None:
-        return await self._tasks.run(self._write_type(self.type_writes.update(type_id, values)))
+        async def write() -> T:
+            result = await self.type_writes.write(work)
+            try:
+                await self.types.reload()
+            except DatabaseFailure:  # the write stands, so this is no error of its own
+                await self.outlast_types()
+            return result
 
-    async def delete_type(self, type_id: int) -> bool:
-        return await self._tasks.run(self._write_type(self.type_writes.delete(type_id)))
+        return await self._tasks.run(write())
 
     async def outlast_types(self) -> None:
         """Returns once no worker can serve the types as they were before now.
@@ -88,7 +88,7 @@ class CatalogWriter:
         Reading a type asks neither Redis nor SQL, so no message could be sure to arrive in time.
         But no worker uses its types on the strength of a poll that is over a second old.
         """
-        await self.clock.sleep_at_least(FRESH_SECONDS)
+        await sleep_at_least(FRESH_SECONDS)
 
     async def finish(self) -> None:
         """Waits for the writes that have begun."""
@@ -101,14 +101,6 @@ class CatalogWriter:
             # The loser will read the shop again, and must then see the write that it lost to.
             await self._publish([])
             raise
-
-    async def _write_type(self, write: Awaitable[T]) -> T:
-        result = await write
-        try:
-            await self.types.reload()
-        except DatabaseFailure:  # the write stands, so this is no error of its own
-            await self.outlast_types()
-        return result
 
     async def _publish(self, shop_ids: Iterable[int | None]) -> None:
         """Returns once no worker can serve these shops as they were before now.
@@ -123,7 +115,7 @@ class CatalogWriter:
     async def _publish_all(self) -> None:
         shop_ids = list(self._unpublished)
         self._unpublished, self._next_publication = set(), None
-        committed = self.clock.monotonic()
+        committed = time.monotonic()
         is_invalidated = await self.relay.publish()
         if self.relay.may_change_keys:
             await self.search.note_write(committed)
@@ -134,4 +126,4 @@ class CatalogWriter:
                 elif self.cache.settings.keeps_envelopes:
                     # Otherwise the other service would serve the stale envelopes one more time.
                     await self.envelopes.refresh(shop_ids)
-        await wait_out_leeway(self.clock)
+        await wait_out_leeway()

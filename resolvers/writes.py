@@ -58,23 +58,25 @@ def limit_changes(index: int) -> None:
 
 async def create_shop_type(context: Context, values: Fields) -> ShopType | None:
     context.require_staff()
-    created = await context.catalog.writer.create_type(values)
+    created = await context.catalog.writer.write_type(lambda types: types.create(values))
     context.has_written_types = True
     return created
 
 
 async def update_shop_type(context: Context, type_id: str, patch: Fields) -> ShopType | None:
     context.require_staff()
-    parsed = parse_id(type_id)
-    updated = None if parsed is None else await context.catalog.writer.update_type(parsed, patch)
+    if (parsed := parse_id(type_id)) is None:
+        return None
+    updated = await context.catalog.writer.write_type(lambda types: types.update(parsed, patch))
     context.has_written_types |= updated is not None
     return updated
 
 
 async def delete_shop_type(context: Context, type_id: str) -> bool:
     context.require_staff()
-    parsed = parse_id(type_id)
-    existed = parsed is not None and await context.catalog.writer.delete_type(parsed)
+    if (parsed := parse_id(type_id)) is None:
+        return False
+    existed = await context.catalog.writer.write_type(lambda types: types.delete(parsed))
     context.has_written_types |= existed
     return existed
 
@@ -91,7 +93,7 @@ def _begin(
         context.require_staff()
     context.forget_shops()
     hooks = (partial(hook, context) for hook in (before_commit, context.before_commit) if hook)
-    return Terms(tuple(hooks), sees_hidden=context.is_staff)
+    return Terms(tuple(hooks), context.is_staff, known_types=context.catalog.types.last_read)
 
 
 def _change(sent: Fields) -> Change:

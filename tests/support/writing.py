@@ -2,18 +2,21 @@ import asyncio
 
 from shopql.data.sql.reads.store import Store
 from shopql.data.sql.writes.changes import Create, Delete, Update
+from shopql.data.sql.writes.hooks import Terms
 from shopql.data.sql.writes.shop_writes import ShopWrites
 from shopql.data.sql.writes.write_batcher import WriteBatcher
-from shopql.data.util.clock import SYSTEM_CLOCK
 
 
 class WritingStore(Store):
     """A Store that also writes to SQL, for tests that need no Redis. Fields are as in the API."""
 
-    def __init__(self, database, clock=SYSTEM_CLOCK):
+    def __init__(self, database):
         super().__init__(database)
-        self.writes = ShopWrites(database, self, clock)
-        self.make = WriteBatcher(self.writes).make
+        self.writes = ShopWrites(database, self)
+        self.batcher = WriteBatcher(self.writes)
+
+    async def make(self, change, known_types=()):
+        return (await self.batcher.make(change, Terms(known_types=known_types))).outcome
 
     async def create(self, values):
         return await self.make(Create(values))
@@ -24,9 +27,10 @@ class WritingStore(Store):
     async def delete(self, shop_id):
         return await self.make(Delete(shop_id))
 
-    async def change(self, *changes):
-        outcomes, _ = await self.writes.make_all(changes)
-        return outcomes
+    async def change(self, *changes, known_types=()):
+        terms = Terms(known_types=known_types)
+        entries = await self.writes.write(lambda shops: shops.make_all(changes), terms)
+        return [entry.outcome for entry in entries]
 
 
 async def until_waiting_for_locks(sql, count):

@@ -16,7 +16,6 @@ from shopql.data.records import LargeShop, Shop, to_epoch_millis
 from shopql.data.sql.writes.write_rules import Rules, as_id
 
 Fields = Mapping[str, Any]
-_COORDINATES = {"x": "y", "y": "x"}
 
 
 class Create(msgspec.Struct, frozen=True):
@@ -29,6 +28,10 @@ class Update(msgspec.Struct, frozen=True):
     values: Fields = {}
     increment: Mapping[str, int | None] = {}
     expect: Fields = {}
+
+    @property
+    def written_fields(self) -> list[str]:
+        return [*self.values, *self.increment]
 
     @property
     def depends_on_shop(self) -> bool:
@@ -54,18 +57,6 @@ def shop_id_of(change: Change) -> int | None:
 def type_id_of(change: Change) -> int | None:
     """The id of the type that the change gives its shop, if it names a valid one."""
     return None if isinstance(change, Delete) else _id_in(change.values, "typeId")
-
-
-def shape_of(change: Change) -> list[str]:
-    """Equal for changes that write the same columns, and so can share a statement."""
-    if isinstance(change, Create):
-        return [
-            "create",
-            *sorted(field for field, value in change.values.items() if value is not None),
-        ]
-    if isinstance(change, Update):
-        return ["update", *sorted([*change.values, *change.increment])]
-    return ["delete"]
 
 
 def row_to_insert(change: Create, rules: Rules, now: datetime) -> dict[str, Any]:
@@ -154,17 +145,13 @@ def _half_a_place(values: Fields, shop: Shop | None) -> list[BadInput]:
 
     A shop that has only one already can still be changed in its other fields.
     """
-    after = {each: values.get(each, getattr(shop, each, None)) for each in _COORDINATES}
-    if (after["x"] is None) == (after["y"] is None):
+    x, y = (values.get(each, getattr(shop, each, None)) for each in ("x", "y"))
+    if (x is None) == (y is None):
         return []
-    for field, other in _COORDINATES.items():
-        if field in values and values[field] is not None:
-            return [BadInput(field, f"must be given together with {other}")]
-    return [
-        BadInput(field, f"must be cleared together with {other}")
-        for field, other in _COORDINATES.items()
-        if field in values
-    ]
+    kept, lacking = ("x", "y") if y is None else ("y", "x")
+    if kept in values:
+        return [BadInput(kept, f"must be given together with {lacking}")]
+    return [BadInput(lacking, f"must be cleared together with {kept}")] if lacking in values else []
 
 
 def _id_in(values: Fields, field: str) -> int | None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -23,10 +23,16 @@ logger = logging.getLogger("shopql")
 
 @dataclass(frozen=True)
 class Terms:
-    """What one mutation is subject to. Only those on the usual terms share a transaction."""
+    """What one mutation is subject to."""
 
     hooks: tuple[Hook, ...] = ()
     sees_hidden: bool = True
+    known_types: Collection[int] = ()
+    """The ids of the types that there were when it was asked for."""
+
+    @property
+    def may_share(self) -> bool:
+        return self.sees_hidden and not self.hooks
 
 
 USUAL_TERMS = Terms()

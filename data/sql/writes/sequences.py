@@ -15,13 +15,18 @@ _DUPLICATE = 1062
 _SQLITE_LAST_ID = text("SELECT seq FROM sqlite_sequence WHERE name = :table")
 
 
-async def insert_with_new_ids(
+async def insert_rows(
     connection: AsyncConnection, table: Table, rows: list[dict[str, Any]]
 ) -> list[int]:
-    """Inserts rows that all have the same columns, and returns the id that each was given."""
+    """Inserts rows that all have the same columns. Returns the id that each has or was given."""
+    if "id" in rows[0]:
+        await connection.execute(insert(table), rows)
+        await follow_ids(connection, table)
+        return [row["id"] for row in rows]
+    await follow_ids(connection, table)
     exhausted = BadInput("id", "must be given, because the highest possible id has been used")
     try:
-        ids = await _insert(connection, table, rows)
+        ids = await _insert_with_new_ids(connection, table, rows)
     except DBAPIError as error:
         code = error_code(error)
         if code == "SQLITE_FULL":  # SQLite reports it as it does a full disk
@@ -66,7 +71,7 @@ def skip_taken_ids(table: str) -> str:
     )
 
 
-async def _insert(
+async def _insert_with_new_ids(
     connection: AsyncConnection, table: Table, rows: list[dict[str, Any]]
 ) -> list[int]:
     if len(rows) > 1 and connection.dialect.insert_executemany_returning:

@@ -15,7 +15,7 @@ A table with triggers of its own shares nothing. A trigger may lock any row, and
 shop that the next change in the transaction has already read.
 
 Each change is written by a statement of its own, so that the table's constraints see every state
-that a reply shows. Only if it has none are the increments to one shop written as their sum.
+that a reply shows.
 """
 
 from dataclasses import dataclass
@@ -48,26 +48,6 @@ _TRIGGERS = {
         UNION SELECT rulename::text FROM pg_rewrite WHERE ev_class = to_regclass('tb_shop')
     """,
 }
-# Each query finds a row if the table has a constraint besides its primary key. On MySQL, only a
-# CHECK counts, as the other kinds come with an index.
-_CONSTRAINTS = {
-    "sqlite": """
-        SELECT 1 FROM sqlite_master
-        WHERE lower(tbl_name) = 'tb_shop' AND (sql LIKE '%CHECK%' OR sql LIKE '%UNIQUE%')
-    """,
-    "mysql": """
-        SELECT 1 FROM information_schema.table_constraints
-        WHERE table_schema = DATABASE() AND table_name = 'tb_shop' AND constraint_type = 'CHECK'
-    """,
-    "postgresql": """
-        SELECT 1 FROM pg_constraint WHERE conrelid = to_regclass('tb_shop')
-        AND contype IN ('c', 'f', 'x')
-        UNION SELECT 1 FROM pg_constraint JOIN pg_attribute ON atttypid = contypid
-        WHERE attrelid = to_regclass('tb_shop')
-        UNION SELECT 1 FROM pg_index WHERE indrelid = to_regclass('tb_shop')
-        AND indisunique AND NOT indisprimary
-    """,
-}
 # A functional index has no column's name.
 _INDEXED_IN_MYSQL = text(
     "SELECT lower(column_name) FROM information_schema.statistics "
@@ -87,6 +67,14 @@ _ENGINE_IN_MYSQL = text(
 _STOP_WAITING_IN_POSTGRESQL = "SET LOCAL lock_timeout = '1ms'; SET CONSTRAINTS ALL IMMEDIATE"
 
 
+class RolledBack(Exception):
+    """A shared transaction has failed before its commit, perhaps because of just one change."""
+
+
+class ShopIsLocked(Exception):
+    """A shared transaction has left out a change, as someone else holds its shop."""
+
+
 @dataclass(frozen=True)
 class Sharing:
     """What one table lets a shared transaction do."""
@@ -94,7 +82,6 @@ class Sharing:
     creates_and_deletes: bool = False
     updates: bool = False
     except_fields: frozenset[str] = frozenset()
-    sums_increments: bool = False
 
     @classmethod
     async def of(cls, connection: AsyncConnection, rules: Rules) -> Self:
@@ -102,9 +89,8 @@ class Sharing:
         ours = {trigger.name for trigger in triggers.required(dialect)}
         if set(await connection.scalars(text(_TRIGGERS[dialect]))) - ours:
             return cls()
-        sums = not await connection.scalar(text(_CONSTRAINTS[dialect]))
         if dialect != "mysql":
-            return cls(creates_and_deletes=True, updates=True, sums_increments=sums)
+            return cls(creates_and_deletes=True, updates=True)
 
         # No other engine can undo a shared transaction. MariaDB has had SKIP LOCKED since 10.6.
         since = (10, 6) if getattr(connection.dialect, "is_mariadb", False) else (8,)
@@ -114,13 +100,11 @@ class Sharing:
         indexed = set(await connection.scalars(_INDEXED_IN_MYSQL))
         in_any_update = {None, "update_time", *await connection.scalars(_CHANGING_UNASKED_IN_MYSQL)}
         fields = frozenset(field for name, field in rules.fields.items() if name.lower() in indexed)
-        updates = indexed.isdisjoint(in_any_update)
-        return cls(updates=updates, except_fields=fields, sums_increments=sums)
+        return cls(updates=indexed.isdisjoint(in_any_update), except_fields=fields)
 
     def allows(self, change: Change) -> bool:
         if isinstance(change, Update):
-            written = [*change.values, *change.increment]
-            return self.updates and self.except_fields.isdisjoint(written)
+            return self.updates and self.except_fields.isdisjoint(change.written_fields)
         return self.creates_and_deletes
 
 

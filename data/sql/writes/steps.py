@@ -12,12 +12,12 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Executable, Table, bindparam, delete, insert, update
+from sqlalchemy import Executable, Table, bindparam, delete, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from shopql.data.errors import RefusedWrite
-from shopql.data.sql.writes.changes import Change, Outcome, Update, shape_of
-from shopql.data.sql.writes.sequences import follow_ids, insert_with_new_ids
+from shopql.data.records import Shop
+from shopql.data.sql.writes.changes import Change, Create, Delete, Outcome, Update
+from shopql.data.sql.writes.sequences import follow_ids, insert_rows
 from shopql.data.sql.writes.write_rules import Rules
 
 Row = dict[str, Any]
@@ -35,8 +35,11 @@ class Entry:
     index: int
     change: Change
     shop_id: int | None
+    """The id that the change names. A new shop that names none gets its id once it is inserted."""
+    before: Shop | None = None
+    """The shop as the change found it. It is kept only for hooks."""
     outcome: Outcome = None
-    refusal: RefusedWrite | None = None
+    refusal: Exception | None = None
 
 
 Run = list[Entry]
@@ -44,24 +47,25 @@ Run = list[Entry]
 
 
 def steps(entries: list[Entry], rules: Rules) -> Iterator[list[Run]]:
-    """The steps with each shop's first run, then those with its second, and so on."""
+    """The steps with each shop's first run, then those with its second, and so on.
+
+    New shops with no id go last, so that none is given an id that a later change names.
+    """
     runs_by_shop: defaultdict[int, list[Run]] = defaultdict(list)
-    nth_runs: defaultdict[int, list[Run]] = defaultdict(list)
+    unnamed: list[Run] = []
     for entry in entries:
-        if entry.shop_id is None:
-            nth_runs[0].append([entry])
-            continue
-        runs = runs_by_shop[entry.shop_id]
+        runs = unnamed if entry.shop_id is None else runs_by_shop[entry.shop_id]
         if runs and isinstance(entry.change, Update) and _can_go_on(runs[-1], rules):
             runs[-1].append(entry)
         else:
             runs.append([entry])
+    nth_runs: defaultdict[int, list[Run]] = defaultdict(list)
     # Inserting an id locks it too, and locks are taken in the order of ids to avoid deadlocks.
     for shop_id in sorted(runs_by_shop):
         for n, run in enumerate(runs_by_shop[shop_id]):
             nth_runs[n].append(run)
-    for runs in nth_runs.values():
-        runs.sort(key=lambda run: shape_of(run[0].change))
+    for runs in (*nth_runs.values(), unnamed):
+        runs.sort(key=_shape)
         for start in range(0, len(runs), CHANGES_PER_STEP):
             yield runs[start : start + CHANGES_PER_STEP]
 
@@ -72,51 +76,34 @@ def _can_go_on(run: Run, rules: Rules) -> bool:
     return isinstance(last, Update) and rules.foresees(last.values)
 
 
-class Statements:
-    """What one step writes. Rows with the same columns are kept together, to share a statement."""
+def _shape(run: Run) -> tuple[int, list[str]]:
+    """Equal for runs that write the same columns. Those that may free a unique value sort first."""
+    change = run[0].change
+    if isinstance(change, Create):
+        return 1, sorted(field for field, value in change.values.items() if value is not None)
+    updates = (entry.change for entry in run if isinstance(entry.change, Update))
+    return 0, sorted({field for each in updates for field in each.written_fields})
 
-    def __init__(self) -> None:
-        self._deletes: list[Row] = []
-        self._updates: defaultdict[tuple[int, frozenset[str]], list[Row]] = defaultdict(list)
-        self._inserts: defaultdict[frozenset[str], list[tuple[Entry, Row]]] = defaultdict(list)
 
-    def delete(self, shop_id: int) -> None:
-        self._deletes.append({_OLD_ID: shop_id})
-
-    def update(self, shop_id: int, rows: list[Row]) -> None:
-        """The rows are written in their order, so the statements that they need are numbered."""
-        for number, (columns, alike) in enumerate(groupby(filter(None, rows), key=frozenset)):
-            self._updates[number, columns] += (row | {_OLD_ID: shop_id} for row in alike)
-
-    def insert(self, entry: Entry, row: Row) -> None:
-        self._inserts[frozenset(row)].append((entry, row))
-
-    async def execute(self, connection: AsyncConnection, table: Table) -> dict[int, int]:
-        """Returns the ids that the database has picked, by the indexes of their changes."""
-        update_by_id, delete_by_id = _by_id(table)
-        if self._deletes:
+async def write_rows(
+    connection: AsyncConnection, table: Table, writes: list[tuple[Entry, Row]]
+) -> None:
+    """Writes them in their order. Neighbours of one kind and columns share a statement."""
+    for (kind, _), group in groupby(writes, lambda each: (type(each[0].change), each[1].keys())):
+        alike = list(group)
+        if kind is Create:
+            ids = await insert_rows(connection, table, [row for _, row in alike])
+            for (entry, _), shop_id in zip(alike, ids, strict=True):
+                entry.shop_id = shop_id
+            continue
+        if kind is Delete:
             await follow_ids(connection, table)  # or a deleted id could be picked later
-            await connection.execute(delete_by_id, self._deletes)
-        for key in sorted(self._updates, key=lambda each: each[0]):
-            await connection.execute(update_by_id, self._updates[key])
-
-        for columns, group in self._inserts.items():
-            if "id" in columns:
-                await connection.execute(insert(table), [row for _, row in group])
-        if self._inserts:
-            await follow_ids(connection, table)
-        new_ids: dict[int, int] = {}
-        for columns, group in self._inserts.items():
-            if "id" not in columns:
-                ids = await insert_with_new_ids(connection, table, [row for _, row in group])
-                new_ids.update(zip((entry.index for entry, _ in group), ids, strict=True))
-        return new_ids
+        rows = [row | {_OLD_ID: entry.shop_id} for entry, row in alike]
+        await connection.execute(_by_id(table, kind is Delete), rows)
 
 
-@lru_cache(maxsize=8)
-def _by_id(table: Table) -> list[Executable]:
+@lru_cache(maxsize=16)
+def _by_id(table: Table, is_delete: bool) -> Executable:
     """A statement that is kept need not be hashed again, to find its compiled form."""
-    by_id = table.c.id == bindparam(_OLD_ID)
-    return [
-        kind(table).where(by_id).execution_options(send_together=True) for kind in (update, delete)
-    ]
+    statement = delete(table) if is_delete else update(table)
+    return statement.where(table.c.id == bindparam(_OLD_ID)).execution_options(send_together=True)

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import TypeVar
 
-from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy import delete, func, select, update
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -17,10 +18,64 @@ from shopql.data.sql.structure.tables import shop_types, shops
 from shopql.data.sql.writes.changes import Fields
 from shopql.data.sql.writes.refusals import as_input_error
 from shopql.data.sql.writes.row_locks import lock_rows
-from shopql.data.sql.writes.sequences import follow_ids, insert_with_new_ids
+from shopql.data.sql.writes.sequences import follow_ids, insert_rows
 from shopql.data.sql.writes.write_rules import Rules, time_of_write
 
 T = TypeVar("T")
+
+
+@dataclass
+class TypeTransaction:
+    connection: AsyncConnection
+    rules: Rules
+
+    async def create(self, values: Fields) -> ShopType | None:
+        faults, now = _blank_name(values), time_of_write()
+        row = self.rules.new_row({**values, "createTime": now, "updateTime": now}, faults)
+        InvalidFields.raise_any(faults)
+        if "id" in row and await self._read(row["id"]):
+            raise Conflict(f"id {row['id']} is taken.", ["id"])
+        [type_id] = await insert_rows(self.connection, shop_types, [row])
+        # Shops may point at a type that is missing, and must not get the new one by chance.
+        if "id" not in row and await self._a_shop_of(type_id) is not None:
+            highest = (select(func.max(each)) for each in (shops.c.type_id, shop_types.c.id))
+            unused = max([await self.connection.scalar(each) for each in highest]) + 1
+            await self.connection.execute(delete(shop_types).where(shop_types.c.id == type_id))
+            return await self.create({**values, "id": unused})
+        return await self._read(type_id)
+
+    async def update(self, type_id: int, values: Fields) -> ShopType | None:
+        faults = _blank_name(values)
+        row = self.rules.stored({**values, "updateTime": time_of_write()}, faults)
+        InvalidFields.raise_any(faults)
+        locked, _ = await lock_rows(self.connection, shop_types, {type_id})
+        if not locked:
+            return None
+        if values:
+            await self.connection.execute(update(shop_types).where(shop_types.c.id == type_id), row)
+        return await self._read(type_id)
+
+    async def delete(self, type_id: int) -> bool:
+        # A write that gives a shop this type holds a shared lock on it until it commits. So once
+        # this lock is granted, the next statement sees every such shop.
+        locking = select(shop_types.c.id).where(shop_types.c.id == type_id).with_for_update()
+        if await self.connection.scalar(locking) is None:
+            return False
+        if (shop_id := await self._a_shop_of(type_id)) is not None:
+            raise Conflict(f"The type {type_id} is in use: the shop {shop_id} has it.")
+        await follow_ids(self.connection, shop_types)  # or the deleted id could be picked later
+        await self.connection.execute(delete(shop_types).where(shop_types.c.id == type_id))
+        return True
+
+    async def _a_shop_of(self, type_id: int) -> int | None:
+        query = select(shops.c.id).where(shops.c.type_id == type_id).limit(1)
+        shop_id: int | None = await self.connection.scalar(query)
+        return shop_id
+
+    async def _read(self, type_id: int) -> ShopType | None:
+        query = SELECT_TYPES.where(shop_types.c.id == type_id)
+        row = (await self.connection.execute(query)).first()
+        return None if row is None else ShopType(**row._asdict())
 
 
 class TypeWrites:
@@ -30,51 +85,7 @@ class TypeWrites:
         # Reading a layout uses the queue of the background work, which many at once would fill.
         self._reading_layout = asyncio.Lock()
 
-    async def create(self, values: Fields) -> ShopType | None:
-        async def work(connection: AsyncConnection, rules: Rules) -> ShopType | None:
-            faults, now = _blank_name(values), time_of_write()
-            row = rules.new_row({**values, "createTime": now, "updateTime": now}, faults)
-            InvalidFields.raise_any(faults)
-            if "id" not in row:
-                return await _read(connection, await _insert_unused(connection, rules, row))
-            if await _read(connection, row["id"]):
-                raise Conflict(f"id {row['id']} is taken.", ["id"])
-            await connection.execute(insert(shop_types), row)
-            await follow_ids(connection, shop_types)
-            return await _read(connection, row["id"])
-
-        return await self._write(work)
-
-    async def update(self, type_id: int, values: Fields) -> ShopType | None:
-        async def work(connection: AsyncConnection, rules: Rules) -> ShopType | None:
-            faults = _blank_name(values)
-            row = rules.stored({**values, "updateTime": time_of_write()}, faults)
-            InvalidFields.raise_any(faults)
-            locked, _ = await lock_rows(connection, shop_types, {type_id})
-            if not locked:
-                return None
-            if values:
-                await connection.execute(update(shop_types).where(shop_types.c.id == type_id), row)
-            return await _read(connection, type_id)
-
-        return await self._write(work)
-
-    async def delete(self, type_id: int) -> bool:
-        async def work(connection: AsyncConnection, _: Rules) -> bool:
-            # A write that gives a shop this type holds a shared lock on it until it commits. So
-            # once this lock is granted, the next statement sees every such shop.
-            locking = select(shop_types.c.id).where(shop_types.c.id == type_id).with_for_update()
-            if await connection.scalar(locking) is None:
-                return False
-            if (shop_id := await _a_shop_of(connection, type_id)) is not None:
-                raise Conflict(f"The type {type_id} is in use: the shop {shop_id} has it.")
-            await follow_ids(connection, shop_types)  # or the deleted id could be picked later
-            await connection.execute(delete(shop_types).where(shop_types.c.id == type_id))
-            return True
-
-        return await self._write(work)
-
-    async def _write(self, work: Callable[[AsyncConnection, Rules], Awaitable[T]]) -> T:
+    async def write(self, work: Callable[[TypeTransaction], Awaitable[T]]) -> T:
         """Types are seldom written, and nothing watches their table, so each write looks at it."""
         zone = (await self._store.shop_rows()).layout.zone
         async with self._reading_layout:
@@ -84,36 +95,11 @@ class TypeWrites:
             rules = await Rules.of(connection, shop_types, layout.writing_zone)
             try:
                 async with layout.writing(connection):
-                    return await work(connection, rules)
+                    return await work(TypeTransaction(connection, rules))
             except DBAPIError as error:
                 raise as_input_error(error, rules.fields_to_blame) or error from None
 
         return await self._database.write(self._database.writes, explained)
-
-
-async def _insert_unused(connection: AsyncConnection, rules: Rules, row: dict[str, Any]) -> int:
-    """Shops may point at a type that is missing, and must not get the new one by chance."""
-    await follow_ids(connection, shop_types)
-    [type_id] = await insert_with_new_ids(connection, shop_types, [row])
-    if await _a_shop_of(connection, type_id) is None:
-        return type_id
-    highest = [select(func.max(each)) for each in (shops.c.type_id, shop_types.c.id)]
-    unused: int = rules.checks["id"](max([await connection.scalar(each) for each in highest]) + 1)
-    await connection.execute(delete(shop_types).where(shop_types.c.id == type_id))
-    await connection.execute(insert(shop_types), row | {"id": unused})
-    await follow_ids(connection, shop_types)
-    return unused
-
-
-async def _a_shop_of(connection: AsyncConnection, type_id: int) -> int | None:
-    query = select(shops.c.id).where(shops.c.type_id == type_id).limit(1)
-    shop_id: int | None = await connection.scalar(query)
-    return shop_id
-
-
-async def _read(connection: AsyncConnection, type_id: int) -> ShopType | None:
-    row = (await connection.execute(SELECT_TYPES.where(shop_types.c.id == type_id))).first()
-    return None if row is None else ShopType(**row._asdict())
 
 
 def _blank_name(values: Fields) -> list[BadInput]:

@@ -13,14 +13,17 @@ may have come from the commit is everyone's answer, and nothing is tried again.
 """
 
 import asyncio
-from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 
-from shopql.data.errors import Unavailable
-from shopql.data.sql.writes.changes import Change, Outcome, shop_id_of, type_id_of
-from shopql.data.sql.writes.hooks import USUAL_TERMS, Terms
-from shopql.data.sql.writes.shop_writes import LeftOut, RolledBack, ShopWrites, Verdict
+from shopql.data.errors import BadInput, Unavailable
+from shopql.data.sql.writes.changes import Change, shop_id_of
+from shopql.data.sql.writes.hooks import Terms
+from shopql.data.sql.writes.sharing import RolledBack, ShopIsLocked
+from shopql.data.sql.writes.shop_transaction import ShopTransaction
+from shopql.data.sql.writes.shop_writes import ShopWrites
+from shopql.data.sql.writes.steps import Entry
 from shopql.data.util.tasks import Tasks
 
 CHANGES_PER_TRANSACTION = 50
@@ -36,13 +39,17 @@ _ANY_SHOP = None
 @dataclass(slots=True)
 class _Request:
     change: Change
-    known_types: Collection[int]
-    verdict: asyncio.Future[Verdict]
+    terms: Terms
+    result: asyncio.Future[Entry]
     """It is cancelled when the change's time runs out."""
 
-    def answer(self, verdict: Verdict) -> None:
-        if not self.verdict.cancelled():
-            self.verdict.set_result(verdict)
+    def answer(self, result: Entry | Exception) -> None:
+        if self.result.cancelled():
+            return
+        if isinstance(result, Exception):
+            self.result.set_exception(result)
+        else:
+            self.result.set_result(result)
 
 
 class WriteBatcher:
@@ -52,43 +59,42 @@ class WriteBatcher:
         self._tasks = Tasks()
         self._waiting = 0
 
-    async def make(
-        self, change: Change, known_types: Collection[int] = (), terms: Terms = USUAL_TERMS
-    ) -> Outcome:
+    async def make(self, change: Change, terms: Terms) -> Entry:
         """Returns once the change has been committed."""
-        if terms != USUAL_TERMS or not self._writes.may_share(change):
-            return await self._writes.make(change, known_types, terms)
+        deadline = asyncio.timeout(SECONDS)
+
+        async def make_alone(transaction: ShopTransaction) -> Entry:
+            entry = await transaction.make(change)
+            _undo_if(deadline.expired())
+            return entry
+
+        if not (terms.may_share and self._writes.may_share(change)):
+            return await self._writes.write(make_alone, terms)
         if self._waiting >= MAX_WAITING:
             self._writes.queue.refuse()
         self._waiting += 1
         try:
-            async with asyncio.timeout(SECONDS) as timeout:
+            async with deadline:
                 shop_id = shop_id_of(change)
-                queue = shop_id if shop_id in self._queues else _ANY_SHOP
-                verdict = await self._join(queue, change, known_types)
-                if verdict is LeftOut.SHOP_IS_LOCKED:
-                    verdict = await self._join(shop_id, change, known_types)
-                if isinstance(verdict, Exception):
-                    raise verdict
-                if not isinstance(verdict, LeftOut):
-                    return verdict
-                return await self._writes.make(
-                    change, known_types, last_check=lambda: _undo_if(timeout.expired())
-                )
+                # Bad input is tried again alone, as the table may have been altered to take it.
+                with suppress(RolledBack, BadInput):
+                    if shop_id not in self._queues:
+                        with suppress(ShopIsLocked):
+                            return await self._join(_ANY_SHOP, change, terms)
+                    return await self._join(shop_id, change, terms)
+                return await self._writes.write(make_alone, terms)
         except TimeoutError:
             raise Unavailable("The database did not answer in time.") from None
         finally:
             self._waiting -= 1
 
-    def _join(
-        self, queue: int | None, change: Change, known_types: Collection[int]
-    ) -> asyncio.Future[Verdict]:
+    def _join(self, queue: int | None, change: Change, terms: Terms) -> asyncio.Future[Entry]:
         if queue not in self._queues:
             self._queues[queue] = []
             self._tasks.start(self._empty(queue))
-        request = _Request(change, known_types, asyncio.get_running_loop().create_future())
+        request = _Request(change, terms, asyncio.get_running_loop().create_future())
         self._queues[queue].append(request)
-        return request.verdict
+        return request.result
 
     async def _empty(self, queue: int | None) -> None:
         requests = self._queues[queue]
@@ -104,26 +110,27 @@ class WriteBatcher:
             halves = failed[0][:middle], failed[0][middle:]
             failed = [half for half in halves if not await self._try_together(half, wait=wait)]
         for request in chain(*failed):
-            request.answer(LeftOut.MUST_BE_ALONE)
+            request.answer(RolledBack())
 
     async def _try_together(self, batch: list[_Request], *, wait: bool) -> bool:
         """Answers every request, or else none and returns False."""
-        if not (batch := [each for each in batch if not each.verdict.cancelled()]):
+        if not (batch := [each for each in batch if not each.result.cancelled()]):
             return True
-        types = [(type_id_of(each.change), each.known_types) for each in batch]
+
+        async def make_together(transaction: ShopTransaction) -> list[Entry | Exception]:
+            entries = await transaction.make_together([each.change for each in batch], wait=wait)
+            _undo_if(any(each.result.cancelled() for each in batch))
+            return [entry.refusal or entry for entry in entries]
+
         try:
-            verdicts = await self._writes.make_together(
-                [each.change for each in batch],
-                {type_id for type_id, known in types if type_id is not None and type_id in known},
-                lambda: _undo_if(any(each.verdict.cancelled() for each in batch)),
-                wait=wait,
-            )
+            # Their terms differ only in the known types, of which the first has the oldest.
+            results = await self._writes.write(make_together, batch[0].terms)
         except RolledBack:
             return False
         except Exception as error:
-            verdicts = [error] * len(batch)
-        for request, verdict in zip(batch, verdicts, strict=True):
-            request.answer(verdict)
+            results = [error] * len(batch)
+        for request, result in zip(batch, results, strict=True):
+            request.answer(result)
         return True
 
 

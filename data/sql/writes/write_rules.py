@@ -27,7 +27,6 @@ _TIMESTAMPS = (datetime.fromtimestamp(1, UTC), datetime.fromtimestamp(MAX_INT, U
 _DATETIMES = (datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC))
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "MEDIUMINT": 24, "INTEGER": 32}
 _MAX_SINGLE_FLOAT = 3.4028234e38
-_DIGITS_INTO_DECIMAL = 15  # PostgreSQL keeps only so many of a float's digits in a decimal
 
 
 class Rules:
@@ -82,13 +81,12 @@ class Rules:
         """The fields that take no value, as the database gives them theirs."""
         self._takes_null = {field for name, field in own.items() if real[name]["nullable"]}
         self._takes_null -= self._computed
-        self._dialect = dialect
-        self._altering_types = {
-            self.fields[name]: real[name]["type"]
+        self._altering = {
+            self.fields[name]
             for name, column in self.columns.items()
             if not _keeps_every_value(column.kind, real[name]["type"], dialect)
         }
-        """By field, the types of the columns that may alter a value, as a decimal rounds one."""
+        """The fields whose columns may alter a value, as a decimal rounds one."""
         self.checks = {
             name: _check(self.fields[name], column, real[name], dialect, zone)
             for name, column in self.columns.items()
@@ -127,11 +125,7 @@ class Rules:
 
     def foresees(self, sent: Mapping[str, Any]) -> bool:
         """Whether, after a write of these values, the row holds just what `stored` has given."""
-        doubtful = {field: sent[field] for field in sent if field in self._altering_types}
-        return not self.formulas and all(
-            _keeps_value(value, self._altering_types[self.fields[name]], self._dialect)
-            for name, value in self.stored(doubtful, faults=[]).items()
-        )
+        return not self.formulas and self._altering.isdisjoint(sent)
 
     def stored(self, sent: Mapping[str, Any], faults: list[BadInput]) -> dict[str, Any]:
         """What to store in each column, for values that a client sent by the fields' names.
@@ -279,25 +273,9 @@ def _text_check(field: str, length: int | None, column: Column, none: Callable[[
 def _keeps_every_value(kind: Kind, type_: Any, dialect: str) -> bool:
     """Whether a column of this reflected type stores each value just as it was given.
 
-    When in doubt this and `_keeps_value` say no, which costs only reading the shop back.
+    When in doubt it says no, which costs only reading the shop back.
     """
     if dialect == "sqlite" or kind not in (Kind.TEXT, Kind.URL_LIST, Kind.FLOAT):
         return True
     is_plain = re.fullmatch(r"VARCHAR|\w*TEXT|DOUBLE\w*", type(type_).__name__)
     return bool(is_plain) and getattr(type_, "scale", None) is None
-
-
-def _keeps_value(value: Any, type_: Any, dialect: str) -> bool:
-    """For the other columns, which keep only a value that is in their own form already."""
-    if value is None:
-        return True
-    match type(type_).__name__, value:
-        case "NUMERIC" | "DECIMAL", int() | float():
-            is_short = float(f"{value:.{_DIGITS_INTO_DECIMAL}g}") == value
-            return is_short and (type_.scale is None or round(value, type_.scale) == value)
-        case "CHAR", str():
-            # MySQL drops the spaces at the end, and PostgreSQL adds them up to the full length.
-            return not value.endswith(" ") if dialect == "mysql" else len(value) == type_.length
-        case "ENUM", str():
-            return value in type_.enums  # MySQL also takes a member in another case, or its number
-    return False

@@ -7,6 +7,7 @@ from shopql.data.errors import BadInput, Conflict
 from shopql.data.ids import MAX_ID
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure.own_fields import add_field
+from shopql.data.sql.writes import shop_writes
 from shopql.data.sql.writes.changes import Create, Delete, Update
 from shopql.data.sql.writes.write_rules import Rules
 from support.clock import ManualClock
@@ -16,13 +17,14 @@ on_servers = pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
 
 
 @pytest.fixture
-def clock():
-    return ManualClock()
+def clock(monkeypatch):
+    monkeypatch.setattr(shop_writes, "time", clock := ManualClock())
+    return clock
 
 
 @pytest.fixture
 def store(database, clock):
-    return WritingStore(database, clock)
+    return WritingStore(database)
 
 
 async def refusal(write, kind=BadInput):

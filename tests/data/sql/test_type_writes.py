@@ -1,4 +1,7 @@
 import asyncio
+from functools import partial
+from operator import methodcaller
+from types import SimpleNamespace
 
 import pytest
 
@@ -18,7 +21,13 @@ def store(database):
 
 @pytest.fixture
 def types(database, store):
-    return TypeWrites(database, store)
+    """Its `create`, `update` and `delete` each make a transaction of their own."""
+    writes = TypeWrites(database, store)
+
+    def call(name, *arguments):
+        return writes.write(methodcaller(name, *arguments))
+
+    return SimpleNamespace(**{name: partial(call, name) for name in ("create", "update", "delete")})
 
 
 async def test_a_type_is_created_changed_and_deleted(types, store):

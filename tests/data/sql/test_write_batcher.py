@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import random
-from unittest.mock import Mock
+from unittest.mock import create_autospec
 
 import pytest
 from sqlalchemy import event
@@ -12,9 +12,10 @@ from sqlalchemy.exc import OperationalError
 from shopql.data.errors import BadInput, Conflict, RefusedWrite, StatementRefused, Unavailable
 from shopql.data.metrics import Metrics
 from shopql.data.sql.connections.database import Database
-from shopql.data.sql.writes import shop_writes, write_batcher
+from shopql.data.sql.writes import shop_transaction, write_batcher
 from shopql.data.sql.writes.changes import Create, Delete, Update
 from shopql.data.sql.writes.sharing import Sharing
+from shopql.data.sql.writes.shop_transaction import ShopTransaction
 from support.writing import WritingStore, until_waiting_for_locks
 
 on_servers = pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
@@ -140,11 +141,11 @@ async def test_changes_share_a_commit_and_each_is_answered_as_it_left_the_shop(s
     assert len(commits) == 1
 
 
-async def test_only_increments_are_written_as_one(store, sql):
+async def test_each_change_to_one_shop_is_written_by_itself(store, sql):
     sql.add_shops([1, 2])
     await at_once(store, *[add(1)] * 5, *(Update(2, {"sold": n}) for n in range(1, 4)))
     logged = sql("SELECT count(*) FROM shopql_change GROUP BY shop_id ORDER BY shop_id")
-    assert (sold(sql), logged) == ([5, 3], [(1 + 1,), (1 + 3,)])
+    assert (sold(sql), logged) == ([5, 3], [(1 + 5,), (1 + 3,)])
 
 
 @pytest.mark.parametrize("dialect", ["sqlite", "postgresql"])
@@ -166,16 +167,18 @@ async def test_a_constraint_sees_every_state_that_a_reply_shows(store, sql):
 @pytest.mark.parametrize("dialect", ["sqlite"])
 @pytest.mark.parametrize(("faults", "shared", "alone"), [(1, 9, 1), (16, 3, 16)])
 async def test_one_fault_is_found_by_halving_but_many_do_not_hold_up_the_queue(
-    store, sql, faults, shared, alone
+    store, sql, monkeypatch, faults, shared, alone
 ):
     add_check(sql, f"sold <= {MOST_SOLD}")
     sql.add_shops(range(1, 17))
-    writes = store.writes
-    writes.make_together, writes.make = Mock(wraps=writes.make_together), Mock(wraps=writes.make)
+    for method in (ShopTransaction.make_together, ShopTransaction.make):
+        counted = create_autospec(method, side_effect=method)
+        monkeypatch.setattr(ShopTransaction, method.__name__, counted)
     answers = await at_once(store, *(add(i, 99 if i <= faults else 1) for i in range(1, 17)))
     assert all(isinstance(each, BadInput) for each in answers[:faults])
     assert sold(sql) == [0] * faults + [1] * (16 - faults)
-    assert (writes.make_together.call_count, writes.make.call_count) == (shared, alone)
+    assert ShopTransaction.make_together.call_count == shared
+    assert ShopTransaction.make.call_count == alone
 
 
 @pytest.mark.parametrize("dialect", ["postgresql"])
@@ -278,7 +281,7 @@ async def test_a_change_that_waits_for_a_service_holds_no_other_shop(
     store, sql, monkeypatch, lock, is_guarded
 ):
     if not is_guarded:
-        monkeypatch.setattr(shop_writes, "stop_waiting", lambda _: asyncio.sleep(0))
+        monkeypatch.setattr(shop_transaction, "stop_waiting", lambda _: asyncio.sleep(0))
         monkeypatch.setattr(Sharing, "allows", lambda *_: True)
     definitions, locking, change = HIDDEN_LOCKS[lock]
     sql.add_shops([1, 2])
