@@ -35,10 +35,10 @@ async def uninstall(settings: Settings, args: Namespace) -> None:
             print(f"The database {name} has nothing of shopql's.")
             return
         bookmark = f"the bookmark {keys.bookmark.decode()} in Redis"
-        has_log = any(part.table == "shopql_log" for part in parts)
+        has_log = "table shopql_log" in parts
         has_bookmark = link and has_log and await _has_our_bookmark(database, link, keys)
         if not args.yes:
-            _ask(name, ([bookmark] if has_bookmark else []) + [part.description for part in parts])
+            _ask(name, ([bookmark] if has_bookmark else []) + parts)
 
         # The bookmark goes first. Once the log has gone, nothing tells whose it is.
         if link and has_bookmark:

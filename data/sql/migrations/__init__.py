@@ -20,9 +20,8 @@ from shopql.data.sql.migrations import (
     settings,
     sqlite_triggers,
 )
-from shopql.data.sql.migrations.step import Step
+from shopql.data.sql.migrations.step import Step, run_stages
 from shopql.data.sql.structure import locks, tables
-from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.outage import one_line
 
 logger = logging.getLogger("shopql")
@@ -51,7 +50,6 @@ ANSWER_SECONDS = 5
 async def migrate(
     database: Database,
     report: Callable[[str], None] = logger.debug,
-    clock: Clock = SYSTEM_CLOCK,
     *,
     allow_rollbacks: bool = False,
 ) -> list[str]:
@@ -61,20 +59,21 @@ async def migrate(
     explains `allow_rollbacks`.
     """
     try:
-        if database.dialect == "sqlite":
-            await _create_file(database, locks.Wait("the database file", report, clock))
+        if database.file:
+            await database.file.create()
+            await locks.turn_on_wal(database, report)
         async with database.command_engine.connect() as connection:
             if database.dialect != "sqlite":
                 await connection.run_sync(_require_writable)
             # Looking first needs no write lock, which an import may be holding.
             if await connection.run_sync(_is_complete):
                 return []
-        async with locks.runner_for(database, report, clock, allow_rollbacks) as runner:
+        async with locks.runner_for(database, report, allow_rollbacks) as runner:
             if database.dialect == "postgresql":
                 runner.search_path = await runner.run(
                     postgresql_triggers.path_to_the_tables_schema, "tb_shop"
                 )
-            return await _upgrade(runner, report)
+            return await run_stages(runner, _STAGES)
     except DATABASE_ERRORS as error:
         raise _explain(database, error) from error
 
@@ -131,7 +130,6 @@ def _require_columns(connection: Connection) -> list[Step]:
     return []
 
 
-# Each stage looks at the database as the stages before it left it, and lists what is left to do.
 # The triggers come before the later revisions, so that servers, which ask only for the revision,
 # never start on outdated triggers.
 _STAGES = (
@@ -147,29 +145,6 @@ _STAGES = (
 
 def _is_complete(connection: Connection) -> bool:
     return not any(stage(connection) for stage in _STAGES)
-
-
-async def _upgrade(runner: locks.Runner, report: Callable[[str], None]) -> list[str]:
-    lines: list[str] = []
-    for stage in _STAGES:
-        for step in await runner.run(stage, "the database"):
-            await runner.run(step.run, step.needs)
-            lines += step.lines
-            for line in step.lines:
-                report(line)
-    return lines
-
-
-async def _create_file(database: Database, wait: locks.Wait) -> None:
-    assert database.file is not None
-    await database.file.create()
-    async with locks.private_connection(database.read_engine) as connection:
-        # Until the file is in WAL mode, new readers queue behind this change.
-        await connection.run_sync(locks.wait_briefly_for_sqlite)
-        await wait.retry(
-            lambda: connection.exec_driver_sql("PRAGMA journal_mode = WAL"),
-            lambda: locks.PAUSE_SECONDS,
-        )
 
 
 def _explain(database: Database, error: Exception) -> ShopqlError:

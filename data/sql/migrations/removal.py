@@ -6,7 +6,6 @@ missing. tb_shop and tb_shop_type stay as they are, whoever made them.
 
 import sqlite3
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from sqlalchemy import Connection, NullPool, bindparam, create_engine, inspect, text
 
@@ -14,10 +13,9 @@ from shopql.data.sql.connections.database import Database
 from shopql.data.sql.connections.engines import existing_file_uri
 from shopql.data.sql.log import triggers
 from shopql.data.sql.migrations import mysql_triggers, postgresql_triggers, revisions
-from shopql.data.sql.migrations.step import Step, statements
+from shopql.data.sql.migrations.step import Step, run_stages, statements
 from shopql.data.sql.structure import locks
 from shopql.data.sql.structure.tables import field_list, hiding_rule
-from shopql.data.util.clock import SYSTEM_CLOCK
 
 # Without the first of these, no server starts on what is left.
 _TABLES = (revisions.VERSION_TABLE, field_list.name, *triggers.LOG_TABLES, hiding_rule.name)
@@ -44,21 +42,8 @@ _FUNCTIONS = text(
 ).bindparams(bindparam("names", expanding=True))
 
 
-@dataclass(frozen=True)
-class Part:
-    """One thing that `migrate` added."""
-
-    description: str
-    drop: str
-    table: str
-    """The one that is locked while it is dropped."""
-
-    def step(self) -> Step:
-        return Step(statements(self.drop), self.table, [f"Removed {self.description}"])
-
-
-async def installed_parts(database: Database) -> list[Part]:
-    """What `remove` would remove. This changes nothing."""
+async def installed_parts(database: Database) -> list[str]:
+    """What `remove` would remove, such as "table shopql_log". This changes nothing."""
     if database.file is None:
         async with database.reading() as connection:
             return await connection.run_sync(_parts)
@@ -75,52 +60,45 @@ async def remove(
     database: Database, report: Callable[[str], None], *, allow_rollbacks: bool = False
 ) -> None:
     """See `locks` for `report` and `allow_rollbacks`. Raises DATABASE_ERRORS as they come."""
-    async with locks.runner_for(database, report, SYSTEM_CLOCK, allow_rollbacks) as runner:
-        for step in await runner.run(_steps, "the database"):
-            await runner.run(step.run, step.needs)
-            for line in step.lines:
-                report(line)
+    async with locks.runner_for(database, report, allow_rollbacks) as runner:
+        await run_stages(runner, [_triggers, _unseen_triggers, _tables])
 
 
-def _parts(connection: Connection) -> list[Part]:
+def _parts(connection: Connection) -> list[str]:
     revisions.version(connection)  # which refuses a newer shopql's database
-    return _triggers(connection) + _tables(connection)
+    steps = _triggers(connection) + _tables(connection)
+    return [step.lines[0].removeprefix("Removed ") for step in steps]
 
 
-def _steps(connection: Connection) -> list[Step]:
-    steps = [part.step() for part in _triggers(connection)]
-    if connection.dialect.name == "mysql":
-        # MySQL hides a trigger from an account that may not drop it. This step then fails, before
-        # the trigger has lost its log.
-        drops = (f"DROP TRIGGER IF EXISTS {name}" for name in mysql_triggers.all_names())
-        steps.append(Step(statements(*drops), "the triggers"))
-    return steps + [part.step() for part in _tables(connection)]
-
-
-def _triggers(connection: Connection) -> list[Part]:
+def _triggers(connection: Connection) -> list[Step]:
     dialect = connection.dialect.name
-    if dialect == "postgresql":
+    if dialect != "postgresql":
         return [
-            Part(
-                f"trigger and function {name}" if on_table else f"function {name}",
-                f"DROP FUNCTION IF EXISTS {signature} CASCADE",
-                on_table or name,
-            )
-            for signature, name, on_table in connection.execute(
-                _FUNCTIONS, {"names": postgresql_triggers.all_names()}
-            )
+            Step(statements(f"DROP TRIGGER IF EXISTS {name}"), table, [f"Removed trigger {name}"])
+            for name, table in sorted(connection.execute(text(_TRIGGERS[dialect])))
+            if name in mysql_triggers.all_names()  # among which are SQLite's
         ]
+    functions = connection.execute(_FUNCTIONS, {"names": postgresql_triggers.all_names()})
     return [
-        Part(f"trigger {name}", f"DROP TRIGGER IF EXISTS {name}", table)
-        for name, table in sorted(connection.execute(text(_TRIGGERS[dialect])))
-        if name in mysql_triggers.all_names()  # among which are SQLite's
+        Step(
+            statements(f"DROP FUNCTION IF EXISTS {signature} CASCADE"),
+            on_table or name,
+            [f"Removed {'trigger and function' if on_table else 'function'} {name}"],
+        )
+        for signature, name, on_table in functions
     ]
 
 
-def _tables(connection: Connection) -> list[Part]:
-    inspector = inspect(connection)
+def _unseen_triggers(connection: Connection) -> list[Step]:
+    """MySQL hides a trigger from an account that may not drop it. This step then fails, before the
+    trigger has lost its log."""
+    drops = (f"DROP TRIGGER IF EXISTS {name}" for name in mysql_triggers.all_names())
+    return [Step(statements(*drops), "the triggers")] if connection.dialect.name == "mysql" else []
+
+
+def _tables(connection: Connection) -> list[Step]:
     return [
-        Part(f"table {name}", f"DROP TABLE IF EXISTS {name}", name)
+        Step(statements(f"DROP TABLE IF EXISTS {name}"), name, [f"Removed table {name}"])
         for name in _TABLES
-        if inspector.has_table(name)
+        if inspect(connection).has_table(name)
     ]

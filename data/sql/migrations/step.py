@@ -1,7 +1,11 @@
+"""The small steps in which shopql is installed in a database, or removed from it."""
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
+
+from shopql.data.sql.structure.locks import Runner
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,22 @@ class Step:
     """What it locks, for the message that says what is being waited for."""
     lines: Sequence[str] = ()
     """What to tell the user once it is done."""
+
+
+Stage = Callable[[Connection], list[Step]]
+"""Looks at the database as the stages before it left it, and lists what is left to do."""
+
+
+async def run_stages(runner: Runner, stages: Sequence[Stage]) -> list[str]:
+    """Reports the steps' lines as they come about, and returns them all."""
+    lines: list[str] = []
+    for stage in stages:
+        for step in await runner.run(stage, "the database"):
+            await runner.run(step.run, step.needs)
+            lines += step.lines
+            for line in step.lines:
+                runner.report(line)
+    return lines
 
 
 def statements(*sql: str) -> Callable[[Connection], None]:

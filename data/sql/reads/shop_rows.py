@@ -53,8 +53,7 @@ class ShopRows:
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        holds = {name.lower(): each for name, each in layout.columns.items()}
-        self._times = {field_name(name): holds.get(name) for name in TIME_COLUMNS}
+        self._times = {field_name(name): layout.holds(name) for name in TIME_COLUMNS}
 
         fixed = {field_name(each.name): column(each.name, each.type) for each in shops.c}
         others: dict[str, Any] = {}

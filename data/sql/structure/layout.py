@@ -87,6 +87,10 @@ class Layout:
             types=types,
         )
 
+    def holds(self, column: str) -> Holds | None:
+        """For one of the fixed columns, which another service may have spelt in capitals."""
+        return next((each for name, each in self.columns.items() if name.lower() == column), None)
+
     def is_hidden(self, table: str = shops.name) -> ColumnElement[bool]:
         """Whether a row is hidden, for a query that has tb_shop under the name `table`."""
         return hiding.is_hidden(self.hiding_rule, self.dialect, table)

@@ -12,8 +12,11 @@ are set as well, in case this process freezes.
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from time import monotonic
 from typing import TypeVar
 
 from sqlalchemy import Connection, func, select, text
@@ -24,9 +27,8 @@ from shopql.data.errors import ShopqlError
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.connections.failures import error_code
 from shopql.data.sql.connections.named_locks import NamedLock, mysql_lock_name
-from shopql.data.sql.connections.sqlite_file import SqliteFile
 from shopql.data.sql.structure import mysql_readers
-from shopql.data.util.clock import Clock
+from shopql.data.sql.structure.mysql_readers import InUse
 
 T = TypeVar("T")
 
@@ -69,134 +71,94 @@ _CANCEL = {
     "postgresql": f"SELECT pg_cancel_backend(pid) {_AWAITED_LOCK}",
     "mysql": "KILL QUERY :id",
 }
-# This lock concerns nothing but other runs of `migrate`.
-_LOCK = {
-    "postgresql": "hashtext('shopql migrate')",
-    "mysql": mysql_lock_name("migrate"),
-}
+_THE_LOCK = "the lock that lets one shopql change the schema at a time"
+_LOCK = {"postgresql": "hashtext('shopql migrate')", "mysql": mysql_lock_name("migrate")}
 
 
-class _Taken(Exception):
-    """Another session has the lock."""
+async def retry(
+    attempt: Callable[[], Awaitable[T]],
+    needs: str,
+    report: Callable[[str], None],
+    pause: Callable[[], float] = lambda: PAUSE_SECONDS,
+    advice: str = "",
+) -> T:
+    """Waits for the lock on what it `needs`. It tells the user of that, and in the end gives up."""
+    since: float | None = None
+    was_mentioned = False
+    wait = f"{GIVE_UP_SECONDS} s for another session to release {needs}"
+    while True:
+        try:
+            return await attempt()
+        except InUse:
+            pass
+        except DBAPIError as error:
+            if error_code(error) not in _TIMED_OUT_CANCELLED_OR_DEADLOCKED:
+                raise
+        since = since or monotonic()
+        if monotonic() - since >= MENTION_SECONDS and not was_mentioned:
+            was_mentioned = True
+            report(f"Waiting up to {wait}")
+            if advice:
+                report(advice)
+        if monotonic() - since >= GIVE_UP_SECONDS:
+            raise ShopqlError(
+                f"Gave up after waiting {wait}. End its transaction or let it finish, then try "
+                f"again. What was done so far is kept. {advice}".rstrip()
+            )
+        await asyncio.sleep(pause())
 
 
-class Wait:
-    """The wait for one lock: tells the user about it, and ends it if it goes on too long."""
-
-    def __init__(
-        self, needs: str, report: Callable[[str], None], clock: Clock, advice: str = ""
-    ) -> None:
-        self._advice = advice
-        self._needs = needs
-        self._report = report
-        self._clock = clock
-
-    async def retry(self, attempt: Callable[[], Awaitable[T]], pause: Callable[[], float]) -> T:
-        since: float | None = None
-        was_mentioned = False
-        while True:
-            try:
-                return await attempt()
-            except (_Taken, mysql_readers.InUse):
-                pass
-            except DBAPIError as error:
-                if error_code(error) not in _TIMED_OUT_CANCELLED_OR_DEADLOCKED:
-                    raise
-            since = self._clock.monotonic() if since is None else since
-            waited = self._clock.monotonic() - since
-            if waited >= MENTION_SECONDS and not was_mentioned:
-                was_mentioned = True
-                self._report(
-                    f"Waiting up to {GIVE_UP_SECONDS} s for another session to release "
-                    f"{self._needs}"
-                )
-                if self._advice:
-                    self._report(self._advice)
-            if waited >= GIVE_UP_SECONDS:
-                raise ShopqlError(
-                    f"Gave up after waiting {GIVE_UP_SECONDS} s for another session to release "
-                    f"{self._needs}. End its transaction or let it finish, then try again. "
-                    f"What was done so far is kept. {self._advice}".rstrip()
-                )
-            await self._clock.sleep(pause())
-
-
+@dataclass
 class Runner:
     """Runs work in transactions that wait only briefly for locks, and are tried again."""
 
-    def __init__(
-        self,
-        worker: AsyncConnection,
-        lock: NamedLock | None,
-        file: SqliteFile | None,
-        report: Callable[[str], None],
-        clock: Clock,
-        allow_rollbacks: bool,
-    ) -> None:
-        self._worker = worker
-        self._lock = lock
-        self._file = file
-        self._report = report
-        self._clock = clock
-        self._dialect = worker.dialect.name
-        self.search_path: str | None = None
-        """If set, PostgreSQL runs each later step with this one."""
-        self._step_id: int | str | None = None
-        self._advice = ""
-        self._is_mariadb = getattr(worker.dialect, "is_mariadb", False)
-        self._careful_seconds = 0.0
-        if self._dialect == "mysql":
-            self._careful_seconds = CAREFUL_SECONDS if allow_rollbacks else math.inf
-        self._shared_tables: list[str] = []
-        """On MySQL, those that others may be using."""
-        self._queued_seconds = 0.0
-        """How long the latest attempt has kept others queued."""
+    _database: Database
+    _worker: AsyncConnection
+    _watcher: AsyncConnection | None
+    """There is none on SQLite, where a writer that waits is in nobody's way."""
+    report: Callable[[str], None]
+    search_path: str | None = None
+    """If set, PostgreSQL runs each later step with this one."""
+    _careful_seconds: float = 0
+    _shared_tables: Sequence[str] = ()
+    """On MySQL, those that others may be using."""
+    _step_id: int | str | None = None
+    _queued_seconds: float = 0
+    """How long the latest attempt has kept others queued."""
 
-    async def start(self) -> None:
-        """Waits for any other `migrate`, which might drop a trigger that this one relies on."""
-        if (lock := self._lock) is None:
-            await self._worker.run_sync(wait_briefly_for_sqlite)
-            return
-
-        async def take() -> None:
-            if not await lock.take():
-                raise _Taken
-
-        needs = "the lock that lets one shopql change the schema at a time"
-        await Wait(needs, self._report, self._clock).retry(take, lambda: QUEUE_SECONDS)
-        if self._careful_seconds == math.inf:
-            self._advice = _IF_NEVER_IDLE
-        if self._dialect == "mysql" and not self._is_mariadb:
+    async def take_care(self, *, allow_rollbacks: bool) -> None:
+        """For MySQL and MariaDB. See CAREFUL_SECONDS."""
+        self._careful_seconds = CAREFUL_SECONDS if allow_rollbacks else math.inf
+        if not self._is_mariadb:
             async with self._worker.begin():
-                await self._worker.run_sync(self._prepare_to_look_for_readers)
-
-    def _prepare_to_look_for_readers(self, connection: Connection) -> None:
-        allows_rollbacks = self._careful_seconds < math.inf
-        if allows_rollbacks and not mysql_readers.can_see_readers(connection):
-            self._careful_seconds = 0
-        self._shared_tables = mysql_readers.shared_tables(connection)
+                self._shared_tables = await self._worker.run_sync(mysql_readers.shared_tables)
+                can_see_readers = await self._worker.run_sync(mysql_readers.can_see_readers)
+            if allow_rollbacks and not can_see_readers:
+                self._careful_seconds = 0
 
     async def run(self, work: Callable[[Connection], T], needs: str) -> T:
-        wait = Wait(needs, self._report, self._clock, self._advice)
-        careful_until = self._clock.monotonic() + self._careful_seconds
-
-        def is_careful() -> bool:
-            return self._clock.monotonic() < careful_until
+        careful_until = monotonic() + self._careful_seconds
 
         def pause() -> float:
-            return POLL_SECONDS if is_careful() and not self._queued_seconds else PAUSE_SECONDS
+            is_careful = monotonic() < careful_until
+            return POLL_SECONDS if is_careful and not self._queued_seconds else PAUSE_SECONDS
 
         async def attempt() -> T:
-            task = asyncio.create_task(self._transact(work, needs, is_careful()))
+            task = asyncio.create_task(self._transact(work, needs, monotonic() < careful_until))
             try:
-                if self._lock:  # on SQLite, a writer that waits is in nobody's way
-                    await self._watch(task, self._lock.connection)
+                if self._watcher:
+                    await self._watch(task, self._watcher)
                 return await task
             finally:
                 task.cancel()
                 await asyncio.wait([task])
 
-        return await wait.retry(attempt, pause)
+        advice = _IF_NEVER_IDLE if self._careful_seconds == math.inf else ""
+        return await retry(attempt, needs, self.report, pause, advice)
+
+    @property
+    def _is_mariadb(self) -> bool:
+        return getattr(self._worker.dialect, "is_mariadb", False)
 
     async def _transact(self, work: Callable[[Connection], T], needs: str, is_careful: bool) -> T:
         def work_with_care(connection: Connection) -> T:
@@ -204,60 +166,77 @@ class Runner:
                 return work(connection)
 
         async with self._worker.begin():
-            if self._dialect != "sqlite":
-                self._step_id = await self._worker.scalar(text(_STEP_ID[self._dialect]))
-            if self._dialect == "postgresql":
+            if self._database.dialect != "sqlite":
+                self._step_id = await self._worker.scalar(text(_STEP_ID[self._database.dialect]))
+            if self._database.dialect == "postgresql":
                 await self._worker.execute(text("SET LOCAL lock_timeout = 800"))
                 if self.search_path:
                     path = func.set_config("search_path", self.search_path, True)
                     await self._worker.execute(select(path))
-            elif self._dialect == "mysql":
+            elif self._database.dialect == "mysql":
                 seconds = 0 if is_careful and self._is_mariadb else 1
                 await self._worker.execute(text(f"SET lock_wait_timeout = {seconds}"))
             result = await self._worker.run_sync(work_with_care if is_careful else work)
-            if self._file:
-                self._file.confirm()  # or the commit might land in the WAL of a new file
+            if self._database.file:
+                self._database.file.confirm()  # or the commit might land in the WAL of a new file
             return result
 
     async def _watch(self, task: asyncio.Task[T], watcher: AsyncConnection) -> None:
-        self._queued_seconds, last_poll = 0.0, self._clock.monotonic()
+        self._queued_seconds, last_poll = 0.0, monotonic()
         while not (await asyncio.wait([task], timeout=POLL_SECONDS))[0]:
             step = {"id": self._step_id}
-            waiting = await watcher.scalar(text(_IS_WAITING[self._dialect]), step)
-            now = self._clock.monotonic()
+            waiting = await watcher.scalar(text(_IS_WAITING[self._database.dialect]), step)
+            now = monotonic()
             if waiting:
                 self._queued_seconds += now - last_poll
                 if self._queued_seconds >= QUEUE_SECONDS:
-                    await watcher.execute(text(_CANCEL[self._dialect]), step)
+                    await watcher.execute(text(_CANCEL[self._database.dialect]), step)
             last_poll = now
 
 
 @asynccontextmanager
 async def runner_for(
-    database: Database, report: Callable[[str], None], clock: Clock, allow_rollbacks: bool
+    database: Database, report: Callable[[str], None], allow_rollbacks: bool
 ) -> AsyncIterator[Runner]:
+    if database.file:
+        async with database.file.in_use(writing=True), _private(database.write_engine) as worker:
+            yield Runner(database, worker, None, report)
+        return
     async with (
-        database.file.in_use(writing=True) if database.file else nullcontext(),
-        private_connection(database.write_engine) as worker,
+        _private(database.write_engine) as worker,
+        NamedLock.on(database, _LOCK[database.dialect]) as lock,
+    ):
+
+        async def take_lock() -> None:
+            if not await lock.take():
+                raise InUse
+
+        # Another `migrate` might drop a trigger that this one relies on.
+        await retry(take_lock, _THE_LOCK, report, lambda: QUEUE_SECONDS)
         # The connection that holds the lock also watches the steps. It keeps its place in a
         # pooler, even when all the other places are taken by those who queue behind a step.
-        nullcontext() if database.file else NamedLock.on(database, _LOCK[database.dialect]) as lock,
-    ):
-        runner = Runner(worker, lock, database.file, report, clock, allow_rollbacks)
-        await runner.start()
+        runner = Runner(database, worker, lock.connection, report)
+        if database.dialect == "mysql":
+            await runner.take_care(allow_rollbacks=allow_rollbacks)
         yield runner
 
 
+async def turn_on_wal(database: Database, report: Callable[[str], None]) -> None:
+    """Until a SQLite file is in WAL mode, new readers queue behind this change too."""
+    async with _private(database.read_engine) as connection:
+        change = partial(connection.exec_driver_sql, "PRAGMA journal_mode = WAL")
+        await retry(change, "the database file", report)
+
+
 @asynccontextmanager
-async def private_connection(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
+async def _private(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
     """A connection that is closed after use, so that its settings never reach the pool."""
     async with engine.connect() as connection:
         try:
+            if engine.dialect.name == "sqlite":
+                # Sent past SQLAlchemy, which would first begin a transaction under the old timeout.
+                briefly = f"PRAGMA busy_timeout = {QUEUE_SECONDS * 1000:.0f}"
+                await connection.run_sync(lambda sync: sync.connection.cursor().execute(briefly))
             yield connection
         finally:
             await connection.invalidate()
-
-
-def wait_briefly_for_sqlite(connection: Connection) -> None:
-    # Sent past SQLAlchemy, which would first begin a transaction under the old timeout.
-    connection.connection.cursor().execute(f"PRAGMA busy_timeout = {QUEUE_SECONDS * 1000:.0f}")

@@ -36,20 +36,16 @@ _READ_BY_OTHERS = text(
 )
 # This query takes a lock itself. If it finds none, the server is not recording them.
 _ANY_LOCK = text("SELECT 1 FROM performance_schema.metadata_locks LIMIT 1")
+_CANNOT_SEE_READERS = (
+    "Changing {} could roll back another program's transaction, and shopql cannot see whether "
+    "there is one. Turn performance_schema on and grant this account SELECT on "
+    "performance_schema.metadata_locks, or run the command again with --allow-rollbacks, which "
+    "does no harm while nothing else uses the table."
+)
 
 
 class InUse(Exception):
-    """The table has just been written, or a transaction that has read it is still open."""
-
-
-class CannotSeeReaders(ShopqlError):
-    def __init__(self, table: str) -> None:
-        super().__init__(
-            f"Changing {table} could roll back another program's transaction, and shopql cannot "
-            "see whether there is one. Turn performance_schema on and grant this account SELECT on "
-            "performance_schema.metadata_locks, or run the command again with --allow-rollbacks, "
-            "which does no harm while nothing else uses the table."
-        )
+    """Another session is in the way, so this must be tried again later."""
 
 
 def can_see_readers(connection: Connection) -> bool:
@@ -82,7 +78,7 @@ def yielding_to_readers(
         if not changed:
             return
         if not can_see_readers(connection):
-            raise CannotSeeReaders(min(changed))
+            raise ShopqlError(_CANNOT_SEE_READERS.format(min(changed)))
         if any(_was_just_written(connection, table) for table in changed):
             raise InUse
         if changed.intersection(connection.scalars(_READ_BY_OTHERS)):

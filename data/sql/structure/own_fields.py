@@ -17,7 +17,6 @@ from shopql.data.sql.connections.failures import error_code
 from shopql.data.sql.structure import field_names, locks
 from shopql.data.sql.structure.column_types import declared_types, kinds_that_fit
 from shopql.data.sql.structure.tables import field_list, hiding_rule, shops, sql_column
-from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.outage import one_line
 
 MAX_FIELDS = 100
@@ -112,7 +111,6 @@ async def add_field(
     private: bool | None = None,
     report: Callable[[str], None] = lambda _: None,
     allow_rollbacks: bool = False,
-    clock: Clock = SYSTEM_CLOCK,
     publish: bool = True,
 ) -> Proposal:
     """Publishes the column that `heading` names, and first adds it to tb_shop if there is none.
@@ -134,7 +132,7 @@ async def add_field(
         return proposal
 
     try:
-        async with locks.runner_for(database, report, clock, allow_rollbacks) as runner:
+        async with locks.runner_for(database, report, allow_rollbacks) as runner:
             return await runner.run(add, "tb_shop")
     except DATABASE_ERRORS as error:
         raise _explain(heading, error) from error

@@ -1,6 +1,5 @@
 """The tables, as queries see them. The migrations create them in the database."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -47,18 +46,9 @@ class Instant(TypeDecorator[datetime]):
         return f"{shown.date().isoformat()} {shown.time().isoformat('milliseconds')}"
 
 
-class Flag(TypeDecorator[bool]):
-    """A boolean column. A value that is neither true nor false is read as it stands."""
-
-    impl = Boolean
-    cache_ok = True
-
-    def result_processor(self, dialect: Dialect, coltype: object) -> Callable[[Any], Any]:
-        # SQLAlchemy's own would read a 2 as true, and also the zero byte of MySQL's BIT(1).
-        return as_boolean
-
-
 def as_boolean(value: Any) -> Any:
+    """A value that is neither true nor false stays as it is. SQLAlchemy would read a 2 as true,
+    and also the zero byte of MySQL's BIT(1)."""
     return _BOOLEANS.get(value, value)
 
 
@@ -77,7 +67,7 @@ _TYPES: dict[Kind, Any] = {
     Kind.INTEGER: Integer,
     Kind.BIG_INTEGER: BigInteger,
     Kind.FLOAT: Double,
-    Kind.BOOLEAN: Flag,
+    Kind.BOOLEAN: Boolean,
     Kind.TEXT: Text,
     Kind.URL_LIST: Text,
     Kind.LIST: Text().with_variant(_PostgresqlList(), "postgresql"),

@@ -12,7 +12,6 @@ import pytest
 
 from shopql.data.errors import ShopqlError
 from shopql.data.sql.structure import locks
-from shopql.data.util.clock import Clock
 from support.migrating import load_0_1_0, run_migrate
 from support.own_fields import add_fields
 from support.processes import eventually
@@ -34,16 +33,6 @@ WORK = (
     "UPDATE tb_shop SET sold = sold + 1 WHERE id = 2",
     "UPDATE tb_shop_type SET sort = sort + 1 WHERE id = 2",
 )
-
-
-class HastyClock(Clock):
-    """Runs fifty times as fast as the real one."""
-
-    def monotonic(self):
-        return 50 * time.monotonic()
-
-    async def sleep(self, seconds):
-        await super().sleep(seconds / 50)
 
 
 @contextlib.contextmanager
@@ -164,13 +153,14 @@ def test_an_account_that_cannot_see_readers_changes_only_new_tables_unless_allow
     assert "Added trigger shopql_tb_shop_insert" in run_migrate(url)
 
 
-def test_migrate_gives_up_with_a_reason_and_can_be_run_again(sql):
+def test_migrate_gives_up_with_a_reason_and_can_be_run_again(sql, monkeypatch):
+    monkeypatch.setattr(locks, "monotonic", lambda: 50 * time.monotonic())
     drop_trigger(sql, "tb_shop")
     with sql.session() as blocker:
         blocker("BEGIN")
         blocker("UPDATE tb_shop SET name = 'open' WHERE id = 1")
         with pytest.raises(ShopqlError, match="Gave up after waiting 60 s for another session"):
-            run_migrate(sql.url, clock=HastyClock())
+            run_migrate(sql.url)
     assert run_migrate(sql.url)[-1].startswith("Added trigger")
 
 

@@ -2,7 +2,7 @@ import asyncio
 from dataclasses import replace
 
 import pytest
-from sqlalchemy import insert, select
+from sqlalchemy import insert
 
 from shopql.data.columns import Kind
 from shopql.data.errors import BadInput, ShopqlError
@@ -159,7 +159,7 @@ async def test_a_bit_is_false_when_it_is_zero(database, sql):
     table = shops_with(((await add_field(database, "open")).field,))
     async with database.transaction() as connection:
         await connection.execute(insert(table).values(id=1, name="a", open=False))
-        assert await connection.scalar(select(table.c.open)) is False
+    assert (await Store(database).read([1]))[1].own_values == {"open": False}
 
 
 async def test_shops_are_served_without_a_lost_list_which_migrate_makes_anew(database, sql):
