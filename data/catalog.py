@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Self
 
+from shopql.data.cache import tracking
 from shopql.data.cache.link import CacheUnavailable, RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
 from shopql.data.cache.tracking import Tracker
@@ -20,58 +21,59 @@ from shopql.data.sql.log.changelog import ChangeLog
 from shopql.data.sql.reads.store import Store
 from shopql.data.sql.writes.shop_writes import ShopWrites
 from shopql.data.sql.writes.type_writes import TypeWrites
-from shopql.data.sync import audit, late_writes
+from shopql.data.sync import audit, late_writes, ownership, shop_types
 from shopql.data.sync.bookmark import Bookmark
 from shopql.data.sync.envelopes import Envelopes
 from shopql.data.sync.flood_guard import FloodGuard
 from shopql.data.sync.follower import Follower
 from shopql.data.sync.id_set import IdSet
-from shopql.data.sync.leader import Leader
+from shopql.data.sync.leader import RENEW_SECONDS, Leader
 from shopql.data.sync.notes import Notes
 from shopql.data.sync.ownership import Ownership
 from shopql.data.sync.relay import Relay
 from shopql.data.sync.repairer import Repairer
 from shopql.data.sync.shop_types import ShopTypes
-from shopql.data.util.clock import SYSTEM_CLOCK, Clock
+from shopql.data.util.clock import SYSTEM_CLOCK
 from shopql.data.writer import CatalogWriter
 
 FIRST_LAYOUT_SECONDS = 2  # a slow database must not hold up a worker's start for longer
+GAUGE_SECONDS = 0.25  # another worker may be asked for this one's metrics at any time
+RESTART_SECONDS = 1
+"""After background work has failed, so that a lasting fault does not keep the worker busy."""
+
+Work = Callable[[], Awaitable[None]]
 
 logger = logging.getLogger("shopql")
 
 
 class Catalog:
     def __init__(
-        self,
-        database: Database,
-        link: RedisLink,
-        settings: CacheSettings,
-        metrics: Metrics,
-        clock: Clock = SYSTEM_CLOCK,
+        self, database: Database, link: RedisLink, settings: CacheSettings, metrics: Metrics
     ) -> None:
+        clock = SYSTEM_CLOCK
         self.database = database
         self.link = link
         self.metrics = metrics
         self.store = store = Store(database)
-        self._cache = cache = ShopCache(link, settings, store.zone, clock)
+        self._cache = cache = ShopCache(link, settings, store.zone)
         self.own_fields = store.own_fields
         store.listeners.append(cache.use_layout)
-        self._ids = ids = IdSet(store, clock)
+        self._ids = ids = IdSet(store)
         log = ChangeLog(database)
 
         # The JSON that is kept on a copy may hold its type's name, so a change to a type drops it.
-        self.types = ShopTypes(database, store, cache.copies.drop_all, clock)
-        self.follower = Follower(database, log, store, self.types, ids, clock)
+        self.types = ShopTypes(database, store, cache.copies.drop_all)
+        self.follower = Follower(database, log, store, self.types, ids)
         # Redis's messages are quicker, but SWAPDB sends none, and neither do the writes after it.
         self.follower.listeners.append(cache.copies.drop)
-        envelopes = Envelopes(cache, store, clock)
+        envelopes = Envelopes(cache, store)
         bookmark = Bookmark(cache, log, store)
-        self.ownership = Ownership(database, store, cache, clock)
-        self.relay = Relay(database, self.follower, link, bookmark, self.ownership, clock)
-        flood_guard = FloodGuard(ids, self.relay, metrics, clock)
-        tracker = Tracker(link, cache.keys, cache.copies, self.relay, clock)
+        self.ownership = Ownership(database, store, cache)
+        self.relay = Relay(database, self.follower, link, bookmark, self.ownership)
+        flood_guard = FloodGuard(ids, self.relay, metrics)
+        tracker = Tracker(link, cache.keys, cache.copies, self.relay)
         self.memory = Memory(cache.copies, tracker, metrics)
-        self.reader = ShopReader(self.memory, cache, store, self.relay, flood_guard, metrics, clock)
+        self.reader = ShopReader(self.memory, cache, store, self.relay, flood_guard, metrics)
         self.search = Search(
             database,
             cache,
@@ -84,12 +86,11 @@ class Catalog:
             clock,
         )
 
-        notes = Notes(link, cache.keys)
-        leader = Leader(notes, self.relay, database, clock)
+        leader = Leader(cache, self.relay)
         repairer = Repairer(cache, store, self.relay.publish, database.repairs)
-        late = late_writes.LateWrites(
-            cache, log, self.follower, leader, notes, repairer, metrics, clock
-        )
+        auditor = audit.Audit(cache, repairer, metrics)
+        notes, repairs = Notes(link, cache.keys), metrics.repaired_late_writes
+        late = late_writes.LateWrites(log, self.follower, leader, notes, repairer, cache, repairs)
         self.writer = CatalogWriter(
             ShopWrites(database, store),
             TypeWrites(database, store),
@@ -99,30 +100,34 @@ class Catalog:
             envelopes,
             self.search,
         )
-        self._background_work: list[Callable[[], Awaitable[None]]] = [
+        endless: list[Work] = [
             self.follower.run,
-            self.ownership.keep_beating,
-            self.relay.run,
             envelopes.keep_refreshing,
-            tracker.run,
-            tracker.keep_touching,
-            self.types.keep_auditing,
             partial(log.keep_pruning, max(settings.shop_ttl, settings.absent_ttl), clock),
-            self._keep_updating_gauges,
-            leader.run,
-            partial(leader.repeat, audit.Audit(cache, repairer, metrics).step, audit.PAUSE_SECONDS),
             *self.search.jobs,
+        ]
+        # Each is done again and again, with so many seconds in between.
+        self._background_work: list[tuple[Work, float]] = [
+            *((work, RESTART_SECONDS) for work in endless),
+            (self.relay.step, 0),
+            (self.ownership.beat, ownership.HEARTBEAT_SECONDS),
+            (tracker.track, tracking.RETRY_SECONDS),
+            (tracker.touch_keys, 0),
+            (self.types.audit, shop_types.AUDIT_SECONDS),
+            (self._update_gauges, GAUGE_SECONDS),
+            (leader.try_to_lead, RENEW_SECONDS),
+            (partial(leader.if_active, auditor.step), audit.PAUSE_SECONDS),
         ]
         # shopql's own fills are never late, as they need a lease.
         if not settings.is_private and settings.service != "none":
             self._background_work += [
-                partial(leader.repeat, late.watch, late_writes.PAUSE_SECONDS),
-                partial(leader.repeat, late.check_once_more, late_writes.PAUSE_SECONDS),
+                (partial(leader.if_active, late.watch), late_writes.PAUSE_SECONDS),
+                (partial(leader.if_active, late.check_once_more), late_writes.PAUSE_SECONDS),
             ]
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Self]:
-        tasks = [asyncio.create_task(_keep_running(work)) for work in self._background_work]
+        tasks = [asyncio.create_task(repeat(*each)) for each in self._background_work]
         try:
             # After this wait, the first request can use Redis.
             if await self.relay.publish():
@@ -146,17 +151,17 @@ class Catalog:
         self.metrics.breaker_open.set(self.link.breaker.active)
         self.metrics.database_down.set(self.database.outage.active)
 
-    async def _keep_updating_gauges(self) -> None:
-        while True:
-            self.update_gauges()
-            await asyncio.sleep(0.25)
+    async def _update_gauges(self) -> None:
+        self.update_gauges()
 
 
-async def _keep_running(work: Callable[[], Awaitable[None]]) -> None:
-    """Starts the work again whenever it fails. Most background work never returns."""
+async def repeat(work: Work, pause: float) -> None:
     while True:
         try:
-            return await work()
+            await work()
+        except (CacheUnavailable, DatabaseFailure):
+            pass  # these are logged where they arise
         except Exception:
             logger.exception("Background work failed, and starts again")
-            await asyncio.sleep(1)
+            await asyncio.sleep(RESTART_SECONDS)
+        await asyncio.sleep(pause)

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable
 
 from shopql.data.cache.comparison import Comparison
-from shopql.data.cache.read_size import MAX_BATCH_IDS
+from shopql.data.cache.scripts import TOO_LARGE
 from shopql.data.cache.values import as_envelope
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.sql.log.changelog import REBUILD_INDEXES
 from shopql.data.sync.command_cache import CommandCache
-from shopql.data.sync.repairer import NO_KEY, NO_TTL, Repairer
+from shopql.data.sync.repairer import Repairer
 
 
 class Checker:
@@ -35,25 +35,24 @@ class Checker:
     async def describe(self, shop_id: int) -> str:
         """What Redis holds for this shop, and for how long."""
         await self._command.store.shop_rows()  # a cached time is read in the database's zone
-        if not (entry := (await self._cache.inspect([shop_id])).get(shop_id)):
-            return "too large to be served from Redis"
-        value, ttl = entry
-        if ttl == NO_KEY:
+        value = (await self._cache.inspect([shop_id])).get(shop_id)
+        if value is None:
             return "not cached"
-        return f"{self._content(shop_id, value)}, {'no TTL' if ttl == NO_TTL else f'TTL {ttl} s'}"
+        if value == TOO_LARGE:
+            return "too large to be served from Redis"
+        ttl = await self._cache.link.run("TTL", self._cache.keys.shop(shop_id))
+        content = self._content(shop_id, value) if isinstance(value, bytes) else "broken"
+        return f"{content}, {'no TTL' if ttl < 0 else f'TTL {ttl} s'}"
 
     async def repair(self, ids: list[int]) -> None:
         """Invalidates these shops. It also has every search index built anew, since each is in a
         server's own memory, where no command can compare it."""
-        for start in range(0, len(ids), MAX_BATCH_IDS):
-            await self._cache.invalidate(ids[start : start + MAX_BATCH_IDS])
-            await self._command.envelopes.refresh_marked()
+        await self._cache.invalidate(ids)
+        await self._command.envelopes.refresh_marked()
         await self._command.log.note_changes([REBUILD_INDEXES])
         await asyncio.sleep(FRESH_SECONDS)  # after which no old index or old copy gives an answer
 
-    def _content(self, shop_id: int, value: bytes | None) -> str:
-        if value is None:
-            return "broken"
+    def _content(self, shop_id: int, value: bytes) -> str:
         envelope = as_envelope(value)
         try:
             shop = self._cache.format.decode(shop_id, value, envelope)

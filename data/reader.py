@@ -1,5 +1,7 @@
 """Reading shops: memory first, then Redis, and SQL only for what Redis does not know."""
 
+import asyncio
+import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +16,6 @@ from shopql.data.records import Answer, LargeShop, Shop
 from shopql.data.sql.reads.store import Store
 from shopql.data.sync.flood_guard import FloodGuard
 from shopql.data.sync.relay import Relay
-from shopql.data.util.clock import Clock
 from shopql.data.util.notifier import Notifier
 
 T = TypeVar("T")
@@ -61,7 +62,6 @@ class ShopReader:
     relay: Relay
     flood_guard: FloodGuard
     metrics: Metrics
-    clock: Clock
 
     async def read(self, batch: Batch) -> None:
         """Answers every id of the batch."""
@@ -85,9 +85,9 @@ class ShopReader:
             await self._read_under_lease(batch)
 
             # Any still missing are being read by someone else. Wait, rather than ask SQL again.
-            give_up = self.clock.monotonic() + LEASE_WAIT
-            while batch.missing and self.clock.monotonic() < give_up:
-                await self.clock.sleep(LEASE_PAUSE)
+            give_up = time.monotonic() + LEASE_WAIT
+            while batch.missing and time.monotonic() < give_up:
+                await asyncio.sleep(LEASE_PAUSE)
                 await self._read_under_lease(batch)
 
         # If Redis cannot be used, or a lease's holder takes too long, SQL answers and nothing is

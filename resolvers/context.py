@@ -2,18 +2,23 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import cached_property
 from typing import Any
 
 import msgspec
 from sqlmodel.ext.asyncio.session import AsyncSession
 from starlette.requests import HTTPConnection
 from starlette.types import Scope
+from strawberry.dataloader import DataLoader
 
 from shopql.data.batcher import Batcher
 from shopql.data.catalog import Catalog
+from shopql.data.memory import Ids
+from shopql.data.records import Answer, Shop
 from shopql.data.sql.writes.hooks import Pair
 from shopql.resolvers.errors import RequestOverLimit
-from shopql.resolvers.loader import LoadShops, ShopLoader, new_loader
+from shopql.resolvers.large_shops import LargeShops
+from shopql.resolvers.loader import LoadShops, ManyIds, ShopKey
 from shopql.resolvers.staff import Staff
 
 MAX_SHOPS = 10_000
@@ -23,8 +28,11 @@ BeforeCommit = Callable[[Any, list[Pair], AsyncSession], Awaitable[object]]
 """Its first argument is the request's context."""
 
 
-class Context(msgspec.Struct):
-    """A resolver finds this in `info.context`. It is a Struct, as those are quick to make."""
+class Context(msgspec.Struct, dict=True):
+    """A resolver finds this in `info.context`. It is a Struct, as those are quick to make.
+
+    For the same reason, what many requests do not need is made on first use.
+    """
 
     catalog: Catalog
     batcher: Batcher
@@ -39,48 +47,37 @@ class Context(msgspec.Struct):
     searches_asked: int = 0
     changes_asked: int = 0
     has_written_types: bool = False
-    _loader: ShopLoader | None = None
-    _load: LoadShops | None = None
-    _long_list_lock: asyncio.Lock | None = None
-    _search_lock: asyncio.Lock | None = None
 
     __repr__ = object.__repr__  # so that no log or error tracker is shown the request's headers
 
-    @property
-    def loader(self) -> ShopLoader:
-        """This request's DataLoader. It is made on first use, as many requests need none."""
-        if self._loader is None:
-            self._load = LoadShops(self.batcher, self.catalog.store if self.is_staff else None)
-            self._loader = new_loader(self._load)
-        return self._loader
+    @cached_property
+    def loader(self) -> DataLoader[ShopKey, Shop | None]:
+        store = self.catalog.store if self.is_staff else None
+        # Without a cache, a read that follows a mutation in the same request sees what it wrote.
+        # An id that is asked for twice is still read once, because a batch is a set.
+        return DataLoader(LoadShops(self.batcher, self.large_shops, store), cache=False)
 
-    @property
-    def large_shop_bytes(self) -> int:
-        """See LoadShops."""
-        return self._load.large_shop_bytes if self._load else 0
+    @cached_property
+    def large_shops(self) -> LargeShops:
+        return LargeShops()
 
-    @property
-    def kept_shop_bytes(self) -> int:
-        """The size of the large shops that the request keeps, so as to read each only once."""
-        large_shops = self._load and self._load.large_shops
-        return large_shops.bytes_kept if large_shops else 0
-
-    @property
+    @cached_property
     def long_list_lock(self) -> asyncio.Lock:
         """Held while one of the later lists of a request for very many shops is read."""
-        self._long_list_lock = self._long_list_lock or asyncio.Lock()
-        return self._long_list_lock
+        return asyncio.Lock()
 
-    @property
+    @cached_property
     def search_lock(self) -> asyncio.Lock:
         """Held during a search, so that each request has one place in the queue that all share."""
-        self._search_lock = self._search_lock or asyncio.Lock()
-        return self._search_lock
+        return asyncio.Lock()
 
     @property
     def request(self) -> HTTPConnection:
         """The HTTP request without its body: `headers`, `cookies`, `state` and so on."""
         return HTTPConnection(self.scope)
+
+    def load_list(self, ids: Ids) -> Awaitable[list[Answer]]:
+        return self.loader.load(ManyIds(ids))  # type: ignore[return-value]
 
     def count_shops(self, count: int) -> None:
         """Counts towards the limit on shops, and past it refuses the whole request."""
@@ -106,6 +103,12 @@ class Context(msgspec.Struct):
     require_writer = require_staff  # its name in 0.2.0
 
     def forget_shops(self) -> None:
-        """Every write begins here, as the reads that follow it must see it."""
-        if self._load and self._load.large_shops:
-            self._load.large_shops.forget()
+        self.large_shops.forget()
+
+    @property
+    def large_shop_bytes(self) -> int:
+        return self.large_shops.bytes_in_last_load
+
+    @property
+    def kept_shop_bytes(self) -> int:
+        return self.large_shops.bytes_kept

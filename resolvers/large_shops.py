@@ -18,6 +18,8 @@ class LargeShops:
         self.known: dict[int, LargeShop] = {}
         """The shops that were found to be large, which need not be asked for again."""
         self.bytes_kept = 0
+        self.bytes_in_last_load = 0
+        """The size of the loader's last shops, worked out only while large ones are expected."""
         self._bytes_read = 0
         self._kept: dict[int, Shop | Exception | None] = {}
         self._reading = asyncio.Lock()
@@ -32,6 +34,7 @@ class LargeShops:
         return LargeShop(partial(self._read_once, shop_id, answer))
 
     def forget(self) -> None:
+        """Every write begins here, as the reads that follow it must see it."""
         self.known, self._kept, self.bytes_kept = {}, {}, 0
 
     async def _read_once(self, shop_id: int, shop: LargeShop) -> Shop | Exception | None:

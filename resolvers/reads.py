@@ -4,14 +4,14 @@ These are plain functions that return a value if it is at hand, and otherwise so
 An `async` resolver would cost a task for each field, even when it has nothing to wait for.
 """
 
-from collections.abc import Awaitable, Generator, Sequence
-from typing import Any
+from collections.abc import Awaitable, Sequence
+from functools import partial
 
-import msgspec
-
+from shopql.data.cache.copies import NOT_HELD
 from shopql.data.ids import parse_id, parse_ids
-from shopql.data.memory import load_all, load_one
-from shopql.data.records import Answer, Shop, ShopType
+from shopql.data.memory import Ids
+from shopql.data.records import Answer, LargeShop, Shop, ShopType
+from shopql.data.util.futures import Later
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
 
@@ -21,9 +21,14 @@ BATCHES_AT_ONCE = 2
 
 def shop(context: Context, shop_id: str) -> Shop | Awaitable[Shop | None] | None:
     context.count_shops(1)
-    if context.is_staff and context.catalog.store.hiding_rule:
-        return load_one(context, parse_id(shop_id))  # as memory would call a hidden shop absent
-    return context.catalog.memory.shop(parse_id(shop_id), context)
+    id_ = parse_id(shop_id)
+    if (
+        not _sees_hidden_shops(context)
+        and (copy := context.catalog.memory.shop(id_)) is not NOT_HELD
+    ):
+        return copy
+    reading = load_shops(context, [id_])
+    return Later(partial(_only_shop_of, reading), reading)
 
 
 def shops(context: Context, ids: Sequence[str]) -> list[Answer] | Awaitable[list[Answer]]:
@@ -31,36 +36,38 @@ def shops(context: Context, ids: Sequence[str]) -> list[Answer] | Awaitable[list
     if len(ids) > MAX_IDS:
         raise FieldOverLimit(f"shops takes at most {MAX_IDS:,} ids, but got {len(ids):,}.")
     if context.shops_asked > BATCHES_AT_ONCE * context.batcher.size.ids:
-        return _DeferredShops(context, ids)
+        return Later(partial(_load_in_turn, context, ids))
     return load_shops(context, parse_ids(ids))
 
 
-def load_shops(
-    context: Context, ids: Sequence[int | None]
-) -> list[Answer] | Awaitable[list[Answer]]:
+def load_shops(context: Context, ids: Ids) -> list[Answer] | Awaitable[list[Answer]]:
     """The same for ids that have been counted towards the limits."""
-    if context.is_staff and context.catalog.store.hiding_rule:
-        return load_all(context, ids)
-    return context.catalog.memory.shops(ids, context)
+    if _sees_hidden_shops(context):
+        return context.load_list(ids)
+    return context.catalog.memory.shops(ids, context.load_list)
 
 
-class _DeferredShops(msgspec.Struct):
-    """A list that is read only when it is awaited, and when no other such list is being read.
+def _sees_hidden_shops(context: Context) -> bool:
+    """If so, memory is of no use, as it would call such a shop absent."""
+    return context.is_staff and context.catalog.store.hiding_rule is not None
+
+
+async def _only_shop_of(reading: list[Answer] | Awaitable[list[Answer]]) -> Shop | None:
+    [shop] = reading if isinstance(reading, list) else await reading
+    if isinstance(shop, Exception):
+        raise shop
+    return await shop if isinstance(shop, LargeShop) else shop
+
+
+async def _load_in_turn(context: Context, ids: Sequence[str]) -> list[Answer]:
+    """Reads a list only when it is awaited, and when no other such list is being read.
 
     The executor renders each before it awaits the next. So a request for many thousands of shops
     holds only a part of them at any time.
     """
-
-    context: Context
-    ids: Sequence[str]
-
-    def __await__(self) -> Generator[Any, None, list[Answer]]:
-        return self._read().__await__()
-
-    async def _read(self) -> list[Answer]:
-        async with self.context.long_list_lock:
-            shops = load_shops(self.context, parse_ids(self.ids))
-            return shops if isinstance(shops, list) else await shops
+    async with context.long_list_lock:
+        shops = load_shops(context, parse_ids(ids))
+        return shops if isinstance(shops, list) else await shops
 
 
 def shop_type(

@@ -43,12 +43,12 @@ class Comparison:
 
 
 def compare(
-    format: ShopFormat, shop_id: int, value: bytes | None, row: Shop | Exception | None
+    format: ShopFormat, shop_id: int, value: bytes | int, row: Shop | Exception | None
 ) -> Comparison:
-    """A `value` of None stands for a key that holds no string."""
+    """The `value` is as `ShopCache.inspect` gives it."""
     if isinstance(row, Exception):
         return Comparison(tolerated=[str(row)])
-    if value is None:
+    if not isinstance(value, bytes):
         return Comparison(["the cached value is broken (it is not a string)"])
     plain = format.encode(row) if row else b""
     if value == plain:

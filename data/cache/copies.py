@@ -3,18 +3,24 @@
 This is only the storage. `tracking` keeps it equal to Redis, and says when it may be used.
 """
 
+import time
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from enum import Enum
 from itertools import accumulate, islice, repeat
+from operator import attrgetter
+from sys import getsizeof
 from typing import Any, Final
 
-from shopql.data.cache.footprint import BYTES_PER_SENTINEL, Footprint
-from shopql.data.records import Shop
-from shopql.data.util.clock import Clock
+import msgspec
 
+from shopql.data.columns import Kind
+from shopql.data.records import SHOP_COLUMNS, Shop
+
+# What Python spends besides a copy's texts. A test compares these with the real bytes.
+BYTES_PER_SENTINEL = 130
+BYTES_PER_SHOP = 520
 BYTES_PER_END = 100  # what it takes to know when the copy of an envelope runs out
 LOOK_AHEAD_SECONDS = 10
 """The copy of an envelope may go this much too early, so that all are looked through seldom."""
@@ -33,6 +39,14 @@ TURNED_AWAY_PER_BYTE = 1 / 4000
 MAX_WANTED_BACK = 50
 """Reading so many more shops with a miss costs about as much as the miss itself."""
 
+# Copies share their equal texts of these columns, up to so many texts of up to this length.
+OFTEN_EQUAL = ("area", "open_hours")
+MAX_SHARED_TEXTS = 4000
+MAX_SHARED_LENGTH = 60
+
+_TEXTS = [n for n, column in SHOP_COLUMNS.items() if column.kind in (Kind.TEXT, Kind.URL_LIST)]
+_other_texts_of = attrgetter(*(name for name in _TEXTS if name not in OFTEN_EQUAL))
+
 
 class NotHeld(Enum):
     NOT_HELD = "not held"
@@ -40,14 +54,6 @@ class NotHeld(Enum):
 
 NOT_HELD: Final = NotHeld.NOT_HELD
 """Stands for an id that is not in memory. None is taken: it means "no such shop"."""
-
-
-@dataclass(eq=False)
-class Fetch:
-    """A read from Redis that is under way, and what has made its reply unfit to keep."""
-
-    is_void: bool
-    changed: set[int] = field(default_factory=set)
 
 
 class Copies:
@@ -62,27 +68,28 @@ class Copies:
     a scan then cost no keeping and no evicting at all.
     """
 
-    def __init__(self, max_bytes: int, clock: Clock) -> None:
+    def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self.used_bytes = 0
         self.is_tracked = False
         """Whether Redis is telling this worker of every change. If not, nothing is kept."""
-        self.removals = 0
-        """Goes up whenever a copy goes, so that a caller can tell that none has."""
         self._hot: dict[int | None, Shop | None] = {}
         self._cooling: dict[int | None, Shop | None] = {}
         self._new: dict[int | None, Shop | None] = {}
         self._turned_away: set[int] = set()
         self._wanted_back: deque[int] = deque(maxlen=MAX_WANTED_BACK)
-        self._fetches: set[Fetch] = set()
-        self._footprint = Footprint()
-        self._clock = clock
+        self._fetches: dict[int, set[int]] = {}
+        self._shared_texts: dict[str | None, str | None] = {None: None}
         self._ends: dict[int | None, float] = {}
         self._none_ends_before = 0.0
 
     def get(self, shop_id: int | None) -> Shop | NotHeld | None:
         shop = self._hot.get(shop_id, NOT_HELD)
-        return self._get_colder(shop_id) if shop is NOT_HELD else shop
+        if shop is NOT_HELD:
+            colder = self._new if shop_id in self._new else self._cooling
+            if shop_id in colder:
+                shop = self._hot[shop_id] = colder.pop(shop_id)
+        return shop
 
     def get_many(self, ids: Sequence[int | None]) -> tuple[list[Any], list[int]]:
         """What `get` gives for each id, and the indexes of those that are not held."""
@@ -102,29 +109,27 @@ class Copies:
         return [*self._hot.keys() & ids, *self._cooling.keys() & ids, *self._new.keys() & ids]
 
     @contextmanager
-    def fetching(self) -> Iterator[Fetch]:
-        """Goes around a read from Redis whose reply is to be kept.
+    def fetching(self, ids: Iterable[int]) -> Iterator[set[int]]:
+        """Goes around a read from Redis. Gives the set of those ids that have not changed since.
 
         Replies and invalidations come on different connections. So the news of a change can
         overtake a reply that was made before it, and that reply must then not be kept.
         """
-        fetch = Fetch(is_void=not self.is_tracked)
-        self._fetches.add(fetch)
+        unchanged = set(ids) if self.is_tracked else set()
+        self._fetches[id(unchanged)] = unchanged
         try:
-            yield fetch
+            yield unchanged
         finally:
-            self._fetches.remove(fetch)
+            del self._fetches[id(unchanged)]
 
     def keep(
-        self, fetch: Fetch, shops: Mapping[int, Shop | None], ends: Mapping[int, float]
+        self, unchanged: set[int], shops: Mapping[int, Shop | None], ends: Mapping[int, float]
     ) -> None:
-        """Keeps copies of what a fetch returned, except for the shops that changed meanwhile.
+        """Keeps copies of those of the fetched `shops` that are `unchanged`.
 
         For each shop that came in an envelope, `ends` has the time since 1970 when that runs out.
         """
-        if fetch.is_void:
-            return
-        ids = shops.keys() - fetch.changed
+        ids = shops.keys() & unchanged
         if self.used_bytes > FULL_SHARE * self.max_bytes:
             ids = self._admit(ids)
         for shop_id in ids.difference(self.held_among(ids)):
@@ -135,7 +140,7 @@ class Copies:
             if shop is not None:
                 if shop.own_fields and shop.has_unreadable_field:
                     continue  # an exception that is raised again and again grows each time
-                size = self._footprint.shrink(shop)
+                size = self._shrink(shop)
                 if size > LARGEST_SHARE * self.max_bytes:
                     continue
                 shop.start_keeping(self, size)
@@ -154,8 +159,8 @@ class Copies:
             self._evict()
 
     def drop(self, ids: Sequence[Any]) -> None:
-        for fetch in self._fetches:
-            fetch.changed.update(ids)
+        for unchanged in self._fetches.values():
+            unchanged.difference_update(ids)
         self._wanted_back += filter(self._hot.get, ids)
         for tier in (self._hot, self._cooling, self._new):
             self._remove(tier, tier.keys() & ids)
@@ -167,14 +172,14 @@ class Copies:
         return ids
 
     def drop_all(self) -> None:
-        for fetch in self._fetches:
-            fetch.is_void = True
+        for unchanged in self._fetches.values():
+            unchanged.clear()
         for tier in (self._hot, self._cooling, self._new):
             self._remove(tier, list(tier))
 
     def drop_run_out(self, within: float) -> None:
         """Drops the copies of envelopes that run out within so many seconds from now."""
-        if (soon := self._clock.time() + within) >= self._none_ends_before:
+        if (soon := time.time() + within) >= self._none_ends_before:
             self._none_ends_before = limit = soon + LOOK_AHEAD_SECONDS
             self.drop([shop_id for shop_id, end in self._ends.items() if end < limit])
 
@@ -192,13 +197,21 @@ class Copies:
         self._turned_away |= ids
         return admitted
 
-    def _get_colder(self, shop_id: int | None) -> Shop | NotHeld | None:
-        shop = self._new.pop(shop_id, NOT_HELD)
-        if shop is NOT_HELD:
-            shop = self._cooling.pop(shop_id, NOT_HELD)
-        if shop is not NOT_HELD:
-            self._hot[shop_id] = shop
-        return shop
+    def _shrink(self, shop: Shop) -> int:
+        """Has the shop share those texts that other shops have too. Returns its size in bytes."""
+        values = [*_other_texts_of(shop), *shop.own_tuple]
+        for name in OFTEN_EQUAL:
+            text = getattr(shop, name)
+            if text in self._shared_texts:
+                msgspec.structs.force_setattr(shop, name, self._shared_texts[text])
+                continue
+            values.append(text)
+            if len(text) <= MAX_SHARED_LENGTH and len(self._shared_texts) < MAX_SHARED_TEXTS:
+                self._shared_texts[text] = text
+        # Python adds a UTF-8 form to a text the first time that it is encoded, which can more than
+        # double its size. That would happen later anyway, so it is made to happen before counting.
+        msgspec.json.encode(values)
+        return BYTES_PER_SHOP + 8 * len(shop.own_fields) + sum(map(getsizeof, values))
 
     def _evict(self) -> None:
         while self.used_bytes > (1 - EVICTED_SHARE) * self.max_bytes:
@@ -214,7 +227,6 @@ class Copies:
     def _remove(self, tier: dict[int | None, Shop | None], ids: Iterable[int | None]) -> None:
         for shop_id in ids:
             shop = tier.pop(shop_id)
-            self.removals += 1
             if self._ends.pop(shop_id, None):
                 self.used_bytes -= BYTES_PER_END
             self.used_bytes -= BYTES_PER_SENTINEL if shop is None else shop.stop_keeping()

@@ -5,6 +5,7 @@ import random
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from redis.asyncio import ConnectionPool, Redis, RedisCluster
@@ -20,7 +21,6 @@ from shopql.data.cache.redis_url import Address, parse_redis_url
 from shopql.data.cache.sentinels import Sentinels
 from shopql.data.cache.server_info import run_id_in, why_unusable
 from shopql.data.errors import ShopqlError
-from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.deadline import Deadline
 from shopql.data.util.outage import Outage, one_line
 
@@ -35,6 +35,7 @@ CONNECTIONS = 16
 """Calls in flight at once. Reads are batched, so more would only queue inside Redis."""
 COMMANDS_PER_PIPELINE = 250
 """Few enough for a cluster to answer within the deadline."""
+KEYS_PER_SCAN = 1000
 
 REDIS_ERRORS = (RedisError, RedisClusterException, OSError)
 
@@ -52,12 +53,12 @@ class RedisLink:
     has checked the cache in one generation can rely on it for as long as that lasts.
     """
 
-    def __init__(self, url: str, clock: Clock = SYSTEM_CLOCK) -> None:
+    def __init__(self, url: str) -> None:
         self.generation = 0
         self.breaker = Outage("Redis is unavailable; reading from SQL", "Redis is back")
         parsed = parse_redis_url(url)
         self._options, self.is_cluster = parsed.options, parsed.is_cluster
-        self._sentinels = Sentinels(parsed, _client_options(), clock) if parsed.sentinels else None
+        self._sentinels = Sentinels(parsed, _client_options()) if parsed.sentinels else None
         self._master: Address | None = None  # as the Sentinels last named it
         self.can_be_demoted = self.is_cluster or bool(self._sentinels)
         """Whether a master may become a replica while shopql is connected to it."""
@@ -102,8 +103,10 @@ class RedisLink:
         for target in self._masters():
             cursor = 0
             while True:
-                cursor, keys = await self._scan_page(target, cursor, pattern)
+                next_page = partial(self._client.scan, cursor, pattern, KEYS_PER_SCAN, **target)
+                after, keys = await self._call(next_page)
                 yield keys
+                cursor = after[target["target_nodes"].name] if target else after
                 if not cursor:
                     break
 
@@ -211,12 +214,6 @@ class RedisLink:
             if replication["role"] != "master":
                 raise ReadOnlyError("a master has become a replica")
         return str((await self._client.info("server", **target))["run_id"])
-
-    async def _scan_page(
-        self, target: dict[str, Any], cursor: int, pattern: bytes
-    ) -> tuple[int, list[bytes]]:
-        after, keys = await self._call(lambda: self._client.scan(cursor, pattern, 1000, **target))
-        return (after[target["target_nodes"].name] if target else after), keys
 
     async def _greet(self, connection: AbstractConnection) -> None:
         """Learns which server each new connection has reached.

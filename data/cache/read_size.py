@@ -1,10 +1,10 @@
 """How much may be read at once, judged by the values that a worker has lately met."""
 
 import math
+import time
 from collections.abc import Collection
 
 from shopql.data.cache.scripts import MAX_VALUE_BYTES
-from shopql.data.util.clock import Clock
 
 MAX_BATCH_IDS = 1000
 BYTES_PER_READ = 3 * 10**6
@@ -16,27 +16,26 @@ REMEMBER_SECONDS = 600
 class ReadSize:
     """No one knows how large shops are before they are read, so each read learns from the last."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self) -> None:
         self.ids = MAX_BATCH_IDS
         """How many ids one read may have. It is fewer after a read of many large shops."""
-        self._clock = clock
         self._fewer_ids_until = self._oversized_until = -math.inf
 
     @property
     def expects_oversized(self) -> bool:
         """Whether Redis lately held a value that is too large to be fetched at all."""
-        return self._clock.monotonic() < self._oversized_until
+        return time.monotonic() < self._oversized_until
 
     @property
     def expects_large_shops(self) -> bool:
         return self.ids < MAX_BATCH_IDS
 
     def note_oversized(self) -> None:
-        self._oversized_until = self._clock.monotonic() + REMEMBER_SECONDS
+        self._oversized_until = time.monotonic() + REMEMBER_SECONDS
 
     def note(self, values: Collection[bytes]) -> None:
         """Learns from the values that one call has read from Redis, or written to it."""
-        now, total = self._clock.monotonic(), sum(map(len, values))
+        now, total = time.monotonic(), sum(map(len, values))
         if now >= self._fewer_ids_until:
             self.ids = MAX_BATCH_IDS
         if total > MAX_VALUE_BYTES and max(map(len, values)) > MAX_VALUE_BYTES:

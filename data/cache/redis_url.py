@@ -95,11 +95,8 @@ def _parse(url: str) -> RedisUrl:
     if scheme != "unix" and not re.fullmatch(r"/?[0-9]*/?", path):
         raise _Invalid("must be a URL whose database is a number, as in redis://host/0")
 
-    base = f"{scheme}://{login}{at}{hosts}{path}"
-    options: dict[str, Any] = dict(parse_url(base))
-    options = _read_options(tail.query, scheme, kind) | options
-    if database_option := dict(parse_qsl(tail.query)).get("db"):
-        options["db"] = int(database_option)  # as in redis-py, it overrides the path
+    query = urlencode(_usable_options(tail.query, scheme, kind))
+    options: dict[str, Any] = dict(parse_url(f"{scheme}://{login}{at}{hosts}{path}?{query}"))
     if kind == "cluster" and options.pop("db", 0):
         raise _Invalid("must be a host and port for a cluster, which has only database 0")
     sentinel_login = {
@@ -109,17 +106,18 @@ def _parse(url: str) -> RedisUrl:
     return RedisUrl(options, kind == "cluster", sentinels, unquote(master_name), sentinel_login)
 
 
-def _read_options(query: str, scheme: str, kind: str) -> dict[str, Any]:
+def _usable_options(query: str, scheme: str, kind: str) -> dict[str, str]:
     allowed = _OPTIONS | (_TCP_OPTIONS if scheme != "unix" else set())
     allowed |= _TLS_OPTIONS if scheme == "rediss" else set()
     allowed |= _SENTINEL_OPTIONS if kind == "sentinel" else set()
-    options: dict[str, Any] = {}
+    options = {}
     for name, value in parse_qsl(query, keep_blank_values=True):
         if name in allowed:
             try:
-                options |= parse_url(f"redis://?{urlencode({name: value})}")
+                parse_url(f"redis://?{urlencode({name: value})}")
             except ValueError:
                 raise _Invalid(f"must be a URL with a valid value for {name}") from None
+            options[name] = value
         elif name in _TLS_OPTIONS or name == "ssl":
             raise _Invalid(f"must be a rediss:// URL for TLS, and cannot have {name} as it is")
         elif name not in _IGNORED_OPTIONS:

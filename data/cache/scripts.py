@@ -10,6 +10,12 @@ MAX_VALUE_BYTES = 2**17 + 2**14
 """A larger value counts as a miss, as many of them together would be too much to fetch. It allows
 for 64 KiB of text in which JSON escapes every character, and for the names of the fields."""
 
+NOW = """
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+"""
+"""Lua that sets `now` in milliseconds. By Redis's own clock, the hosts' clocks need not agree."""
+
 # `expire_time` gives the expireTime of a value that is an envelope, and otherwise false. GET fails
 # on a key of another type, so the scripts use pcall and a value may be an error, not a string.
 # `replace` sets a key's value and keeps its TTL, or its lack of one.
@@ -102,18 +108,18 @@ end
 return replies
 """
 
-TOO_LARGE = 0
+TOO_LARGE, NOT_A_STRING = 0, 1
 
-# KEYS: shops' keys. It is MGET with a bound on the size of its reply, and with each key's TTL in
-# seconds. In place of a value it gives TOO_LARGE, or false if the key holds no string.
+# KEYS: shops' keys. It is MGET, but gives one of those two numbers in place of such a value.
 INSPECT = f"""
 local replies = {{}}
 for i, key in ipairs(KEYS) do
-  local length, value = redis.pcall('STRLEN', key), false
+  local length = redis.pcall('STRLEN', key)
   if type(length) == 'number' then
-    value = length > {MAX_VALUE_BYTES} and {TOO_LARGE} or redis.call('GET', key)
+    replies[i] = length > {MAX_VALUE_BYTES} and {TOO_LARGE} or redis.call('GET', key)
+  else
+    replies[i] = {NOT_A_STRING}
   end
-  replies[i] = {{value, redis.call('TTL', key)}}
 end
 return replies
 """

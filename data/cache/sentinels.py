@@ -12,6 +12,7 @@ read the old one.
 
 import asyncio
 import math
+import time
 from typing import Any
 
 from redis.asyncio import ConnectionPool, Redis
@@ -20,7 +21,6 @@ from redis.exceptions import AuthenticationError, RedisError, ResponseError
 from shopql.data.cache.redis_url import Address, RedisUrl
 from shopql.data.cache.server_info import WrongServer
 from shopql.data.freshness import FRESH_SECONDS
-from shopql.data.util.clock import Clock
 from shopql.data.util.deadline import Deadline
 from shopql.data.util.outage import one_line
 
@@ -31,9 +31,8 @@ SKIP_SECONDS = 10
 
 
 class Sentinels:
-    def __init__(self, url: RedisUrl, client_options: dict[str, Any], clock: Clock) -> None:
+    def __init__(self, url: RedisUrl, client_options: dict[str, Any]) -> None:
         self._name = url.master_name
-        self._clock = clock
         self._sentinels = [_Sentinel(address, url, client_options) for address in url.sentinels]
         self._master: Address | None = None
         self._has_asked = False
@@ -44,7 +43,7 @@ class Sentinels:
         """The master that all the Sentinels who answer agree on. Raises RedisError if none is."""
         is_first_time, self._has_asked = not self._has_asked, True
         master = await self._ask_all()
-        now = self._clock.monotonic()
+        now = time.monotonic()
         if master != self._master:
             self._master, self._settled_at = master, now + FRESH_SECONDS
             # The first time, nothing says that there was a failover. A command such as import
@@ -55,14 +54,14 @@ class Sentinels:
         return master
 
     async def outlast_earlier_master(self) -> None:
-        await self._clock.sleep(max(0, self._settled_at - self._clock.monotonic()))
+        await asyncio.sleep(max(0, self._settled_at - time.monotonic()))
 
     async def close(self) -> None:
         for sentinel in self._sentinels:
             await sentinel.client.aclose()
 
     async def _ask_all(self) -> Address:
-        now = self._clock.monotonic()
+        now = time.monotonic()
         asked = [each for each in self._sentinels if each.skipped_until <= now]
         answers = await asyncio.gather(*(each.ask(self._name) for each in asked))
         masters = {answer for answer in answers if isinstance(answer, tuple)}

@@ -6,7 +6,16 @@
 import asyncio
 import random
 import secrets
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
+import time
+from collections.abc import (
+    AsyncGenerator,
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from datetime import tzinfo
@@ -16,7 +25,7 @@ from shopql.data.cache import scripts
 from shopql.data.cache.copies import Copies
 from shopql.data.cache.keys import Keys
 from shopql.data.cache.link import CacheUnavailable, Command, RedisLink
-from shopql.data.cache.read_size import ReadSize
+from shopql.data.cache.read_size import MAX_BATCH_IDS, ReadSize
 from shopql.data.cache.values import (
     EMPTY_STALE_ENVELOPE,
     Partial,
@@ -27,7 +36,6 @@ from shopql.data.cache.values import (
 from shopql.data.hiding import HidingRule
 from shopql.data.own_fields import OwnField
 from shopql.data.records import Answer, LargeShop, Shop
-from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
 LEASE_MILLISECONDS = 3000
 BYTES_PER_FILL = 10**6
@@ -88,67 +96,59 @@ class Lease:
 
 class ShopCache:
     def __init__(
-        self,
-        link: RedisLink,
-        settings: CacheSettings,
-        database_zone: Callable[[], tzinfo],
-        clock: Clock = SYSTEM_CLOCK,
+        self, link: RedisLink, settings: CacheSettings, database_zone: Callable[[], tzinfo]
     ) -> None:
         self.link = link
         self.settings = settings
         self.keys = Keys(settings.prefix)
         self.format = ShopFormat(settings.service_zone, database_zone)
-        self.copies = Copies(settings.memory_bytes, clock)
+        self.copies = Copies(settings.memory_bytes)
         self.marked_stale: asyncio.Queue[list[int]] = asyncio.Queue()
         """The ids of the envelopes that this process has marked, and has yet to refresh."""
-        self.read_size = ReadSize(clock)
-        self._clock = clock
+        self.read_size = ReadSize()
 
     def use_layout(self, fields: tuple[OwnField, ...], rule: HidingRule | None) -> None:
         self.format.use_own_fields(fields)
         self.format.use_hiding_rule(rule)
         self.copies.drop_all()
 
-    async def get(self, ids: Iterable[int]) -> Found:
+    async def get(self, ids: Collection[int]) -> Found:
         """What Redis knows of these ids, from one MGET. The worker keeps copies of it."""
-        with self.copies.fetching() as fetch:
+        with self.copies.fetching(ids) as unchanged:
             found = await self._interpret(await self.values(ids))
-            self.copies.keep(fetch, found.answers, found.ends)
+            self.copies.keep(unchanged, found.answers, found.ends)
         return found
 
-    async def values(self, ids: Iterable[int]) -> dict[int, bytes]:
+    async def values(self, ids: Iterable[int], *, may_be_large: bool = False) -> dict[int, bytes]:
         """The value of each of these ids that has one, unless it is very large.
 
-        An MGET of many large values could time out, and open the breaker for everyone. So for a
-        while after a read or the audit has met one, a slower script takes the place of MGET.
+        An MGET of many large values could time out, and open the breaker for everyone. So if they
+        `may_be_large`, and for a while after one has been met, a slower script takes its place.
         """
         ids, key = list(ids), self.keys.shop
-        if self.read_size.expects_oversized:
-            entries = (await self.inspect(ids)).items()
-            values = {i: value for i, (value, _) in entries if value is not None}
+        replies: Iterable[tuple[int, Any]]
+        if may_be_large or self.read_size.expects_oversized:
+            replies = (await self.inspect(ids)).items()
         else:
             groups = await self.link.run_by_slot(ids, key, lambda some: ("MGET", *map(key, some)))
-            values = {i: value for i, value in _pairs(groups) if value is not None}
+            replies = _pairs(groups)
+        values = {i: value for i, value in replies if isinstance(value, bytes)}
         self.read_size.note(values.values())
         if self.read_size.expects_oversized:
             return {i: v for i, v in values.items() if len(v) <= scripts.MAX_VALUE_BYTES}
         return values
 
-    async def inspect(self, ids: Sequence[int]) -> dict[int, tuple[bytes | None, int]]:
-        """Each id's value and TTL. The TTL is -1 if the key never expires, and -2 with no key.
-
-        An id whose value is very large is left out, as shopql never serves such a value.
-        """
+    async def inspect(self, ids: Sequence[int]) -> dict[int, bytes | int]:
+        """For each of these ids that has a key, its value or a number from `scripts.INSPECT`."""
         replies = await self._run_script(scripts.INSPECT, ids)
-        if any(value == scripts.TOO_LARGE for value, _ in replies.values()):
+        if scripts.TOO_LARGE in replies.values():
             self.read_size.note_oversized()
-        return {i: (v, ttl) for i, (v, ttl) in replies.items() if v != scripts.TOO_LARGE}
+        return {i: reply for i, reply in replies.items() if reply is not None}
 
     async def sample_sizes(self) -> None:
         """Learns how large the cached values are, so that the first MGET is not far too large."""
         async with aclosing(self.scan_ids()) as pages:
-            sample = await self.inspect((await anext(pages))[:SIZE_SAMPLE])
-        self.read_size.note([value for value, _ in sample.values() if value])
+            await self.values((await anext(pages))[:SIZE_SAMPLE], may_be_large=True)
 
     async def scan_ids(self) -> AsyncGenerator[list[int], None]:
         """The cached ids, a page at a time. A page may be empty."""
@@ -158,12 +158,13 @@ class ShopCache:
     async def lease(self, ids: Iterable[int]) -> Lease:
         """Takes the lease on each of these ids that still has no usable value, if it is free."""
         token = secrets.token_hex(8)
-        replies = await self._ask_for_leases(token, list(ids), useless={})
+        terms = (token, LEASE_MILLISECONDS, _now())
+        replies = await self._run_with_leases(scripts.LEASE, terms, dict.fromkeys(ids, ()))
         found = await self._interpret({i: r for i, r in replies.items() if isinstance(r, bytes)})
-        if again := [*found.ran_out, *found.unproven]:
+        if useless := {i: [replies[i]] for i in (*found.ran_out, *found.unproven)}:
             # The script can tell only of an envelope that it must be read again. Another such value
             # is replaced rather than deleted, as the service that wrote it can use it meanwhile.
-            replies |= await self._ask_for_leases(token, again, useless=replies)
+            replies |= await self._run_with_leases(scripts.LEASE, terms, useless)
         envelopes = {i for i, reply in replies.items() if reply == scripts.LEASE_TAKEN_ON_ENVELOPE}
         cold = [i for i, reply in replies.items() if reply == scripts.LEASE_TAKEN]
         return Lease(token, [*cold, *envelopes], envelopes, found.answers)
@@ -172,13 +173,16 @@ class ShopCache:
         """Writes back the answers whose lease still holds, and gives up all the leases."""
         with suppress(CacheUnavailable):  # the answers are right all the same
             for fillings in self._fillings_in_parts(lease, answers):
-                await self._write_fillings(lease.token, fillings)
+                self.read_size.note([value for value, _ in fillings.values()])
+                await self._run_with_leases(scripts.FILL, [lease.token], fillings)
 
     async def invalidate(self, ids: Sequence[int]) -> None:
         """Deletes these shops' keys, except for envelopes, which are marked stale instead."""
-        # The leases go first. The other way round, a fill could land between the two steps.
-        await self._unlink(list(map(self.keys.lease, ids)))
-        await self._invalidate_keys(ids)
+        for start in range(0, len(ids), MAX_BATCH_IDS):
+            some = ids[start : start + MAX_BATCH_IDS]
+            # The leases go first. The other way round, a fill could land between the two steps.
+            await self._unlink(list(map(self.keys.lease, some)))
+            await self._invalidate_keys(some)
 
     async def invalidate_all(self) -> None:
         """Does the same for every cached shop. This is called a sweep."""
@@ -191,7 +195,7 @@ class ShopCache:
         """What these values say. Broken ones are invalidated, so that their keys can be filled."""
         found = Found()
         broken = []
-        now = self._milliseconds_from_now(0)
+        now = _now()
         has_own_fields = bool(self.format.own_fields)
         keeps_envelopes, has_proof = self.settings.keeps_envelopes, self.format.has_proof
         for shop_id, value in values.items():
@@ -217,18 +221,6 @@ class ShopCache:
             await self._invalidate_keys(broken)
         return found
 
-    async def _ask_for_leases(
-        self, token: str, ids: list[int], useless: Mapping[int, bytes]
-    ) -> dict[int, Any]:
-        """`useless` is empty, or has for each id a value that is to count as none."""
-        arguments = (token, LEASE_MILLISECONDS, self._milliseconds_from_now(0))
-
-        def command(group: list[int]) -> Command:
-            values = [useless[i] for i in group] if useless else []
-            return self._with_leases(scripts.LEASE, group, *arguments, *values)
-
-        return dict(_pairs(await self.link.run_by_slot(ids, self.keys.shop, command)))
-
     def _fillings_in_parts(
         self, lease: Lease, answers: Mapping[int, Answer]
     ) -> Iterator[dict[int, Filling]]:
@@ -245,14 +237,6 @@ class ShopCache:
                 fillings, size = {}, 0
         yield fillings
 
-    async def _write_fillings(self, token: str, fillings: dict[int, Filling]) -> None:
-        def command(group: list[int]) -> Command:
-            parts = (part for i in group for part in fillings[i])
-            return self._with_leases(scripts.FILL, group, token, *parts)
-
-        self.read_size.note([value for value, _ in fillings.values()])
-        await self.link.run_by_slot(list(fillings), self.keys.shop, command)
-
     def _filling(self, answer: Shop | None, is_envelope: bool) -> Filling:
         # TTLs are shortened at random, so that the keys of one batch expire gradually.
         seconds = self.settings.shop_ttl if answer else self.settings.absent_ttl
@@ -262,7 +246,7 @@ class ShopCache:
         plain = self.format.encode(answer)
         if self.settings.keeps_envelopes or is_envelope:
             action = "lasting" if self.settings.keeps_envelopes else "envelope"
-            return in_envelope(plain, self._milliseconds_from_now(ttl)), action
+            return in_envelope(plain, _now() + ttl), action
         # JSON takes six bytes for a control character, and such a value would never be read back.
         return (plain, ttl) if len(plain) <= scripts.MAX_VALUE_BYTES else (b"", "nothing")
 
@@ -287,16 +271,29 @@ class ShopCache:
             [replies[shop_id]] = await self.link.run(*command([shop_id]))
         return replies
 
-    def _with_leases(self, script: str, ids: list[int], *arguments: object) -> Command:
-        # EVAL, not EVALSHA: the scripts are short, and a restart of Redis cannot lose them.
-        keys = [key for i in ids for key in (self.keys.shop(i), self.keys.lease(i))]
-        return "EVAL", script, len(keys), *keys, *arguments
+    async def _run_with_leases(
+        self, script: str, arguments: Sequence[object], for_each: Mapping[int, Sequence[object]]
+    ) -> dict[int, Any]:
+        """The same for a script that takes each shop's key and lease, and may be skipped.
+
+        `for_each` has the ids, and the further arguments of each.
+        """
+
+        def command(group: list[int]) -> Command:
+            keys = [key for i in group for key in (self.keys.shop(i), self.keys.lease(i))]
+            further = (argument for i in group for argument in for_each[i])
+            # EVAL, not EVALSHA: the scripts are short, and a restart of Redis cannot lose them.
+            return "EVAL", script, len(keys), *keys, *arguments, *further
+
+        return dict(_pairs(await self.link.run_by_slot(list(for_each), self.keys.shop, command)))
 
     async def _unlink(self, keys: list[bytes]) -> None:
         await self.link.run_by_slot(keys, bytes, lambda group: ("UNLINK", *group))
 
-    def _milliseconds_from_now(self, milliseconds: int) -> int:
-        return int(self._clock.time() * 1000) + milliseconds
+
+def _now() -> int:
+    """In milliseconds since 1970, as an envelope's expireTime is."""
+    return int(time.time() * 1000)
 
 
 def _pairs(replies: list[tuple[list[int], Any]]) -> Iterable[tuple[int, Any]]:

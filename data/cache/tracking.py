@@ -15,9 +15,9 @@ the next few milliseconds, and the next is sent early enough that none of them w
 
 import asyncio
 import math
-from collections.abc import Generator
+import time
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Protocol
 
 from shopql.data.cache.copies import Copies
 from shopql.data.cache.keys import Keys
@@ -29,8 +29,7 @@ from shopql.data.cache.link import (
     RedisLink,
 )
 from shopql.data.cache.tracking_connection import TrackingConnection, TrackingRefused
-from shopql.data.util.clock import SYSTEM_CLOCK, Clock
-from shopql.data.util.deadline import Deadline
+from shopql.data.util.deadline import Deadline, sleep_at_least
 from shopql.data.util.notifier import Notifier
 from shopql.data.util.outage import Outage
 
@@ -56,21 +55,23 @@ class Trust(Protocol):
     def trusted_for(self, seconds: float) -> bool: ...
 
 
-async def wait_out_leeway(clock: Clock = SYSTEM_CLOCK) -> None:
+async def wait_out_leeway(_: object = None) -> None:
     """What a writer does before it acknowledges."""
-    await clock.sleep_at_least(LEEWAY)
+    await sleep_at_least(LEEWAY)
 
 
 class Tracker:
     def __init__(
-        self, link: RedisLink, keys: Keys, copies: Copies, trust: Trust, clock: Clock
+        self,
+        link: RedisLink,
+        keys: Keys,
+        copies: Copies,
+        trust: Trust,
     ) -> None:
         self._link = link
         self._keys = keys
         self._copies = copies
         self._trust = trust
-        self._clock = clock
-        self.now = clock.monotonic
         self._connections: list[TrackingConnection] = []
         self._tracked_view: object = None
         self._ping_due = -math.inf
@@ -86,48 +87,47 @@ class Tracker:
     def allows(self, asked: float) -> bool:
         """Whether a request that came at the time `asked` may use the copies as they are now."""
         if asked >= self._ping_due:
-            self._ping()
+            now = time.monotonic()
+            self._ping_due = now + PING_SECONDS
+            for each in self._connections:
+                each.ping(now)
         return asked < self._usable_until
 
     def is_worth_waiting_for(self) -> bool:
         """Whether the answer to a ping would let the copies be used."""
         return self._trust.trusted_for(LEEWAY)
 
-    def wait_until_allowed(self, asked: float) -> Generator[Any, None, bool]:
-        """For `yield from`, after `allows` said no. Waits for the ping, and says if it now does."""
+    async def wait_until_allowed(self, asked: float) -> bool:
+        """After `allows` said no, waits for the ping, and says if it now does."""
         while self._connections and asked >= self._answered_until:
             self.allows(asked)  # which sends a ping, in case these are new connections
-            yield from self._answered.wait().__await__()
+            await self._answered.wait()
         return asked < self._usable_until
 
-    async def run(self) -> None:
-        """Tracks whenever Redis is trusted. It returns at once if no memory is set aside."""
-        while self._copies.max_bytes:
-            if self._trust.trusted_for(0):
-                try:
-                    await self._track()
-                except TrackingRefused as refusal:
-                    self._copies_off.begin(f"Redis refuses client-side caching: {refusal}")
-                    await self._clock.sleep(REFUSED_SECONDS)
-                except REDIS_ERRORS:  # if Redis is gone altogether, the breaker says so
-                    await self._clock.sleep(CONNECT_DEADLINE)
-            await self._clock.sleep(RETRY_SECONDS)
+    async def track(self) -> None:
+        """Tracks for as long as it can, if memory is set aside and Redis is trusted."""
+        if self._copies.max_bytes and self._trust.trusted_for(0):
+            try:
+                await self._track()
+            except TrackingRefused as refusal:
+                self._copies_off.begin(f"Redis refuses client-side caching: {refusal}")
+                await asyncio.sleep(REFUSED_SECONDS)
+            except REDIS_ERRORS:  # if Redis is gone altogether, the breaker says so
+                await asyncio.sleep(CONNECT_DEADLINE)
 
-    async def keep_touching(self) -> None:
-        """Touches the key of each copy that is in use, once in TOUCH_SECONDS and a few at a time.
+    async def touch_keys(self) -> None:
+        """Touches the key of each copy that is in use, a few at a time over TOUCH_SECONDS.
 
         Redis does not see those uses, and would evict the hottest shops first. It also tells of an
         expired key only when it notices, which may be long after unless the key is touched.
         """
-        steps, key = 4 * TOUCH_SECONDS, self._keys.shop
-        while True:
-            ids = self._copies.cool_down()
-            for step in range(steps):
-                await self._clock.sleep(TOUCH_SECONDS / steps)
-                if self._copies.is_tracked:
-                    with suppress(CacheUnavailable):
-                        keys = list(map(key, ids[step::steps]))
-                        await self._link.run_by_slot(keys, bytes, lambda group: ("TOUCH", *group))
+        steps, ids = 4 * TOUCH_SECONDS, self._copies.cool_down()
+        for step in range(steps):
+            await asyncio.sleep(TOUCH_SECONDS / steps)
+            if self._copies.is_tracked:
+                with suppress(CacheUnavailable):
+                    keys = list(map(self._keys.shop, ids[step::steps]))
+                    await self._link.run_by_slot(keys, bytes, lambda group: ("TOUCH", *group))
 
     async def _track(self) -> None:
         """Tracks every master, until a connection is lost or the masters may be other ones."""
@@ -144,7 +144,7 @@ class Tracker:
             self._ping_due = -math.inf
             self._copies.is_tracked = True
             while self._connections:
-                await self._clock.sleep(WATCH_SECONDS)
+                await asyncio.sleep(WATCH_SECONDS)
                 await self._require_answers()
                 self._stop_if_broken()
                 self._copies.drop_run_out(within=LEEWAY)  # so that they never pile up
@@ -173,12 +173,6 @@ class Tracker:
                 # With the breaker open, the waiting requests go straight to SQL. Otherwise each
                 # would first try an MGET on the same silent server, and wait as long again.
                 self._link.trip(error)
-
-    def _ping(self) -> None:
-        now = self.now()
-        self._ping_due = now + PING_SECONDS
-        for each in self._connections:
-            each.ping(now)
 
     def _on_change(self, keys: list[bytes] | None) -> None:
         if keys is None:

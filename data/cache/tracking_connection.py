@@ -44,10 +44,11 @@ class TrackingConnection(asyncio.Protocol):
         self._transport = redis_internals.take_over(self._connection, self)
         # In a cluster or under Sentinel, a master can become a replica, which hears of changes
         # late. So there the ping is HELLO, whose answer names the server's role.
-        self._ping = _pack("HELLO", 3) if can_be_demoted else _pack("PING")
-        await self._ask(_pack("HELLO", 3))
-        await self._ask(_pack("CLIENT", "TRACKING", "ON", "BCAST", "PREFIX", prefix))
-        await self._ask(self._ping)
+        ping: Any = ("HELLO", 3) if can_be_demoted else ("PING",)
+        self._ping = hiredis.pack_command(ping)
+        await self._ask("HELLO", 3)
+        await self._ask("CLIENT", "TRACKING", "ON", "BCAST", "PREFIX", prefix)
+        await self._ask(*ping)
 
     async def close(self) -> None:
         self.is_lost = True
@@ -77,18 +78,13 @@ class TrackingConnection(asyncio.Protocol):
         self.is_lost = True
         self._on_answer()
 
-    async def _ask(self, command: bytes) -> None:
+    async def _ask(self, *command: Any) -> None:
         answer = asyncio.get_running_loop().create_future()
         self._set_up.append(answer)
-        self._transport.write(command)
+        self._transport.write(hiredis.pack_command(command))
         if isinstance(await answer, hiredis.ReplyError):
             raise TrackingRefused(str(answer.result()).partition(", with args")[0])
 
 
 def _is_hello_of_a_master(message: object) -> bool:
     return isinstance(message, dict) and message.get(b"role") == b"master"
-
-
-def _pack(*command: Any) -> bytes:
-    packed: bytes = hiredis.pack_command(command)
-    return packed

@@ -54,8 +54,7 @@ class Audit:
     async def step(self) -> None:
         """Compares the next entries with their rows in one query, and repairs the stale ones."""
         ids = await self._next_ids(min(self._pace.page_size, self._cache.read_size.ids))
-        entries = (await self._cache.inspect(ids)).items()
-        values = {i: value for i, (value, _) in entries if value is not None}
+        values = await self._cache.values(ids, may_be_large=True)
         self._pace.note_page(len(values), sum(map(len, values.values())))
         comparisons = await self._repairer.repair(values, self._repairs)
         self._pace.has_found = any(each.wrong for each in comparisons.values())

@@ -18,7 +18,6 @@ from zlib import crc32
 
 from shopql.data.cache.keys import Keys
 from shopql.data.cache.link import CacheUnavailable, RedisLink
-from shopql.data.cache.read_size import MAX_BATCH_IDS
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
 from shopql.data.sql.log.changelog import ChangeLog, LogState, Place
 from shopql.data.sql.reads.store import Store
@@ -144,8 +143,7 @@ class Bookmark:
         if self._cache.settings.keeps_envelopes:
             # A shop that has no key may be new, and invalidating it gives it an envelope.
             async for ids in self._store.scan_ids():
-                for start in range(0, len(ids), MAX_BATCH_IDS):
-                    await self._cache.invalidate(ids[start : start + MAX_BATCH_IDS])
+                await self._cache.invalidate(ids)
 
     async def prove_writable(self) -> None:
         """Raises if Redis is full or read-only, in which case it would still answer reads."""

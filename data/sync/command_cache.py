@@ -14,7 +14,7 @@ from shopql.data.sql.reads.store import Store
 from shopql.data.sync.bookmark import Bookmark, read_bookmark
 from shopql.data.sync.envelopes import Envelopes
 from shopql.data.sync.ownership import Ownership, require_service_settings
-from shopql.data.util.clock import SYSTEM_CLOCK
+from shopql.data.util.deadline import sleep_at_least
 
 
 class CommandCache:
@@ -25,7 +25,7 @@ class CommandCache:
         self.log = ChangeLog(database)
         self.envelopes = Envelopes(cache, store)
         self.bookmark = Bookmark(cache, self.log, store)
-        self.ownership = Ownership(database, store, cache, SYSTEM_CLOCK)
+        self.ownership = Ownership(database, store, cache)
 
     @classmethod
     async def connect(
@@ -52,13 +52,13 @@ class CommandCache:
         except WentBackInTime:  # which has begun a new epoch, so that this time the cache is swept
             await self.bookmark.catch_up(await self.log.state(), servers, self.ownership.token)
         await self.envelopes.refresh_marked()
-        await wait_out_leeway(SYSTEM_CLOCK)
+        await wait_out_leeway()
 
     async def take_over(self) -> None:
         """Makes the keys this database's, whoever had them, and discards what they hold."""
         await self.ownership.take_over()
         # Until its trust has run out, a worker of the other database may still fill keys.
-        await SYSTEM_CLOCK.sleep_at_least(FRESH_SECONDS)
+        await sleep_at_least(FRESH_SECONDS)
         await self.bookmark.sweep()
         await self.ownership.acquire()
         await self.catch_up()

@@ -1,11 +1,11 @@
 """Keeps a flood of ids that were never shops away from SQL, and out of Redis."""
 
+import time
 from collections.abc import Iterable
 
 from shopql.data.metrics import Metrics
 from shopql.data.sync.id_set import IdSet
 from shopql.data.sync.relay import Relay
-from shopql.data.util.clock import Clock
 
 FIRST_ABSENT_IDS = 10_000
 ABSENT_IDS_PER_SECOND = 20
@@ -18,11 +18,10 @@ class FloodGuard:
     ids answers for them.
     """
 
-    def __init__(self, ids: IdSet, relay: Relay, metrics: Metrics, clock: Clock) -> None:
+    def __init__(self, ids: IdSet, relay: Relay, metrics: Metrics) -> None:
         self._ids = ids
         self._relay = relay
         self._metrics = metrics
-        self._clock = clock
         self._first_left = FIRST_ABSENT_IDS
         self._second = 0
         self._left_this_second = 0
@@ -54,7 +53,7 @@ class FloodGuard:
 
     def _take_from_rate(self, count: int) -> int:
         """Returns how many of `count` ids fit into what is left of this second's allowance."""
-        if (second := int(self._clock.monotonic())) != self._second:
+        if (second := int(time.monotonic())) != self._second:
             self._second, self._left_this_second = second, ABSENT_IDS_PER_SECOND
         admitted = min(count, self._left_this_second)
         self._left_this_second -= admitted

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,7 +13,6 @@ from shopql.data.sql.reads.store import Store
 from shopql.data.sql.structure.layout import Layout, read_digest
 from shopql.data.sync.id_set import IdSet
 from shopql.data.sync.shop_types import ShopTypes
-from shopql.data.util.clock import Clock
 from shopql.data.util.notifier import Notifier
 from shopql.data.util.outage import Outage, one_line
 
@@ -38,13 +38,7 @@ class Poll:
 
 class Follower:
     def __init__(
-        self,
-        database: Database,
-        log: ChangeLog,
-        store: Store,
-        types: ShopTypes,
-        ids: IdSet,
-        clock: Clock,
+        self, database: Database, log: ChangeLog, store: Store, types: ShopTypes, ids: IdSet
     ) -> None:
         self.latest: Poll | None = None
         self.first_head: int | None = None
@@ -63,7 +57,6 @@ class Follower:
         self._database = database
         self._log = log
         self._store = store
-        self._clock = clock
         self._layout: Layout | None = None
         self._layout_digest: object = None
         self._types = types
@@ -107,7 +100,7 @@ class Follower:
             self._unreadable.end()
 
     async def _poll(self) -> None:
-        begun = self._clock.monotonic()
+        begun = time.monotonic()
         if begun - self._tables_checked >= TABLE_CHECK_SECONDS:
             await self._database.check_primary()
             await self._check_triggers()

@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
+import time
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable
 
 from shopql.data.errors import DatabaseFailure
 from shopql.data.sql.reads.store import Store
-from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 
 MAX_ADDED = 200_000
 """Past this many ids from the log, the set is scanned anew, as the array takes less memory."""
@@ -24,10 +24,9 @@ logger = logging.getLogger("shopql")
 class IdSet:
     """A sorted scan of the table, at 8 bytes an id however sparse, plus the log since then."""
 
-    def __init__(self, store: Store, clock: Clock = SYSTEM_CLOCK) -> None:
+    def __init__(self, store: Store) -> None:
         self.ready = False
         self._store = store
-        self._clock = clock
         self._renew_at = 0.0
         self._scanned = array("q")
         self._added: set[int] = set()
@@ -41,7 +40,7 @@ class IdSet:
 
     def learn(self) -> None:
         """Starts the scan in the background, unless one is running or was done lately."""
-        if self._scan is None or (self._scan.done() and self._clock.monotonic() > self._renew_at):
+        if self._scan is None or (self._scan.done() and time.monotonic() > self._renew_at):
             self._scan = asyncio.create_task(self._run_scan())
 
     def add(self, ids: Iterable[int]) -> None:
@@ -75,9 +74,9 @@ class IdSet:
             async for page in self._store.scan_ids():
                 scanned.extend(page)
             self._scanned, self.ready = scanned, True
-            self._renew_at = self._clock.monotonic() + RENEW_SECONDS
+            self._renew_at = time.monotonic() + RENEW_SECONDS
         except Exception as error:
             if not isinstance(error, DatabaseFailure):
                 logger.exception("The scan of ids failed")
-            await self._clock.sleep(RETRY_SECONDS)
+            await asyncio.sleep(RETRY_SECONDS)
             self.forget()

@@ -6,18 +6,19 @@ value that appears there is compared with the row. After a bulk change that woul
 and each key is checked just once, when the time is up.
 """
 
+import time
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+
+from prometheus_client import Counter
 
 from shopql.data.cache.shop_cache import ShopCache
-from shopql.data.metrics import Metrics
 from shopql.data.sql.log.changelog import ChangeLog
 from shopql.data.sql.log.numbering import PAGE
 from shopql.data.sync.follower import Follower
 from shopql.data.sync.leader import Leader
 from shopql.data.sync.notes import Notes
 from shopql.data.sync.repairer import Repairer
-from shopql.data.util.clock import Clock
 
 WATCH_SECONDS = 30
 """The longest that the service is expected to take from reading a row to caching it."""
@@ -49,74 +50,63 @@ class Watch:
     """The hash of the last value that was found right."""
 
 
+@dataclass
 class LateWrites:
-    def __init__(
-        self,
-        cache: ShopCache,
-        log: ChangeLog,
-        follower: Follower,
-        leader: Leader,
-        notes: Notes,
-        repairer: Repairer,
-        metrics: Metrics,
-        clock: Clock,
-    ) -> None:
-        self._cache = cache
-        self._log = log
-        self._follower = follower
-        self._leader = leader
-        self._notes = notes
-        self._repairer = repairer
-        self._repairs = metrics.repaired_late_writes
-        self._clock = clock
-        self._term = 0
-        self._position = 0
-        self._watches: dict[int, Watch] = {}
-        self._ranges: deque[LogRange] = deque()
+    log: ChangeLog
+    follower: Follower
+    leader: Leader
+    notes: Notes
+    repairer: Repairer
+    cache: ShopCache
+    repairs: Counter
+    _term: int = 0
+    _position: int = 0
+    _watches: dict[int, Watch] = field(default_factory=dict)
+    _ranges: deque[LogRange] = field(default_factory=deque)
 
     async def watch(self) -> None:
         """Begins to watch the latest changes, and checks the keys of all recent ones."""
         await self._add_new_changes()
-        now = self._clock.monotonic()
+        now = time.monotonic()
         self._watches = {i: watch for i, watch in self._watches.items() if watch.ends > now}
         ids = list(self._watches)
         for start in range(0, len(ids), PAGE):
-            values = await self._cache.values(ids[start : start + PAGE])
+            values = await self.cache.values(ids[start : start + PAGE])
             new = {i: v for i, v in values.items() if hash(v) != self._watches[i].checked}
-            for shop_id, comparison in (await self._repairer.repair(new, self._repairs)).items():
+            for shop_id, comparison in (await self.repairer.repair(new, self.repairs)).items():
                 if not comparison.wrong:
                     self._watches[shop_id].checked = hash(new[shop_id])
 
     async def check_once_more(self) -> None:
         """Makes the last check of each shop whose watch has ended, or that was never watched."""
-        while self._ranges and self._ranges[0].ends <= self._clock.monotonic():
+        while self._ranges and self._ranges[0].ends <= time.monotonic():
             due = self._ranges[0]
-            changes = await self._log.read(due.after, due.last)
-            values = await self._cache.values(changes.shop_ids)
-            comparisons = (await self._repairer.repair(values, self._repairs)).items()
+            changes = await self.log.read(due.after, due.last)
+            values = await self.cache.values(changes.shop_ids)
+            comparisons = (await self.repairer.repair(values, self.repairs)).items()
             # A column that is left out may be one that the service does not know, or one that was
             # null before the change. Likewise a time may be in another zone, or out of date.
             # Invalidating just this once is right either way.
-            await self._cache.invalidate([i for i, c in comparisons if c.tolerated or c.doubts])
-            if not self._leader.active or not self._ranges or self._ranges[0] is not due:
+            await self.cache.invalidate([i for i, c in comparisons if c.tolerated or c.doubts])
+            if not self.leader.active or not self._ranges or self._ranges[0] is not due:
                 return
             self._ranges.popleft()
             if changes.end.position < due.last:
                 self._ranges.appendleft(replace(due, after=changes.end.position))
-            await self._notes.write(_NOTE, str(changes.end.position))
+            await self.notes.write(_NOTE, str(changes.end.position))
 
     async def _add_new_changes(self) -> None:
         # What piled up under another worker is no bulk change just because it is read at once.
-        is_new_leader = self._term != self._leader.term
+        is_new_leader = self._term != self.leader.term
         if is_new_leader:
             await self._resume()
-        if (poll := self._follower.latest) is None:
+        if (poll := self.follower.latest) is None:
             return
         after, head = self._position, poll.log.head
         if head > after:
             ids = await self._changed(after, head, MAX_WATCHED if is_new_leader else BULK_SHOPS)
             # Two pauses are added, so that a write in the last moment is still checked.
-            ends = self._clock.monotonic() + WATCH_SECONDS + 2 * PAUSE_SECONDS
+            ends = time.monotonic() + WATCH_SECONDS + 2 * PAUSE_SECONDS
             self._ranges.append(LogRange(after, head, ends))
             for shop_id in ids:
                 if shop_id in self._watches or len(self._watches) < MAX_WATCHED:
@@ -127,7 +117,7 @@ class LateWrites:
         """The shops that changed in this part of the log, or none if it is a bulk change."""
         ids: set[int] = set()
         for _ in range(BULK_PAGES):
-            changes = await self._log.read(after, head)
+            changes = await self.log.read(after, head)
             ids.update(changes.shop_ids)
             after = changes.end.position
             if len(ids) >= limit:
@@ -138,8 +128,8 @@ class LateWrites:
 
     async def _resume(self) -> None:
         """Goes on from where the last leader had finished, as if the rest were new."""
-        term = self._leader.term
-        self._position = int(await self._notes.read(_NOTE) or self._follower.first_head or 0)
-        await self._notes.write(_NOTE, str(self._position))
+        term = self.leader.term
+        self._position = int(await self.notes.read(_NOTE) or self.follower.first_head or 0)
+        await self.notes.write(_NOTE, str(self._position))
         self._ranges.clear()
         self._term = term

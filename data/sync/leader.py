@@ -1,51 +1,48 @@
 """Which worker looks for stale entries. One is enough, however many share the Redis."""
 
+import secrets
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
-from shopql.data.cache.link import CacheUnavailable
-from shopql.data.errors import DatabaseFailure
-from shopql.data.sql.connections.database import Database
-from shopql.data.sync.notes import Notes
+from shopql.data.cache import scripts
+from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.sync.relay import Relay
-from shopql.data.util.clock import Clock
 
-TERM_SECONDS = 0.7
+TERM_MILLISECONDS = 700
 """If the leader has not renewed its term for this long, another worker leads."""
+RENEW_SECONDS = 0.175  # four times in a term
+
+# ARGV: a worker's name. Makes it the leader, unless another's term still lasts.
+# A term with more time left than a whole one was timed by another server's clock, and is void.
+_LEAD = f"""{scripts.NOW}
+local holder, ends = unpack(redis.call('HMGET', KEYS[1], 'leader', 'leader_ends'))
+local left, term = (tonumber(ends) or 0) - now, {TERM_MILLISECONDS}
+if holder ~= ARGV[1] and left > 0 and left <= term then return 0 end
+redis.call('HSET', KEYS[1], 'leader', ARGV[1], 'leader_ends', string.format('%.0f', now + term))
+return 1
+"""
 
 
 class Leader:
-    def __init__(self, notes: Notes, relay: Relay, database: Database, clock: Clock) -> None:
+    def __init__(self, cache: ShopCache, relay: Relay) -> None:
         self.term = 0
         """Goes up each time that this worker becomes the leader."""
-        self._notes = notes
+        self._cache = cache
         self._relay = relay
-        self._database = database
-        self._clock = clock
+        self._name = secrets.token_hex(8)
         self._held = False
 
     @property
     def active(self) -> bool:
-        """While Redis is not trusted, its entries are expected to differ from the database."""
-        return self._held and self._can_work()
+        """Unless the relay is current, Redis is expected to differ from the database."""
+        return self._held and self._relay.is_current
 
-    async def run(self) -> None:
-        while True:
-            if self._can_work():
-                with suppress(CacheUnavailable):
-                    held = await self._notes.try_to_lead(TERM_SECONDS)
-                    self.term += held and not self._held
-                    self._held = held
-            await self._clock.sleep(TERM_SECONDS / 4)
+    async def try_to_lead(self) -> None:
+        if self._relay.is_current:
+            key = self._cache.keys.bookmark
+            held = bool(await self._cache.link.run("EVAL", _LEAD, 1, key, self._name))
+            self.term += held and not self._held
+            self._held = held
 
-    async def repeat(self, work: Callable[[], Awaitable[None]], pause: float) -> None:
-        """Does `work` again and again while this worker is the leader, with a pause in between."""
-        while True:
-            await self._clock.sleep(pause)
-            if self.active:
-                # These are logged where they arise.
-                with suppress(CacheUnavailable, DatabaseFailure):
-                    await work()
-
-    def _can_work(self) -> bool:
-        return self._relay.trusted and not self._database.outage.active
+    async def if_active(self, work: Callable[[], Awaitable[None]]) -> None:
+        if self.active:
+            await work()

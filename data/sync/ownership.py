@@ -20,16 +20,18 @@ names its catalogue and its address. A worker that has had the keys before needs
 names its catalogue, or a sample if the claim has vanished.
 """
 
+import asyncio
 import math
 import secrets
-from contextlib import suppress
+import time
 from typing import NamedTuple
 
+from shopql.data.cache import scripts
 from shopql.data.cache.keys import Keys
 from shopql.data.cache.link import CacheUnavailable, RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
 from shopql.data.cache.values import name_in
-from shopql.data.errors import DatabaseFailure, ShopqlError
+from shopql.data.errors import ShopqlError
 from shopql.data.records import Shop
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log.identity import (
@@ -40,8 +42,6 @@ from shopql.data.sql.log.identity import (
     renew_challenge,
 )
 from shopql.data.sql.reads.store import Store
-from shopql.data.sync.notes import REDIS_NOW
-from shopql.data.util.clock import Clock
 from shopql.data.util.outage import Outage
 
 HEARTBEAT_SECONDS = 0.25
@@ -58,7 +58,7 @@ SAMPLE = 100
 """Enough shops that a few stale ones do not decide."""
 
 # A heartbeat from the future was timed by another server's clock, and does not count.
-_READ = f"""{REDIS_NOW}
+_READ = f"""{scripts.NOW}
 local claim = redis.call('HMGET', KEYS[1], 'claim', 'catalogue', 'address', 'echo', 'heartbeat')
 local age = now - (tonumber(claim[5]) or 0)
 claim[5] = age >= 0 and age < {LIVE_MILLISECONDS} and 'live'
@@ -67,7 +67,7 @@ return claim
 
 # ARGV: the token that the claim must still have, its next token, the catalogue, the address, and
 # from a worker the echo. Replies with whether the claim still had that token.
-_WRITE = f"""{REDIS_NOW}
+_WRITE = f"""{scripts.NOW}
 if (redis.call('HGET', KEYS[1], 'claim') or '') ~= ARGV[1] then return 0 end
 local heartbeat = ARGV[5] and string.format('%.0f', now) or '0'
 redis.call('HSET', KEYS[1], 'claim', ARGV[2], 'catalogue', ARGV[3], 'address', ARGV[4],
@@ -108,7 +108,7 @@ class Claim(NamedTuple):
 
 
 class Ownership:
-    def __init__(self, database: Database, store: Store, cache: ShopCache, clock: Clock) -> None:
+    def __init__(self, database: Database, store: Store, cache: ShopCache) -> None:
         self.token: str | None = "" if cache.settings.is_private else None
         """The token of the claim in which this process shares, or None if it shares in none."""
         self.refusal = Outage("Redis is left alone; reading from SQL", "Redis is used again")
@@ -116,7 +116,6 @@ class Ownership:
         self._store = store
         self._cache = cache
         self._settings = cache.settings
-        self._clock = clock
         self._has_had_keys = False
         self._retry_at = -math.inf
 
@@ -143,25 +142,21 @@ class Ownership:
 
     async def acquire_for_worker(self) -> str:
         """Returns the token. A worker that is refused does not exit, but goes on without Redis."""
-        if self.token is None and self._clock.monotonic() >= self._retry_at:
+        if self.token is None and time.monotonic() >= self._retry_at:
             try:
                 await self.acquire(for_worker=True)
                 self.refusal.end()
             except KeysRefused as refusal:
                 self.refusal.begin(" ".join(str(refusal).split()))
-                self._retry_at = self._clock.monotonic() + RETRY_SECONDS
+                self._retry_at = time.monotonic() + RETRY_SECONDS
         if self.token is None:
             raise CacheUnavailable("the keys are not ours")
         return self.token
 
-    async def keep_beating(self) -> None:
-        while not self._settings.is_private:
-            if self.token and not self._cache.link.breaker.active:
-                with suppress(CacheUnavailable, DatabaseFailure):  # logged where they arise
-                    await self._beat(self.token)
-            await self._clock.sleep(HEARTBEAT_SECONDS)
-
-    async def _beat(self, token: str) -> None:
+    async def beat(self) -> None:
+        """A worker's heartbeat, by which it also learns that the claim has changed hands."""
+        if not (token := self.token) or self._cache.link.breaker.active:
+            return
         if (await self._read_claim()).token != token:
             self.token = None
         # A worker that is left with a dead or demoted primary has no heartbeat, so that it does
@@ -178,16 +173,16 @@ class Ownership:
     async def _join_if_echoed(self) -> None:
         """Returns with no token if the heartbeat stops meanwhile."""
         await renew_challenge(self._database)
-        give_up = self._clock.monotonic() + ECHO_SECONDS
+        give_up = time.monotonic() + ECHO_SECONDS
         while (claim := await self._read_claim()).is_live:
             # Another newcomer may have renewed the challenge again, and its echo will do as well.
             if claim.echo == (ours := await self._identity()).challenge:
                 self.token = claim.token
                 return
-            if self._clock.monotonic() > give_up:
+            if time.monotonic() > give_up:
                 same = " It may be a copy of that one." * (claim.catalogue == ours.catalogue)
                 raise self._refuse(ours, f"a running shopql uses them for {claim.address!r}.{same}")
-            await self._clock.sleep(POLL_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
 
     async def _require_abandoned_keys_to_be_ours(self, claim: Claim, ours: Identity) -> None:
         same_catalogue = claim.catalogue == ours.catalogue
@@ -215,8 +210,8 @@ class Ownership:
     async def _sample_names(self) -> dict[int, str]:
         names: dict[int, str] = {}
         async for ids in self._cache.scan_ids():
-            values = (await self._cache.inspect(ids)).items()
-            names |= {i: name for i, (value, _) in values if value and (name := name_in(value))}
+            values = await self._cache.values(ids, may_be_large=True)
+            names |= {i: name for i, value in values.items() if (name := name_in(value))}
             if len(names) >= SAMPLE:
                 break
         return names

@@ -5,8 +5,11 @@ After each poll of the change log, one *pass* invalidates every shop that the po
 `cache/link.py` what the link's generation is, and `ownership.py` what a claim is.
 """
 
+import asyncio
 import math
+import time
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from shopql.data.cache.link import CacheUnavailable, RedisLink
 from shopql.data.errors import DatabaseFailure
@@ -15,7 +18,6 @@ from shopql.data.sql.connections.database import Database
 from shopql.data.sync.bookmark import Bookmark
 from shopql.data.sync.follower import POLL_SECONDS, Follower, Poll
 from shopql.data.sync.ownership import Ownership
-from shopql.data.util.clock import Clock
 from shopql.data.util.notifier import Notifier
 
 RETRY_SECONDS = 0.5
@@ -24,31 +26,22 @@ GRACE_SECONDS = 0.15
 """When trust has lapsed, reads wait this long for it to return before they go to SQL."""
 
 
+@dataclass
 class Relay:
-    def __init__(
-        self,
-        database: Database,
-        follower: Follower,
-        link: RedisLink,
-        bookmark: Bookmark,
-        ownership: Ownership,
-        clock: Clock,
-    ) -> None:
-        self._database = database
-        self._follower = follower
-        self._link = link
-        self._bookmark = bookmark
-        self._ownership = ownership
-        self._clock = clock
-        self._passed = Notifier()
-        self._grace_ends: float | None = None
-        # The last complete pass showed that every change before this time has been invalidated.
-        # The four values below are what it saw. If one of them changes, it proves nothing.
-        self._relayed_until = -math.inf
-        self.servers = ""
-        self._epoch = ""
-        self._claim: str | None = None
-        self._generation = -1
+    database: Database
+    follower: Follower
+    link: RedisLink
+    bookmark: Bookmark
+    ownership: Ownership
+    _passed: Notifier = field(default_factory=Notifier)
+    _grace_ends: float | None = None
+    # The last complete pass showed that every change before this time has been invalidated.
+    # The four values below are what it saw. If one of them changes, it proves nothing.
+    _relayed_until: float = -math.inf
+    servers: str = ""
+    _epoch: str = ""
+    _claim: str | None = None
+    _generation: int = -1
 
     @property
     def trusted(self) -> bool:
@@ -61,24 +54,29 @@ class Relay:
 
         Says whether it holds now and, unless something fails, for `seconds` more.
         """
-        poll = self._follower.latest
+        poll = self.follower.latest
         if poll is None or self._epoch != poll.log.epoch:
             return False
-        if self._generation != self._link.generation or self._claim != self._ownership.token:
+        if self._generation != self.link.generation or self._claim != self.ownership.token:
             return False
         # Without the database nothing newer can be learnt, so the clock stops at the last poll.
-        now = poll.begun if self._database.outage.active else self._clock.monotonic() + seconds
+        now = poll.begun if self.database.outage.active else time.monotonic() + seconds
         return now < self._relayed_until + FRESH_SECONDS
+
+    @property
+    def is_current(self) -> bool:
+        """Whether Redis is trusted on the strength of a database that still answers."""
+        return self.trusted and not self.database.outage.active
 
     @property
     def may_change_keys(self) -> bool:
         """Whether Redis answers and its keys are ours, even if it may not be believed yet."""
-        return self._ownership.token is not None and not self._link.breaker.active
+        return self.ownership.token is not None and not self.link.breaker.active
 
     @property
     def lag(self) -> float:
         """The age of the last poll whose changes have all been invalidated."""
-        return self._clock.monotonic() - self._relayed_until
+        return time.monotonic() - self._relayed_until
 
     async def require_trust(self) -> None:
         """Raises CacheUnavailable unless Redis may be believed now."""
@@ -86,10 +84,10 @@ class Relay:
             return
         # A worker that was merely held up is one poll away from trusting Redis again. Waiting for
         # that poll is cheaper than sending every waiting request to SQL.
-        if not self._link.breaker.active:
-            self._grace_ends = self._grace_ends or self._clock.monotonic() + GRACE_SECONDS
+        if not self.link.breaker.active:
+            self._grace_ends = self._grace_ends or time.monotonic() + GRACE_SECONDS
             if await self._passed.wait_until(
-                lambda: self.trusted, self._grace_ends - self._clock.monotonic()
+                lambda: self.trusted, self._grace_ends - time.monotonic()
             ):
                 return
         raise CacheUnavailable("the cache is not known to be fresh")
@@ -99,53 +97,49 @@ class Relay:
 
         Returns whether it was.
         """
-        committed = self._clock.monotonic()
-        self._follower.hurry()
+        committed = time.monotonic()
+        self.follower.hurry()
         # If Redis cannot be reached in time, every worker's own trust has run out by then.
         give_up = committed + FRESH_SECONDS
-        while self._relayed_until < committed and (left := give_up - self._clock.monotonic()) > 0:
+        while self._relayed_until < committed and (left := give_up - time.monotonic()) > 0:
             await self._passed.wait_until(lambda: self._relayed_until >= committed, left)
         return self._relayed_until >= committed
 
     async def follower_caught_up(self) -> bool:
         """Whether this worker has read the log as far as any write acknowledged before now."""
-        bookmark = await self._bookmark.read()
-        reached = await self._follower.polled.wait_until(
-            lambda: self._follower.has_reached(bookmark.epoch, bookmark.head), 3 * POLL_SECONDS
+        bookmark = await self.bookmark.read()
+        reached = await self.follower.polled.wait_until(
+            lambda: self.follower.has_reached(bookmark.epoch, bookmark.head), 3 * POLL_SECONDS
         )
         # Without the database, shops may be being added that no log tells of.
-        return reached and self.trusted and not self._database.outage.active
+        return reached and self.is_current
 
-    async def run(self) -> None:
-        while True:
-            poll = self._follower.latest
-            # After a failure trust runs out by itself; the breaker or the follower has said why.
-            with suppress(CacheUnavailable, DatabaseFailure):
-                await self._pass(poll)
-            if self._link.breaker.active:
-                await self._clock.sleep(RETRY_SECONDS)
-                await self._link.reconnect()
-            else:
-                await self._next_poll(poll)
-
-    async def _next_poll(self, last: Poll | None) -> None:
-        follower = self._follower
-        await follower.polled.wait_until(lambda: follower.latest is not last, RETRY_SECONDS)
+    async def step(self) -> None:
+        """Makes a pass, and returns when the next one is due."""
+        follower, poll = self.follower, self.follower.latest
+        # After a failure trust runs out by itself; the breaker or the follower has said why.
+        with suppress(CacheUnavailable, DatabaseFailure):
+            await self._pass(poll)
+        if self.link.breaker.active:
+            await asyncio.sleep(RETRY_SECONDS)
+            await self.link.reconnect()
+        else:
+            await follower.polled.wait_until(lambda: follower.latest is not poll, RETRY_SECONDS)
 
     async def _pass(self, poll: Poll | None) -> None:
-        servers = await self._link.identify()
+        servers = await self.link.identify()
         # The generation is read now and stored at the end. If a call fails in between, the link
         # has moved on to the next one, and this pass earns no trust.
-        generation = self._link.generation
-        if self._link.breaker.active:
-            await self._bookmark.prove_writable()
-            self._link.breaker.end()
-        claim = await self._ownership.acquire_for_worker()
+        generation = self.link.generation
+        if self.link.breaker.active:
+            await self.bookmark.prove_writable()
+            self.link.breaker.end()
+        claim = await self.ownership.acquire_for_worker()
         if (servers, claim) != (self.servers, self._claim):
             # What earlier passes did, they did to other servers or under another claim.
             self._relayed_until = -math.inf
         if poll is not None and poll.begun > self._relayed_until:
-            await self._bookmark.catch_up(poll.log, servers, claim)
+            await self.bookmark.catch_up(poll.log, servers, claim)
             self._claim = claim
             self._relayed_until, self._epoch, self.servers = poll.begun, poll.log.epoch, servers
         self._generation = generation

@@ -5,37 +5,31 @@ Each then takes the same three steps: compare, confirm and invalidate.
 """
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from prometheus_client import Counter
 
 from shopql.data.cache.comparison import Comparison, compare
 from shopql.data.cache.read_size import MAX_BATCH_IDS
+from shopql.data.cache.scripts import TOO_LARGE
 from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.sql.connections.query_queue import QueryQueue
 from shopql.data.sql.reads.store import Store
 
-NO_KEY, NO_TTL = -2, -1  # as Redis reports them in place of a TTL
 
-
+@dataclass(frozen=True)
 class Repairer:
-    def __init__(
-        self,
-        cache: ShopCache,
-        store: Store,
-        wait_for_relay: Callable[[], Awaitable[bool]],
-        queue: QueryQueue | None = None,
-    ) -> None:
-        """`wait_for_relay` says whether all changes that were logged before it are invalidated."""
-        self._cache = cache
-        self._store = store
-        self._wait_for_relay = wait_for_relay
-        self._queue = queue
+    cache: ShopCache
+    store: Store
+    wait_for_relay: Callable[[], Awaitable[bool]]
+    """Says whether all changes that were logged before it was called are invalidated."""
+    queue: QueryQueue | None = None
 
     async def repair(self, values: Mapping[int, bytes], repairs: Counter) -> dict[int, Comparison]:
         """Invalidates and counts the stale ones among these values. Returns how each compared."""
         comparisons = await self._compare(values)
         stale = await self.confirm({i: each for i, each in comparisons.items() if each.wrong})
-        await self._cache.invalidate(list(stale))
+        await self.cache.invalidate(list(stale))
         repairs.inc(len(stale))
         return comparisons
 
@@ -43,8 +37,8 @@ class Repairer:
         """Those of these shops whose entries differ from their rows at first sight."""
         suspects: dict[int, Comparison] = {}
         for start in range(0, len(ids), MAX_BATCH_IDS):
-            entries = await self._cache.inspect(ids[start : start + MAX_BATCH_IDS])
-            values = {i: value for i, (value, ttl) in entries.items() if ttl != NO_KEY}
+            entries = await self.cache.inspect(ids[start : start + MAX_BATCH_IDS])
+            values = {i: value for i, value in entries.items() if value != TOO_LARGE}
             comparisons = await self._compare(values)
             suspects |= {i: each for i, each in comparisons.items() if each.differences}
         return suspects
@@ -54,14 +48,14 @@ class Repairer:
 
         The others differed only because their rows were being changed at that moment.
         """
-        if not suspects or not await self._wait_for_relay():
+        if not suspects or not await self.wait_for_relay():
             return {}
         again = await self.find_suspects(list(suspects))
         return {i: each for i, each in suspects.items() if again.get(i) == each}
 
-    async def _compare(self, values: Mapping[int, bytes | None]) -> dict[int, Comparison]:
+    async def _compare(self, values: Mapping[int, bytes | int]) -> dict[int, Comparison]:
         return {
-            shop_id: compare(self._cache.format, shop_id, values[shop_id], row)
-            async for rows in self._store.read_in_parts(values, self._queue)
+            shop_id: compare(self.cache.format, shop_id, values[shop_id], row)
+            async for rows in self.store.read_in_parts(values, self.queue)
             for shop_id, row in rows.items()
         }

@@ -1,14 +1,12 @@
 """A worker's copy of the shop types, which are few and which nearly every screen shows."""
 
+import time
 from collections.abc import Callable, Collection
-from contextlib import suppress
 
-from shopql.data.errors import DatabaseFailure
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.records import ShopType
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.reads.store import Store
-from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.tasks import SingleFlight
 
 AUDIT_SECONDS = 5
@@ -16,17 +14,10 @@ AUDIT_SECONDS = 5
 
 
 class ShopTypes:
-    def __init__(
-        self,
-        database: Database,
-        store: Store,
-        on_change: Callable[[], None],
-        clock: Clock = SYSTEM_CLOCK,
-    ) -> None:
+    def __init__(self, database: Database, store: Store, on_change: Callable[[], None]) -> None:
         self._database = database
         self._store = store
         self._on_change = on_change
-        self._clock = clock
         self._by_id: dict[int, ShopType] | None = None
         self._fresh_until = 0.0
         # One load at a time, so that an older one never replaces a newer.
@@ -44,13 +35,13 @@ class ShopTypes:
 
     def current(self) -> dict[int, ShopType] | None:
         """The types in their order, if they are known without asking SQL."""
-        if self._clock.monotonic() < self._fresh_until or self._database.outage.active:
+        if time.monotonic() < self._fresh_until or self._database.outage.active:
             return self._by_id
         return None
 
     async def get(self) -> dict[int, ShopType]:
         """The types. If they must be read again, all who ask meanwhile share one query."""
-        asked = self._clock.monotonic()
+        asked = time.monotonic()
         while self._by_id is None or asked >= self._fresh_until:
             await self.reload()
         return self._by_id
@@ -59,7 +50,7 @@ class ShopTypes:
         await self._loads.run()
 
     async def _load(self) -> None:
-        begun = self._clock.monotonic()
+        begun = time.monotonic()
         by_id = {each.id: each for each in await self._store.read_types()}
         if by_id != self._by_id:
             self._on_change()
@@ -70,10 +61,7 @@ class ShopTypes:
         """Records that the copy holds every change committed before `time`."""
         self._fresh_until = max(self._fresh_until, time + FRESH_SECONDS)
 
-    async def keep_auditing(self) -> None:
-        """Reloads now and then, as a change such as MySQL's TRUNCATE fires no trigger."""
-        while True:
-            await self._clock.sleep(AUDIT_SECONDS)
-            if not self._database.outage.active:
-                with suppress(DatabaseFailure):
-                    await self.reload()
+    async def audit(self) -> None:
+        """A change such as MySQL's TRUNCATE fires no trigger, so only reading again finds it."""
+        if not self._database.outage.active:
+            await self.reload()

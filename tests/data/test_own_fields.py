@@ -5,13 +5,12 @@ from datetime import UTC
 
 import pytest
 
-from shopql.data.cache.copies import Copies, Fetch
+from shopql.data.cache.copies import Copies
 from shopql.data.cache.values import Partial, ShopFormat
 from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
 from shopql.data.own_fields import OwnField
 from shopql.data.sql.reads.store import Store
-from shopql.data.util.clock import SYSTEM_CLOCK
 from support.java_service import JavaService
 from support.outages import hang
 from support.own_fields import add_fields, wait_for_field
@@ -201,10 +200,10 @@ def test_a_field_is_withheld_while_its_column_is_missing_or_unfit(sql, worker):
 
 def test_own_values_count_towards_the_bytes_of_a_copy():
     def bytes_used(fields):
-        shop_format, copies = ShopFormat(None, lambda: UTC), Copies(10**6, SYSTEM_CLOCK)
+        shop_format, copies = ShopFormat(None, lambda: UTC), Copies(10**6)
         shop_format.use_own_fields(fields)
         shop = shop_format.decode(1, b'{"id":1,"name":"a","note":"%s"}' % (b"n" * 5000), None)
-        copies.keep(Fetch(is_void=False), {1: shop}, {})
+        copies.keep({1}, {1: shop}, {})
         return copies.used_bytes
 
     assert 5000 < bytes_used((OwnField.named("note"),)) - bytes_used(()) < 5200

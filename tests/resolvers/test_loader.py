@@ -46,9 +46,9 @@ async def test_each_request_has_a_dataloader_whose_load_fn_runs(new_request):
 async def test_a_request_knows_the_size_of_the_large_shops_it_has_just_read(new_request, sql):
     sql.add_shops(range(100, 200), "n" * 10_000)
     context = new_request()
-    assert context.large_shop_bytes == 0
+    assert context.large_shops.bytes_in_last_load == 0
     await context.loader.load_many(range(100, 200))
-    assert 1_000_000 < context.large_shop_bytes < 1_100_000
+    assert 1_000_000 < context.large_shops.bytes_in_last_load < 1_100_000
 
 
 async def test_a_failed_load_raises_and_spoils_no_other(new_request):

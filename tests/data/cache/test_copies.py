@@ -13,8 +13,8 @@ from support.clock import ManualClock
 MEGABYTE = 10**6
 
 
-def new_copies(max_bytes=MEGABYTE, clock=None):
-    copies = Copies(max_bytes, clock or ManualClock())
+def new_copies(max_bytes=MEGABYTE):
+    copies = Copies(max_bytes)
     copies.is_tracked = True
     return copies
 
@@ -28,7 +28,7 @@ def shop(shop_id, text="茶餐厅"):
 def read(copies, ids, make=shop):
     """Reads as a worker would, and returns how many of the ids were not in memory."""
     _, lacking = copies.get_many(ids)
-    with copies.fetching() as fetch:
+    with copies.fetching(ids) as fetch:
         copies.keep(fetch, {ids[index]: make(ids[index]) for index in lacking}, {})
     return len(lacking)
 
@@ -118,11 +118,11 @@ def test_a_changed_copy_of_a_shop_has_none_of_its_json():
         assert (hasattr(other, "kept_json"), copies.used_bytes) == (False, used)
 
 
-def test_envelopes_run_out_on_time_however_many_have_come_and_gone():
-    clock = ManualClock()
-    copies = new_copies(clock=clock)
+def test_envelopes_run_out_on_time_however_many_have_come_and_gone(monkeypatch):
+    monkeypatch.setattr("shopql.data.cache.copies.time", clock := ManualClock())
+    copies = new_copies()
     for shop_id in sorted([*range(20_000)] * 2):
-        with copies.fetching() as fetch:
+        with copies.fetching([shop_id]) as fetch:
             ends = {shop_id: clock.time() + (30 if shop_id == 0 else 60)}
             copies.keep(fetch, {shop_id: shop(shop_id)}, ends)
         copies.get(0)

@@ -113,10 +113,15 @@ def two_masters(tmp_path):
         yield masters, sentinels, f"redis+sentinel://{hosts}/shops"
 
 
-async def test_a_new_master_is_used_a_second_after_the_sentinels_agree(two_masters):
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr("shopql.data.cache.sentinels.time", clock := ManualClock())
+    return clock
+
+
+async def test_a_new_master_is_used_a_second_after_the_sentinels_agree(two_masters, clock):
     (old, new), sentinels, url = two_masters
-    clock = ManualClock()
-    async with RedisLink(url, clock) as link:
+    async with RedisLink(url) as link:
         with pytest.raises(CacheUnavailable, match="named the master yet"):
             await link.run("PING")
         assert await link.identify() == old.client.info()["run_id"]
@@ -140,9 +145,9 @@ async def test_a_new_master_is_used_a_second_after_the_sentinels_agree(two_maste
             await link.identify()
 
 
-async def test_a_silent_sentinel_is_waited_for_once_but_one_must_answer(two_masters):
+async def test_a_silent_sentinel_is_waited_for_once_but_one_must_answer(two_masters, clock):
     _, sentinels, url = two_masters
-    async with RedisLink(url, ManualClock()) as link:
+    async with RedisLink(url) as link:
         sentinels[0].pause()
         await link.identify()
         begun = time.monotonic()

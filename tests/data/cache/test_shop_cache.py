@@ -1,4 +1,3 @@
-import asyncio
 import json
 from datetime import UTC
 
@@ -9,7 +8,6 @@ from shopql.data.cache.shop_cache import CacheSettings, ShopCache
 from shopql.data.cache.tracking import Tracker
 from shopql.data.cache.values import STALE_MARK, as_envelope
 from shopql.data.records import Shop
-from support.clock import ManualClock
 
 OLD = {1: Shop(1, "old")}
 
@@ -89,21 +87,17 @@ async def test_a_fill_spares_an_envelope_that_arrived_after_its_lease(cache, red
     assert await cache.values([1]) == {1: envelope}
 
 
-async def test_the_keys_of_copies_in_use_are_touched_and_no_others(redis_server):
-    clock, redis = ManualClock(), redis_server.client
+async def test_the_keys_of_copies_in_use_are_touched_and_no_others(redis_server, monkeypatch):
+    monkeypatch.setattr("shopql.data.cache.tracking.TOUCH_SECONDS", 1)
+    redis = redis_server.client
     async with RedisLink(redis_server.url) as link:
         await link.identify()
-        cache = ShopCache(link, CacheSettings(), lambda: UTC, clock)
+        cache = ShopCache(link, CacheSettings(), lambda: UTC)
         cache.copies.is_tracked = True
         redis.mset({"cache:shop:1": "", "cache:shop:2": ""})
         await cache.get([1, 2])
         for key in ("cache:shop:1", "cache:shop:2"):
             redis.restore(key, 0, redis.dump(key), replace=True, idletime=500)
         cache.copies.get(1)
-        tracker = Tracker(link, cache.keys, cache.copies, trust=None, clock=clock)
-        touching = asyncio.create_task(tracker.keep_touching())
-        for _ in range(4 * 60):
-            await clock.until_asleep()
-            clock.advance(0.25)
-        touching.cancel()
+        await Tracker(link, cache.keys, cache.copies, trust=None).touch_keys()
     assert [redis.object("idletime", f"cache:shop:{i}") < 400 for i in (1, 2)] == [True, False]

@@ -22,7 +22,6 @@ from shopql.data.sync import command_cache
 from shopql.resolvers import reads
 from shopql.resolvers.context import Context
 from support import faults
-from support.clock import ManualClock
 from support.outages import make_read_only
 from support.processes import eventually, until
 
@@ -132,10 +131,10 @@ async def test_a_reply_that_an_invalidation_has_overtaken_is_not_kept(
     async def overtaken(cache, ids):
         reply = await values(cache, ids)
         redis.set(KEY, THEIRS)
-        [fetch] = worker.copies._fetches
-        await until(lambda: fetch.changed)
+        [unchanged] = worker.copies._fetches.values()
+        await until(lambda: 1 not in unchanged)
         if not guarded:
-            fetch.changed.clear()
+            unchanged.add(1)
         return reply
 
     with monkeypatch.context() as patch:
@@ -241,12 +240,10 @@ def test_a_change_is_seen_although_redis_tells_of_nothing(sql, worker, redis):
 async def test_a_command_waits_out_the_leeway_too(database, redis_server, monkeypatch):
     async with RedisLink(redis_server.url) as link:
         command = await command_cache.CommandCache.connect(database, link, CacheSettings())
-        monkeypatch.setattr(command_cache, "SYSTEM_CLOCK", clock := ManualClock())
-        running = asyncio.create_task(command.catch_up())
-        await asyncio.wait_for(clock.until_asleep(), 10)
-        assert not running.done()
-        clock.advance(2 * tracking.LEEWAY)
-        await running
+        waits = []
+        monkeypatch.setattr(tracking, "sleep_at_least", lambda s: do_nothing(waits.append(s)))
+        await command.catch_up()
+    assert waits == [tracking.LEEWAY]
 
 
 def test_hot_shops_and_sentinels_come_from_memory_and_are_counted(sql, worker, redis_server):

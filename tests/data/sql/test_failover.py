@@ -14,7 +14,6 @@ from shopql.data.sql.reads.store import Store
 from shopql.data.sync.follower import Follower
 from shopql.data.sync.id_set import IdSet
 from shopql.data.sync.shop_types import ShopTypes
-from shopql.data.util.clock import SYSTEM_CLOCK
 from support.databases import SERVERS
 
 pytestmark = pytest.mark.parametrize("database_engine", SERVERS, scope="module")
@@ -127,10 +126,10 @@ async def test_a_worker_that_writes_nothing_follows_the_address_too(pair, caplog
             await migrate(database)
             if sql is pair.new:
                 new_epoch = (await ChangeLog(database).state()).epoch
-    database, clock = pair.database, SYSTEM_CLOCK
+    database = pair.database
     store = Store(database)
-    types = ShopTypes(database, store, lambda: None, clock)
-    follower = Follower(database, ChangeLog(database), store, types, IdSet(store, clock), clock)
+    types = ShopTypes(database, store, lambda: None)
+    follower = Follower(database, ChangeLog(database), store, types, IdSet(store))
     following = asyncio.create_task(follower.run())
     try:
         assert await follower.polled.wait_until(lambda: follower.latest is not None, 5)

@@ -4,22 +4,23 @@ import pytest
 
 from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
+from shopql.data.catalog import repeat
 from shopql.data.metrics import Metrics
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log.changelog import ChangeLog
 from shopql.data.sql.reads.store import Store
+from shopql.data.sync import late_writes
 from shopql.data.sync.audit import Audit
 from shopql.data.sync.bookmark import Bookmark
 from shopql.data.sync.follower import Follower
 from shopql.data.sync.id_set import IdSet
 from shopql.data.sync.late_writes import LateWrites
-from shopql.data.sync.leader import Leader
+from shopql.data.sync.leader import RENEW_SECONDS, Leader
 from shopql.data.sync.notes import Notes
 from shopql.data.sync.ownership import Ownership
 from shopql.data.sync.relay import Relay
 from shopql.data.sync.repairer import Repairer
 from shopql.data.sync.shop_types import ShopTypes
-from shopql.data.util.clock import SYSTEM_CLOCK
 from support.clock import ManualClock
 
 
@@ -33,17 +34,17 @@ class Upkeep:
         store, log = Store(database), ChangeLog(database)
         cache = ShopCache(link, CacheSettings(), store.zone)
         types, notes = ShopTypes(database, store, cache.copies.drop_all), Notes(link, cache.keys)
-        follower = Follower(database, log, store, types, IdSet(store), SYSTEM_CLOCK)
+        follower = Follower(database, log, store, types, IdSet(store))
         bookmark = Bookmark(cache, log, store)
-        ownership = Ownership(database, store, cache, SYSTEM_CLOCK)
-        self.relay = Relay(database, follower, link, bookmark, ownership, SYSTEM_CLOCK)
-        self.leader = Leader(notes, self.relay, database, SYSTEM_CLOCK)
+        ownership = Ownership(database, store, cache)
+        self.relay = Relay(database, follower, link, bookmark, ownership)
+        self.leader = Leader(cache, self.relay)
         repairer = Repairer(cache, store, self.relay.publish, database.repairs)
         self.audit = Audit(cache, repairer, metrics)
         self.late_writes = LateWrites(
-            cache, log, follower, self.leader, notes, repairer, metrics, self.clock
+            log, follower, self.leader, notes, repairer, cache, metrics.repaired_late_writes
         )
-        self.jobs = [follower.run, self.relay.run, self.leader.run]
+        self.jobs = {follower.run: 1, self.relay.step: 0, self.leader.try_to_lead: RENEW_SECONDS}
 
     async def settle(self):
         async with asyncio.timeout(10):
@@ -67,11 +68,12 @@ class Upkeep:
 
 
 @pytest.fixture
-async def upkeep(sql, redis_server):
+async def upkeep(sql, redis_server, monkeypatch):
     metrics = Metrics()
     async with Database(sql.url, metrics) as database, RedisLink(redis_server.url) as link:
         upkeep = Upkeep(sql, database, link, metrics)
-        tasks = [asyncio.create_task(job()) for job in upkeep.jobs]
+        monkeypatch.setattr(late_writes, "time", upkeep.clock)
+        tasks = [asyncio.create_task(repeat(*job)) for job in upkeep.jobs.items()]
         await upkeep.settle()
         yield upkeep
         for task in tasks:

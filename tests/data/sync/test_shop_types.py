@@ -6,9 +6,11 @@ from support.clock import ManualClock
 
 
 @pytest.mark.parametrize("dialect", ["sqlite"])
-async def test_types_are_used_for_a_second_after_the_last_poll_and_then_read_again(sql, database):
-    clock = ManualClock()
-    types = ShopTypes(database, Store(database), lambda: None, clock)
+async def test_types_are_used_for_a_second_after_the_last_poll_and_then_read_again(
+    sql, database, monkeypatch
+):
+    monkeypatch.setattr("shopql.data.sync.shop_types.time", clock := ManualClock())
+    types = ShopTypes(database, Store(database), lambda: None)
     assert await types.get() == {}
     sql("INSERT INTO tb_shop_type (id, name) VALUES (1, 'tea')")
     clock.advance(0.5)
