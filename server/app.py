@@ -3,23 +3,25 @@
 import asyncio
 import contextvars
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any
+from contextlib import asynccontextmanager
+from dataclasses import replace
 
 from starlette.applications import Starlette
 from starlette.types import ASGIApp, Receive, Scope, Send
 from strawberry.extensions import SchemaExtension
 
-from shopql.data.metrics import Metrics
 from shopql.resolvers.context import BeforeCommit
 from shopql.resolvers.staff import IsStaff
 from shopql.server.http.headers import parse_origin
 from shopql.server.http.transport import GraphQLTransport
-from shopql.server.provisioning import provisioned
+from shopql.server.provisioning import prepare_to_serve, private_redis_if_needed
 from shopql.server.scheduling.scheduler import Scheduler
 from shopql.server.served_schema import ServedSchema
 from shopql.server.settings import Settings
-from shopql.server.worker import running_worker
+from shopql.server.worker import Worker
+
+# The task that holds a worker open, and the worker's transport once it has started.
+_Running = tuple[asyncio.Task[None], asyncio.Future[GraphQLTransport]]
 
 
 def create_app(
@@ -49,8 +51,7 @@ def create_app(
         mutation_fields=list(mutation_fields),
     )
     origins = list(map(parse_origin, cors_origins))
-    settings = settings or Settings.load()
-    return App(settings, schema, origins, is_staff=is_staff, before_commit=before_commit)
+    return App(Worker(settings or Settings.load(), schema, origins, is_staff, before_commit))
 
 
 class App:
@@ -60,23 +61,20 @@ class App:
     belong to one event loop, so each loop that uses the application has a worker of its own.
     """
 
-    def __init__(
-        self, settings: Settings, schema: ServedSchema, cors_origins: list[str], **hooks: Any
-    ) -> None:
-        self.schema = schema
-        """The schema that is being served. It has the own fields once a worker has started."""
-        self._declared_schema = schema
-        self._settings = settings
-        self._cors_origins = cors_origins
-        self._hooks = hooks
-        self.metrics = Metrics()
-        self._workers: dict[asyncio.AbstractEventLoop, _WorkerTask] = {}
+    def __init__(self, worker: Worker) -> None:
+        self._unstarted = self._latest = worker
+        self._running: dict[asyncio.AbstractEventLoop, _Running] = {}
         self._serve: ASGIApp = self._pass_to_worker
-        if schema.rules_for_plans is None:
+        if worker.schema.rules_for_plans is None:
             # Sentry and its like learn where a request begins and ends by patching Starlette.
             # Without that, what their extensions note of one request is reported with the next.
             self._serve = starlette = Starlette()
             starlette.router.default = self._pass_to_worker
+
+    @property
+    def schema(self) -> ServedSchema:
+        """The schema that is being served. It has the own fields once a worker has started."""
+        return self._latest.schema
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -84,81 +82,43 @@ class App:
         return await self._serve(scope, receive, send)
 
     async def _pass_to_worker(self, scope: Scope, receive: Receive, send: Send) -> None:
-        worker = self._workers.get(asyncio.get_running_loop()) or self._start()
-        return await (worker.app or await worker.started())(scope, receive, send)
+        _, started = self._start_once()
+        transport = await asyncio.shield(started)
+        return await transport(scope, receive, send)
 
     @asynccontextmanager
     async def lifespan(self, _host: object = None) -> AsyncIterator[None]:
         """Starts now rather than at the first request, and stops when the block ends."""
-        worker = self._workers.get(asyncio.get_running_loop()) or self._start()
+        task, started = self._start_once()
         try:
-            await worker.started()
+            await asyncio.shield(started)
             yield
         finally:
-            await worker.stop()
+            task.cancel()
+            await asyncio.wait([task])
 
-    def _start(self) -> "_WorkerTask":
+    def _start_once(self) -> _Running:
         loop = asyncio.get_running_loop()
-        worker = self._workers[loop] = _WorkerTask(self._running)
-        # If it could not start, the next request tries again.
-        worker.task.add_done_callback(lambda _: self._workers.pop(loop))
-        return worker
+        if loop not in self._running:
+            started = loop.create_future()
+            # An empty context, or the first request's trace would take in all the background work.
+            task = loop.create_task(self._hold_worker(started), context=contextvars.Context())
+            self._running[loop] = task, started
+            task.add_done_callback(lambda _: started.cancel())  # if it was stopped before that
+            # If it could not start, the next request tries again.
+            task.add_done_callback(lambda _: self._running.pop(loop))
+        return self._running[loop]
 
-    @asynccontextmanager
-    async def _running(self) -> AsyncIterator[GraphQLTransport]:
-        async with (
-            provisioned(self._settings),
-            running_worker(
-                self._settings,
-                self._declared_schema,
-                self.metrics,
-                self._cors_origins,
-                Scheduler(),
-                on_schema=self._note_schema,
-                **self._hooks,
-            ) as transport,
-        ):
-            yield transport
-
-    def _note_schema(self, schema: ServedSchema) -> None:
-        self.schema = schema
-
-
-class _WorkerTask:
-    """Holds a worker open in a task of its own.
-
-    An event loop that is shutting down cancels its tasks and waits for them. That is what stops
-    the worker cleanly when no lifespan does.
-    """
-
-    def __init__(
-        self, running: Callable[[], AbstractAsyncContextManager[GraphQLTransport]]
-    ) -> None:
-        self.app: GraphQLTransport | None = None
-        self._failure: Exception = RuntimeError("shopql has shut down.")
-        self._settled = asyncio.Event()
-        # An empty context, or the first request's trace would take in all the background work.
-        self.task = asyncio.create_task(self._hold(running), context=contextvars.Context())
-        self.task.add_done_callback(lambda _: self._settled.set())
-
-    async def started(self) -> GraphQLTransport:
-        await self._settled.wait()
-        if self.app is None:
-            raise self._failure
-        return self.app
-
-    async def stop(self) -> None:
-        self.task.cancel()
-        await asyncio.wait([self.task])
-
-    async def _hold(
-        self, running: Callable[[], AbstractAsyncContextManager[GraphQLTransport]]
-    ) -> None:
+    async def _hold_worker(self, started: asyncio.Future[GraphQLTransport]) -> None:
+        """Runs until it is cancelled. Where no lifespan does that, an event loop that ends does."""
+        self._latest = worker = replace(self._unstarted)
         try:
-            async with running() as self.app:
-                self._settled.set()
-                await asyncio.Future()  # until the task is cancelled
+            await prepare_to_serve(worker.settings)
+            with private_redis_if_needed(worker.settings):
+                async with worker.running(Scheduler()) as transport:
+                    started.set_result(transport)
+                    await asyncio.Future()
         except Exception as error:
-            if self.app is not None:
+            if started.done():
                 raise
-            self._failure = error
+            started.set_exception(error)

@@ -2,16 +2,22 @@
 
 import json
 import zlib
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
-from starlette.routing import BaseRoute, Mount, Route
-from starlette.staticfiles import StaticFiles
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
 
 STATIC = Path(__file__).with_name("static")
 CDN = "https://cdn.jsdelivr.net/npm"
+
+_MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript"}
+# The page shares its URLs with queries by GET, and some CDNs pay no heed to Vary.
+_PAGE_HEADERS = {"vary": "accept", "cache-control": "no-store"}
+# Each file's URL has its version, so a browser keeps no old copy after an upgrade.
+_FILE_HEADERS = {"cache-control": "max-age=86400"}
 
 _PAGE = """\
 <!doctype html>
@@ -22,35 +28,34 @@ _PAGE = """\
 <title>shopql</title>
 <link rel="icon" href="data:,">
 {assets}
-<link rel="stylesheet" href="{layout}">
+<link rel="stylesheet" href="graphiql/layout.css?v={version}">
 </head>
 <body>
 <div id="graphiql">
   GraphiQL could not be loaded. Without access to its CDN, run scripts/setup in a clone of shopql
   and install from there.
 </div>
-<script src="{examples}"></script>
-<script src="{storage}"></script>
-<script src="{start}"></script>
+<script src="graphiql/examples.js?v={version}"></script>
+<script src="graphiql/storage.js?v={version}"></script>
+<script src="graphiql/start.js?v={version}"></script>
 </body>
 </html>
 """
 
 
-def routes() -> list[BaseRoute]:
-    html = page()
+def routes() -> list[Route]:
+    """The files are held in memory, so that a flood of requests for them opens none."""
+    found = [Route(path, _redirect_to_page) for path in ("/", "/graphql/")]
+    found.append(Route("/graphql", partial(_send, page(), _PAGE_HEADERS, "text/html")))
+    for file in STATIC.rglob("*"):
+        if media_type := _MEDIA_TYPES.get(file.suffix):
+            send = partial(_send, file.read_bytes(), _FILE_HEADERS, media_type)
+            found.append(Route(f"/graphiql/{file.relative_to(STATIC)}", send))
+    return found
 
-    async def show(_: Request) -> Response:
-        # The page shares its URLs with queries by GET, and some CDNs pay no heed to Vary.
-        return HTMLResponse(html, headers={"vary": "accept", "cache-control": "no-store"})
 
-    files = StaticFiles(directory=STATIC, follow_symlink=True)
-    return [
-        Route("/", _redirect_to_page),
-        Route("/graphql", show),
-        Route("/graphql/", _redirect_to_page),
-        Mount("/graphiql", files),
-    ]
+async def _send(body: str | bytes, headers: dict[str, str], media: str, _: Request) -> Response:
+    return Response(body, headers=headers, media_type=media)
 
 
 async def _redirect_to_page(request: Request) -> Response:
@@ -62,18 +67,8 @@ async def _redirect_to_page(request: Request) -> Response:
 
 def page() -> str:
     assets = json.loads((STATIC / "assets.json").read_text())
-    return _PAGE.format(
-        assets="\n".join(_tag(**asset) for asset in assets),
-        layout=_own_url("layout.css"),
-        examples=_own_url("examples.js"),
-        storage=_own_url("storage.js"),
-        start=_own_url("start.js"),
-    )
-
-
-def _own_url(name: str) -> str:
-    """It changes with the file, so that a browser does not keep an old copy after an upgrade."""
-    return f"graphiql/{name}?v={zlib.crc32((STATIC / name).read_bytes()):x}"
+    version = zlib.crc32(b"".join(file.read_bytes() for file in sorted(STATIC.glob("*.*"))))
+    return _PAGE.format(assets="\n".join(_tag(**asset) for asset in assets), version=version)
 
 
 def _tag(package: str, path: str, integrity: str) -> str:

@@ -36,12 +36,7 @@ _OPTIONS = [
 # to, so the read fails when the process dies, even by SIGKILL.
 _WATCHDOG = 'read -r done || { kill -9 "$1"; rm -f "$2" "$3"; }'
 
-
 logger = logging.getLogger("shopql")
-
-
-def find_program() -> str | None:
-    return shutil.which("redis-server") or shutil.which("valkey-server")
 
 
 def url_of(link: Path) -> str:
@@ -58,30 +53,31 @@ def is_running(link: Path) -> bool:
 
 @contextmanager
 def kept_running(link: Path) -> Iterator[None]:
-    """Keeps a Redis running, and a symlink to its socket at `link`. See also `wait_until_ready`."""
-    if not find_program():
+    """Enters once a Redis answers, and keeps it running with a symlink to its socket at `link`."""
+    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    if not program:
         logger.warning("No Redis is installed, so reads go to SQL. Install redis-server or valkey.")
-    path, stopping = _socket_for(link), threading.Event()
+        yield
+        return
     link.parent.mkdir(parents=True, exist_ok=True)
-    keeper = threading.Thread(target=_keep, args=(path, _absolute(link), stopping), daemon=True)
+    stopping, give_up = threading.Event(), time.monotonic() + START_SECONDS
+    arguments = program, _socket_for(link), _absolute(link), stopping
+    keeper = threading.Thread(target=_keep, args=arguments, daemon=True)
     keeper.start()
     try:
+        while not is_running(_socket_for(link)) and time.monotonic() < give_up:
+            time.sleep(0.01)
         yield
     finally:
         stopping.set()
         keeper.join()
 
 
-def wait_until_ready(link: Path) -> None:
-    path, give_up = _socket_for(link), time.monotonic() + START_SECONDS
-    while find_program() and not is_running(path) and time.monotonic() < give_up:
-        time.sleep(0.01)
-
-
-def _keep(path: Path, link: Path, stopping: threading.Event) -> None:
+def _keep(program: str, path: Path, link: Path, stopping: threading.Event) -> None:
     with path.with_suffix(".lock").open("w") as lock:
         while not stopping.is_set():
-            if (program := find_program()) and _try_to_take(lock):
+            with suppress(BlockingIOError):  # which says that another process has the lock
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 _run(program, path, link, lock, stopping)
             stopping.wait(RESTART_PAUSE)
 
@@ -127,11 +123,3 @@ def _socket_for(link: Path) -> Path:
             "Remove it, or set SHOPQL_REDIS_URL."
         )
     return directory / f"{hashlib.sha256(bytes(_absolute(link))).hexdigest()[:16]}.sock"
-
-
-def _try_to_take(lock: IO[str]) -> bool:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

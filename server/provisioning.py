@@ -1,8 +1,6 @@
 """What must be ready before a worker starts: the database's tables, and a Redis."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 
 from shopql.data.cache.link import CacheUnavailable, RedisLink
 from shopql.data.errors import ShopqlError, Unavailable
@@ -15,16 +13,9 @@ from shopql.server import private_redis
 from shopql.server.settings import Settings
 
 
-@asynccontextmanager
-async def provisioned(settings: Settings) -> AsyncIterator[None]:
-    """For an embedded application. `shopql serve` does the same once, for all of its workers."""
-    await prepare_to_serve(settings)
-    if settings.redis_url is not None:
-        yield
-        return
-    with private_redis.kept_running(settings.private_redis_link):
-        await asyncio.to_thread(private_redis.wait_until_ready, settings.private_redis_link)
-        yield
+def private_redis_if_needed(settings: Settings) -> AbstractContextManager[None]:
+    link = settings.private_redis_link
+    return nullcontext() if settings.redis_url else private_redis.kept_running(link)
 
 
 async def prepare_to_serve(settings: Settings) -> None:

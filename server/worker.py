@@ -3,6 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 
 from starlette.applications import Starlette
 from starlette.types import Scope
@@ -17,7 +18,7 @@ from shopql.resolvers.context import BeforeCommit
 from shopql.resolvers.staff import IsStaff, Staff
 from shopql.schema import Context
 from shopql.server import graphiql, monitoring
-from shopql.server.http.headers import CachePolicy
+from shopql.server.http.headers import PRIVATE, shared_for
 from shopql.server.http.transport import GraphQLTransport
 from shopql.server.operations import Operations
 from shopql.server.scheduling.scheduler import Scheduler
@@ -31,67 +32,57 @@ logger = logging.getLogger("shopql")
 logging.getLogger("sqlalchemy.pool.impl.AsyncAdaptedQueuePool.shopql").setLevel(logging.CRITICAL)
 
 
-@asynccontextmanager
-async def running_worker(
-    settings: Settings,
-    schema: ServedSchema,
-    metrics: Metrics,
-    cors_origins: Sequence[str],
-    scheduler: Scheduler,
-    is_stopping: Callable[[], bool] = lambda: False,
-    on_schema: Callable[[ServedSchema], None] = lambda _: None,
-    is_staff: IsStaff | None = None,
-    before_commit: BeforeCommit | None = None,
-) -> AsyncIterator[GraphQLTransport]:
-    """`schema` has no own fields. `on_schema` is given each schema that the worker serves."""
-    database = Database(settings.database, metrics)
-    link = RedisLink(settings.redis)
-    catalog = Catalog(database, link, settings.cache, metrics)
+@dataclass
+class Worker:
+    """Its settings and hooks are those of `create_app`. It connects to nothing until it runs."""
 
-    operations = Operations(schema)
-    on_schema(schema)
+    settings: Settings
+    schema: ServedSchema
+    """It is replaced whenever the catalogue's own fields change."""
+    cors_origins: Sequence[str]
+    is_staff: IsStaff | None = None
+    before_commit: BeforeCommit | None = None
+    metrics: Metrics = field(default_factory=Metrics)
 
-    def serve_own_fields(fields: tuple[OwnField, ...]) -> None:
-        nonlocal schema
-        schema = schema.with_own_fields(fields)
-        for field in schema.shadowed:
-            logger.warning(
-                "The own field %s is not served, as this application has that name",
-                field.name,
+    @asynccontextmanager
+    async def running(
+        self, scheduler: Scheduler, is_stopping: Callable[[], bool] = lambda: False
+    ) -> AsyncIterator[GraphQLTransport]:
+        settings = self.settings
+        database, link = Database(settings.database, self.metrics), RedisLink(settings.redis)
+        catalog = Catalog(database, link, settings.cache, self.metrics)
+        batcher, staff = Batcher(catalog.reader), Staff(settings.token_bytes, self.is_staff)
+        operations = Operations(self.schema)
+
+        def serve_own_fields(fields: tuple[OwnField, ...]) -> None:
+            self.schema = self.schema.with_own_fields(fields)
+            operations.use_schema(self.schema)
+            for name in (each.name for each in self.schema.shadowed):
+                logger.warning(
+                    "The own field %s is not served, as this application has that name", name
+                )
+
+        def new_context(scope: Scope) -> Context:
+            return Context(
+                catalog,
+                batcher,
+                staff,
+                scope,
+                before_commit=self.before_commit,
+                current_schema=lambda: self.schema,
             )
-        operations.use_schema(schema)
-        on_schema(schema)
 
-    catalog.own_fields.listeners.append(serve_own_fields)
-
-    batcher, staff = Batcher(catalog.reader), Staff(settings.token_bytes, is_staff)
-
-    def current_schema() -> ServedSchema:
-        return schema
-
-    def new_context(scope: Scope) -> Context:
-        return Context(
-            catalog,
-            batcher,
-            staff,
-            scope,
-            before_commit=before_commit,
-            current_schema=current_schema,
+        catalog.own_fields.listeners.append(serve_own_fields)
+        is_personal = self.schema.runs_hosts_code or self.is_staff is not None
+        transport = GraphQLTransport(
+            operations,
+            new_context,
+            scheduler,
+            observe_seconds=self.metrics.request_seconds.observe,
+            pages=Starlette(routes=[*monitoring.routes(catalog, is_stopping), *graphiql.routes()]),
+            cors_origins=self.cors_origins,
+            cache_control=PRIVATE if is_personal else shared_for(settings.max_age),
         )
-
-    transport = GraphQLTransport(
-        operations,
-        new_context=new_context,
-        observe_seconds=metrics.request_seconds.observe,
-        pages=Starlette(routes=[*monitoring.routes(catalog, is_stopping), *graphiql.routes()]),
-        cors_origins=cors_origins,
-        scheduler=scheduler,
-        cache_policy=CachePolicy(
-            settings.max_age,
-            is_personal=schema.runs_hosts_code or is_staff is not None,
-            has_cors=bool(cors_origins),
-        ),
-    )
-    async with database, link, catalog.running():
-        await link.outlast_earlier_master()
-        yield transport
+        async with database, link, catalog.running():
+            await link.outlast_earlier_master()
+            yield transport

@@ -9,12 +9,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache, partial
 
-from shopql.server import private_redis
 from shopql.server.cli import demo, logs
 from shopql.server.cli.supervisor import supervise
 from shopql.server.cli.worker_process import run_worker
 from shopql.server.http.listener import bind
-from shopql.server.provisioning import prepare_to_serve
+from shopql.server.provisioning import prepare_to_serve, private_redis_if_needed
 from shopql.server.settings import Settings
 
 
@@ -33,10 +32,7 @@ def serve(settings: Settings, args: Namespace) -> None:
             command = "shopql" if shutil.which("shopql") else sys.argv[0]
             announce(f"Serving invented demo shops. Load your own with: {command} import FILE")
         asyncio.run(prepare_to_serve(settings))
-
-        if settings.redis_url is None:
-            stack.enter_context(private_redis.kept_running(settings.private_redis_link))
-            private_redis.wait_until_ready(settings.private_redis_link)
+        stack.enter_context(private_redis_if_needed(settings))
 
         host = f"[{args.host}]" if ":" in args.host else args.host
         url = f"http://{host}:{listener.getsockname()[1]}/graphql"

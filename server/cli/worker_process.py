@@ -19,17 +19,16 @@ from math import inf
 import uvloop
 
 from shopql.data.errors import ShopqlError
-from shopql.data.metrics import Metrics
 from shopql.server.cli import logs
 from shopql.server.cli.supervisor import POLL_SECONDS, STARTUP_FAILURE, Signals
-from shopql.server.http.access_log import LoggingProtocol
+from shopql.server.http.access_log import log_request
 from shopql.server.http.connections import Connections, connections_allowed
 from shopql.server.http.http_protocol import ApiProtocol
 from shopql.server.http.listener import Acceptor, ignore_new_connections
 from shopql.server.scheduling.scheduler import Scheduler
 from shopql.server.served_schema import ServedSchema
 from shopql.server.settings import Settings
-from shopql.server.worker import running_worker
+from shopql.server.worker import Worker
 
 # A client whose new connection was ignored is held up for a second. It gets longer than that to
 # come back to the connections that it has open, and as long again if any of those has ended.
@@ -45,11 +44,8 @@ def run_worker(
     logs.configure(args.log_format)
     try:
         uvloop.run(_serve(settings, args, listener, show_life))
-    except ShopqlError as error:
-        logs.logger.error("%s", error)
-        sys.exit(STARTUP_FAILURE)
-    except Exception:
-        logs.logger.exception("The worker failed")
+    except Exception as error:
+        logs.logger.error("%s", error, exc_info=not isinstance(error, ShopqlError))
         sys.exit(STARTUP_FAILURE)
 
 
@@ -57,6 +53,9 @@ async def _serve(
     settings: Settings, args: Namespace, listener: socket.socket, show_life: Callable[[], None]
 ) -> None:
     signals, supervisor = Signals(), multiprocessing.parent_process()
+    worker = Worker(settings, ServedSchema(), args.cors_origin)
+    connections = Connections(worker.metrics, settings.keep_alive, connections_allowed())
+    scheduler = Scheduler(has_memory_for_reply=connections.has_memory_for_reply)
 
     def must_stop() -> bool:
         return bool(signals.received or (supervisor and not supervisor.is_alive()))
@@ -66,26 +65,20 @@ async def _serve(
         end = now() + seconds
         while now() < end and not until() and not signals.has_second_ctrl_c:
             show_life()
+            connections.check_stalls()
             await asyncio.sleep(POLL_SECONDS)
 
-    metrics, schema, max_connections = Metrics(), ServedSchema(), connections_allowed()
-    connections = Connections(metrics, settings.keep_alive, max_connections)
-    scheduler = Scheduler(has_memory_for_reply=connections.has_memory_for_reply)
     # Requests make many short-lived objects and few cycles, so the garbage collector can run
     # seldom. Freezing spares it from ever looking at the objects that exist by now.
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000, 5, 5)
-    async with running_worker(
-        settings, schema, metrics, args.cors_origin, scheduler, lambda: connections.is_draining
-    ) as api:
+    async with worker.running(scheduler, is_stopping=lambda: connections.is_draining) as api:
         if must_stop():
             return
-        protocol: Callable[..., ApiProtocol] = ApiProtocol
-        if args.access_log:
-            protocol = partial(LoggingProtocol, write_token=settings.token_bytes or b"")
-        new_protocol = partial(protocol, api, connections, scheduler, args.root_path)
-        acceptor = Acceptor(listener, new_protocol, max_connections)
+        log = partial(log_request, settings.token_bytes or b"") if args.access_log else None
+        new_protocol = partial(ApiProtocol, api, connections, args.root_path, log)
+        acceptor = Acceptor(listener, new_protocol, connections.max_connections)
         await acceptor.open()
         await serve_for(inf, until=must_stop)
 

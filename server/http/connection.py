@@ -6,9 +6,12 @@ reply, so a client that reads nothing is owed one reply at most.
 
 import asyncio
 import logging
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 
+from shopql.data.util.eager import start_eagerly
 from shopql.server.http.connections import Connections
 from shopql.server.http.request_reader import Request, RequestReader
 from shopql.server.scheduling.scheduler import Scheduler
@@ -32,9 +35,8 @@ class Connection(asyncio.Protocol, ABC):
         self._connections = connections
         self._scheduler = scheduler
         self._loop = asyncio.get_running_loop()
-        self._now = connections.clock.monotonic
         self._reader = RequestReader()
-        self.waiting_since = self._now()
+        self.waiting_since = time.monotonic()
         """When the present wait began, for either side. Bytes that the client moves shorten it."""
         self.is_idle = True
         """Whether it is between requests, with nothing to read, to do or to send."""
@@ -51,18 +53,21 @@ class Connection(asyncio.Protocol, ABC):
         self._is_blocked = False  # the kernel has not taken all that was written
         self._is_lingering = False  # see `_end`
         self._has_half_closed = False  # the client has finished sending, but may still read
-        self._reply_has_begun = False
-        self._probe: asyncio.TimerHandle | None = None
-        self._probed_bytes = 0
+        self._unsent_start = b""  # of START_OF_ANY_REPLY, while a reply is owed
+        self._is_probing = False
 
     @abstractmethod
     def answer(self, request: Request) -> None:
-        """Replies through `begin_reply` and `write`, at once or in a task given to `wait_for`."""
+        """Passes to `run` what replies, through `write` or `reply_soon`.
 
-    def wait_for(self, task: asyncio.Task[None], held_bytes: Callable[[], int]) -> None:
-        """`held_bytes` tells roughly how much memory the task holds."""
-        self._task, self._bytes_of_task = task, held_bytes
-        task.add_done_callback(self._answered)
+        It leaves out START_OF_ANY_REPLY, which is sent from here.
+        """
+
+    def run(self, answering: Coroutine[Any, Any, None], held_bytes: Callable[[], int]) -> None:
+        """`held_bytes` tells roughly how much memory it holds while it waits."""
+        if task := start_eagerly(answering):
+            self._task, self._bytes_of_task = task, held_bytes
+            task.add_done_callback(self._answered)
 
     def reply_soon(self, data: bytes) -> None:
         """Sends a whole, small reply once the other connections have been read.
@@ -73,16 +78,9 @@ class Connection(asyncio.Protocol, ABC):
         self._short_reply = data
         self._loop.call_soon(self._send_short_reply, data)
 
-    def begin_reply(self, data: bytes) -> None:
-        self._reply_has_begun = True
-        if self._probe:
-            self._probe.cancel()
-            data = data[self._probed_bytes :]
-            self._probe, self._probed_bytes = None, 0
-        self.write(data)
-
     def write(self, data: bytes) -> None:
         """Never waits, so that every byte of a reply is counted from the moment that it exists."""
+        data, self._unsent_start = self._unsent_start + data, b""
         if not self.transport.is_closing():
             self.transport.write(data)
             if self._is_blocked:
@@ -123,7 +121,7 @@ class Connection(asyncio.Protocol, ABC):
         if len(self._reader.unparsed) >= READ_AHEAD_BYTES:
             self.transport.pause_reading()
         if self.is_idle:
-            self.waiting_since = self._now()
+            self.waiting_since = time.monotonic()
         elif not (self._is_blocked or self.is_ending):
             self._credit(len(data))
         if self._is_queued or self._is_lingering or not self._scheduler.has_time_for_connection():
@@ -138,20 +136,18 @@ class Connection(asyncio.Protocol, ABC):
 
     def pause_writing(self) -> None:
         self._is_blocked = True
-        self.waiting_since = self._now()
+        self.waiting_since = time.monotonic()
 
     def resume_writing(self) -> None:
         self._is_blocked = False
         self.unread_bytes = self._unread_at_last_credit = 0
-        self.waiting_since = self._now()
+        self.waiting_since = time.monotonic()
         self._decide_what_is_next()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._connections.remove(self)
         self._reader.stop()
         self._reader.requests.clear()
-        if self._probe:
-            self._probe.cancel()
         if self._task:
             self._task.cancel()
 
@@ -163,8 +159,8 @@ class Connection(asyncio.Protocol, ABC):
                 reader.parse_some()
             if reader.requests and not self.is_ending and not self.transport.is_closing():
                 request = reader.requests.popleft()
-                self.waiting_since = self._now()
-                self._reply_has_begun = False
+                self.waiting_since = time.monotonic()
+                self._unsent_start = START_OF_ANY_REPLY
                 self.is_ending = not request.keep_alive
                 self.answer(request)
         self._decide_what_is_next()
@@ -178,7 +174,7 @@ class Connection(asyncio.Protocol, ABC):
 
     def _send_short_reply(self, data: bytes) -> None:
         self._short_reply = None
-        self.begin_reply(data)
+        self.write(data)
         self._decide_what_is_next()
 
     def _answered(self, task: asyncio.Task[None]) -> None:
@@ -188,7 +184,7 @@ class Connection(asyncio.Protocol, ABC):
         elif error := task.exception():
             self._abort_for_fault(error)
         else:
-            self.waiting_since = self._now()
+            self.waiting_since = time.monotonic()
             self._decide_what_is_next()
 
     def _abort_for_fault(self, error: BaseException) -> None:
@@ -203,7 +199,7 @@ class Connection(asyncio.Protocol, ABC):
         reader = self._reader
         if self._task or self._is_blocked:
             could_leave_unseen = self._has_half_closed or len(reader.unparsed) >= READ_AHEAD_BYTES
-            if could_leave_unseen and not (self._probe or self._reply_has_begun):
+            if could_leave_unseen and not self._is_probing:
                 self._probe_whether_client_has_left()
         elif self.is_ending:
             self._end()
@@ -254,15 +250,15 @@ class Connection(asyncio.Protocol, ABC):
         fails and the connection is lost. Every reply begins alike, so a client that is still there
         notices nothing.
         """
-        sent = self._probed_bytes
-        if sent < len(START_OF_ANY_REPLY):
-            self._probed_bytes += 1
-            self._probe = self._loop.call_later(
-                FIRST_PROBE_SECONDS * 2**sent, self._probe_whether_client_has_left
-            )
-            self.write(START_OF_ANY_REPLY[sent : sent + 1])
+        unsent = self._unsent_start
+        self._is_probing = bool(unsent) and not self.transport.is_closing()
+        if self._is_probing:
+            pause = FIRST_PROBE_SECONDS * 2 ** (len(START_OF_ANY_REPLY) - len(unsent))
+            self._loop.call_later(pause, self._probe_whether_client_has_left)
+            self._unsent_start = unsent[1:]
+            self.transport.write(unsent[:1])
 
     def _credit(self, moved_bytes: int) -> None:
         # Bytes earn time rather than reset the clock, or a trickle would hold on for ever.
         earned = moved_bytes / MIN_BYTES_A_SECOND
-        self.waiting_since = min(self._now(), self.waiting_since + earned)
+        self.waiting_since = min(time.monotonic(), self.waiting_since + earned)

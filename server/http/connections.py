@@ -5,11 +5,11 @@ A client *stalls* while the worker waits for it to send the rest of a request, o
 
 import asyncio
 import resource
+import time
 from collections.abc import Collection
 from typing import Protocol
 
 from shopql.data.metrics import Metrics
-from shopql.data.util.clock import SYSTEM_CLOCK, Clock
 from shopql.data.util.outage import SparseLog
 
 # Each connection takes a file, and some files must be left for SQL, Redis and the process itself.
@@ -24,8 +24,6 @@ MAX_UNREAD_BYTES = 60 * 10**6
 # A stall may last as long as nginx allows, but hardly at all while others need what it holds.
 STALL_SECONDS = 60
 SHORT_STALL_SECONDS = 2
-# Checking all connections this often is far cheaper than a timer for each request.
-CHECK_SECONDS = 0.25
 # Choosing whom to drop means sorting all connections. So this share of a limit is freed at once,
 # and a flood does not have them sorted again for each connection that it opens.
 FREED_AT_ONCE = 0.02
@@ -51,33 +49,27 @@ def connections_allowed() -> int:
 
 
 class Connections:
-    def __init__(
-        self, metrics: Metrics, keep_alive: float, max_connections: int, clock: Clock = SYSTEM_CLOCK
-    ) -> None:
-        self.clock = clock
+    def __init__(self, metrics: Metrics, keep_alive: float, max_connections: int) -> None:
+        self.max_connections = max_connections
         self.held_bytes = 0
         self.is_draining = False
         """Set when the worker is told to stop. From then on, each reply ends its connection."""
         self._metrics = metrics
         self._idle_seconds = keep_alive
         self._stall_seconds = STALL_SECONDS
-        self._max_connections = max_connections
         self._held: dict[Client, int] = {}  # every open connection, and the bytes that it holds
-        self._checker: asyncio.Task[None] | None = None
-        self._log = SparseLog(clock)
+        self._log = SparseLog()
 
     def __len__(self) -> int:
         return len(self._held)
 
     def add(self, newcomer: Client) -> None:
-        if len(self._held) >= self._max_connections:
-            why = f"a worker keeps at most {self._max_connections} open"
-            count = 1 + int(self._max_connections * FREED_AT_ONCE)
+        if len(self._held) >= self.max_connections:
+            why = f"a worker keeps at most {self.max_connections} open"
+            count = 1 + int(self.max_connections * FREED_AT_ONCE)
             for client in self._in_order_of_dropping(self._held)[:count]:
                 self._drop(client, "connections", why)
         self._held[newcomer] = 0
-        if self._checker is None:
-            self._checker = asyncio.create_task(self._keep_checking())
 
     def remove(self, client: Client) -> None:
         self.held_bytes -= self._held.pop(client, 0)
@@ -100,23 +92,17 @@ class Connections:
     def close_when_idle(self) -> None:
         """For shutting down: closes each connection once it is idle, or has stalled briefly."""
         self._idle_seconds, self._stall_seconds = 0, SHORT_STALL_SECONDS
-        self._check_stalls()
 
     def abort(self) -> None:
         for client in list(self._held):
             client.transport.abort()
 
-    async def _keep_checking(self) -> None:
-        while self._held:
-            await self.clock.sleep(CHECK_SECONDS)
-            self._check_stalls()
-        self._checker = None
-
-    def _check_stalls(self) -> None:
-        slow_readers = []
+    def check_stalls(self) -> None:
+        """Call it several times a second. That is far cheaper than a timer for each request."""
+        now, slow_readers = time.monotonic(), []
         for client in list(self._held):
             client.credit_reading()
-            waited = self.clock.monotonic() - client.waiting_since
+            waited = now - client.waiting_since
             if client.is_idle:
                 if waited >= self._idle_seconds:
                     client.transport.close()
@@ -148,7 +134,7 @@ class Connections:
         whichever of these two kinds is more numerous. Within each group the longest wait comes
         first, which spares a newcomer and any request that is quickly answered.
         """
-        stalled_before = self.clock.monotonic() - SHORT_STALL_SECONDS
+        stalled_before = time.monotonic() - SHORT_STALL_SECONDS
         flood_waits_for_worker = sum(each.waits_for_worker for each in clients) > len(clients) / 2
         stalled, flood, others = [], [], []
         for client in sorted(clients, key=lambda client: client.waiting_since):

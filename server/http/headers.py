@@ -5,7 +5,9 @@ import re
 JSON = b"application/json; charset=utf-8"
 GRAPHQL_JSON = b"application/graphql-response+json; charset=utf-8"
 
-NEVER_STORED = (b"cache-control", b"no-store")
+# Two values of Cache-Control. See also `shared_for`.
+NEVER_STORED = b"no-store"
+PRIVATE = b"private, no-cache"
 
 Headers = dict[bytes, bytes]
 
@@ -75,23 +77,9 @@ def parse_origin(text: str) -> str:
     return origin.removesuffix(_DEFAULT_PORTS.get(scheme, ""))
 
 
-class CachePolicy:
-    """What browsers and CDNs may do with the reply to a GET."""
-
-    def __init__(self, max_age: int = 0, *, is_personal: bool = False, has_cors: bool = False):
-        """`is_personal` says that any reply may depend on who asks, in ways that we cannot see."""
-        self._is_personal = is_personal
-        self._shared = b"public, max-age=%d" % max_age if max_age else b"no-cache"
-        # With `authorization` here, a writer is never given a copy from before its write.
-        # The CORS middleware adds `origin` too, but `shopql serve` answers a request that has no
-        # Origin header without it.
-        self._vary = b"accept, accept-encoding, authorization" + (b", origin" if has_cors else b"")
-
-    def headers(self, request: Headers, etag: bytes) -> list[tuple[bytes, bytes]]:
-        """For a reply that has no errors."""
-        is_private = self._is_personal or b"authorization" in request or b"cookie" in request
-        control = b"private, no-cache" if is_private else self._shared
-        return [(b"etag", etag), (b"cache-control", control), (b"vary", self._vary)]
+def shared_for(seconds: int) -> bytes:
+    """The Cache-Control of a reply that is the same for everyone."""
+    return b"public, max-age=%d" % seconds if seconds else b"no-cache"
 
 
 def is_held_by_client(request: Headers, etag: bytes) -> bool:

@@ -31,15 +31,14 @@ class Request(msgspec.Struct, gc=False):
     headers: Headers
     keep_alive: bool
     head_bytes: int
-    body: bytes = b""
-    is_whole: bool = True
-    """False if reading stopped early, at a body that is too long or for a `refusal`."""
+    body: bytes | None = None
+    """None if reading stopped early, at a body that is too long or for a `refusal`."""
     refusal: str = ""
     """Why what was sent is no request that can be answered."""
 
     def size(self) -> int:
         overhead = _REQUEST_OVERHEAD + _HEADER_OVERHEAD * len(self.header_list)
-        return overhead + self.head_bytes + len(self.body)
+        return overhead + self.head_bytes + len(self.body or b"")
 
 
 class _StopParsing(Exception):
@@ -63,7 +62,6 @@ class RequestReader:
         self._body = bytearray()
         self._stated_length = 0
         self._head_bytes = 0  # parsed since the end of the last head, or the last byte of a body
-        self._queued_bytes = 0
 
     def parse_some(self) -> None:
         data = self.unparsed
@@ -86,7 +84,7 @@ class RequestReader:
         return b"100-continue" in request.headers.pop(b"expect", b"").lower()
 
     def held_bytes(self) -> int:
-        held = len(self.unparsed) + (self._queued_bytes if self.requests else 0)
+        held = len(self.unparsed) + sum(map(Request.size, self.requests))
         if self.is_midway:
             held += self._head_bytes + _HEADER_OVERHEAD * len(self._header_list) + len(self._body)
         return held + (self._request.size() if self._request else 0)
@@ -114,19 +112,16 @@ class RequestReader:
             self._refuse("Invalid HTTP request.")
         if self._head_bytes >= MAX_HEAD_BYTES:
             self._refuse(f"A request's headers may be at most {MAX_HEAD_BYTES >> 10} KiB.")
-        if len(self.requests) > 1:
-            self._queued_bytes = len(piece) + sum(request.size() for request in self.requests)
 
     def _refuse(self, reason: str) -> None:
         # It is queued like a request, so that those before it get their replies first.
         if not self.has_stopped:
-            self.requests.append(Request(b"", b"", "1.1", [], {}, False, 0, b"", False, reason))
+            self.requests.append(Request(b"", b"", "1.1", [], {}, False, 0, refusal=reason))
             self.stop()
 
     def _cut_body_short(self, request: Request) -> None:
-        """Passes the request on as it is. The transport sees that it is too long, and says so."""
-        request.body = bytes(self._body)
-        request.is_whole = request.keep_alive = False
+        """Passes the request on with no body. The transport then says that it was too long."""
+        request.keep_alive = False
         self.requests.append(request)
         self.stop()
         raise _StopParsing

@@ -2,12 +2,13 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
 from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import empty_receive
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -19,7 +20,7 @@ from shopql.server.http.headers import (
     GRAPHQL_JSON,
     JSON,
     NEVER_STORED,
-    CachePolicy,
+    PRIVATE,
     Headers,
     accepts_gzip,
     by_name,
@@ -38,6 +39,8 @@ LONG_BODY_BYTES = 2**15
 MAX_LONG_WRITES = 16
 # A shorter reply fits in one packet anyway.
 GZIP_FROM_BYTES = 1024
+# Compressing or hashing more takes so long that it is done in a thread, beside other requests.
+IN_THREAD_FROM_BYTES = 2**17
 
 # For `RequestState.held_bytes`. They are rounded up from what floods were seen to take.
 BYTES_PER_VALUE = 80
@@ -45,8 +48,10 @@ BYTES_PER_SHOP_ASKED = 100
 BYTES_PER_SECOND = 80 * 10**6  # parsing and planning make objects no faster than this
 BYTES_OF_LARGEST_PLAN = 15 * 10**6
 
-Response = tuple[int, list[tuple[bytes, bytes]], bytes | list[bytes]]
-"""The status, the headers other than Content-Length, and the body, which is in chunks if large."""
+Response = tuple[int, list[tuple[bytes, bytes]], list[bytes]]
+"""The status, the headers, and the chunks of the body."""
+
+T = TypeVar("T")
 
 _METHODS = ("GET", "HEAD", "POST")
 _encode = msgspec.json.Encoder().encode
@@ -92,59 +97,49 @@ class RequestState(msgspec.Struct):
         return body + max(plan, reply, shops)
 
 
+@dataclass
 class GraphQLTransport:
     """Answers the API's requests to /graphql, and passes every other request to `pages`."""
 
-    def __init__(
-        self,
-        operations: Operations,
-        new_context: Callable[[Scope], Context],
-        observe_seconds: Callable[[float], None],
-        pages: ASGIApp,
-        cors_origins: Sequence[str],
-        scheduler: Scheduler,
-        cache_policy: CachePolicy,
-    ) -> None:
-        self.cors_origins = cors_origins
-        self._operations = operations
-        self._scheduler = scheduler
-        self._new_context = new_context
-        self._observe_seconds = observe_seconds
-        self._pages = pages
-        self._cache_policy = cache_policy
-        # Writers are not dropped for the memory of their decoded bodies, so this bounds it.
-        self._long_writes = asyncio.Semaphore(MAX_LONG_WRITES)
+    operations: Operations
+    new_context: Callable[[Scope], Context]
+    scheduler: Scheduler
+    observe_seconds: Callable[[float], None]
+    pages: ASGIApp
+    cors_origins: Sequence[str]
+    cache_control: bytes
+    """For the reply to a GET that has no credentials and no errors."""
+    # Writers are not dropped for the memory of their decoded bodies, so this bounds it.
+    _long_writes: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(MAX_LONG_WRITES)
+    )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await self.serve(self.new_state(scope, by_name(list(scope["headers"]))), receive, send)
+        if scope["type"] != "http":
+            return await self.pages(scope, receive, send)
+        state = self.new_state(scope, by_name(list(scope["headers"])))
+        body = await receive_body(state.headers, receive) if scope["method"] == "POST" else b""
+        return await self.serve(state, body, send)
 
     def new_state(self, scope: Scope, headers: Headers) -> RequestState:
-        return RequestState(scope, headers, self._new_context(scope), Budget(self._scheduler))
+        return RequestState(scope, headers, self.new_context(scope), Budget(self.scheduler))
 
-    async def serve(self, state: RequestState, receive: Receive, send: Send) -> None:
+    async def serve(self, state: RequestState, body: bytes | None, send: Send) -> None:
         """Answers any request, through ASGI's messages. For a HEAD, the server drops the body."""
-        app: ASGIApp = partial(self._route, state)
+
+        async def api(_: Scope, __: Receive, send: Send) -> None:
+            status, headers, chunks = await self.respond(state, body)
+            await send({"type": "http.response.start", "status": status, "headers": headers})
+            while chunks:  # each is freed once it is sent
+                chunk = chunks.pop(0)
+                await send({"type": "http.response.body", "body": chunk, "more_body": bool(chunks)})
+
+        app: ASGIApp = api if _is_for_the_api(state.scope, state.headers) else self.pages
+        if not is_host_valid(state.headers, state.scope["http_version"]):
+            app = PlainTextResponse("A request must have one Host header.", 400)
         if self.cors_origins:
             app = CORSMiddleware(app, self.cors_origins, _METHODS, allow_headers=("*",))
-        await app(state.scope, receive, send)
-
-    async def _route(self, state: RequestState, scope: Scope, receive: Receive, send: Send) -> None:
-        is_http = scope["type"] == "http"
-        if is_http and not is_host_valid(state.headers, scope["http_version"]):
-            refusal = PlainTextResponse("A request must have one Host header.", 400)
-            return await refusal(scope, receive, send)
-        if not (is_http and _is_for_the_api(scope, state.headers)):
-            return await self._pages(scope, receive, send)
-        body = await receive_body(state.headers, receive) if scope["method"] == "POST" else b""
-        status, sent, reply = await self.respond(state, body)
-        chunks = reply if isinstance(reply, list) else [reply]
-        if status != 304:  # whose length would be taken for that of the client's copy
-            sent = [*sent, (b"content-length", b"%d" % sum(map(len, chunks)))]
-        await send({"type": "http.response.start", "status": status, "headers": sent})
-        chunks.reverse()
-        while len(chunks) > 1:
-            await send({"type": "http.response.body", "body": chunks.pop(), "more_body": True})
-        return await send({"type": "http.response.body", "body": chunks.pop()})
+        await app(state.scope, empty_receive, send)
 
     async def respond(self, state: RequestState, body: bytes | None) -> Response:
         """Answers a request that has arrived whole. A `body` of None was too long to be read.
@@ -156,10 +151,10 @@ class GraphQLTransport:
         status, media_type, may_be_cached = 200, JSON, False
         scope, headers, context, budget = state.scope, state.headers, state.context, state.budget
         is_post = scope["method"] == "POST"
-        is_long_write = False
+        is_long_write = is_gzipped = False
         request: Params | Batch
         reply: Any
-        encoded: bytes | list[bytes]
+        chunks: list[bytes]
         if b"authorization" in headers or context.staff.is_staff:  # most requests have neither
             authorization = headers.get(b"authorization", b"")
             context.is_staff = await context.staff.recognises(scope, authorization)
@@ -180,24 +175,24 @@ class GraphQLTransport:
             if isinstance(request, Params):
                 if b"accept" in headers:
                     media_type = media_type_for(headers[b"accept"])
-                reply = await self._operations.answer(request, context, budget, may_mutate=is_post)
+                reply = await self.operations.answer(request, context, budget, may_mutate=is_post)
                 if media_type is GRAPHQL_JSON and "data" not in reply:
                     status = 400
                 if not is_post and "errors" not in reply:
                     may_be_cached = context.may_be_cached and not context.is_staff
             else:
-                reply = await self._operations.answer_batch(request, context, budget)
+                reply = await self.operations.answer_batch(request, context, budget)
             if budget.is_large:
-                # With no other reference to the reply, each part is freed once it is encoded.
-                holder, reply = [reply], None
-                as_gzip = accepts_gzip(headers)
-                encoded = await budget.run(encode_in_chunks, holder, budget.pause_if_due, as_gzip)
+                encoding = encode_in_chunks([reply], budget.pause_if_due)
+                del reply  # so that each part is freed once it is encoded
+                is_gzipped = accepts_gzip(headers)
+                chunks = await budget.run(gzipped if is_gzipped else list[bytes], encoding)
             else:
-                encoded = _encode(reply)
+                chunks = [_encode(reply)]
         except HttpError as error:
-            status, encoded = error.status, _encode(error.reply)
+            status, chunks = error.status, [_encode(error.reply)]
         except Exception as error:
-            status, encoded = 500, _encode({"errors": [describe(error)]})
+            status, chunks, is_gzipped = 500, [_encode({"errors": [describe(error)]})], False
         finally:
             if is_long_write:
                 self._long_writes.release()
@@ -206,23 +201,37 @@ class GraphQLTransport:
 
         sent = [(b"content-type", media_type)]
         if may_be_cached and status == 200:
-            etag = await etag_of(media_type, encoded)
+            etag = await _beside_others(etag_of, [media_type, *chunks])
             if is_held_by_client(headers, etag):
-                status, sent, encoded = 304, [], b""
-            sent += self._cache_policy.headers(headers, etag)
+                status, sent, chunks, is_gzipped = 304, [], [b""], False
+            sent += self._headers_for_caches(headers, etag)
         elif not is_post:
-            sent.append(NEVER_STORED)
+            sent.append((b"cache-control", NEVER_STORED))
         if status == 405:
             is_mutation = scope["method"] in _METHODS
             sent.append((b"allow", b"POST" if is_mutation else ", ".join(_METHODS).encode()))
-        if (type(encoded) is list or len(encoded) >= GZIP_FROM_BYTES) and accepts_gzip(headers):
-            if isinstance(encoded, bytes):  # chunks are compressed as they are made
-                encoded = await gzipped(encoded)
+        if len(chunks[0]) >= GZIP_FROM_BYTES and not is_gzipped and accepts_gzip(headers):
+            chunks, is_gzipped = await _beside_others(gzipped, chunks), True
+        if is_gzipped:
             sent.append((b"content-encoding", b"gzip"))
             if not may_be_cached:  # or else it has a Vary already
                 sent.append((b"vary", b"accept-encoding"))
-        self._observe_seconds(budget.now() - budget.begun)
-        return status, sent, encoded
+        if status != 304:  # whose length would be taken for that of the client's copy
+            sent.append((b"content-length", b"%d" % sum(map(len, chunks))))
+        self.observe_seconds(budget.now() - budget.begun)
+        return status, sent, chunks
+
+    def _headers_for_caches(self, request: Headers, etag: bytes) -> list[tuple[bytes, bytes]]:
+        has_credentials = b"authorization" in request or b"cookie" in request
+        control = PRIVATE if has_credentials else self.cache_control
+        # With `authorization` here, a writer is never given a copy from before its write.
+        vary = b"accept, accept-encoding, authorization"
+        return [(b"etag", etag), (b"cache-control", control), (b"vary", vary)]
+
+
+async def _beside_others(function: Callable[[list[bytes]], T], chunks: list[bytes]) -> T:
+    is_long = sum(map(len, chunks)) >= IN_THREAD_FROM_BYTES
+    return await asyncio.to_thread(function, chunks) if is_long else function(chunks)
 
 
 def _is_for_the_api(scope: Scope, headers: Headers) -> bool:

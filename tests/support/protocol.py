@@ -5,12 +5,13 @@ import functools
 import socket
 from contextlib import asynccontextmanager, suppress
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import uvloop
 
 from shopql.data.metrics import Metrics
+from shopql.server.http import connection, connections
 from shopql.server.http.connections import Connections
-from shopql.server.http.headers import CachePolicy
 from shopql.server.http.http_protocol import ApiProtocol
 from shopql.server.http.listener import Acceptor
 from shopql.server.http.transport import GraphQLTransport
@@ -45,23 +46,27 @@ class Echo(GraphQLTransport):
 
     def __init__(self, scheduler):
         context = SimpleNamespace(is_staff=False, shops_asked=0, kept_shop_bytes=0)
-        super().__init__(None, lambda *_: context, None, self._page, (), scheduler, CachePolicy())
+        super().__init__(None, lambda *_: context, scheduler, None, self._page, (), b"")
         self.begun, self.cancelled = [], []
         self.go_on = asyncio.Event()
 
     async def respond(self, state, body):
+        status, chunks = await self._reply_to(body)
+        return status, [(b"content-length", b"%d" % sum(map(len, chunks)))], chunks
+
+    async def _reply_to(self, body):
         self.begun.append(body)
         if body is None:
-            return 413, [], b""
+            return 413, [b""]
         if body.startswith(b"chunks "):
-            return 200, [], [bytes([n]) * 100_000 for n in range(int(body[7:]))]
+            return 200, [bytes([n]) * 100_000 for n in range(int(body[7:]))]
         if body == b"wait":
             try:
                 await self.go_on.wait()
             except asyncio.CancelledError:
                 self.cancelled.append(body)
                 raise
-        return 200, [], bytes(int(body[5:])) if body.startswith(b"size ") else body
+        return 200, [bytes(int(body[5:])) if body.startswith(b"size ") else body]
 
     async def _page(self, scope, receive, send):
         headers = [(b"content-length", b"0")]
@@ -92,7 +97,7 @@ class Client:
 class Worker:
     def __init__(self, max_connections):
         self.clock, self.metrics = ManualClock(), Metrics()
-        self.connections = Connections(self.metrics, KEEP_ALIVE, max_connections, self.clock)
+        self.connections = Connections(self.metrics, KEEP_ALIVE, max_connections)
         self.scheduler = Scheduler(has_memory_for_reply=self.connections.has_memory_for_reply)
         self.api = Echo(self.scheduler)
         self.protocols = []
@@ -103,7 +108,7 @@ class Worker:
         self.acceptor = Acceptor(self.listener, self.new_protocol, max_connections)
 
     def new_protocol(self):
-        self.protocols.append(ApiProtocol(self.api, self.connections, self.scheduler, ""))
+        self.protocols.append(ApiProtocol(self.api, self.connections, ""))
         return self.protocols[-1]
 
     async def connect(self, data=b""):
@@ -125,6 +130,7 @@ class Worker:
     async def pass_time(self, seconds):
         await self.settle()
         self.clock.advance(seconds)
+        self.connections.check_stalls()
         await self.settle()
 
     def dropped(self, reason):
@@ -139,7 +145,11 @@ async def running_worker(max_connections=100):
     loop.set_exception_handler(lambda _, fault: faults.append(fault))
     await worker.acceptor.open()
     try:
-        yield worker
+        with (
+            patch.object(connection, "time", worker.clock),
+            patch.object(connections, "time", worker.clock),
+        ):
+            yield worker
     finally:
         await worker.acceptor.close()
         for client in worker.clients:

@@ -168,6 +168,7 @@ async def test_shutting_down_lets_a_request_finish(url):
         idle, busy = await worker.connect(), await worker.connect(post(url, b"wait"))
         worker.connections.is_draining = True
         worker.connections.close_when_idle()
+        await worker.pass_time(0)
         assert await idle.is_cut_off()
         worker.api.go_on.set()
         reply = await busy.reader.read()

@@ -12,7 +12,6 @@ import pytest
 
 from shopql.resolvers.context import Context
 from shopql.resolvers.staff import Staff
-from shopql.server.http.headers import CachePolicy
 from shopql.server.http.transport import MAX_LONG_WRITES, GraphQLTransport
 from shopql.server.scheduling.scheduler import Scheduler
 from support import faults
@@ -78,7 +77,7 @@ def new_transport(answer):
         return Context(None, None, Staff(b"token"), scope)
 
     operations = SimpleNamespace(answer=answer)
-    return GraphQLTransport(operations, new_context, float, None, (), Scheduler(), CachePolicy())
+    return GraphQLTransport(operations, new_context, Scheduler(), float, None, (), b"")
 
 
 async def test_only_a_few_long_writes_are_answered_at_once_and_others_pass_them():

@@ -39,8 +39,8 @@ def chunk_of(size):
     ids=["head", "headers", "trailers", "body", "chunked body"],
 )
 def test_a_limit_is_exact(make, limit, at_once):
-    assert [request.is_whole for request in read(make(limit), at_once)] == [True]
-    assert [request.is_whole for request in read(make(limit + 1), at_once)] == [False]
+    assert [request.body is not None for request in read(make(limit), at_once)] == [True]
+    assert [request.body is not None for request in read(make(limit + 1), at_once)] == [False]
 
 
 @pytest.mark.parametrize(
