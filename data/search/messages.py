@@ -3,7 +3,7 @@
 Each message is MessagePack after its length. Every request gets one reply, in the order of asking.
 """
 
-from enum import Enum, auto
+from enum import Flag, auto
 from typing import Any
 
 import msgspec
@@ -16,7 +16,7 @@ HIDDEN = "is_hidden"
 """The column that is not 0 for a hidden shop. The index has it only if a rule hides shops."""
 
 
-class Holding(Enum):
+class Holding(Flag):
     """What the index keeps of a column."""
 
     NUMBER = auto()
@@ -30,9 +30,8 @@ class Holding(Enum):
     LIST = auto()
     """Texts, as `data/lists.py` keeps them. This and the three above can be counted, for facets."""
     WORDS = auto()
-    """Its words, for `text`. It is long and seldom repeats, so it is not also kept romanised."""
-    TEXT_AND_WORDS = auto()
-    LIST_AND_WORDS = auto()
+    """Its words, for `text`. This may be joined to TEXT or LIST. Alone it is for a text that is
+    long and seldom repeats, whose words are not also kept romanised."""
 
 
 class Rows(Struct, frozen=True):

@@ -34,7 +34,7 @@ VALUES_PER_PAGE = 14_000
 
 FIXED_COLUMNS = {
     "type_id": Holding.INTEGER,
-    "area": Holding.TEXT_AND_WORDS,
+    "area": Holding.TEXT | Holding.WORDS,
     "address": Holding.WORDS,
     "x": Holding.NUMBER,
     "y": Holding.NUMBER,
@@ -53,7 +53,6 @@ _OWN_HOLDINGS = {
     Kind.FLOAT: Holding.NUMBER,
     Kind.BOOLEAN: Holding.FLAG,
 }
-_SEARCHABLE = {Holding.TEXT: Holding.TEXT_AND_WORDS, Holding.LIST: Holding.LIST_AND_WORDS}
 
 _TRIGGER_VERSION = {
     # SQLite keeps no version of a trigger, so any change to the file's schema counts.
@@ -87,7 +86,7 @@ class IndexedTable:
         ]
         for field in layout.own_fields:
             holding = _OWN_HOLDINGS[field.kind]
-            self.columns[field.attribute] = _SEARCHABLE[holding] if field.searchable else holding
+            self.columns[field.attribute] = holding | Holding.WORDS if field.searchable else holding
             own: Any = column(quoted_name(field.column, quote=True))
             # As it is, PostgreSQL's driver would widen a REAL of 4.1 to 4.0999999. A list may be
             # of the type JSON, which has no start to take.
@@ -171,7 +170,7 @@ class IndexedTable:
 
 def _readable(value: Any, holding: Holding, dialect: str) -> Any:
     """The column in a form in which no row's value can fail or swell the page that it is on."""
-    if holding in (Holding.TEXT, Holding.WORDS, Holding.TEXT_AND_WORDS, Holding.HOURS):
+    if holding in Holding.TEXT | Holding.WORDS | Holding.HOURS:
         return _start_of(value)
     if holding is Holding.LIST:
         return _start_of(value, MAX_LIST_LENGTH)

@@ -4,51 +4,32 @@ A segment keeps its shops in the order of `places.cells_of`, in which the shops 
 zoom, lie side by side. So no search has to sort them, or to project them onto the map.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from shopql.data.search.criteria import MAX_ZOOM, Bounds, Cluster
 from shopql.data.search.engine.columns import Array
 from shopql.data.search.engine.segment import Segment
-from shopql.data.search.engine.selection import Selection
 
 MAX_CLUSTERS = 2000
 """About as many cells as fill a 4K screen. Past this, a lower zoom keeps the reply small."""
-
-
-class _Groups(NamedTuple):
-    """Some groups of shops, as a column for each thing that is known of them."""
-
-    cell: Array
-    """The cell, at the highest zoom, of any one shop in the group."""
-    shop_id: Array
-    size: Array
-    sum_x: Array
-    sum_y: Array
-    west: Array
-    south: Array
-    east: Array
-    north: Array
 
 
 class Clusters:
     def __init__(self, zoom: int) -> None:
         self._zoom = zoom
         """It falls whenever there would be too many clusters."""
-        self._parts: list[_Groups] = []
+        self._parts: list[list[Array]] = []
+        """Each segment's own clusters, as the columns that `result` names."""
 
-    def add(self, segment: Segment, found: Selection) -> None:
+    def add(self, segment: Segment, found: Array) -> None:
         rows, cells = segment.by_cell
-        chosen = np.flatnonzero(found.flags.take(rows))
+        chosen = np.flatnonzero(found.take(rows))
         if len(chosen):
             rows, cells = rows.take(chosen).astype(np.intp), cells.take(chosen)
             xs, ys = segment.numbers["x"].take(rows), segment.numbers["y"].take(rows)
             starts = self._starts(cells)
             ids, sizes = segment.ids.take(rows.take(starts)), np.diff(starts, append=len(rows))
-            self._parts.append(
-                _Groups(cells[starts], ids, sizes, *_merge_runs(starts, *[xs, ys] * 3))
-            )
+            self._parts.append([cells[starts], ids, sizes, *_merge_runs(starts, [xs, ys] * 3)])
 
     def result(self) -> list[Cluster]:
         if not self._parts:
@@ -58,14 +39,12 @@ class Clusters:
         cells, ids, sizes, *sums_and_bounds = (each.take(order) for each in columns)
         starts = self._starts(cells)
         sizes = np.add.reduceat(sizes, starts)
-        groups = _Groups(cells[starts], ids[starts], sizes, *_merge_runs(starts, *sums_and_bounds))
+        sum_x, sum_y, west, south, east, north = _merge_runs(starts, sums_and_bounds)
         # Rounding could put the mean of equal places a little beside them.
-        xs = (groups.sum_x / groups.size).clip(groups.west, groups.east)
-        ys = (groups.sum_y / groups.size).clip(groups.south, groups.north)
-        edges = groups.west, groups.south, groups.east, groups.north
-        bounds = map(Bounds, *(each.tolist() for each in edges))
-        counts, ids = groups.size.tolist(), groups.shop_id.tolist()
-        return list(map(Cluster, xs.tolist(), ys.tolist(), counts, bounds, ids))
+        xs, ys = (sum_x / sizes).clip(west, east), (sum_y / sizes).clip(south, north)
+        bounds = map(Bounds, west.tolist(), south.tolist(), east.tolist(), north.tolist())
+        shop_ids = ids[starts].tolist()
+        return list(map(Cluster, xs.tolist(), ys.tolist(), sizes.tolist(), bounds, shop_ids))
 
     def _starts(self, cells: Array) -> Array:
         """Where each run of one cell starts, at the highest zoom that does not give too many."""
@@ -77,8 +56,8 @@ class Clusters:
             self._zoom -= 1
 
 
-def _merge_runs(starts: Array, *sums_and_bounds: Array) -> list[Array]:
-    """Merges each run of groups into one. The columns are the last six of `_Groups`."""
+def _merge_runs(starts: Array, sums_and_bounds: list[Array]) -> list[Array]:
+    """Merges each run into one, in columns of x and y for the sums, the lowest and the highest."""
     ways = np.add, np.add, np.minimum, np.minimum, np.maximum, np.maximum
     columns = zip(ways, sums_and_bounds, strict=True)
     return [way.reduceat(column, starts, dtype=np.float64) for way, column in columns]

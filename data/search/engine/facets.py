@@ -8,8 +8,6 @@ import numpy as np
 from shopql.data.search.criteria import Count
 from shopql.data.search.engine.columns import Array
 from shopql.data.search.engine.labels import Labels
-from shopql.data.search.engine.segment import Segment
-from shopql.data.search.engine.selection import Selection
 
 
 class Tally:
@@ -18,15 +16,14 @@ class Tally:
     A column may have a million values, so only those that can be among the most common are read.
     """
 
-    def __init__(self, column: str) -> None:
-        self._column = column
+    def __init__(self) -> None:
         self._missing = 0
         self._parts: list[tuple[Labels, Array]] = []
         """Each segment's labels, with the positions of the values that were met there."""
         self._counts: list[Array] = []
 
-    def add(self, segment: Segment, found: Selection) -> None:
-        labels, counts = segment.labels[self._column].count(found)
+    def add(self, column: Labels, found: Array) -> None:
+        labels, counts = column.count(found)
         positions = np.flatnonzero(counts[1:] != 0)
         self._missing += int(counts[0])
         self._parts.append((labels, positions))

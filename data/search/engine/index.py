@@ -4,7 +4,6 @@ Changed shops go into a new small segment, so a change costs the same however la
 Small segments are merged until they are full, and a segment with many dead rows is written anew.
 """
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 from zlib import crc32
@@ -14,19 +13,18 @@ import numpy as np
 
 from shopql.data.ids import MAX_ID
 from shopql.data.search.engine.columns import Array
-from shopql.data.search.engine.names import is_narrow
 from shopql.data.search.engine.segment import Segment
 from shopql.data.search.engine.texts import TypeNames
 from shopql.data.search.engine.timetable import Timetable
 from shopql.data.search.engine.vocabulary import Vocabulary
-from shopql.data.search.folding import fold
 from shopql.data.search.messages import Holding, Rows
 
 FULL_ROWS = 32_000
 """A segment this large is merged no further, so that a scan's arrays fit the processor's cache."""
 TINY_ROWS = 2000
 GROWTH = 4
-"""A segment that is not tiny takes in another only if it is under this many times as large."""
+"""A segment that is not tiny is merged with smaller ones only if it is under this many times as
+large as they are together."""
 MAX_DEAD_SHARE = 0.2
 MAX_DIFFERENCES = 1000
 
@@ -66,70 +64,43 @@ class Index:
 
     def store(self, part: Rows) -> None:
         """Replaces what the index has for this part of the table."""
-        checksums = _checksums(part)
-        thinned = []
         for segment, rows in self._held(part).items():
             segment.alive[rows] = False
-            if segment.living < (1 - MAX_DEAD_SHARE) * len(segment.ids):
-                self.segments.remove(segment)
-                if segment.living:
-                    thinned.append(segment)
-        while thinned:
-            self._add(Segment.merge([thinned.pop()]))
+            if np.count_nonzero(segment.alive) < (1 - MAX_DEAD_SHARE) * len(segment.ids):
+                self._merge([segment])
+        if part.rows:
+            shared = self._columns, self.vocabulary, self.timetable
+            self.segments.append(Segment.of(part.rows, _checksums(part), *shared))
 
-        # Names that fit one byte a letter are kept apart from the rest, at half the size.
-        names = [fold(row[1]) if type(row[1]) is str else "" for row in part.rows]
-        narrow = np.array(list(map(is_narrow, names)), bool)
-        for group in (np.flatnonzero(narrow).tolist(), np.flatnonzero(~narrow).tolist()):
-            if group:
-                chosen = [part.rows[n] for n in group]
-                sums, folded = checksums[group], [names[n] for n in group]
-                shared = self.vocabulary, self.timetable
-                segment = Segment.of(chosen, sums, folded, self._columns, *shared)
-                (self._insert if part.ids is None else self._add)(segment)
-        if part.ids is None:
-            self._gather(FULL_ROWS if part.high < MAX_ID else 0)
-
-    def _gather(self, at_least: int) -> None:
-        """A build stores the table page by page. Its pages wait until they can fill a segment, or
-        until the last one has come, so that each row is merged only once."""
-        small = defaultdict(list)
-        for each in self.segments:
-            if len(each.ids) < FULL_ROWS:
-                small[each.names.text.dtype].append(each)
-        for parts in small.values():
-            if len(parts) > 1 and sum(len(each.ids) for each in parts) >= at_least:
-                self.segments = [each for each in self.segments if each not in parts]
-                self._insert(Segment.merge(parts))
+        # A build stores the table page by page. Its pages wait until they can fill a segment, or
+        # until the last one has come, so that each row is merged only once.
+        is_building = part.ids is None and part.high < MAX_ID
+        smallest, size = self._smallest()
+        if len(smallest) > 1 and (size >= FULL_ROWS or not is_building):
+            self._merge(smallest)
+        self.segments.sort(key=lambda each: each.ids[0])
 
     def _held(self, part: Rows) -> dict[Segment, Array]:
         ids = None if part.ids is None else np.array(part.ids, np.int64)
         held = {each: each.rows_within(part.low, part.high, ids) for each in self.segments}
         return {segment: rows for segment, rows in held.items() if len(rows)}
 
-    def _add(self, segment: Segment) -> None:
-        while partner := self._partner_for(segment):
-            self.segments.remove(partner)
-            segment = Segment.merge([partner, segment])
-        self._insert(segment)
+    def _smallest(self) -> tuple[list[Segment], int]:
+        """The smallest segments, as far as they are worth merging, and their number of rows."""
+        smallest, size = [], 0
+        for each in sorted(self.segments, key=lambda each: len(each.ids)):
+            limit = min(max(GROWTH * size, TINY_ROWS), FULL_ROWS) if size else FULL_ROWS
+            if len(each.ids) < limit and size < FULL_ROWS:
+                smallest.append(each)
+                size += len(each.ids)
+        return smallest, size
 
-    def _insert(self, segment: Segment) -> None:
-        if len(segment.ids) >= FULL_ROWS:
-            segment.prepare()  # now, or the first search after a build would wait for them all
-        self.segments.append(segment)
-        self.segments.sort(key=lambda each: each.ids[0])
-
-    def _partner_for(self, segment: Segment) -> Segment | None:
-        """The smallest segment that this one is worth merging with."""
-        if len(segment.ids) >= FULL_ROWS:
-            return None
-        limit = min(max(GROWTH * len(segment.ids), TINY_ROWS), FULL_ROWS)
-        partners = [
-            each
-            for each in self.segments
-            if len(each.ids) < limit and each.names.text.dtype == segment.names.text.dtype
-        ]
-        return min(partners, key=lambda each: len(each.ids), default=None)
+    def _merge(self, parts: list[Segment]) -> None:
+        self.segments = [each for each in self.segments if each not in parts]
+        if any(each.alive.any() for each in parts):
+            self.segments.append(merged := Segment.merge(parts))
+            if len(merged.ids) >= FULL_ROWS:
+                merged.prepare()  # now, or the first search after a build would wait for them all
 
 
 def _checksums(part: Rows) -> Array:

@@ -3,58 +3,35 @@
 A segment keeps each distinct value once, and for each row a small *code* that says which it has.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
-from itertools import accumulate, chain
-from typing import Any, Self
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.search.engine.columns import BITS, Array, read_list
-from shopql.data.search.engine.selection import Selection
 from shopql.data.search.messages import Holding
 
 FEW_VALUES = 8
 """Comparing each row with this many codes is still quicker than looking its own up."""
 
 
-@dataclass(eq=False)
 class Labels:
-    codes: Array
-    """For each row, 0 if it has no value, or else one more than its value's index in `values`."""
-    values: Array
-    keys: Array
-    """For each value, in rising order, a number that is quicker to compare. See `keys_of`."""
-
-    @classmethod
-    def of(cls, stored: Sequence[Any], read: Callable[[Any], int | str | None]) -> Self:
-        value_of = {each: read(each) for each in set(stored)}
-        distinct = sorted({each for each in value_of.values() if each is not None}, key=_key)
+    def __init__(self, by_row: Sequence[int | str | None]) -> None:
+        distinct = sorted({each for each in by_row if each is not None}, key=_key)
+        self.keys = keys_of(distinct)
+        """For each value, in rising order, a number that is quicker to compare."""
+        has_texts = distinct and isinstance(distinct[0], str)
+        self.values = np.array(distinct, np.dtypes.StringDType()) if has_texts else self.keys
         code_of = {value: code for code, value in enumerate([None, *distinct])}
-        codes = np.array([code_of[value_of[each]] for each in stored], _code_type(distinct))
-        keys = keys_of(distinct)
-        return cls(
-            codes, np.array(distinct, np.dtypes.StringDType()) if read is _text else keys, keys
-        )
+        self.codes = np.array([code_of[each] for each in by_row], np.min_scalar_type(len(distinct)))
+        """For each row, 0 if it has no value, or else one more than its index in `values`."""
 
-    @classmethod
-    def merge(cls, parts: Sequence[Self], rows: Array) -> Self:
-        """The given rows of the parts, as if those were laid end to end."""
-        starts = accumulate((len(each.keys) for each in parts), initial=-1)
-        positions = [
-            each.codes + np.intp(start) for each, start in zip(parts, starts, strict=False)
-        ]
-        has_value = np.concatenate([each.codes != 0 for each in parts])[rows]
-        used = np.concatenate(positions)[rows[has_value]]
-        by_row = np.concatenate([each.keys for each in parts])[used]
-        keys, firsts, new_positions = np.unique(by_row, return_index=True, return_inverse=True)
-        codes = np.zeros(len(rows), _code_type(keys))
-        codes[has_value] = new_positions + 1
-        if parts[0].values is parts[0].keys:
-            return cls(codes, keys, keys)
-        return cls(codes, np.concatenate([each.values for each in parts])[used[firsts]], keys)
+    def unpack(self) -> list[int | str | None]:
+        by_code = [None, *self.values.tolist()]
+        return [by_code[code] for code in self.codes.tolist()]
 
     def among(self, keys: Array) -> Array:
         """For each row, whether it has one of the values with these keys."""
@@ -64,12 +41,12 @@ class Labels:
         """For each row, whether its number lies within both bounds, or on one."""
         return self._by_row((self.keys >= low) & (self.keys <= high))
 
-    def count(self, found: Selection) -> tuple["Labels", Array]:
+    def count(self, found: Array) -> tuple["Labels", Array]:
         """The labels that were counted, and for each of their codes how many rows have it."""
         # Where most rows were found, it is quicker to count the rest.
-        if 2 * found.count > len(self.codes):
-            return self, self._totals - self._count(self.codes.take(found.other_rows))
-        return self, self._count(self.codes.take(found.rows))
+        if 2 * np.count_nonzero(found) > len(found):
+            return self, self._totals - self._count(self.codes.compress(~found))
+        return self, self._count(self.codes.compress(found))
 
     @cached_property
     def _totals(self) -> Array:
@@ -96,7 +73,7 @@ class Lists(Labels):
         texts = [None, *self.values.tolist()]
         lists: list[Sequence[str | None]] = [read_list(each) or (None,) for each in texts]
         list_codes = np.arange(len(lists), dtype=self.codes.dtype).repeat(list(map(len, lists)))
-        return Labels.of(list(chain(*lists)), _text), list_codes
+        return Labels(list(chain(*lists))), list_codes
 
     def among(self, keys: Array) -> Array:
         items, list_codes = self.items
@@ -104,15 +81,14 @@ class Lists(Labels):
         passes[list_codes.compress(items.among(keys))] = True
         return passes.take(self.codes)
 
-    def count(self, found: Selection) -> tuple[Labels, Array]:
+    def count(self, found: Array) -> tuple[Labels, Array]:
         (items, list_codes), (_, by_list) = self.items, super().count(found)
         return items, np.bincount(items.codes, by_list.take(list_codes), len(items.keys) + 1)
 
 
 def read_labels(stored: Sequence[Any], holding: Holding) -> Labels:
-    if holding in (Holding.LIST, Holding.LIST_AND_WORDS):
-        return Lists.of(stored, _text)
-    return Labels.of(stored, {Holding.INTEGER: _integer, Holding.FLAG: _flag}.get(holding, _text))
+    read = {Holding.INTEGER: _integer, Holding.FLAG: _flag}.get(holding, _text)
+    return (Lists if Holding.LIST in holding else Labels)(list(map(read, stored)))
 
 
 def keys_of(values: Iterable[int | str]) -> Array:
@@ -123,10 +99,6 @@ def keys_of(values: Iterable[int | str]) -> Array:
 
 def _key(value: int | str) -> int:
     return hash(value) if isinstance(value, str) else value
-
-
-def _code_type(distinct: Sequence[Any] | Array) -> np.dtype[Any]:
-    return np.min_scalar_type(len(distinct))
 
 
 def _text(stored: Any) -> str | None:

@@ -1,21 +1,18 @@
 """Choosing the shops of one page, from those that each segment has found."""
 
-import heapq
 import math
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any, NamedTuple
+from itertools import repeat
 
 import numpy as np
 
 from shopql.data.search.criteria import Hit, Order, Question
 from shopql.data.search.engine import places
 from shopql.data.search.engine.columns import Array
+from shopql.data.search.engine.matching import Matches
 from shopql.data.search.engine.segment import Segment
-from shopql.data.search.engine.selection import Selection
 
-_RISING, _FALLING = 1, -1
+_RISING, _FALLING = 1.0, -1.0
 _ORDER_COLUMNS = {
     Order.SCORE_DESC: ("score", _FALLING),
     Order.PRICE_ASC: ("avg_price", _RISING),
@@ -26,126 +23,89 @@ _ORDER_COLUMNS = {
     Order.UPDATED: ("update_time", _FALLING),
 }
 # Where distance decides among equal ranks, one number holds both: so many times the rank, plus the
-# distance. Each of these is more than any distance of its kind. In the order DISTANCE, ranks are 0.
+# distance. Each of these is more than any distance of its kind.
 _METRES_PER_RANK = 2.0**25
-ROUGH_PER_RANK = 2.0
-
-
-class _Entry(NamedTuple):
-    key: Any
-    id: int
-    x: float
-    y: float
-
-
-class NamePage:
-    """A page in the order NAME. Each segment knows that order, so few names need be read."""
-
-    def __init__(self, question: Question) -> None:
-        self._question = question
-        self._runs: list[Iterator[_Entry]] = []
-
-    def may_gain_from(self, segment: Segment) -> bool:
-        return True
-
-    def consider(self, segment: Segment, found: Selection, measures: Array | None) -> None:
-        def entry(row: int) -> _Entry:
-            [key] = segment.names.sort_keys(np.array([row]))
-            return _Entry(key, *(each.item(row) for each in _columns(segment)))
-
-        in_order = segment.by_name.compress(found.flags.take(segment.by_name)).data
-        if after := self._question.after:
-            start = bisect_right(in_order, (after.key, after.id), key=lambda row: entry(row)[:2])
-            in_order = in_order[start:]
-        self._runs.append(map(entry, in_order))
-
-    def hits(self) -> list[Hit]:
-        start, count = self._question.offset, self._question.count
-        return _hits(list(islice(heapq.merge(*self._runs), start, start + count)), self._question)
+_ROUGH_PER_RANK = 2.0
 
 
 class Page:
-    """The shops that come first after the cursor, among those considered so far, in any order
-    whose keys are numbers."""
-
     def __init__(self, question: Question) -> None:
-        self._question = question
-        self._order = question.criteria.order
-        self._centre = question.criteria.near
-        self._goes_by_distance = question.criteria.goes_by_distance
+        self.hits: list[Hit] = []
+        """The first shops after the cursor among those considered, before `offset` skips any."""
+        self._criteria = question.criteria
         self._size = question.offset + question.count
         self._after = question.after
-        self._best: list[Array] = [np.zeros(0), np.zeros(0, np.int64), np.zeros(0), np.zeros(0)]
-        """A column for each field of an entry."""
-        self._last: _Entry | None = None
-        """The entry that a shop must beat, once the page is full."""
+        self._last: Hit | None = None
+        """The shop that another must beat, once the page is full."""
 
     def may_gain_from(self, segment: Segment) -> bool:
-        if self._order is not Order.ID:
+        if self._criteria.order is not Order.ID:
             return True
         is_behind = self._after and segment.ids[-1] <= self._after.id
         is_ahead = self._last and segment.ids[0] > self._last.id
         return not (is_behind or is_ahead)
 
-    def consider(self, segment: Segment, found: Selection, measures: Array | None) -> None:
-        rows = found.rows
-        measures = rows if measures is None else measures  # no order that needs them lacks them
-        if self._goes_by_distance:
-            close = np.flatnonzero(self._may_be_nearest(measures))
-            rows, measures = rows[close], measures[close]
-        keys = self._keys(segment, rows, measures)
+    def consider(self, segment: Segment, found: Matches) -> None:
+        if self._criteria.order is Order.NAME:
+            rows = self._best_by_name(segment, found)
+            keys = list(map(segment.names.sort_key, rows.tolist()))
+        else:
+            rows, numbers = self._best_by_number(segment, found)
+            keys = numbers.tolist()
+        if keys:
+            centre = self._criteria.near
+            metres = segment.metres_from(centre, rows).tolist() if centre else repeat(None)
+            new = map(Hit, keys, segment.ids.take(rows).tolist(), metres)
+            self.hits = sorted([*self.hits, *new])[: self._size]
+            self._last = self.hits[-1] if len(self.hits) == self._size else None
 
-        # Rows are in the order of their ids, so an id splits them at one place.
-        wanted = np.ones(len(rows), bool)
+    def _best_by_name(self, segment: Segment, found: Matches) -> Array:
+        """Each segment knows this order, so few names need be read."""
+
+        def sort_key(row: int) -> tuple[str, int]:
+            return segment.names.sort_key(row), segment.ids.item(row)
+
+        rows = segment.by_name.compress(found.flags.take(segment.by_name))
         if after := self._after:
-            split = rows.searchsorted(segment.ids.searchsorted(after.id, "right"))
-            wanted[:split] &= keys[:split] > after.key
-            wanted[split:] &= keys[split:] >= after.key
+            rows = rows[bisect_right(rows.data, (after.key, after.id), key=sort_key) :]
+        rows = rows[: self._size]
         if last := self._last:
-            split = rows.searchsorted(segment.ids.searchsorted(last.id))
-            wanted[:split] &= keys[:split] <= last.key
-            wanted[split:] &= keys[split:] < last.key
-        if not wanted.any():
-            return
-        rows, keys = rows[wanted], keys[wanted]
+            rows = rows[: bisect_right(rows.data, (last.key, last.id), key=sort_key)]
+        return rows
 
+    def _best_by_number(self, segment: Segment, found: Matches) -> tuple[Array, Array]:
+        """The rows that may earn a place on the page, in order, and their keys."""
+        rows, keys = self._candidates(segment, found)
+        if self._after or self._last:
+            is_wanted = _follow(self._after, segment, rows, keys) if self._after else np.True_
+            if self._last:
+                is_wanted = is_wanted & ~_follow(self._last, segment, rows, keys)
+            rows, keys = rows[is_wanted], keys[is_wanted]
         if len(rows) > self._size:
             worst = np.partition(keys, self._size - 1)[self._size - 1]
-            best = np.append(
-                np.flatnonzero(keys < worst), np.flatnonzero(keys == worst)[: self._size]
-            )
+            best = np.append((keys < worst).nonzero(), (keys == worst).nonzero()[0][: self._size])
             rows, keys = rows[best], keys[best]
-        new = keys, *(each.take(rows) for each in _columns(segment))
-        both = [np.concatenate(each) for each in zip(self._best, new, strict=True)]
-        order = np.lexsort((both[1], both[0]))[: self._size]
-        self._best = [each.take(order) for each in both]
-        if len(order) == self._size:
-            self._last = _Entry(*(each.item(-1) for each in self._best))
+        order = keys.argsort(kind="stable")[: self._size]
+        return rows[order], keys[order]
 
-    def hits(self) -> list[Hit]:
-        columns = (each[self._question.offset :].tolist() for each in self._best)
-        return _hits(list(map(_Entry, *columns)), self._question)
-
-    def _keys(self, segment: Segment, rows: Array, measures: Array) -> Array:
-        if self._order is Order.ID:
-            return np.zeros(len(rows))
-        if self._goes_by_distance:
-            assert self._centre is not None
-            xs, ys = segment.numbers["x"], segment.numbers["y"]
-            metres = places.metres_from(self._centre, xs.take(rows), ys.take(rows))
-            metres += measures // ROUGH_PER_RANK * _METRES_PER_RANK
-            return metres
-        if self._order is Order.RELEVANCE:
-            return measures.astype(np.float64)
-        column, direction = _ORDER_COLUMNS[self._order]
-        keys: Array = segment.numbers[column].take(rows).astype(np.float64) * direction
-        keys[np.isnan(keys)] = math.inf
-        return keys
+    def _candidates(self, segment: Segment, found: Matches) -> tuple[Array, Array]:
+        rows, order, centre = found.flags.nonzero()[0], self._criteria.order, self._criteria.near
+        if order in _ORDER_COLUMNS:
+            column, direction = _ORDER_COLUMNS[order]
+            keys = segment.numbers[column].take(rows).astype(np.float64) * direction
+            keys[np.isnan(keys)] = math.inf
+            return rows, keys
+        ranks = np.zeros(len(rows)) if found.ranks is None else found.ranks.take(rows).astype(float)
+        if centre and found.rough is not None and self._criteria.goes_by_distance:
+            close = self._may_be_nearest(ranks * _ROUGH_PER_RANK + found.rough.take(rows))
+            rows = rows[close]
+            return rows, ranks[close] * _METRES_PER_RANK + segment.metres_from(centre, rows)
+        return rows, ranks
 
     def _may_be_nearest(self, rough: Array) -> Array:
-        """Which of these rough distances could, once exact, earn a place on the page."""
+        """Which of these rough keys could, once exact, earn a place on the page."""
         start = _as_rough(float(self._after.key)) if self._after else -1.0
-        stop = _as_rough(self._last.key) if self._last else math.inf
+        stop = _as_rough(float(self._last.key)) if self._last else math.inf
         surely_after = rough[(rough > start + places.ROUGHNESS) & (rough < stop)]
         if len(surely_after) >= self._size:
             enough = np.partition(surely_after, self._size - 1)[self._size - 1]
@@ -153,20 +113,14 @@ class Page:
         return (rough >= start - places.ROUGHNESS) & (rough <= stop + places.ROUGHNESS)
 
 
-def _columns(segment: Segment) -> tuple[Array, Array, Array]:
-    """The columns that follow the sort key in a page's entry."""
-    return segment.ids, segment.numbers["x"], segment.numbers["y"]
-
-
-def _hits(entries: Sequence[_Entry], question: Question) -> list[Hit]:
-    if not (question.criteria.near and entries):
-        return [Hit(each.key, each.id) for each in entries]
-    keys, ids, xs, ys = zip(*entries, strict=True)
-    metres = places.metres_from(question.criteria.near, np.array(xs), np.array(ys))
-    return list(map(Hit, keys, ids, metres.tolist()))
+def _follow(hit: Hit, segment: Segment, rows: Array, keys: Array) -> Array:
+    """For each of the rows, whether it comes after this shop."""
+    # Rows are in the order of their ids, so an id splits them at one place.
+    split = rows.searchsorted(segment.ids.searchsorted(hit.id, "right"))
+    return np.append(keys[:split] > hit.key, keys[split:] >= hit.key)
 
 
 def _as_rough(key: float) -> float:
-    """The measure of a shop that has this key. A client's cursor may hold any key."""
+    """A client's cursor may hold any key."""
     rank, metres = divmod(min(max(key, 0), 2.0**53), _METRES_PER_RANK)
-    return rank * ROUGH_PER_RANK + places.as_rough(metres)
+    return rank * _ROUGH_PER_RANK + places.as_rough(metres)

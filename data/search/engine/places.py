@@ -58,8 +58,7 @@ def box_around(circle: Circle) -> Box:
     if abs(circle.y) + height >= 90:  # the circle holds a pole, and so every longitude
         return Box(-180, south, 180, north)
     width = math.degrees(math.asin(math.sin(angle) / math.cos(math.radians(circle.y)))) + _MARGIN
-    west, east = circle.x - width, circle.x + width
-    return Box(west + 360 * (west < -180), south, east - 360 * (east > 180), north)
+    return Box(circle.x - width, south, circle.x + width, north)
 
 
 def metres_from(centre: Circle, xs: Array, ys: Array) -> Array:

@@ -1,19 +1,22 @@
 """A segment: some thousands of shops in the order of their ids, as one array for each column."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from shopql.data.search.criteria import Circle
 from shopql.data.search.engine.columns import Array, read_numbers
 from shopql.data.search.engine.labels import Labels, Lists, read_labels
 from shopql.data.search.engine.names import Names
-from shopql.data.search.engine.places import cells_of, has_place
-from shopql.data.search.engine.texts import Texts, read_words
+from shopql.data.search.engine.places import cells_of, has_place, metres_from
+from shopql.data.search.engine.texts import read_names, read_words
 from shopql.data.search.engine.timetable import Timetable
 from shopql.data.search.engine.vocabulary import Vocabulary
+from shopql.data.search.engine.words import Words
+from shopql.data.search.folding import fold
 from shopql.data.search.messages import HIDDEN, Holding
 
 
@@ -26,7 +29,10 @@ class Segment:
     """Of each row as the table gave it, for the audit."""
     alive: Array
     names: Names
-    texts: Texts
+    name_words: Words
+    name_lengths: Array
+    """The letters in the names' first spellings, and below them in their second ones."""
+    words: dict[str, Words]
     numbers: dict[str, Array]
     labels: dict[str, Labels]
 
@@ -35,7 +41,6 @@ class Segment:
         cls,
         rows: Sequence[tuple[Any, ...]],
         checksums: Array,
-        folded_names: Sequence[str],
         columns: Mapping[str, Holding],
         vocabulary: Vocabulary,
         timetable: Timetable,
@@ -44,7 +49,7 @@ class Segment:
         numbers: dict[str, Array] = {}
         labels, words = {}, {}
         for (column, holding), values in zip(columns.items(), others, strict=True):
-            if holding in (Holding.WORDS, Holding.TEXT_AND_WORDS, Holding.LIST_AND_WORDS):
+            if Holding.WORDS in holding:
                 words[column] = read_words(values, holding, vocabulary)
             if holding in (Holding.NUMBER, Holding.COUNT, Holding.TIME):
                 numbers[column] = read_numbers(values, holding)
@@ -52,13 +57,13 @@ class Segment:
                 numbers[column] = timetable.entries_of(values, numbers["x"], numbers["y"])
             elif holding is not Holding.WORDS:
                 labels[column] = read_labels(values, holding)
-        id_type = np.int32 if ids[0] >= -(2**31) and ids[-1] < 2**31 else np.int64
         return cls(
-            np.array(ids, id_type),
+            np.array(ids, np.int64),
             checksums,
             np.ones(len(rows), bool),
-            Names.of(folded_names),
-            Texts.of(names, words, vocabulary),
+            Names([fold(each).encode() if type(each) is str else b"" for each in names]),
+            *read_names(names, vocabulary),
+            words,
             numbers,
             labels,
         )
@@ -69,33 +74,19 @@ class Segment:
         ids = np.concatenate([each.ids for each in parts])
         rows = np.flatnonzero(np.concatenate([each.alive for each in parts]))
         rows = rows[np.argsort(ids[rows], kind="stable")]
-        return cls(
-            ids[rows],
-            np.concatenate([each.checksums for each in parts])[rows],
-            np.ones(len(rows), bool),
-            Names.merge([each.names for each in parts], rows),
-            Texts.merge([each.texts for each in parts], rows),
-            {
-                column: np.concatenate([each.numbers[column] for each in parts])[rows]
-                for column in parts[0].numbers
-            },
-            {
-                column: labels.merge([each.labels[column] for each in parts], rows)
-                for column, labels in parts[0].labels.items()
-            },
-        )
+        by_field = ([getattr(each, field.name) for each in parts] for field in fields(cls))
+        return cls(*(_merged(each, rows) for each in by_field))
 
     def prepare(self) -> None:
         """Works out now all that otherwise waits until a search needs it."""
-        self.texts.sort()
-        lists = [each for each in self.labels.values() if isinstance(each, Lists)]
-        _ = self.by_name, self.by_cell, [each.items for each in lists]
+        _ = self.by_name, self.by_cell, self.name_words.in_order
+        _ = [each.in_order for each in self.words.values()]
+        _ = [each.items for each in self.labels.values() if isinstance(each, Lists)]
 
     @cached_property
     def by_name(self) -> Array:
         """The rows in the order NAME."""
-        keys = self.names.sort_keys(np.arange(len(self.ids)))
-        return np.array(sorted(range(len(keys)), key=keys.__getitem__), self._row_type)
+        return np.array(sorted(range(len(self.ids)), key=self.names.sort_key), self._row_type)
 
     @cached_property
     def by_cell(self) -> tuple[Array, Array]:
@@ -110,16 +101,15 @@ class Segment:
     def _row_type(self) -> np.dtype[Any]:
         return np.min_scalar_type(len(self.ids))
 
+    def metres_from(self, centre: Circle, rows: Array) -> Array:
+        return metres_from(centre, self.numbers["x"].take(rows), self.numbers["y"].take(rows))
+
     def visible(self, *, to_staff: bool) -> Array:
         """For each row, whether it is a shop that this asker may know of. It is a new array."""
         if to_staff or HIDDEN not in self.numbers:
             return self.alive.copy()
         is_public: Array = self.alive & (self.numbers[HIDDEN] == 0)
         return is_public
-
-    @property
-    def living(self) -> int:
-        return int(np.count_nonzero(self.alive))
 
     def rows_within(self, low: int, high: int, ids: Array | None) -> Array:
         """The living rows with ids from `low` to `high`, and if `ids` is given, among those."""
@@ -133,3 +123,15 @@ class Segment:
             rows = rows[self.ids[rows] == ids]
         living: Array = rows[self.alive[rows]]
         return living
+
+
+def _merged(parts: Sequence[Any], rows: Array) -> Any:
+    """The given rows of one field of several segments, as if those were laid end to end."""
+    first = parts[0]
+    if isinstance(first, dict):
+        return {column: _merged([each[column] for each in parts], rows) for column in first}
+    if isinstance(first, np.ndarray):
+        return np.hstack(parts).take(rows, axis=-1)
+    # Names, Words and Labels are each made from a value for every row, which `unpack` gives back.
+    values = [value for each in parts for value in each.unpack()]
+    return type(first)([values[row] for row in rows.tolist()])

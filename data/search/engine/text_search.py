@@ -10,6 +10,7 @@ No filter has a say in this, so a text means the same whichever filters are set 
 
 import math
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ Otherwise any nonsense would find something by one stray letter."""
 # These add to the grades that `words` gives.
 OUTSIDE_NAME = 4
 TYPO = 8
+_ELSEWHERE = OUTSIDE_NAME | LATER_WORD  # only in a name is the first word worth more
 
 NOT_FOUND = -1
 # A shop's rank is a sum of penalties, lowest first. Each of these outweighs all that the ones
@@ -71,9 +73,11 @@ class _Word:
 
 
 def match_text(index: Index, text: str, question: Question) -> TextMatches:
+    if not index.segments:
+        return TextMatches({})
     shops, reading = _Shops(index, question), question.reading
     words = _look_up(shops, text)
-    if not words or not index.segments:
+    if not words:
         return _match_literally(index, text)
 
     if reading:
@@ -115,51 +119,37 @@ class _Shops:
         self.spans = dict(zip(index.segments, spans, strict=True))
         self._types = index.type_names
         self._unsearched = [] if question.is_staff else question.private_columns
-        self._absent = np.zeros(ends[-1], np.uint8)
-        """NO_MATCH for each row that must play no part, not even in how a text is read."""
-        for segment, span in self.spans.items():
-            self._absent[span] = ~segment.visible(to_staff=question.is_staff) * np.uint8(NO_MATCH)
+        self._visible = np.hstack([each.visible(to_staff=question.is_staff) for each in self.spans])
+        """No other row may play a part, not even in how a text is read."""
+        self.name_lengths = np.hstack([each.name_lengths for each in self.spans])
 
     def grades(self, letters: str, *, may_be_unfinished: bool, only_names: bool = False) -> Array:
         """For each row, the grade of its best match in any field."""
-        best = np.full(len(self._absent), NO_MATCH, np.uint8)
-        of_types = self._types.words.grades(letters, may_be_unfinished=may_be_unfinished)
+        grade = partial(Words.grade, letters=letters, may_be_unfinished=may_be_unfinished)
+        best = np.full(len(self._visible), NO_MATCH, np.uint8)
+        of_types = np.full(self._types.words.size, NO_MATCH, np.uint8)
+        if not only_names:
+            grade(self._types.words, of_types, worse=_ELSEWHERE)
+        has_types = (of_types != NO_MATCH).any()
         for segment, span in self.spans.items():
-            in_name = segment.texts.names.grades(letters, may_be_unfinished=may_be_unfinished)
-            if in_name is not None:
-                best[span] = in_name
-            if only_names:
-                continue
-            outside = [
-                words.grades(letters, may_be_unfinished=may_be_unfinished)
-                for words in self._others(segment)
-            ]
-            if of_types is not None:
-                outside.append(self._types.by_shop(of_types, segment.labels["type_id"]))
-            for grades in outside:
-                if grades is not None:
-                    # Only in a name is the first word worth more than the others.
-                    np.minimum(best[span], grades | (OUTSIDE_NAME | LATER_WORD), out=best[span])
-        best |= self._absent
+            if has_types:
+                best[span] = self._types.by_shop(of_types, segment.labels["type_id"])
+            grade(segment.name_words, best[span])
+            for words in () if only_names else self._others(segment):
+                grade(words, best[span], worse=_ELSEWHERE)
+        best |= ~self._visible * np.uint8(NO_MATCH)
         return best
 
-    def has_word(self, word: str) -> bool:
+    def have_word(self, word: str) -> bool:
         """Whether the vocabulary would have the word if it knew only what the asker may see."""
-        if (in_types := self._types.words.has_word(word)) is not None and in_types.any():
-            return True
-        for segment, span in self.spans.items():
-            for words in (segment.texts.names, *self._others(segment)):
-                found = words.has_word(word)
-                if found is not None and (found & (self._absent[span] == 0)).any():
-                    return True
-        return False
+        return self._types.words.have_word(word) or any(
+            words.have_word(word, among=self._visible[span])
+            for segment, span in self.spans.items()
+            for words in (segment.name_words, *self._others(segment))
+        )
 
     def _others(self, segment: Segment) -> list[Words]:
-        columns = segment.texts.others.items()
-        return [words for column, words in columns if column not in self._unsearched]
-
-    def name_lengths(self) -> Array:
-        return np.hstack([each.texts.name_lengths for each in self.spans])
+        return [words for column, words in segment.words.items() if column not in self._unsearched]
 
 
 def _look_up(shops: _Shops, text: str) -> list[_Word]:
@@ -183,16 +173,16 @@ def _match_literally(index: Index, text: str) -> TextMatches:
     """A text with no letters is taken as a `name` is. So a blank one finds every shop."""
     search, ranks = NameSearch(text), {}
     for segment in index.segments:
-        rows, _ = search.find(segment, segment.alive, ranked=False)
-        ranks[segment] = np.full(len(segment.ids), NOT_FOUND, np.int32)
-        ranks[segment][rows] = 0
+        passes = segment.alive.copy()
+        search.narrow(segment, passes, ranked=False)
+        ranks[segment] = np.where(passes, 0, NOT_FOUND)
     return TextMatches(ranks)
 
 
 def _correct(word: _Word, shops: _Shops, index: Index, limit: int) -> None:
     """Only the suggestions that find a shop count towards the limit."""
     for typos, suggestion in index.vocabulary.suggest(spell(word.typed)):
-        if not shops.has_word(suggestion):
+        if not shops.have_word(suggestion):
             continue
         grades = shops.grades(suggestion, may_be_unfinished=False)
         rows = np.flatnonzero(grades != NO_MATCH)
@@ -204,10 +194,7 @@ def _correct(word: _Word, shops: _Shops, index: Index, limit: int) -> None:
 
 
 def _have_all(words: list[_Word]) -> Array:
-    have_all = words[0].grades != NO_MATCH
-    for word in words[1:]:
-        have_all &= word.grades != NO_MATCH
-    return np.asarray(have_all)
+    return np.asarray(reduce(np.bitwise_and, (word.grades != NO_MATCH for word in words)))
 
 
 def _fewest_to_drop(words: list[_Word], shops: _Shops) -> list[int]:
@@ -246,7 +233,7 @@ def _is_whole_name(words: list[_Word], shops: _Shops) -> Array:
         letters += is_in_name * np.int16(len(word.letters))
         if word.corrections:
             typos += is_in_name * (word.grades // TYPO)
-    is_whole = (np.abs(shops.name_lengths() - letters) <= typos).any(axis=0)
+    is_whole = (np.abs(shops.name_lengths - letters) <= typos).any(axis=0)
     return np.asarray(is_whole & (letters > 0))
 
 

@@ -1,9 +1,8 @@
 """The words of a segment's names and other searched columns, and those of the types' names."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -13,37 +12,6 @@ from shopql.data.search.engine.spelling import joined, spellings_of
 from shopql.data.search.engine.vocabulary import Vocabulary
 from shopql.data.search.engine.words import NO_MATCH, Words
 from shopql.data.search.messages import Holding
-
-
-@dataclass(frozen=True)
-class Texts:
-    names: Words
-    name_lengths: Array
-    """The letters in the names' first spellings, and below them in their second ones."""
-    others: dict[str, Words]
-    """By column."""
-
-    @classmethod
-    def of(cls, names: Sequence[Any], others: dict[str, Words], vocabulary: Vocabulary) -> Self:
-        spelled = _spell(names, vocabulary, romanised=True)
-        lengths = np.array([len(joined(each)) for each in chain(*spelled)], np.int16)
-        return cls(Words.of(spelled), lengths.reshape(-1, 2).T, others)
-
-    @classmethod
-    def merge(cls, parts: Sequence[Self], rows: Array) -> Self:
-        """The given rows of the parts, as if those were laid end to end."""
-        return cls(
-            Words.merge([each.names for each in parts], rows),
-            np.hstack([each.name_lengths for each in parts]).take(rows, axis=1),
-            {
-                column: Words.merge([each.others[column] for each in parts], rows)
-                for column in parts[0].others
-            },
-        )
-
-    def sort(self) -> None:
-        for words in (self.names, *self.others.values()):
-            words.sort()
 
 
 class TypeNames:
@@ -62,8 +30,15 @@ class TypeNames:
         return by_code.take(type_ids.codes)
 
 
+def read_names(names: Sequence[Any], vocabulary: Vocabulary) -> tuple[Words, Array]:
+    """A segment's `name_words` and `name_lengths`."""
+    spelled = _spell(names, vocabulary, romanised=True)
+    lengths = np.array([len(joined(each)) for each in chain(*spelled)], np.int16)
+    return Words.of(spelled), lengths.reshape(-1, 2).T
+
+
 def read_words(values: Sequence[Any], holding: Holding, vocabulary: Vocabulary) -> Words:
-    if holding is not Holding.LIST_AND_WORDS:
+    if Holding.LIST not in holding:
         return Words.of(_spell(values, vocabulary, romanised=holding is not Holding.WORDS))
     lists = {each: read_list(each) for each in set(values)}
     items = list(set(chain(*lists.values())))

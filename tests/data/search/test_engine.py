@@ -32,7 +32,7 @@ from support.brute_force import (
 )
 
 FIELDS = [OwnField.named(name, KINDS[kind]) for name, kind in brute_force.OWN_FIELDS.items()]
-HOLDINGS = [Holding.LIST_AND_WORDS, Holding.INTEGER, Holding.FLAG, Holding.TEXT]
+HOLDINGS = [Holding.LIST | Holding.WORDS, Holding.INTEGER, Holding.FLAG, Holding.TEXT]
 COLUMNS = FIXED_COLUMNS | {f.attribute: h for f, h in zip(FIELDS, HOLDINGS, strict=True)}
 COLUMNS[HIDDEN] = Holding.COUNT
 CONTEXT = SimpleNamespace(catalog=SimpleNamespace(own_fields=SimpleNamespace(current=FIELDS)))
@@ -199,7 +199,7 @@ def test_the_pages_of_a_build_are_merged_into_full_segments(monkeypatch):
     for low in range(0, 201, 20):
         rows = [row_of(i, shops[i]) for i in range(low, low + 20) if i in shops]
         index.store(Rows(rows, low, low + 19 if rows else MAX_ID))
-    assert sorted(len(each.ids) for each in index.segments) == [30, 50, 60, 60]
+    assert sorted(len(each.ids) for each in index.segments) == [20, 60, 60, 60]
     assert index.compare(part_of(shops)) == []
 
 

@@ -1,0 +1,105 @@
+"""Which of a segment's shops a search finds."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from shopql.data.search.criteria import Between, Circle, OneOf, Order, Question
+from shopql.data.search.engine import places
+from shopql.data.search.engine.columns import Array
+from shopql.data.search.engine.index import Index
+from shopql.data.search.engine.labels import keys_of
+from shopql.data.search.engine.name_search import NameSearch
+from shopql.data.search.engine.segment import Segment
+from shopql.data.search.engine.text_search import NOT_FOUND, match_text
+
+
+class Matches(NamedTuple):
+    """Each array has an item for every row of the segment."""
+
+    flags: Array
+    """Whether the shop is found."""
+    flags_by_facet: dict[str, Array]
+    """The same without the filters on that column, for each facet that has any."""
+    ranks: Array | None
+    """In the order RELEVANCE, how well a shop that is found fits. The lowest is the best."""
+    rough: Array | None
+    """With `near`, the rough distance of a shop that is found."""
+
+
+class Matcher:
+    def __init__(self, index: Index, question: Question) -> None:
+        self._question = question
+        self._criteria = criteria = question.criteria
+        self._timetable = index.timetable
+        self.text = None if criteria.text is None else match_text(index, criteria.text, question)
+        self._name = None if criteria.name is None else NameSearch(criteria.name)
+        filters = list(map(_Filter, criteria.filters))
+        self._filters = [each for each in filters if each.column not in question.facets]
+        self._filters_on_facets = [each for each in filters if each.column in question.facets]
+        self._boxes = [criteria.box] if criteria.box else []
+        if criteria.near:
+            self._boxes.append(places.box_around(criteria.near))
+
+    def match(self, segment: Segment) -> Matches | None:
+        """None if no shop is found, not even for a facet."""
+        passes, ranks = self._quick_tests(segment), None
+        is_ranked = self._criteria.order is Order.RELEVANCE
+        if self._name and passes.any():
+            ranks = self._name.narrow(segment, passes, ranked=is_ranked and not self.text)
+        if not passes.any():
+            return None
+        if self.text and is_ranked:
+            ranks = self.text.ranks[segment]
+        circle = self._criteria.near
+        rough = _narrow_to_circle(segment, passes, circle) if circle else None
+
+        by_facet = {each.column: passes.copy() for each in self._filters_on_facets}
+        for each in self._filters_on_facets:
+            verdict = each.passes(segment)
+            passes &= verdict
+            for column in by_facet.keys() - {each.column}:
+                by_facet[column] &= verdict
+        return Matches(passes, by_facet, ranks, rough)
+
+    def _quick_tests(self, segment: Segment) -> Array:
+        """For each row, whether it passes the tests that are quick to make for all."""
+        passes = segment.visible(to_staff=self._question.is_staff)
+        for each in self._filters:
+            passes &= each.passes(segment)
+        for box in self._boxes:
+            passes &= places.in_box(box, segment.numbers["x"], segment.numbers["y"])
+        if self.text:
+            passes &= self.text.ranks[segment] != NOT_FOUND
+        if at := self._criteria.open_at:
+            passes &= self._timetable.are_open(segment.numbers["open_hours"], at)
+        return passes
+
+
+class _Filter:
+    def __init__(self, given: Between | OneOf) -> None:
+        self.column = given.column
+        self._given = given
+        self._keys = keys_of(given.values if isinstance(given, OneOf) else [])
+
+    def passes(self, segment: Segment) -> Array:
+        if isinstance(self._given, OneOf):
+            return segment.labels[self.column].among(self._keys)
+        # As plain floats, the bounds would be rounded to the precision of the column.
+        low, high = np.float64(self._given.low), np.float64(self._given.high)
+        if self.column in segment.labels:
+            return segment.labels[self.column].between(low, high)
+        numbers = segment.numbers[self.column]
+        return (numbers >= low) & (numbers <= high)
+
+
+def _narrow_to_circle(segment: Segment, passes: Array, circle: Circle) -> Array:
+    """Clears the flags in `passes` of the rows outside, and gives the others' rough distances."""
+    rows, rough = passes.nonzero()[0], np.zeros(len(passes), np.float32)
+    xs, ys = segment.numbers["x"].take(rows), segment.numbers["y"].take(rows)
+    rough[rows] = places.rough_distances(circle, xs, ys)
+    edge = places.as_rough(circle.radius)
+    passes &= rough <= edge + places.ROUGHNESS
+    if len(unsure := (passes & (rough >= edge - places.ROUGHNESS)).nonzero()[0]):
+        passes[unsure] = segment.metres_from(circle, unsure) <= circle.radius
+    return rough
