@@ -3,17 +3,16 @@
 It names each by a representation, which is JSON such as `{"__typename": "Shop", "id": "1"}`.
 """
 
-from collections.abc import Awaitable, Generator, Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import suppress
+from functools import partial
 from operator import itemgetter
 from typing import Any
-
-import msgspec
 
 from shopql.data.errors import BadInput
 from shopql.data.ids import parse_id
 from shopql.data.records import Answer
-from shopql.data.util.futures import give_up
+from shopql.data.util.futures import Later
 from shopql.resolvers import reads
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
@@ -38,7 +37,8 @@ def entities(context: Context, representations: Sequence[Any]) -> list[Any] | Aw
     keys = list(map(_key, representations))
     ids = [key[1] for key in keys if key[0] == "Shop"]
     context.count_shops(count - len(ids))
-    return _Mixed(context, keys, reads.shops(context, ids))
+    shops = reads.shops(context, ids)
+    return Later(partial(_merge, context, keys, shops), begun=shops)
 
 
 def _ids_if_all_shops(representations: Sequence[Any]) -> list[str] | None:
@@ -58,35 +58,24 @@ def _key(representation: Any) -> Key:
     return None, None
 
 
-class _Mixed(msgspec.Struct):
-    """Awaiting it puts the shops, which are already being read, in their places among the rest."""
+async def _merge(
+    context: Context, keys: list[Key], read: list[Answer] | Awaitable[list[Answer]]
+) -> list[Any]:
+    """Puts the shops, which are already being read, in their places among the rest."""
+    shops = iter(read if isinstance(read, list) else await read)
+    types: Any = {}
+    if any(name == "ShopType" for name, _ in keys):
+        try:
+            if (types := context.catalog.types.current()) is None:
+                types = await context.catalog.types.get()
+        except Exception as error:  # which fails each type, and spoils no shop
+            types = error
 
-    context: Context
-    keys: list[Key]
-    shops: list[Answer] | Awaitable[list[Answer]]
+    def answer(name: str | None, id_: Any) -> Any:
+        if name == "Shop":
+            return next(shops)
+        if name is None:
+            return BadInput("representations", _RULE)
+        return types if isinstance(types, Exception) else types.get(parse_id(id_))
 
-    def __await__(self) -> Generator[Any, None, list[Any]]:
-        return self._merge().__await__()
-
-    def cancel(self) -> None:
-        give_up(self.shops)
-
-    async def _merge(self) -> list[Any]:
-        shops = iter(self.shops if isinstance(self.shops, list) else await self.shops)
-        types: Any = {}
-        if any(name == "ShopType" for name, _ in self.keys):
-            try:
-                types = self.context.catalog.types.current()
-                if types is None:
-                    types = await self.context.catalog.types.get()
-            except Exception as error:  # which fails each type, and spoils no shop
-                types = error
-
-        def answer(name: str | None, id_: Any) -> Any:
-            if name == "Shop":
-                return next(shops)
-            if name is None:
-                return BadInput("representations", _RULE)
-            return types if isinstance(types, Exception) else types.get(parse_id(id_))
-
-        return [answer(*key) for key in self.keys]
+    return [answer(*key) for key in keys]

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Annotated, Any, NewType
 
 import strawberry
-from graphql import ConstDirectiveNode, ObjectTypeDefinitionNode, parse, print_ast
+from graphql import ObjectTypeDefinitionNode, parse, print_ast
 from strawberry import Info, argument
 
 from shopql.data import records
@@ -83,13 +83,10 @@ def as_subgraph(sdl: str) -> str:
         name = definition.name.value if hasattr(definition, "name") else ""
         if isinstance(definition, ObjectTypeDefinitionNode):
             fields = (each for each in definition.fields or () if each.name.value not in _IMPLIED)
-            directives = (*(definition.directives or ()), *_directives_for(name))
-            definition = replace(definition, fields=tuple(fields), directives=directives)
+            definition = replace(definition, fields=tuple(fields))
+        text = print_ast(definition)
+        if name in _DIRECTIVES:
+            text = text.replace(f"type {name} {{", f"type {name} {_DIRECTIVES[name]} {{", 1)
         if name not in _IMPLIED:
-            printed.append(print_ast(definition))
+            printed.append(text)
     return "\n\n".join(printed)
-
-
-def _directives_for(type_name: str) -> tuple[ConstDirectiveNode, ...]:
-    holder: Any = parse(f"type Holder {_DIRECTIVES.get(type_name, '')}").definitions[0]
-    return tuple(holder.directives or ())

@@ -65,7 +65,7 @@ class App:
         self._unstarted = self._latest = worker
         self._running: dict[asyncio.AbstractEventLoop, _Running] = {}
         self._serve: ASGIApp = self._pass_to_worker
-        if worker.schema.rules_for_plans is None:
+        if worker.schema.has_hooks:
             # Sentry and its like learn where a request begins and ends by patching Starlette.
             # Without that, what their extensions note of one request is reported with the next.
             self._serve = starlette = Starlette()

@@ -1,9 +1,10 @@
 """How errors look to a client."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
-from graphql import GraphQLError
+from graphql import FieldNode, GraphQLError, Node
 from strawberry.exceptions import StrawberryGraphQLError
 
 from shopql.data.columns import Kind, field_name
@@ -17,13 +18,9 @@ from shopql.data.errors import (
 )
 from shopql.data.own_fields import UnreadableField, unfit
 from shopql.data.records import SHOP_COLUMNS, SHOP_TYPE_COLUMNS, as_changed_field
-from shopql.resolvers.errors import FieldOverLimit, RequestOverLimit, Unauthenticated
-from shopql.server.plans.budget import OverBudget
+from shopql.resolvers.errors import FieldOverLimit, Unauthenticated
 
 Reply = dict[str, Any]
-
-OVER_LIMIT = (OverBudget, RequestOverLimit)
-"""These end the whole HTTP request."""
 
 _CODES: dict[type[Exception], str] = {
     BadInput: "BAD_USER_INPUT",
@@ -52,6 +49,17 @@ class HttpError(Exception):
     def __init__(self, status: int, message: str, code: str = "BAD_USER_INPUT") -> None:
         self.status = status
         self.reply: Reply = {"errors": [{"message": message, "extensions": {"code": code}}]}
+
+
+class Describer(dict[tuple[type, str], dict[str, Any]]):
+    """Describes a request's errors, so that a thousand that read the same are logged only once."""
+
+    def __call__(self, error: Exception, nodes: Sequence[Node]) -> dict[str, Any]:
+        field = nodes[0].name.value if nodes and isinstance(nodes[0], FieldNode) else ""
+        identity = type(error), str((field, error.args, getattr(error, "extensions", None)))
+        if identity not in self:
+            self[identity] = describe(error, field)
+        return self[identity]
 
 
 def describe(error: Exception, field: str = "") -> dict[str, Any]:

@@ -8,12 +8,13 @@ from operator import attrgetter
 from typing import Any
 
 import msgspec
+from graphql import NoSchemaIntrospectionCustomRule
 
 from shopql.data.util.memo import Memo
-from shopql.server.errors import OVER_LIMIT, HttpError, Reply, describe
-from shopql.server.extensions.execution import StrawberryExecution
-from shopql.server.extensions.prepared import Prepared
-from shopql.server.plans.budget import Budget, OverBudget
+from shopql.resolvers.errors import RequestOverLimit
+from shopql.server.errors import Describer, HttpError, Reply
+from shopql.server.extensions import HookedExecution, HookedOperation
+from shopql.server.plans.budget import Budget
 from shopql.server.plans.document import InvalidOperation
 from shopql.server.plans.execution import Execution
 from shopql.server.plans.nodes import Run
@@ -37,7 +38,7 @@ class Params(msgspec.Struct, rename="camel", gc=False):
 Batch = Sequence[Params | msgspec.Raw]
 """An entry that is still raw JSON may be no operation at all, and then fails by itself."""
 
-Entry = Run | Prepared | HttpError | InvalidOperation
+Entry = Run | HookedOperation | HttpError | InvalidOperation
 """An entry of a batch that is ready to run, or the reason why it cannot."""
 
 _is_mutation = attrgetter("is_mutation")
@@ -57,18 +58,15 @@ def decode_request(body: bytes) -> Params | Batch:
 
 
 class Operations:
-    """Runs operations by their plans, or through Strawberry if the schema's extensions need it."""
-
     def __init__(self, schema: ServedSchema) -> None:
-        rules = schema.rules_for_plans
-        self._uses_plans = rules is not None
-        self._rules = rules or ()
         self._persisted: Memo[str, str] = Memo(PERSISTED_QUERY_BYTES)
         self.use_schema(schema)
 
     def use_schema(self, schema: ServedSchema) -> None:
         """Forgets every plan and verdict. An operation that has begun keeps to its own schema."""
-        self._planner = Planner(schema, self._rules)
+        only_disables_introspection = schema.extensions and not schema.has_hooks
+        rules = [NoSchemaIntrospectionCustomRule] if only_disables_introspection else []
+        self._planner = Planner(schema, rules, has_hooks=schema.has_hooks)
 
     async def answer(
         self, params: Params, context: Any, budget: Budget, *, may_mutate: bool
@@ -89,7 +87,7 @@ class Operations:
                 raise HttpError(405, "A mutation must be sent by POST.")
         except InvalidOperation as invalid:
             return invalid.reply
-        except OVER_LIMIT as limit:
+        except RequestOverLimit as limit:
             return _over_limit(limit).reply
         reply: Reply = run.reply
         return reply
@@ -102,7 +100,7 @@ class Operations:
         try:
             if not self._prepare_entries(entries, prepared, budget):
                 await budget.run(self._prepare_entries, entries[len(prepared) :], prepared, budget)
-        except OverBudget as limit:
+        except RequestOverLimit as limit:
             raise _over_limit(limit) from None
 
         # Neighbouring queries run together. A mutation runs alone: after all the entries before
@@ -123,7 +121,7 @@ class Operations:
                     queries = list(group)
                     await execution.run_queries(queries)
                     finished += len(queries)
-        except OVER_LIMIT as limit:
+        except RequestOverLimit as limit:
             if not mutated:
                 raise _over_limit(limit) from None
             for run in runs[finished:]:
@@ -149,27 +147,18 @@ class Operations:
                 prepared.append(failure.with_traceback(None))
         return True
 
-    def _prepare(self, params: Params, budget: Budget) -> Run | Prepared:
+    def _prepare(self, params: Params, budget: Budget) -> Run | HookedOperation:
         text = params.query
         if params.extensions and (persisted := params.extensions.get("persistedQuery")) is not None:
             text = self._persisted_text(persisted, text)
         if text is None:
             raise HttpError(400, "The request has no query.")
-        name, variables = params.operation_name or None, params.variables or {}
+        name = params.operation_name or None
         planner = self._planner  # which may be replaced while this work is paused
-        if self._uses_plans:
-            return planner.prepare(text, name, variables, budget)
-
-        outcome: Run | InvalidOperation
-        try:
-            outcome = planner.prepare(text, name, variables, budget)
-        except InvalidOperation as invalid:
-            if invalid.is_past_limit:
-                raise
-            outcome = invalid  # extensions expect to see invalid operations too
         document = planner.document(text, budget)
-        sent = params.variables, params.extensions
-        return Prepared(planner, budget, document, name, *sent, outcome)
+        if not planner.has_hooks:
+            return planner.prepare(document, name, params.variables or {}, budget)
+        return HookedOperation(planner, budget, document, name, params.variables, params.extensions)
 
     def _persisted_text(self, extension: Any, text: str | None) -> str:
         """Automatic persisted queries: a client sends a document once, and then its SHA-256."""
@@ -191,15 +180,15 @@ class Operations:
 
     def _execution(self, context: Any, budget: Budget) -> Any:
         """The kind of execution that takes what `_prepare` gives."""
-        if self._uses_plans:
-            return Execution(context, budget, describe)
-        return StrawberryExecution(context, budget)
+        if self._planner.has_hooks:
+            return HookedExecution(context, budget)
+        return Execution(context, budget, Describer())
 
 
-async def _mutate(execution: Any, run: Run | Prepared) -> None:
+async def _mutate(execution: Any, run: Run | HookedOperation) -> None:
     try:
         await execution.run_mutation(run)
-    except OVER_LIMIT as limit:
+    except RequestOverLimit as limit:
         run.reply = {"data": None} | _over_limit(f"{limit} The writes may have been made.").reply
 
 

@@ -2,5 +2,5 @@
 
 These names are not documented by their libraries and may change in any release, so
 `pyproject.toml` pins both to a minor version. To upgrade either, reread the files here, and
-`extensions/executor.py`.
+compare `server/extensions.py` with Strawberry's `Schema.execute`.
 """

@@ -1,14 +1,4 @@
-"""What shopql takes from the insides of Strawberry.
-
-Plans differ from Strawberry's own executor in these ways:
-
-- They run no schema extensions. A schema that has any is run by `server/extensions/`.
-- A field with no resolver is read straight from its attribute, and a resolver whose arguments are
-  all plain scalars is called without Strawberry's wrapper. Neither applies to a field that has
-  field extensions or permission classes.
-- A resolver's `info` is built only when it is used. It has no `root_value`, and its
-  `input_extensions` are empty.
-"""
+"""What shopql takes from the insides of Strawberry."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -18,37 +8,16 @@ from typing import Any
 import strawberry
 from graphql import GraphQLError, GraphQLField, GraphQLSchema
 from graphql.pyutils import is_awaitable
-from strawberry.exceptions import MissingQueryError
 from strawberry.http.async_base_view import AsyncBaseHTTPView
-from strawberry.schema.exceptions import CannotGetOperationTypeError, InvalidOperationTypeError
-from strawberry.schema.schema import StrawberryGraphQLCoreExecutionContext as StrawberryExecutor
-from strawberry.schema.schema import _OperationContextAwareGraphQLResolveInfo, validate_document
+from strawberry.schema.schema import _OperationContextAwareGraphQLResolveInfo
+from strawberry.schema.schema import validate_document as validate_document
 from strawberry.types.base import StrawberryList, StrawberryOptional
 from strawberry.types.field import StrawberryField
+from strawberry.types.graphql import OperationType
 
 from shopql.data.util.field_marks import TAKES_ARGUMENTS_AS_SENT
 
-__all__ = [
-    "OPERATION_CHOICE_ERRORS",
-    "DeferredInfo",
-    "PlainResolver",
-    "StrawberryExecutor",
-    "core_schema",
-    "metadata_of",
-    "new_resolve_info",
-    "plain_attribute",
-    "plain_resolver",
-    "report_errors",
-    "validate_document",
-]
-
-OPERATION_CHOICE_ERRORS = (
-    MissingQueryError,
-    CannotGetOperationTypeError,
-    InvalidOperationTypeError,
-)
-"""What `Schema.execute` raises, instead of returning an error, if it finds no operation to run."""
-
+OPERATION_TYPES = frozenset(OperationType)
 _PLAIN_TYPES = (str, int, float, bool, strawberry.ID)
 
 
@@ -66,12 +35,7 @@ def metadata_of(definition: GraphQLField) -> Mapping[Any, Any]:
 def new_resolve_info(**parts: Any) -> Any:
     """graphql-core's resolve info, in the longer form that Strawberry's resolvers expect."""
     return _OperationContextAwareGraphQLResolveInfo(
-        root_value=None,
-        is_awaitable=is_awaitable,
-        abort_signal=None,
-        async_helpers=None,
-        operation_extensions={},
-        **parts,
+        is_awaitable=is_awaitable, abort_signal=None, async_helpers=None, **parts
     )
 
 
@@ -80,21 +44,26 @@ def report_errors(errors: list[GraphQLError], reply: Any) -> None:
     AsyncBaseHTTPView._handle_errors(None, errors, reply)  # type: ignore[arg-type]
 
 
-class DeferredInfo(strawberry.Info[Any, Any]):
-    """An Info that calls `resolve_info` only when a resolver first needs something from it."""
+class LazyInfo(strawberry.Info[Any, Any]):
+    """Most resolvers want only the context, so the rest is built when it is asked for."""
 
-    __slots__ = ()
+    __slots__ = ("_place", "_run", "context")
 
-    def resolve_info(self) -> Any:
-        raise NotImplementedError
+    context: Any
+
+    def __init__(self, run: Any, place: Any) -> None:
+        """These are a Run and a Place of `plans/nodes.py`."""
+        self.context = run.context
+        self._run = run
+        self._place = place
 
     @cached_property
     def _raw_info(self) -> Any:  # type: ignore[override]
-        return self.resolve_info()
+        return self._run.resolve_info(self._place)
 
     @property
     def _field(self) -> Any:  # type: ignore[override]
-        return _declared(self._raw_info.parent_type.fields[self._raw_info.field_name])
+        return _declared(self._place.field.definition)
 
 
 def plain_attribute(schema: strawberry.Schema, definition: GraphQLField) -> str | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from shopql.resolvers.errors import RequestOverLimit
 from shopql.server.scheduling.job import MAX_IDLE_SECONDS, Job
 
 # These are the limits that docs/api.md gives.
@@ -18,16 +19,9 @@ LARGE_VALUES = 30_000
 LARGE_BYTES = 2**20
 
 
-class OverBudget(BaseException):
-    """Refuses the whole request.
-
-    It is not an Exception, because an executor would catch that and fail just one field.
-    """
-
-
 @dataclass(slots=True, eq=False)
 class Budget(Job):
-    """What is left for one request to spend. Each method raises OverBudget past its limit."""
+    """What is left for one request to spend. Each method raises RequestOverLimit past its limit."""
 
     tokens: int = MAX_TOKENS
     mutations: int = MAX_MUTATIONS
@@ -47,30 +41,30 @@ class Budget(Job):
     def spend_mutations(self, count: int) -> None:
         self.mutations -= count
         if self.mutations < 0:
-            raise OverBudget(f"A request may hold at most {MAX_MUTATIONS} mutations.")
+            raise RequestOverLimit(f"A request may hold at most {MAX_MUTATIONS} mutations.")
 
     def spend_reply(self, fields: int, size: int) -> None:
         self.fields -= fields
         self.bytes -= size
         if self.fields < MAX_FIELDS - LARGE_VALUES or self.bytes < MAX_REPLY_BYTES - LARGE_BYTES:
             if self.fields < 0:
-                raise OverBudget(f"A reply may hold at most {MAX_FIELDS:,} fields.")
+                raise RequestOverLimit(f"A reply may hold at most {MAX_FIELDS:,} fields.")
             self.check_bytes_left(0)
             self.become_large()
 
     def check_bytes_left(self, size: int) -> None:
         if size > self.bytes:
-            raise OverBudget(f"A reply may be at most {MAX_REPLY_BYTES >> 20} MiB.")
+            raise RequestOverLimit(f"A reply may be at most {MAX_REPLY_BYTES >> 20} MiB.")
 
     def check_time(self) -> None:
         if self.seconds >= MAX_SECONDS:
-            raise OverBudget(f"A request may take at most {MAX_SECONDS} s of processor time.")
+            raise RequestOverLimit(f"A request may take at most {MAX_SECONDS} s of processor time.")
         if self.is_evicted:
-            raise OverBudget(
+            raise RequestOverLimit(
                 f"A large request may wait for data for at most {MAX_IDLE_SECONDS} s "
                 "while other large requests wait for it."
             )
 
 
-def too_many_tokens() -> OverBudget:
-    return OverBudget(f"A request's documents may hold at most {MAX_TOKENS:,} tokens in all.")
+def too_many_tokens() -> RequestOverLimit:
+    return RequestOverLimit(f"A request's documents may hold at most {MAX_TOKENS:,} tokens in all.")

@@ -1,7 +1,6 @@
 """Turning one operation of a valid document into a plan."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import strawberry
@@ -19,18 +18,12 @@ from graphql import (
     is_leaf_type,
 )
 
-from shopql.server.internals.graphql_core import (
-    CollectedFields,
-    FieldDetails,
-    FragmentDetails,
-    VariableValues,
-    collect_fields,
-    collect_subfields,
-)
-from shopql.server.internals.strawberry import plain_attribute
-from shopql.server.plans import failed_items, renderings
+from shopql.data.util.field_marks import LEAVE_OUT_FAILED_ITEMS, TYPE_OF_KEPT_JSON
+from shopql.server.internals.graphql_core import FieldCollector
+from shopql.server.internals.strawberry import metadata_of, plain_attribute, plain_resolver
+from shopql.server.plans import renderings
 from shopql.server.plans.calls import compile_call
-from shopql.server.plans.nodes import Field, Operation, Output, Plan, Selection, recall_nothing
+from shopql.server.plans.nodes import Field, Operation, Output, Plan, Selection
 from shopql.server.plans.projection import Getter, Projection, attribute_getter
 
 # The memory that a plan is taken to need for each distinct field, and for each use of one.
@@ -49,82 +42,85 @@ class Compiler:
         self,
         schema: strawberry.Schema,
         operation: Operation,
-        variables: VariableValues,
+        variables: dict[str, Any],
         checkpoint: Callable[[], None],
+        *,
+        has_hooks: bool,
     ) -> None:
-        """`checkpoint` is called often, and may raise to stop the work."""
+        """`checkpoint` is called often, and may raise to stop the work.
+
+        Hooks must see every field resolved, and a reply of plain values. So with them, the plan
+        has no getters, no kept JSON and no direct calls.
+        """
         self.size = 0
         self._checkpoint = checkpoint
+        self._has_hooks = has_hooks
         self._strawberry = schema
         self._schema = operation.schema
-        self._node = operation.node
-        fragments = {name: FragmentDetails(node) for name, node in operation.fragments.items()}
-        self._scope = (self._schema, fragments, variables)
+        self._operation = operation
+        self._collector = FieldCollector(
+            operation.schema, operation.node, operation.fragments, variables
+        )
         self._selections: dict[tuple[Any, ...], Selection] = {}
         self._fields: dict[tuple[Any, ...], Field] = {}
         self._getters: dict[tuple[str, str], Getter | None] = {}
 
     def plan(self) -> Plan:
-        root = self._schema.get_root_type(self._node.operation)
+        root = self._schema.get_root_type(self._operation.node.operation)
         assert root is not None
-        collect = partial(collect_fields, *self._scope, root, self._node)
-        return Plan(self._selection(root, collect))
+        selection = self._selection(root, [self._operation.node])
+        calls = sum(field.name != "__typename" for field in selection.fields)
+        return Plan(selection, mutations=calls if self._operation.is_mutation else 0)
 
-    def _selection(
-        self, type_: GraphQLObjectType, collect: Callable[[], CollectedFields]
-    ) -> Selection:
+    def _selection(self, type_: GraphQLObjectType, above: Sequence[Any]) -> Selection:
+        identity = (type_.name, *_selected(above))
+        if identity in self._selections:
+            return self._selections[identity]
         self._checkpoint()
         try:
-            groups, failure = collect().grouped_field_set, None
+            groups, failure = self._collector.fields(type_, above), None
         except GraphQLError as error:
             groups, failure = {}, error
-        fields = [self._field(type_, key, group) for key, group in groups.items()]
-        names = {field.key: field.nodes[0].name.value for field in fields}
-        getters = {key: self._getter(type_, name) for key, name in names.items()}
-        projection = Projection(getters)
-        self.size += BYTES_PER_FIELD + BYTES_PER_USE * len(fields)
+        fields = [self._field(type_, key, nodes) for key, nodes in groups.items()]
+        getters = {field.key: self._getter(type_, field.name) for field in fields}
         resolved = [field for field in fields if getters[field.key] is None]
-        selection = Selection(type_, fields, projection, resolved, failure)
-        selection.shape = renderings.shape_of(selection)
+        selection = Selection(type_, fields, Projection(getters), resolved, failure)
+        selection.shape = None if self._has_hooks else renderings.shape_of(selection)
+        self._selections[identity] = selection
+        self.size += BYTES_PER_FIELD + BYTES_PER_USE * len(fields)
         return selection
 
-    def _subselection(self, type_: GraphQLObjectType, group: list[FieldDetails]) -> Selection:
-        identity = (type_.name, *(_identity(node) for node in _selected(group)))
-        if identity not in self._selections:
-            collect = partial(collect_subfields, *self._scope, self._node, type_, group)
-            self._selections[identity] = self._selection(type_, collect)
-        return self._selections[identity]
-
-    def _field(self, parent: GraphQLObjectType, key: str, group: list[FieldDetails]) -> Field:
-        identity = (parent.name, *(id(details.node) for details in group))
+    def _field(self, parent: GraphQLObjectType, key: str, nodes: list[FieldNode]) -> Field:
+        identity = (parent.name, *map(id, nodes))
         if identity not in self._fields:
             self._checkpoint()
-            nodes = [details.node for details in group]
-            definition = self._schema.get_field(parent, nodes[0].name.value)
+            name = nodes[0].name.value
+            definition = self._schema.get_field(parent, name)
             assert definition is not None
-            output = self._output(definition.type, group)
-            if output.items and failed_items.is_declared_for(definition):
-                output.leaves_out_failed_items = output.items.nullable = True
-                output.recall = recall_nothing
-            renderings.recall_members(output, definition)
-            call = compile_call(self._strawberry, definition, nodes[0])
-            self._fields[identity] = Field(key, nodes, parent, definition, output, call)
+            output = self._output(definition.type, nodes, metadata_of(definition))
+            resolver = None if self._has_hooks else plain_resolver(self._strawberry, definition)
+            call = compile_call(definition, nodes[0], resolver)
+            self._fields[identity] = Field(key, name, nodes, parent, definition, output, call)
             self.size += BYTES_PER_FIELD + 8 * len(nodes)
         return self._fields[identity]
 
-    def _output(self, type_: Any, group: list[FieldDetails]) -> Output:
+    def _output(self, type_: Any, nodes: list[FieldNode], marks: Mapping[str, Any]) -> Output:
         nullable = not isinstance(type_, GraphQLNonNull)
         type_ = type_ if nullable else type_.of_type
         output = Output(type_, nullable)
         if isinstance(type_, GraphQLList):
-            output.items = self._output(type_.of_type, group)
+            output.items = self._output(type_.of_type, nodes, marks)
+            if marks.get(LEAVE_OUT_FAILED_ITEMS):
+                output.leaves_out_failed_items = output.items.nullable = True
+                return output
         elif is_leaf_type(type_):
             output.serialize = type_.coerce_output_value
         elif isinstance(type_, GraphQLObjectType):
-            output.selection = self._subselection(type_, group)
+            output.selection = output.kept = self._selection(type_, nodes)
         else:
             possible = self._schema.get_possible_types(type_)
-            output.selection_by_type = {t.name: self._subselection(t, group) for t in possible}
+            output.selection_by_type = {t.name: self._selection(t, nodes) for t in possible}
+            output.kept = output.selection_by_type.get(marks.get(TYPE_OF_KEPT_JSON, ""))
         output.recall = renderings.recaller(output)
         return output
 
@@ -135,6 +131,8 @@ class Compiler:
         return self._getters[parent.name, name]
 
     def _new_getter(self, parent: GraphQLObjectType, name: str) -> Getter | None:
+        if self._has_hooks:
+            return None
         if name == "__typename":
             return lambda _: parent.name
         definition = parent.fields.get(name)
@@ -163,14 +161,9 @@ def condition_variables(
     return sorted(names)
 
 
-def _selected(group: list[FieldDetails]) -> Iterator[object]:
-    for details in group:
-        node: FieldNode = details.node
-        yield from node.selection_set.selections if node.selection_set else ()
-
-
-def _identity(node: object) -> object:
-    """Equal for nodes that are sure to select the same fields."""
-    if isinstance(node, FragmentSpreadNode) and not node.directives:
-        return node.name.value
-    return id(node)
+def _selected(above: Sequence[Any]) -> Iterator[object]:
+    """Something for each node within these, equal for nodes that are sure to select the same."""
+    for parent in above:
+        for node in parent.selection_set.selections:
+            is_plain_spread = isinstance(node, FragmentSpreadNode) and not node.directives
+            yield node.name.value if is_plain_spread else id(node)

@@ -1,8 +1,8 @@
 """Parsing and validating a document, within the limits."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 from graphql import (
     DocumentNode,
@@ -31,12 +31,11 @@ from shopql.server.internals.checkpoints import (
 )
 from shopql.server.internals.strawberry import validate_document
 from shopql.server.plans.budget import MAX_DEPTH, MAX_LINES, MAX_TOKENS, too_many_tokens
+from shopql.server.plans.nodes import Operation
 
 BYTES_PER_TOKEN = 650  # the memory that a token takes in the parsed document
 
 Rules = Sequence[type[ValidationRule]]
-
-_abstract_names: WeakKeyDictionary[GraphQLSchema, set[str]] = WeakKeyDictionary()
 
 
 class InvalidOperation(Exception):
@@ -45,10 +44,6 @@ class InvalidOperation(Exception):
     def __init__(self, errors: list[dict[str, Any]]) -> None:
         self.errors = errors
         self.reply = {"errors": errors}
-
-    @property
-    def is_past_limit(self) -> bool:
-        return bool(self.errors[0]["extensions"]["code"] == "LIMIT_EXCEEDED")
 
     @classmethod
     def of(cls, *errors: GraphQLError, code: str = "BAD_USER_INPUT") -> Self:
@@ -65,7 +60,9 @@ class Document:
         self.tree: DocumentNode | None = None
         self.errors: list[dict[str, Any]] = []
         self.fragments: dict[str, FragmentDefinitionNode] = {}
-        self._operations: list[OperationDefinitionNode] = []
+        self.operations: dict[str | None, Operation] = {}
+        """Those that the planner has been asked for, by the name that was asked."""
+        self._nodes: list[OperationDefinitionNode] = []
         parser = CountingParser(text, MAX_TOKENS, checkpoint)
         try:
             # graphql-core goes through all the lines of a block string without a checkpoint.
@@ -86,16 +83,17 @@ class Document:
         self.size = len(text) * (2 if text.isascii() else 8) + self.tokens * BYTES_PER_TOKEN
         self.size += len(str(self.errors)) * 4 + 4000
 
-    def operation(self, name: str | None) -> OperationDefinitionNode:
+    def node(self, name: str | None) -> OperationDefinitionNode:
+        """The operation of this name. Raises InvalidOperation if it cannot run."""
         if self.errors:
             raise InvalidOperation(self.errors)
-        if name is None and len(self._operations) == 1:
-            return self._operations[0]
+        if name is None and len(self._nodes) == 1:
+            return self._nodes[0]
         if name is None:
             raise InvalidOperation.of(
                 GraphQLError("With several operations, operationName is needed.")
             )
-        for operation in self._operations:
+        for operation in self._nodes:
             if operation.name and operation.name.value == name:
                 return operation
         raise InvalidOperation.of(GraphQLError(f'Unknown operation named "{name}".'))
@@ -111,9 +109,9 @@ class Document:
             if isinstance(definition, FragmentDefinitionNode):
                 self.fragments[definition.name.value] = definition
             elif isinstance(definition, OperationDefinitionNode):
-                self._operations.append(definition)
+                self._nodes.append(definition)
         depths: dict[str, int] = {}
-        if any(self._depth(each.selection_set, depths) > MAX_DEPTH for each in self._operations):
+        if any(self._depth(each.selection_set, depths) > MAX_DEPTH for each in self._nodes):
             raise _too_deep()
         rules = [*specified_rules, *more_rules, checkpoint_rule(checkpoint)]
         overlap = rules.index(OverlappingFieldsCanBeMergedRule)
@@ -172,17 +170,16 @@ def _may_conflict(schema: GraphQLSchema, tree: DocumentNode) -> bool:
     return False
 
 
+@lru_cache(maxsize=1)
 def _ways_to_abstract_types(schema: GraphQLSchema) -> set[str]:
     """The names of the unions and interfaces, and of the fields that give one."""
-    if schema not in _abstract_names:
-        types = schema.type_map.values()
-        _abstract_names[schema] = {each.name for each in types if is_abstract_type(each)} | {
-            name
-            for each in types
-            for name, field in getattr(each, "fields", {}).items()
-            if is_abstract_type(get_named_type(field.type))
-        }
-    return _abstract_names[schema]
+    types = schema.type_map.values()
+    return {each.name for each in types if is_abstract_type(each)} | {
+        name
+        for each in types
+        for name, field in getattr(each, "fields", {}).items()
+        if is_abstract_type(get_named_type(field.type))
+    }
 
 
 def _too_deep() -> InvalidOperation:

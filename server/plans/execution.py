@@ -9,7 +9,7 @@ gives way to other requests (see `scheduling/job.py`).
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from types import CoroutineType
 from typing import Any
 
@@ -20,12 +20,11 @@ from shopql.data.util.futures import give_up
 from shopql.data.util.keeps_json import MAX_JSON_BYTES, KeepsJson
 from shopql.server.internals.graphql_core import inspect, is_iterable
 from shopql.server.plans.budget import Budget
-from shopql.server.plans.calls import path_to, resolve_info
 from shopql.server.plans.failed_items import leave_out_failed_items
 from shopql.server.plans.nodes import Field, Output, Place, Run, Selection
 from shopql.server.plans.projection import encode_to_keep
 
-Describe = Callable[[Exception, str], dict[str, Any]]
+Describe = Callable[[Exception, Sequence[Node]], dict[str, Any]]
 """Gives an error's `message`, and its `extensions` if it has any."""
 
 # An error is charged more bytes than it takes in the reply, because errors are slow to make.
@@ -35,20 +34,12 @@ ROOT_FIELDS_SECONDS = 0.01
 
 
 class Execution:
-    __slots__ = (
-        "_budget",
-        "_context",
-        "_describe",
-        "_described",
-        "_to_thin_out",
-        "_waiting",
-    )
+    __slots__ = ("_budget", "_context", "_describe", "_to_thin_out", "_waiting")
 
     def __init__(self, context: Any, budget: Budget, describe: Describe) -> None:
         self._context = context
         self._budget = budget
         self._describe = describe
-        self._described: dict[tuple[type, str], dict[str, Any]] = {}
         self._waiting: list[tuple[Run, Any, Place]] = []  # values that have yet to be awaited
         self._to_thin_out: list[tuple[Run, list[Any], Place]] = []  # see `failed_items.py`
 
@@ -60,7 +51,7 @@ class Execution:
             for run in runs:
                 self._begin_reply(run)
                 for field, place in run.plan.fields:
-                    value = self._call(run, field, None, place)
+                    value = self._call(run, field, run.root_value, place)
                     # Most values come from memory with their JSON, and so need nothing more.
                     if (json := field.output.recall(value, budget)) is not None:
                         run.data[field.key] = json
@@ -109,7 +100,7 @@ class Execution:
         self._begin_reply(run)
         for field, place in run.plan.fields:
             if run.reply["data"] is not None:
-                self._complete_root(run, self._call(run, field, None, place), field)
+                self._complete_root(run, self._call(run, field, run.root_value, place), field)
                 await self._settle()
 
     async def _settle(self) -> None:
@@ -122,16 +113,15 @@ class Execution:
         while self._to_thin_out:
             run, items, place = self._to_thin_out.pop()
             error_paths = (error.get("path") for error in run.reply.get("errors", ()))
-            leave_out_failed_items(items, path_to(place), error_paths)
+            leave_out_failed_items(items, place.path().as_list(), error_paths)
 
     def _begin_reply(self, run: Run) -> None:
         selection = run.plan.selection
-        blank = selection.projection.blank
         run.context = self._context
-        run.data = blank.copy()
+        run.data = selection.projection.blank.copy()
         run.reply = {"data": run.data}
         # Root fields cost bytes but no fields: the limit counts objects times their fields.
-        self._budget.bytes -= blank.size
+        self._budget.bytes -= selection.projection.blank_bytes
         if selection.error:
             self._fail(run, selection.error, run.root())
 
@@ -142,17 +132,17 @@ class Execution:
         """Puts an object at `place`: its plain fields all at once, and then each of the rest."""
         if selection.error:
             return self._fail(run, selection.error, place)
-        projected, left = selection.projection.of(source, self._budget), selection.resolved
-        if projected is None:
-            projected, left = selection.projection.blank, selection.fields
-        elif not left:
-            self._budget.spend_reply(len(selection.fields), len(projected))
-            place.put(msgspec.Raw(projected))
+        projection, left = selection.projection, selection.resolved
+        row = projection.of(source, self._budget)
+        if row is None:
+            row, left = projection.blank.copy(), selection.fields
+            self._budget.spend_reply(len(row), projection.blank_bytes)
+        elif projection.is_whole:
+            place.put(msgspec.Raw(row))
             if selection.shape and isinstance(source, KeepsJson):
-                source.keep_json(selection.shape.name, projected, in_list=place.is_item)
+                source.keep_json(selection.shape.name, row, in_list=place.is_item)
             return None
-        self._budget.spend_reply(len(selection.fields), projected.size)
-        place.put(row := projected.copy())
+        place.put(row)
         waiting_before, bytes_before = len(self._waiting), self._budget.bytes
         for field in left:
             child = place.child(row, field)
@@ -228,17 +218,19 @@ class Execution:
         place.put(slots)
         if place.output.leaves_out_failed_items:
             self._to_thin_out.append((run, slots, place))
-        selection, budget = items.selection or items.selection_of_keepers, self._budget
-        shape = selection.shape if selection and not selection.resolved else None
+        selection, budget = items.kept, self._budget
+        shape = selection.shape if selection and selection.projection.is_whole else None
         for index, item in enumerate(value):
             # An object with only plain fields cannot fail later, and so needs no Place.
             if selection and shape and isinstance(item, KeepsJson):
                 if budget.now() > budget.next_check:
                     budget.checkpoint()
-                if json := item.json_for(shape.name) or selection.projection.of(item, budget):
+                if json := item.json_for(shape.name):
                     budget.spend_reply(shape.fields, len(json))
-                    slots[index] = msgspec.Raw(json)
+                elif json := selection.projection.of(item, budget):
                     item.keep_json(shape.name, json)
+                if json:
+                    slots[index] = msgspec.Raw(json)
                     continue
             self._complete(run, item, Place(place, slots, index, place.field, items))
 
@@ -249,23 +241,17 @@ class Execution:
                 f"Expected `{inspect(place.output.type)}.coerce_output_value({inspect(value)})` "
                 f"to return non-nullable value, returned: {inspect(leaf)}"
             )
-        json = encode_to_keep(leaf)
-        self._budget.spend_reply(0, len(json))
-        place.put(msgspec.Raw(json))
+        self._budget.spend_reply(0, len(msgspec.json.encode(leaf)))
+        place.put(leaf)
 
     def _fail(self, run: Run, error: Exception, place: Place) -> None:
         """Adds the error to the reply, and nulls the nearest place that may be null."""
         if place.is_nulled():
             return
-        field, path = place.field, path_to(place)
-        name = field.nodes[0].name.value if field else ""
-        identity = identity_of(error, name)
-        if identity not in self._described:
-            self._described[identity] = self._describe(error, name)
-        entry = dict(self._described[identity])
         nodes = error.nodes if isinstance(error, GraphQLError) else None
-        entry["locations"] = _locations(nodes or (field.nodes if field else ()))
-        if path:
+        nodes = nodes or (place.field.nodes if place.field else [])
+        entry = self._describe(error, nodes) | {"locations": _locations(nodes)}
+        if path := place.path():
             entry["path"] = path.as_list()
         self._budget.spend_reply(0, BYTES_PER_ERROR + len(str(entry)))
         run.reply.setdefault("errors", []).append(entry)
@@ -273,11 +259,6 @@ class Execution:
         while not place.output.nullable:
             place = place.parent
         place.put(None)
-
-
-def identity_of(error: Exception, field: str) -> tuple[type, str]:
-    """Equal for errors that read the same, so that a thousand alike are logged only once."""
-    return type(error), str((field, error.args, getattr(error, "extensions", None)))
 
 
 async def _value_or_error(awaitable: Awaitable[Any]) -> Any:
@@ -296,7 +277,7 @@ def _cancel(waiting: Iterable[tuple[Run, Any, Any]]) -> None:
 
 def _checked_selection(run: Run, value: Any, place: Place) -> Selection:
     """For a value of a union or an interface, or of a type that checks its values."""
-    output, info = place.output, resolve_info(run, place)
+    output, info = place.output, run.resolve_info(place)
     selection = output.selection
     if output.selection_by_type is not None:
         name: Any = (output.type.resolve_type or default_type_resolver)(value, info, output.type)
@@ -309,8 +290,7 @@ def _checked_selection(run: Run, value: Any, place: Place) -> Selection:
 
 
 def _coordinate(place: Place) -> str:
-    field = place.field
-    return f"{field.parent.name}.{field.nodes[0].name.value}"
+    return f"{place.field.parent.name}.{place.field.name}"
 
 
 def _locations(nodes: Iterable[Node]) -> list[dict[str, int]]:

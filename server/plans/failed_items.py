@@ -9,19 +9,9 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
-from graphql import GraphQLField
-
-from shopql.data.util.field_marks import LEAVE_OUT_FAILED_ITEMS
-from shopql.server.internals.graphql_core import Path
-from shopql.server.internals.strawberry import metadata_of
-
-
-def is_declared_for(definition: GraphQLField) -> bool:
-    return bool(metadata_of(definition).get(LEAVE_OUT_FAILED_ITEMS))
-
 
 def leave_out_failed_items(
-    items: list[Any], path: Path | None, error_paths: Iterable[list[Any] | None]
+    items: list[Any], path: list[Any], error_paths: Iterable[list[Any] | None]
 ) -> None:
     """Removes the nulls from the list at `path`, and corrects the errors' paths to match.
 
@@ -30,10 +20,9 @@ def leave_out_failed_items(
     kept = [item is not None for item in items]
     if all(kept):
         return
-    prefix = path.as_list() if path else []
-    depth, new_indexes = len(prefix), list(accumulate(kept, initial=0))
+    depth, new_indexes = len(path), list(accumulate(kept, initial=0))
     for error_path in error_paths:
-        if error_path and len(error_path) > depth and error_path[:depth] == prefix:
+        if error_path and len(error_path) > depth and error_path[:depth] == path:
             if kept[error_path[depth]]:
                 error_path[depth] = new_indexes[error_path[depth]]
             else:

@@ -17,10 +17,12 @@ from graphql import (
     GraphQLField,
     GraphQLObjectType,
     GraphQLSchema,
+    MiddlewareManager,
     OperationDefinitionNode,
+    ResponsePath,
 )
 
-from shopql.server.internals.graphql_core import VariableValues
+from shopql.server.internals.strawberry import new_resolve_info
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.projection import Projection
 from shopql.server.plans.variables import Variables
@@ -47,6 +49,13 @@ class Place(msgspec.Struct, gc=False):
 
     def child(self, row: Any, field: "Field") -> "Place":
         return Place(self, row, field.key, field, field.output)
+
+    def path(self) -> Any:
+        """A ResponsePath, or None for `data` itself."""
+        if self.field is None:
+            return None
+        type_name = None if self.is_item else self.field.parent.name
+        return ResponsePath(self.parent.path(), self.key, type_name)
 
     def is_nulled(self) -> bool:
         """Whether an error has nulled a place above this one."""
@@ -78,17 +87,18 @@ class Output:
     items: "Output | None" = None
     selection: "Selection | None" = None
     selection_by_type: "dict[str, Selection] | None" = None
-    selection_of_keepers: "Selection | None" = None
-    """For a union's items: the selection for those that keep JSON, if they are all of one type."""
+    kept: "Selection | None" = None
+    """The selection for values that keep JSON, if their type is known. See `renderings.py`."""
     leaves_out_failed_items: bool = False
     """For a list: see `failed_items.py`."""
     recall: Callable[[Any, Budget], Any] = recall_nothing
-    """Gives the JSON that is kept on a value, if any. See `renderings.py`."""
+    """Gives the JSON that is kept on a value, if any."""
 
 
 @dataclass(slots=True, eq=False)
 class Field:
     key: str
+    name: str
     nodes: list[FieldNode]
     parent: GraphQLObjectType
     definition: GraphQLField
@@ -120,8 +130,9 @@ class Selection:
 
 
 class Plan:
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, selection: Selection, mutations: int) -> None:
         self.selection = selection
+        self.mutations = mutations
         self.output = Output(selection.type, nullable=True, selection=selection)
         root = Place(None, None, "data", None, self.output)
         # These places belong to no reply. They are enough to tell a resolver its path.
@@ -147,17 +158,32 @@ class Run(msgspec.Struct):
     is_mutation: bool
     plan: Plan
     variables: dict[str, Any]
-    core_variables: VariableValues | None = None
     context: Any = None
     reply: Any = None
     data: Any = None
     """The root fields' values. It is `reply["data"]`, unless an error has nulled that."""
+    # These three are set only under the hooks of schema extensions.
+    middleware: MiddlewareManager | None = None
+    root_value: Any = None
+    input_extensions: dict[str, Any] | None = None
 
     def root(self) -> Place:
         return Place(None, self.reply, "data", None, self.plan.output)
 
-    def variables_for_core(self) -> VariableValues:
-        """The variables in the form that graphql-core's functions take, which few runs need."""
-        if self.core_variables is None:
-            self.core_variables = self.operation.variables.for_core(self.variables)
-        return self.core_variables
+    def resolve_info(self, place: Place) -> Any:
+        while place.is_item:  # an item of a list has the info of the list's field
+            place = place.parent
+        return new_resolve_info(
+            field_name=place.field.name,
+            field_nodes=place.field.nodes,
+            return_type=place.field.definition.type,
+            parent_type=place.field.parent,
+            path=place.path(),
+            schema=self.operation.schema,
+            fragments=self.operation.fragments,
+            operation=self.operation.node,
+            variable_values=self.variables,
+            context=self.context,
+            root_value=self.root_value,
+            operation_extensions=self.input_extensions or {},
+        )

@@ -1,7 +1,7 @@
 """Reading all the plain fields of an object at once: those with no resolver and no subfields.
 
 The result is called the object's projection. If the selection has only plain fields, that is
-finished JSON. Otherwise it is a PartialRow, which resolvers then complete.
+finished JSON. Otherwise it is a dictionary, with a None for each field that a resolver must fill.
 
 Each field has a getter. It handles only values that are simply right, and raises for any other.
 The executor then goes through that object field by field, and words the error as graphql-core does.
@@ -43,27 +43,20 @@ def encode_to_keep(value: Any) -> bytes:
     return bytes(memoryview(_encode(value)))
 
 
-class PartialRow(dict[str, Any]):
-    """A projection with a None for each field that a resolver has yet to fill."""
-
-    __slots__ = ("size",)
-    size: int
-
-
 class Projection:
     def __init__(self, getters: dict[str, Getter | None]) -> None:
         """`getters` has each key of the selection, with None where a resolver will fill it."""
-        self.blank = PartialRow(dict.fromkeys(getters))
-        self.blank.size = sum(len(key) + 8 for key in getters)
+        self.blank = dict.fromkeys(getters)
+        self.blank_bytes = sum(len(key) + 8 for key in getters)
         self._getters = [(key, getter or _left_for_resolver) for key, getter in getters.items()]
         self._uses = Counter(filter(None, getters.values()))
-        self._is_whole = self._uses.total() == len(getters)
+        self.is_whole = bool(getters) and all(getters.values())
         self._has_repeats = self._uses.total() > len(self._uses)
-        self.is_quick = self._is_whole and not self._has_repeats and len(getters) <= FEW_FIELDS
+        self.is_quick = self.is_whole and not self._has_repeats and len(getters) <= FEW_FIELDS
         """Whether it gives the finished JSON, in too short a time to need a pause."""
 
     def of(self, source: Any, budget: Budget) -> Any:
-        """Finished JSON or a PartialRow, or None if the executor must go field by field."""
+        """Charges for the projection and gives it, or None if it must be made field by field."""
         try:
             if self._has_repeats:
                 values = {get: get(source) for get in self._uses}
@@ -78,11 +71,8 @@ class Projection:
             json = encode_to_keep(row)
         except Exception:
             return None
-        if self._is_whole:
-            return json
-        partial_row = PartialRow(row)
-        partial_row.size = len(json)
-        return partial_row
+        budget.spend_reply(len(row), len(json))
+        return json if self.is_whole else row
 
 
 def _left_for_resolver(_: object) -> None:

@@ -11,10 +11,9 @@ from collections.abc import Callable
 from hashlib import blake2b
 from typing import Any
 
-from graphql import GraphQLField
 from msgspec import Raw
 
-from shopql.data.util.field_marks import SAME_FOR_EVERY_REQUEST, TYPE_OF_KEPT_JSON
+from shopql.data.util.field_marks import SAME_FOR_EVERY_REQUEST
 from shopql.server.internals.strawberry import metadata_of
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.nodes import Field, Output, Selection, Shape, recall_nothing
@@ -26,7 +25,7 @@ def shape_of(selection: Selection) -> Shape | None:
     inner = {field.key: _inner_shape(field) for field in selection.resolved}
     if not all(inner.values()):
         return None
-    names = {field.key: field.nodes[0].name.value for field in selection.fields}
+    names = {field.key: field.name for field in selection.fields}
     digest = blake2b(f"{selection.type.name}{names}{inner}".encode(), digest_size=16).hexdigest()
     return Shape(
         sys.intern(digest), len(names) + sum(each.fields for each in inner.values() if each)
@@ -39,7 +38,7 @@ def recaller(output: Output) -> Callable[[Any, Budget], Any]:
     The function charges the budget, or returns None if any of the JSON has yet to be made.
     """
     each = output.items or output
-    selection = each.selection or each.selection_of_keepers
+    selection = each.kept
     if selection is None or selection.shape is None:
         return recall_nothing
     name, fields = selection.shape.name, selection.shape.fields
@@ -78,14 +77,6 @@ def recaller(output: Output) -> Callable[[Any, Budget], Any]:
             return None
 
     return recall_list if output.items else recall_one
-
-
-def recall_members(output: Output, definition: GraphQLField) -> None:
-    """Lets a list of a union use kept JSON too, if its field is marked with TYPE_OF_KEPT_JSON."""
-    member, items = metadata_of(definition).get(TYPE_OF_KEPT_JSON), output.items
-    if member and items and items.selection_by_type:
-        items.selection_of_keepers = items.selection_by_type[member]
-        items.recall, output.recall = recaller(items), recaller(output)
 
 
 def _inner_shape(field: Field) -> Shape | None:

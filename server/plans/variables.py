@@ -1,7 +1,7 @@
 """Coercing an operation's variables: the usual ones quickly, and the rest by graphql-core."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 from graphql import (
     GraphQLError,
@@ -11,22 +11,17 @@ from graphql import (
     GraphQLScalarType,
     GraphQLSchema,
     GraphQLString,
-    GraphQLType,
+    NonNullTypeNode,
     OperationDefinitionNode,
     Undefined,
+    VariableDefinitionNode,
     get_variable_values,
     is_specified_scalar_type,
+    type_from_ast,
+    value_from_ast_untyped,
 )
 
 from shopql.server.internals.checkpoints import with_checkpoints
-from shopql.server.internals.graphql_core import (
-    GraphQLVariableSignature,
-    VariableValues,
-    VariableValueSource,
-    coerce_default_value,
-    get_variable_signature,
-)
-from shopql.server.plans.document import InvalidOperation
 
 Coercer = Callable[[Any], Any]
 
@@ -35,89 +30,71 @@ class Variables:
     def __init__(self, schema: GraphQLSchema, operation: OperationDefinitionNode) -> None:
         self._schema = schema
         self._definitions = operation.variable_definitions or ()
-        self._signatures = [
-            cast(GraphQLVariableSignature, get_variable_signature(schema, definition))
-            for definition in self._definitions
-        ]
         self._quick = [
-            (each.name, _coercer(each.type), _when_absent(each)) for each in self._signatures
+            (each.variable.name.value, _coercer(type_from_ast(schema, each.type)), _default(each))
+            for each in self._definitions
         ]
 
     def coerce_quickly(self, sent: dict[str, Any]) -> dict[str, Any] | None:
         """The variables, if each is a valid simple scalar or a list of them. Otherwise None."""
         coerced = {}
         try:
-            for name, coerce, when_absent in self._quick:
-                if name in sent:
-                    coerced[name] = coerce(sent[name])
-                elif when_absent is not None:
-                    coerced[name] = when_absent()
+            for name, coerce, default in self._quick:
+                if (value := sent.get(name, default)) is not Undefined:
+                    coerced[name] = coerce(value)
         except (GraphQLError, _Unusual):
             return None
         return coerced
 
-    def coerce(self, sent: dict[str, Any], checkpoint: Callable[[], None]) -> VariableValues:
+    def coerce(
+        self, sent: dict[str, Any], checkpoint: Callable[[], None]
+    ) -> dict[str, Any] | list[GraphQLError]:
         sent = with_checkpoints(self._schema, self._definitions, sent, checkpoint)
         values = get_variable_values(self._schema, self._definitions, sent, max_errors=50)
-        if isinstance(values, list):
-            raise InvalidOperation.of(*values)
-        return values
-
-    def for_core(self, coerced: dict[str, Any]) -> VariableValues:
-        """What `coerce_quickly` gave, in the form that graphql-core's own functions take."""
-        sources = {
-            each.name: VariableValueSource(each, coerced.get(each.name, Undefined))
-            for each in self._signatures
-        }
-        return VariableValues(sources, coerced)
+        return values if isinstance(values, list) else values.coerced
 
 
 class _Unusual(Exception):
     """This value is left to graphql-core, which also words any error."""
 
 
-def _unusual(*_: object) -> Any:
+def _unusual(_: object) -> Any:
     raise _Unusual
 
 
-def _when_absent(signature: GraphQLVariableSignature) -> Callable[[], Any] | None:
-    if signature.default is None:
-        return _unusual if isinstance(signature.type, GraphQLNonNull) else None
-    default = coerce_default_value(signature)
-    return (lambda: default) if isinstance(default, str | int | float) else _unusual
+def _default(definition: VariableDefinitionNode) -> Any:
+    """What counts as sent if the variable is not. For a required one it is null, which fails."""
+    if definition.default_value:
+        return value_from_ast_untyped(definition.default_value)
+    return None if isinstance(definition.type, NonNullTypeNode) else Undefined
 
 
-def _coercer(type_: GraphQLType) -> Coercer:
+def _coercer(type_: Any) -> Coercer:
     if isinstance(type_, GraphQLNonNull):
         return _value_coercer(type_.of_type)  # each of these refuses None
     coerce = _value_coercer(type_)
     return lambda value: None if value is None else coerce(value)
 
 
-def _value_coercer(type_: GraphQLType) -> Coercer:
+def _value_coercer(type_: Any) -> Coercer:
     if isinstance(type_, GraphQLScalarType) and is_specified_scalar_type(type_):
         return type_.coerce_input_value
-    if _takes_any_json(type_):
-        return lambda value: _unusual() if value is None else value
     if not isinstance(type_, GraphQLList):
         return _unusual
-    coerce_item = _coercer(type_.of_type)
-    item_type = getattr(type_.of_type, "of_type", None)
-    is_text = isinstance(type_.of_type, GraphQLNonNull) and item_type in (GraphQLID, GraphQLString)
-    is_json = _takes_any_json(item_type) and isinstance(type_.of_type, GraphQLNonNull)
+    coerce_item, unchanged = _coercer(type_.of_type), {_type_taken_as_sent(type_.of_type)}
 
     def coerce_list(items: Any) -> Any:
         if type(items) is not list:
             raise _Unusual
-        if is_text and set(map(type, items)) == {str}:
-            return items
-        if is_json and set(map(type, items)) == {dict}:
-            return items
-        return list(map(coerce_item, items))
+        return items if set(map(type, items)) == unchanged else list(map(coerce_item, items))
 
     return coerce_list
 
 
-def _takes_any_json(type_: object) -> bool:
-    """Whether it is a scalar with no parser of its own, so that its values stay as they came."""
-    return getattr(type_, "coerce_input_value", None) is GraphQLScalarType.parse_value
+def _type_taken_as_sent(item_type: Any) -> type | None:
+    """Text stays as it is, and so does an object for a scalar that has no parser of its own."""
+    scalar = item_type.of_type if isinstance(item_type, GraphQLNonNull) else None
+    if scalar in (GraphQLID, GraphQLString):
+        return str
+    has_no_parser = getattr(scalar, "coerce_input_value", None) is GraphQLScalarType.parse_value
+    return dict if has_no_parser else None

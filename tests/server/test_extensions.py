@@ -22,6 +22,8 @@ from strawberry.extensions import (
 )
 from strawberry.extensions.tracing import OpenTelemetryExtension
 from strawberry.permission import BasePermission
+from strawberry.types.graphql import OperationType
+from strawberry.utils.await_maybe import await_maybe
 
 from shopql.schema import BadInput
 from shopql.server import Settings, create_app
@@ -97,7 +99,7 @@ def sort_errors(part):
 
 
 @pytest.mark.parametrize("dialect", ["sqlite"])
-def test_replies_statuses_and_error_codes_are_those_of_the_plans(sql, caplog):
+def test_replies_statuses_and_error_codes_are_the_same_with_hooks(sql, caplog):
     sql.add_shops([1, 2, 3, 4])
     sql(
         "UPDATE tb_shop SET x = 'east' WHERE id = 2",
@@ -161,9 +163,9 @@ def test_opentelemetry_gets_its_spans_and_a_batch_still_shares_one_read():
 
 
 @pytest.mark.parametrize("alone", [True, False])
-def test_introspection_can_be_disabled_and_that_alone_keeps_the_plans(alone):
+def test_introspection_can_be_disabled_and_that_alone_needs_no_hooks(alone):
     app = create_app(extensions=[DisableIntrospection]) if alone else run_example("OpenTelemetry")
-    assert (app.schema.rules_for_plans is not None) == alone
+    assert app.schema.has_hooks != alone
     with TestClient(app) as client:
         for _ in range(2):
             reply = ask(client, INTROSPECTION)
@@ -198,6 +200,47 @@ def test_extensions_can_refuse_mask_and_add_to_the_reply():
         assert ask(client, "{ shopp }")["errors"][0]["message"] == "Unexpected error."
         too_deep = ask(client, "{ shop(id: 1) { type { name } } }")
         assert "exceeds maximum operation depth" in too_deep["errors"][0]["message"]
+
+
+def test_hooks_see_every_field_plain_values_and_the_cause_of_an_error():
+    resolved, results = [], []
+
+    class Watch(SchemaExtension):
+        def on_execute(self):
+            self.execution_context.root_value = "root"
+            yield
+            results.append(self.execution_context.result)
+
+        async def resolve(self, next_, root, info, **arguments):
+            resolved.append((info.field_name, info.root_value, info.operation_extensions))
+            return await await_maybe(next_(root, info, **arguments))
+
+    query = "{ shop(id: 1) { __typename name } none: shop(id: 1) { id @skip(if: true) } crash }"
+    data = {"shop": {"__typename": "Shop", "name": "Tea Room"}, "none": {}, "crash": None}
+    with TestClient(create_app(extensions=[Watch, MaskErrors], query_fields=[Faulty])) as client:
+        create(client, name="Tea Room")
+        for _ in range(3):  # by then, a plan without hooks would use kept JSON
+            resolved.clear()
+            reply = client.post("/graphql", json={"query": query, "extensions": {"a": 1}}).json()
+            names = ["shop", "shop", "crash", "__typename", "name"]
+            assert resolved == [(name, "root", {"a": 1}) for name in names]
+            assert results[-1].data == reply["data"] == data
+            [error] = reply["errors"]
+            assert (error["path"], error["locations"]) == (["crash"], [{"line": 1, "column": 76}])
+
+    with TestClient(create_app(extensions=[Watch], query_fields=[Faulty])) as client:
+        ask(client, "{ crash }")
+    assert str(results[-1].errors[0].original_error) == "the password is hush"
+
+
+def test_an_extension_can_forbid_mutations():
+    class ReadOnly(SchemaExtension):
+        def on_operation(self):
+            self.execution_context.allowed_operations = {OperationType.QUERY}
+
+    with TestClient(create_app(extensions=[ReadOnly])) as client:
+        assert "may not run" in ask(client, deletions(1))["errors"][0]["message"]
+        assert ask(client, "{ __typename }") == {"data": {"__typename": "Query"}}
 
 
 def test_an_extension_can_allow_fewer_tokens():

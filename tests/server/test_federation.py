@@ -1,4 +1,4 @@
-"""shopql as a subgraph, by plans and by Strawberry's executor. test_clients.py has the gateway."""
+"""shopql as a subgraph, without and with an extension. test_clients.py has the gateway."""
 
 from itertools import count, islice
 
@@ -43,7 +43,7 @@ def settings(sql, redis_server):
     return Settings(database_url=sql.url, redis_url=redis_server.url)
 
 
-@pytest.fixture(params=[[], [Marker]], ids=["plans", "strawberry"])
+@pytest.fixture(params=[[], [Marker]], ids=["plans", "hooks"])
 def client(request, settings):
     with TestClient(create_app(settings, shop_fields=[Stars], extensions=request.param)) as c:
         eventually(lambda: c.get("/healthz").json()["status"] == "ok")
@@ -102,7 +102,9 @@ def test_entities_share_one_batch_and_keep_the_limits(client, monkeypatch):
         reply = ask(client, f"query($k: [_Any!]!) {{ {aliases} }}", k=[each] * 1000)
         assert "at most 10,000 shops" in reply["errors"][0]["message"]
     wide = NAMES.replace("name", " ".join(f"a{n}: id" for n in range(501)))
-    if "extensions" not in ask(client, "{ __typename }"):  # Strawberry takes seconds to get there
+    if "extensions" not in ask(
+        client, "{ __typename }"
+    ):  # with hooks it takes seconds to get there
         assert codes(ask(client, wide, keys=[key("1")] * 1000)) == ["LIMIT_EXCEEDED"]
 
 

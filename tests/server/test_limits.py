@@ -1,4 +1,4 @@
-"""Each limit, at it and one past it, with plans and with Strawberry's executor."""
+"""Each limit, at it and one past it, without and with an extension's hooks."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +11,7 @@ from support.shopql_server import SHOPQL, TOKEN, ShopqlServer, codes
 JSON = {"content-type": "application/json"}
 
 
-@pytest.fixture(scope="module", params=["plans", "Strawberry"])
+@pytest.fixture(scope="module", params=["plans", "hooks"])
 def program(request):
     return (SHOPQL,) if request.param == "plans" else with_extension.PROGRAM
 

@@ -12,3 +12,8 @@ class UnpacedBudget(Budget):
 
     def require_pausable(self):
         pass
+
+
+def prepare(planner, text, name=None, variables=None, budget=None):
+    budget = budget or UnpacedBudget()
+    return planner.prepare(planner.document(text, budget), name, variables or {}, budget)

@@ -1,4 +1,4 @@
-"""Runs shopql with a schema extension, and so through Strawberry's executor instead of plans."""
+"""Runs shopql with a schema extension, so that its hooks run around each operation and field."""
 
 import sys
 from functools import partial

@@ -4,17 +4,17 @@ from itertools import count
 import pytest
 from graphql import Source
 
+from shopql.resolvers.errors import RequestOverLimit
 from shopql.schema import schema
-from shopql.server.extensions.execution import StrawberryExecution
-from shopql.server.extensions.prepared import Prepared
+from shopql.server.extensions import HookedExecution, HookedOperation
 from shopql.server.internals.strawberry import core_schema
-from shopql.server.plans.budget import MAX_SECONDS, OverBudget
+from shopql.server.plans.budget import MAX_SECONDS
 from shopql.server.plans.document import Document
 from shopql.server.plans.execution import Execution
 from shopql.server.plans.planner import Planner
 from shopql.server.scheduling.scheduler import Scheduler
 from shopql.server.served_schema import ServedSchema
-from support.budgets import UnpacedBudget
+from support.budgets import UnpacedBudget, prepare
 
 WIDE = "{ " + " ".join(f'a{n}: __type(name: "Shop") {{ name }}' for n in range(500)) + " }"
 
@@ -33,10 +33,10 @@ def test_parsing_validating_and_compiling_stop_when_the_time_is_spent(step, look
     planner = Planner(schema)
     if step == "Compiler":
         planner.document(WIDE, UnpacedBudget())
-    with pytest.raises(OverBudget, match="processor time") as stopped:
-        planner.prepare(WIDE, None, {}, budget_of(looks))
+    with pytest.raises(RequestOverLimit, match="processor time") as stopped:
+        prepare(planner, WIDE, budget=budget_of(looks))
     assert step in {type(entry.locals.get("self")).__name__ for entry in stopped.traceback}
-    assert planner.prepare(WIDE, None, {}, UnpacedBudget()).plan  # the document is not held against
+    assert prepare(planner, WIDE).plan  # the document is not held against
 
 
 def test_validating_stops_among_the_errors_of_a_single_node():
@@ -44,9 +44,9 @@ def test_validating_stops_among_the_errors_of_a_single_node():
 
     def stop_at_an_error():
         if sys._getframe(2).f_code.co_name == "report_error":
-            raise OverBudget
+            raise RequestOverLimit
 
-    with pytest.raises(OverBudget):
+    with pytest.raises(RequestOverLimit):
         Document(core_schema(schema), text, (), stop_at_an_error)
 
 
@@ -58,16 +58,15 @@ def test_errors_are_located_as_graphql_core_would():
 
 
 async def test_a_plan_stops_when_the_time_is_spent():
-    run = Planner(schema).prepare(WIDE, None, {}, UnpacedBudget())
-    with pytest.raises(OverBudget, match="processor time"):
+    run = prepare(Planner(schema), WIDE)
+    with pytest.raises(RequestOverLimit, match="processor time"):
         await Execution(None, budget_of(5), str).run_queries([run])
 
 
-async def test_strawberrys_executor_stops_when_the_time_is_spent():
-    served = ServedSchema()
-    planner = Planner(served)
-    run = planner.prepare(WIDE, None, {}, UnpacedBudget())
-    budget, document = budget_of(5), planner.document(WIDE, UnpacedBudget())
-    prepared = Prepared(planner, budget, document, None, None, None, run)
-    with pytest.raises(OverBudget, match="processor time"):
-        await StrawberryExecution(None, budget).run_queries([prepared])
+async def test_a_plan_within_hooks_stops_when_the_time_is_spent():
+    planner = Planner(ServedSchema(), has_hooks=True)
+    prepare(planner, WIDE)
+    budget = budget_of(5)
+    operation = HookedOperation(planner, budget, planner.document(WIDE, budget), None, None, None)
+    with pytest.raises(RequestOverLimit, match="processor time"):
+        await HookedExecution(None, budget).run_queries([operation])

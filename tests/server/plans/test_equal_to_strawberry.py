@@ -15,14 +15,13 @@ from hypothesis import strategies as st
 from strawberry.schema.schema import StrawberryGraphQLCoreExecutionContext
 
 from shopql.data.batcher import Batcher
-from shopql.data.cache.copies import Copies, Fetch
+from shopql.data.cache.copies import Copies
 from shopql.data.cache.read_size import ReadSize
 from shopql.data.errors import Unavailable
 from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
 from shopql.data.records import Shop, ShopType
 from shopql.data.search.criteria import Bounds, Cluster, Found, Hit
-from shopql.data.util.clock import SYSTEM_CLOCK
 from shopql.data.util.keeps_json import KeepsJson
 from shopql.resolvers.context import Context
 from shopql.schema import ShopSchema
@@ -31,13 +30,16 @@ from shopql.server.plans.document import InvalidOperation
 from shopql.server.plans.execution import Execution
 from shopql.server.plans.planner import Planner
 from support import library
-from support.budgets import UnpacedBudget
+from support.budgets import UnpacedBudget, prepare
 from support.documents import documents
 
 seeded = settings(
     derandomize=True, max_examples=250, deadline=None, suppress_health_check=list(HealthCheck)
 )
-PLANNERS = {schema: Planner(schema) for schema in (shop_schema, library.schema)}
+PLANNERS = {
+    schema: (Planner(schema), Planner(schema, has_hooks=True))
+    for schema in (shop_schema, library.schema)
+}
 METRICS = Metrics()
 
 logging.getLogger("strawberry.execution").disabled = True
@@ -57,10 +59,10 @@ WITHOUT_BUBBLING = {
 }
 
 
-async def by_plan(schema, text, variables, context):
+async def by_plan(planner, text, variables, context):
     budget = UnpacedBudget()
     try:
-        run = PLANNERS[schema].prepare(text, None, variables, budget)
+        run = prepare(planner, text, None, variables, budget)
     except InvalidOperation as invalid:
         errors = [{k: v for k, v in each.items() if k != "extensions"} for each in invalid.errors]
         return None, errors
@@ -94,8 +96,9 @@ def by_nulled_place(data, errors):
 async def assert_equal(schema, text, variables, new_context):
     data, errors = await by_strawberry(schema, text, variables, new_context())
     expected = by_nulled_place(data, errors)
-    for _ in range(2):  # the second run uses what the first remembered
-        our_data, our_errors = await by_plan(schema, text, variables, new_context())
+    plain, for_hooks = PLANNERS[schema]
+    for planner in (plain, plain, for_hooks):  # the second run uses what the first remembered
+        our_data, our_errors = await by_plan(planner, text, variables, new_context())
         assert json.dumps(our_data) == json.dumps(data)
         ours = by_nulled_place(data, our_errors)
         assert ours.keys() == expected.keys()
@@ -226,9 +229,9 @@ def shop_contexts(rows):
         for i, row in enumerate(rows)
     }
     # Those with even ids are in memory, where the JSON of one run is kept for the next.
-    copies = Copies(10**6, SYSTEM_CLOCK)
+    copies = Copies(10**6)
     held = {i: a for i, a in answers.items() if i % 2 == 0 and not isinstance(a, Exception)}
-    copies.keep(Fetch(is_void=False), held, {})
+    copies.keep(set(held), held, {})
 
     async def read(batch):
         batch.answer({i: answers.get(i) for i in batch.missing})
@@ -254,7 +257,7 @@ def shop_contexts(rows):
         search=SimpleNamespace(find=find, now=float),
         memory=Memory(copies, SimpleNamespace(now=float, allows=lambda _: True), METRICS),
     )
-    cache = SimpleNamespace(read_size=ReadSize(SYSTEM_CLOCK))
+    cache = SimpleNamespace(read_size=ReadSize())
     reader = SimpleNamespace(read=read, cache=cache, metrics=METRICS)
     return lambda: Context(catalog, Batcher(reader))
 

@@ -6,27 +6,27 @@ import pytest
 from shopql.schema import schema
 from shopql.server.plans import planner
 from shopql.server.plans.planner import Planner
-from support.budgets import UnpacedBudget
+from support.budgets import prepare
 
 
 def test_a_document_is_compiled_once_for_each_choice_of_its_directives():
-    prepare = Planner(schema).prepare
+    plans = Planner(schema)
     text = "query($id: ID!, $full: Boolean!) { shop(id: $id) { id name @include(if: $full) } }"
-    plans = [
-        prepare(text, None, {"id": shop_id, "full": full}, UnpacedBudget()).plan
+    made = [
+        prepare(plans, text, None, {"id": shop_id, "full": full}).plan
         for shop_id, full in [(1, True), (2, True), (1, False)]
     ]
-    assert plans[0] is plans[1] is not plans[2]
+    assert made[0] is made[1] is not made[2]
 
 
 def test_a_document_that_grows_is_charged_only_for_its_growth(monkeypatch):
     monkeypatch.setattr(planner, "PLAN_BYTES", 1_000_000)
-    prepare = Planner(schema).prepare
-    kept = prepare("{ __typename }", None, {}, UnpacedBudget()).plan
+    plans = Planner(schema)
+    kept = prepare(plans, "{ __typename }").plan
     text = " ".join(f"query Q{n} {{ __typename }}" for n in range(50))
     for n in range(50):
-        prepare(text, f"Q{n}", {}, UnpacedBudget())
-    assert prepare("{ __typename }", None, {}, UnpacedBudget()).plan is kept
+        prepare(plans, text, f"Q{n}")
+    assert prepare(plans, "{ __typename }").plan is kept
 
 
 @pytest.mark.parametrize(
@@ -40,11 +40,11 @@ def test_a_document_that_grows_is_charged_only_for_its_growth(monkeypatch):
 )
 def test_the_plan_cache_stays_within_its_bytes(monkeypatch, text):
     monkeypatch.setattr(planner, "PLAN_BYTES", 1_000_000)
-    prepare, held = Planner(schema).prepare, []
-    prepare(text % 999, None, {}, UnpacedBudget())
+    plans, held = Planner(schema), []
+    prepare(plans, text % 999)
     tracemalloc.start()
     for n in range(40):
-        prepare(text % n, None, {}, UnpacedBudget())
+        prepare(plans, text % n)
         gc.collect()
         held.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()

@@ -2,18 +2,17 @@ import msgspec
 import strawberry
 
 from shopql.data import records
-from shopql.data.cache.copies import Copies, Fetch
-from shopql.data.util.clock import SYSTEM_CLOCK
+from shopql.data.cache.copies import Copies
 from shopql.schema.shop import Shop
-from shopql.server.errors import describe
+from shopql.server.errors import Describer
 from shopql.server.plans.execution import Execution
 from shopql.server.plans.planner import Planner
-from support.budgets import UnpacedBudget
+from support.budgets import UnpacedBudget, prepare
 
 
 async def test_a_changed_copy_of_a_shop_is_not_given_the_originals_json():
     original = records.Shop(1, "original")
-    Copies(10**6, SYSTEM_CLOCK).keep(Fetch(is_void=False), {1: original}, {})
+    Copies(10**6).keep({1}, {1: original}, {})
 
     @strawberry.type
     class Query:
@@ -24,8 +23,8 @@ async def test_a_changed_copy_of_a_shop_is_not_given_the_originals_json():
     planner = Planner(strawberry.Schema(Query))
     for _ in range(2):  # the second time, the original has its JSON
         budget = UnpacedBudget()
-        run = planner.prepare("{ shops { name } }", None, {}, budget)
-        await Execution(None, budget, describe).run_queries([run])
+        run = prepare(planner, "{ shops { name } }", budget=budget)
+        await Execution(None, budget, Describer()).run_queries([run])
         shops = msgspec.json.decode(msgspec.json.encode(run.reply))["data"]["shops"]
         assert shops == [{"name": "original"}, {"name": "changed"}]
     assert original.kept_json == b'{"name":"original"}'

@@ -16,8 +16,6 @@ from strawberry.extensions import SchemaExtension
 from strawberry.scalars import JSON
 
 from shopql.resolvers.staff import Staff
-from shopql.server.extensions.executor import BudgetedExecutor
-from shopql.server.http.headers import CachePolicy
 from shopql.server.http.transport import GraphQLTransport
 from shopql.server.operations import Operations
 from shopql.server.plans import budget
@@ -115,9 +113,7 @@ class OwnSchema(ServedSchema):
     get_fields = strawberry.Schema.get_fields
 
     def __init__(self, extensions):
-        strawberry.Schema.__init__(
-            self, Query, Mutation, extensions=extensions, execution_context_class=BudgetedExecutor
-        )
+        strawberry.Schema.__init__(self, Query, Mutation, extensions=extensions)
 
 
 class Worker:
@@ -126,7 +122,7 @@ class Worker:
         self.scheduler = Scheduler(clock, clock)
         operations = Operations(OwnSchema(extensions))
         self._transport = GraphQLTransport(
-            operations, lambda *_: clock, lambda _: None, None, (), self.scheduler, CachePolicy()
+            operations, lambda *_: clock, self.scheduler, lambda _: None, None, (), b""
         )
 
     def _post(self, headers, body):
@@ -136,8 +132,8 @@ class Worker:
         """The chunks of the reply."""
         headers = {b"content-type": b"application/json", b"accept-encoding": encoding}
         body = json.dumps({"query": query, "variables": variables}).encode()
-        _, _, reply = await self._post(headers, body)
-        return reply if isinstance(reply, list) else [reply]
+        _, _, chunks = await self._post(headers, body)
+        return chunks
 
     async def ask_batch(self, *queries):
         headers = {b"content-type": b"application/json"}
@@ -158,7 +154,7 @@ class Worker:
         return max(later - earlier for earlier, later in pairwise(times)), replies.result()
 
 
-@pytest.fixture(params=[[], [SchemaExtension]], ids=["plans", "Strawberry"])
+@pytest.fixture(params=[[], [SchemaExtension]], ids=["plans", "hooks"])
 def worker(request):
     return Worker(request.param)
 
