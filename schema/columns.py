@@ -39,14 +39,16 @@ def output_fields(columns: Mapping[str, Column]) -> Callable[[T], T]:
 
 
 def input_fields(columns: Mapping[str, Column]) -> Callable[[T], T]:
-    """Gives a class an optional field for each column that may be written and left empty."""
+    """Begins a class with an optional field for each other column that may be left empty."""
 
     def add(cls: T) -> T:
+        declared, cls.__annotations__ = cls.__annotations__, {}
         for name, column in columns.items():
-            if not column.required and column.kind is not Kind.TIME:
+            if name not in declared and not column.required and column.kind is not Kind.TIME:
                 description = column.description + _rule(column)
                 field = strawberry.field(default=strawberry.UNSET, description=description)
                 _add(cls, name, column, field, nullable=True)
+        cls.__annotations__ |= declared
         return cls
 
     return add

@@ -47,15 +47,10 @@ def _optional(description: str) -> Any:
     return strawberry.field(default=UNSET, description=description)
 
 
-@strawberry.input
-@input_fields(records.SHOP_COLUMNS)
-class _Details:
-    pass
-
-
 @as_sent
 @strawberry.input(description="A new shop. Only the name is needed; `x` and `y` go together.")
-class ShopInput(_Details):
+@input_fields(records.SHOP_COLUMNS)
+class ShopInput:
     id: ID | None = _optional("Left out, the database picks one that was never used.")
     name: str = strawberry.field(description="Must not be empty.")
 
@@ -65,7 +60,8 @@ class ShopInput(_Details):
     description="Changes to a shop. A field left out stays; null clears it. "
     "The shop must end up with both `x` and `y`, or neither."
 )
-class ShopPatch(_Details):
+@input_fields(records.SHOP_COLUMNS)
+class ShopPatch:
     name: str | None = _optional("Cannot be cleared or made empty.")
 
 
@@ -95,20 +91,16 @@ class ShopChange:
     delete: ID | None = _optional("Removes the shop with this id, if there is one.")
 
 
-@strawberry.input
-@input_fields({n: c for n, c in records.SHOP_TYPE_FIELDS.items() if n != "name"})
-class _TypeDetails:
-    pass
-
-
 @as_sent
 @strawberry.input(description="A new category. Only the name is needed.")
-class ShopTypeInput(_TypeDetails):
+@input_fields(records.SHOP_TYPE_FIELDS)
+class ShopTypeInput:
     id: ID | None = _optional("Left out, one is picked that no type or shop has used.")
     name: str = strawberry.field(description="Must not be empty.")
 
 
 @as_sent
 @strawberry.input(description="Changes to a category. A field left out stays; null clears it.")
-class ShopTypePatch(_TypeDetails):
+@input_fields(records.SHOP_TYPE_FIELDS)
+class ShopTypePatch:
     name: str | None = _optional("Cannot be cleared or made empty.")

@@ -1,6 +1,5 @@
 """The schema as a whole, with the catalogue's own fields and any that an application adds."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -16,7 +15,7 @@ from shopql.schema.columns import API_TYPES
 from shopql.schema.federation import SCALARS, FederationFields, as_subgraph, type_of_entity
 from shopql.schema.mutation import Mutation
 from shopql.schema.query import Query
-from shopql.schema.search import FILTER_PARTS, ShopFilter
+from shopql.schema.search import FILTER_PARTS
 from shopql.schema.shop import Shop
 
 # For each type of the API that has the own fields, the type that each kind of field has there.
@@ -26,9 +25,6 @@ _TYPES_IN = {
     "ShopPatch": API_TYPES,
     "ShopFilter": FILTER_PARTS,
 }
-
-# These fields came after 0.2.0. A catalogue or an application that has one so named keeps its own.
-_LATECOMERS = {"opening", "open_at", "updated_since"}
 
 NO_DESCRIPTION = "A field of this catalogue's own."
 PRIVATE = " It is private: only staff may read it, or search by it."
@@ -52,7 +48,7 @@ class ShopSchema(strawberry.Schema):
         query_fields = [*query_fields, FederationFields]
         added = {Query: query_fields, Shop: shop_fields, Mutation: mutation_fields}
         self._fields = {target: _merge(target, each) for target, each in added.items()}
-        taken = {spelling(_name(each)) for each in self._fields[Shop] if not _is_latecomer(each)}
+        taken = set(map(spelling, _taken_names(self._fields[Shop])))
         own_fields = list(own_fields)
         self.shadowed = [field for field in own_fields if spelling(field.name) in taken]
         self._own_fields = [field for field in own_fields if field not in self.shadowed]
@@ -61,11 +57,6 @@ class ShopSchema(strawberry.Schema):
         # called for every shop of every query, and keep plans from reusing their JSON.
         entity: Any = self._schema.type_map["_Entity"]
         entity.resolve_type = type_of_entity
-        for target, fields in self._fields.items():
-            names = Counter(map(self.config.name_converter.get_graphql_name, fields))
-            [(name, count)] = names.most_common(1)
-            if count > 1:
-                raise ValueError(f"{target.__name__} already has a field named {name}.")
 
     @cached_property
     def subgraph_sdl(self) -> str:
@@ -75,11 +66,13 @@ class ShopSchema(strawberry.Schema):
     def get_fields(self, type_definition: Any) -> list[Any]:
         # The classes themselves stay as they are, so two schemas in one process can differ.
         declared = self._fields.get(type_definition.origin, type_definition.fields)
-        return _joined(declared, _own_fields_of(type_definition.name, self._own_fields))
+        # Of two fields with one name, the later is served. So an own field from 0.2.0 stays,
+        # in place of the newer `opening`, `openAt` or `updatedSince`.
+        return [*declared, *_own_fields_of(type_definition.name, self._own_fields)]
 
 
 def _merge(target: type, additions: Iterable[type]) -> list[Any]:
-    fields = []
+    fields = list(get_object_definition(target, strict=True).fields)
     for addition in additions:
         if not has_object_definition(addition):
             raise TypeError(f"{addition!r} must be a class decorated with @strawberry.type.")
@@ -87,18 +80,15 @@ def _merge(target: type, additions: Iterable[type]) -> list[Any]:
             if field.base_resolver is None:
                 name = field.python_name
                 raise ValueError(f"The added field {target.__name__}.{name} needs a resolver.")
+            if _name(field) in _taken_names(fields):
+                raise ValueError(f"{target.__name__} already has a field named {_name(field)}.")
             fields.append(field)
-    return _joined(get_object_definition(target, strict=True).fields, fields)
+    return fields
 
 
-def _joined(declared: Sequence[Any], added: Sequence[Any]) -> list[Any]:
-    names = set(map(_name, added))
-    kept = (each for each in declared if not (_is_latecomer(each) and _name(each) in names))
-    return [*kept, *added]
-
-
-def _is_latecomer(field: Any) -> bool:
-    return field.origin in (Shop, ShopFilter) and field.python_name in _LATECOMERS
+def _taken_names(fields: Iterable[Any]) -> set[str]:
+    """`opening` came after 0.2.0, so a catalogue or an application that has one keeps its own."""
+    return {_name(each) for each in fields if (each.origin, _name(each)) != (Shop, "opening")}
 
 
 def _name(field: Any) -> str:
