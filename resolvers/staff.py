@@ -21,7 +21,7 @@ logger = logging.getLogger("shopql")
 
 @dataclass(frozen=True, slots=True)
 class Staff:
-    token: bytes | None = field(default=None, repr=False)
+    token: bytes = field(default=b"", repr=False)
     is_staff: IsStaff | None = None
     """The application's own test. If there is one, the token counts for nothing."""
 
@@ -46,7 +46,7 @@ class Staff:
         """What to tell someone who is not staff, and has asked for what only staff may."""
         if self.is_staff:
             return Unauthenticated("This is only for staff.")
-        if self.token is None:
+        if not self.token:
             return Unauthenticated(
                 "This needs the write token, and none is set. Start shopql with "
                 "SHOPQL_WRITE_TOKEN set, and send the header 'Authorization: Bearer <token>'."

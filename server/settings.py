@@ -36,11 +36,6 @@ def _checked_by(parse: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _trimmed(token: SecretStr) -> SecretStr | None:
-    # A token read from a file ends in a line break, which no header can carry.
-    return SecretStr(token.get_secret_value().strip()) or None
-
-
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="SHOPQL_",
@@ -74,7 +69,7 @@ class Settings(BaseSettings):
     service_timezone: Annotated[str, _checked_by(parse_zone)] | None = Field(
         None, description="of that service's JVM"
     )
-    write_token: Annotated[SecretStr, AfterValidator(_trimmed)] | None = None
+    write_token: SecretStr | None = None
 
     @classmethod
     def load(cls, **flags: Any) -> Self:
@@ -99,8 +94,10 @@ class Settings(BaseSettings):
         return self.redis_url or private_redis.url_of(self.private_redis_link)
 
     @property
-    def token_bytes(self) -> bytes | None:
-        return self.write_token.get_secret_value().encode() if self.write_token else None
+    def token_bytes(self) -> bytes:
+        """Empty if there is none."""
+        # A token read from a file ends in a line break, which no header can carry.
+        return self.write_token.get_secret_value().strip().encode() if self.write_token else b""
 
     @property
     def private_redis_link(self) -> Path:

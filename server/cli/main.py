@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from shopql.data.cache.link import CacheUnavailable
 from shopql.data.errors import ShopqlError
-from shopql.data.ids import ID_RULE, parse_id
+from shopql.data.ids import MAX_ID, MIN_ID, parse_id
 from shopql.data.own_fields import KINDS
 from shopql.server.cli import logs
 from shopql.server.http.headers import parse_origin
@@ -151,7 +151,9 @@ def _parser() -> argparse.ArgumentParser:
 
     summary = "Compare the cache with the database. Exits with 1 if they differ."
     add = command("check", "commands:check", summary)
-    add("ids", nargs="*", type=_shop_id, metavar="ID", help="show just these entries")
+    add(
+        "ids", nargs="*", type=_number(MIN_ID, MAX_ID), metavar="ID", help="show just these entries"
+    )
     add("--repair", action="store_true", help="remove the entries that differ")
 
     summary = "Discard the shops in Redis, and make their keys this database's."
@@ -183,12 +185,6 @@ def _number(low: int, high: int) -> Callable[[str], int]:
         return number
 
     return parse
-
-
-def _shop_id(text: str) -> int:
-    if (shop_id := parse_id(text)) is None:
-        raise argparse.ArgumentTypeError(f"{ID_RULE}, but is {text!r}")
-    return shop_id
 
 
 def _root_path(text: str) -> str:

@@ -21,8 +21,7 @@ import uvloop
 from shopql.data.errors import ShopqlError
 from shopql.server.cli import logs
 from shopql.server.cli.supervisor import POLL_SECONDS, STARTUP_FAILURE, Signals
-from shopql.server.http.access_log import log_request
-from shopql.server.http.connections import Connections, connections_allowed
+from shopql.server.http.connections import Connections
 from shopql.server.http.http_protocol import ApiProtocol
 from shopql.server.http.listener import Acceptor, ignore_new_connections
 from shopql.server.scheduling.scheduler import Scheduler
@@ -54,7 +53,7 @@ async def _serve(
 ) -> None:
     signals, supervisor = Signals(), multiprocessing.parent_process()
     worker = Worker(settings, ServedSchema(), args.cors_origin)
-    connections = Connections(worker.metrics, settings.keep_alive, connections_allowed())
+    connections = Connections(worker.metrics, settings.keep_alive)
     scheduler = Scheduler(has_memory_for_reply=connections.has_memory_for_reply)
 
     def must_stop() -> bool:
@@ -76,7 +75,7 @@ async def _serve(
     async with worker.running(scheduler, is_stopping=lambda: connections.is_draining) as api:
         if must_stop():
             return
-        log = partial(log_request, settings.token_bytes or b"") if args.access_log else None
+        log = partial(logs.log_request, settings.token_bytes) if args.access_log else None
         new_protocol = partial(ApiProtocol, api, connections, args.root_path, log)
         acceptor = Acceptor(listener, new_protocol, connections.max_connections)
         await acceptor.open()

@@ -7,6 +7,6 @@ The rest is the server of `shopql serve`. In the order in which a request meets 
 
 - `listener.py` accepts connections.
 - `connection.py` takes one client's requests in order, and `request_reader.py` parses them.
-- `http_protocol.py` hands each request to the transport, and `access_log.py` can log it.
+- `http_protocol.py` hands each request to the transport.
 - `connections.py` drops clients that stall, or that hold too much.
 """

@@ -8,11 +8,8 @@ import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
-from typing import Any
 
 from shopql.data.util.eager import start_eagerly
-from shopql.server.http.connections import Connections
 from shopql.server.http.request_reader import Request, RequestReader
 from shopql.server.scheduling.scheduler import Scheduler
 
@@ -31,8 +28,7 @@ logger = logging.getLogger("shopql")
 class Connection(asyncio.Protocol, ABC):
     transport: asyncio.Transport
 
-    def __init__(self, connections: Connections, scheduler: Scheduler) -> None:
-        self._connections = connections
+    def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._loop = asyncio.get_running_loop()
         self._reader = RequestReader()
@@ -44,10 +40,10 @@ class Connection(asyncio.Protocol, ABC):
         """Whether it takes no further request."""
         self.unread_bytes = 0
         """The size of the writes that the kernel has not taken in full. They are freed together."""
+        self.held_bytes = 0
+        """Roughly all the memory that it held when that was last reported."""
         self._unread_at_last_credit = 0
-        self._held_bytes = 0
         self._task: asyncio.Task[None] | None = None
-        self._bytes_of_task: Callable[[], int] | None = None
         self._short_reply: bytes | None = None  # see `reply_soon`
         self._is_queued = False  # with the scheduler
         self._is_blocked = False  # the kernel has not taken all that was written
@@ -57,17 +53,12 @@ class Connection(asyncio.Protocol, ABC):
         self._is_probing = False
 
     @abstractmethod
-    def answer(self, request: Request) -> None:
-        """Passes to `run` what replies, through `write` or `reply_soon`.
+    async def answer(self, request: Request) -> None:
+        """Replies by `write` or `reply_soon`, leaving out START_OF_ANY_REPLY, which those add."""
 
-        It leaves out START_OF_ANY_REPLY, which is sent from here.
-        """
-
-    def run(self, answering: Coroutine[Any, Any, None], held_bytes: Callable[[], int]) -> None:
-        """`held_bytes` tells roughly how much memory it holds while it waits."""
-        if task := start_eagerly(answering):
-            self._task, self._bytes_of_task = task, held_bytes
-            task.add_done_callback(self._answered)
+    @abstractmethod
+    def report_held_bytes(self) -> None:
+        """Brings `held_bytes` up to date."""
 
     def reply_soon(self, data: bytes) -> None:
         """Sends a whole, small reply once the other connections have been read.
@@ -88,7 +79,7 @@ class Connection(asyncio.Protocol, ABC):
                 self._unread_at_last_credit += len(data)
                 self.report_held_bytes()
 
-    # `Connections` uses the next three.
+    # `Connections` uses the next two.
 
     @property
     def waits_for_worker(self) -> bool:
@@ -103,18 +94,12 @@ class Connection(asyncio.Protocol, ABC):
             self._credit(self._unread_at_last_credit - unread)
             self._unread_at_last_credit = unread
 
-    def report_held_bytes(self) -> None:
-        task_bytes = self._bytes_of_task() if self._bytes_of_task else 0
-        self._held_bytes = self._reader.held_bytes() + task_bytes + self.unread_bytes
-        self._connections.set_held_bytes(self, self._held_bytes)
-
     # The event loop calls the next six.
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         self.transport = transport
         # With no allowance, `pause_writing` says exactly that some bytes are left in this process.
         transport.set_write_buffer_limits(0)
-        self._connections.add(self)
 
     def data_received(self, data: bytes) -> None:
         self._reader.unparsed += data
@@ -145,7 +130,6 @@ class Connection(asyncio.Protocol, ABC):
         self._decide_what_is_next()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._connections.remove(self)
         self._reader.stop()
         self._reader.requests.clear()
         if self._task:
@@ -162,7 +146,9 @@ class Connection(asyncio.Protocol, ABC):
                 self.waiting_since = time.monotonic()
                 self._unsent_start = START_OF_ANY_REPLY
                 self.is_ending = not request.keep_alive
-                self.answer(request)
+                self._task = start_eagerly(self.answer(request))
+                if self._task:
+                    self._task.add_done_callback(self._answered)
         self._decide_what_is_next()
 
     def _proceed_from_queue(self) -> None:
@@ -178,7 +164,7 @@ class Connection(asyncio.Protocol, ABC):
         self._decide_what_is_next()
 
     def _answered(self, task: asyncio.Task[None]) -> None:
-        self._task = self._bytes_of_task = None
+        self._task = None
         if task.cancelled():
             self.transport.abort()
         elif error := task.exception():
@@ -212,7 +198,7 @@ class Connection(asyncio.Protocol, ABC):
                 self.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         else:
             self.is_idle = True
-            if not self._held_bytes:
+            if not self.held_bytes:
                 return
         # Reading goes on while a request is answered, since that is how a client is seen to leave.
         if len(reader.unparsed) < READ_AHEAD_BYTES and not self._has_half_closed:

@@ -3,14 +3,13 @@
 A client *stalls* while the worker waits for it to send the rest of a request, or to read a reply.
 """
 
-import asyncio
 import resource
 import time
 from collections.abc import Collection
-from typing import Protocol
 
 from shopql.data.metrics import Metrics
 from shopql.data.util.outage import SparseLog
+from shopql.server.http.connection import Connection
 
 # Each connection takes a file, and some files must be left for SQL, Redis and the process itself.
 MAX_CONNECTIONS = 10_000
@@ -29,64 +28,47 @@ SHORT_STALL_SECONDS = 2
 FREED_AT_ONCE = 0.02
 
 
-class Client(Protocol):
-    """What is known here of a connection. `connection.py` describes each part."""
-
-    transport: asyncio.Transport
-    waiting_since: float
-    is_idle: bool
-    unread_bytes: int
-
-    @property
-    def waits_for_worker(self) -> bool: ...
-    def credit_reading(self) -> None: ...
-    def report_held_bytes(self) -> None: ...
-
-
-def connections_allowed() -> int:
-    files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return min(MAX_CONNECTIONS, max(files - RESERVED_FILES, files // 2))
-
-
 class Connections:
-    def __init__(self, metrics: Metrics, keep_alive: float, max_connections: int) -> None:
-        self.max_connections = max_connections
+    def __init__(self, metrics: Metrics, keep_alive: float) -> None:
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self.max_connections = min(MAX_CONNECTIONS, max(files - RESERVED_FILES, files // 2))
         self.held_bytes = 0
         self.is_draining = False
         """Set when the worker is told to stop. From then on, each reply ends its connection."""
         self._metrics = metrics
         self._idle_seconds = keep_alive
         self._stall_seconds = STALL_SECONDS
-        self._held: dict[Client, int] = {}  # every open connection, and the bytes that it holds
+        self._open: set[Connection] = set()
         self._log = SparseLog()
 
     def __len__(self) -> int:
-        return len(self._held)
+        return len(self._open)
 
-    def add(self, newcomer: Client) -> None:
-        if len(self._held) >= self.max_connections:
+    def add(self, newcomer: Connection) -> None:
+        if len(self._open) >= self.max_connections:
             why = f"a worker keeps at most {self.max_connections} open"
             count = 1 + int(self.max_connections * FREED_AT_ONCE)
-            for client in self._in_order_of_dropping(self._held)[:count]:
+            for client in self._in_order_of_dropping(self._open)[:count]:
                 self._drop(client, "connections", why)
-        self._held[newcomer] = 0
+        self._open.add(newcomer)
 
-    def remove(self, client: Client) -> None:
-        self.held_bytes -= self._held.pop(client, 0)
+    def remove(self, client: Connection) -> None:
+        self.set_held_bytes(client, 0)
+        self._open.discard(client)
 
-    def set_held_bytes(self, client: Client, count: int) -> None:
+    def set_held_bytes(self, client: Connection, count: int) -> None:
         """Notes what a connection holds, and drops some if all together now hold too much."""
-        if client in self._held:
-            self.held_bytes += count - self._held[client]
-            self._held[client] = count
-            if self.held_bytes > MAX_HELD_BYTES:
+        if client in self._open:
+            self.held_bytes += count - client.held_bytes
+            client.held_bytes = count
+            if count and self.held_bytes > MAX_HELD_BYTES:
                 self._free_memory()
 
     def has_memory_for_reply(self) -> bool:
         """Only unread replies count, or the requests that wait for this could block each other."""
         return (
             self.held_bytes <= MAX_UNREAD_BYTES  # which is quicker to tell
-            or sum(client.unread_bytes for client in self._held) <= MAX_UNREAD_BYTES
+            or sum(client.unread_bytes for client in self._open) <= MAX_UNREAD_BYTES
         )
 
     def close_when_idle(self) -> None:
@@ -94,13 +76,13 @@ class Connections:
         self._idle_seconds, self._stall_seconds = 0, SHORT_STALL_SECONDS
 
     def abort(self) -> None:
-        for client in list(self._held):
+        for client in list(self._open):
             client.transport.abort()
 
     def check_stalls(self) -> None:
         """Call it several times a second. That is far cheaper than a timer for each request."""
         now, slow_readers = time.monotonic(), []
-        for client in list(self._held):
+        for client in list(self._open):
             client.credit_reading()
             waited = now - client.waiting_since
             if client.is_idle:
@@ -120,14 +102,14 @@ class Connections:
 
     def _free_memory(self) -> None:
         # Dropping those that hold little would free nothing, however long they have stalled.
-        average = self.held_bytes / sum(map(bool, self._held.values()))
-        holders = [client for client, held in self._held.items() if held >= average / 2]
+        average = self.held_bytes / sum(bool(client.held_bytes) for client in self._open)
+        holders = [client for client in self._open if client.held_bytes >= average / 2]
         for client in self._in_order_of_dropping(holders):
             if self.held_bytes <= MAX_HELD_BYTES * (1 - FREED_AT_ONCE):
                 break
             self._drop(client, "memory", "requests and replies took up too much memory")
 
-    def _in_order_of_dropping(self, clients: Collection[Client]) -> list[Client]:
+    def _in_order_of_dropping(self, clients: Collection[Connection]) -> list[Connection]:
         """First come those that have stalled or idled for a while, and then those of the flood.
 
         A flood is of clients that all wait for the worker, or that all keep it waiting, so it is
@@ -136,17 +118,15 @@ class Connections:
         """
         stalled_before = time.monotonic() - SHORT_STALL_SECONDS
         flood_waits_for_worker = sum(each.waits_for_worker for each in clients) > len(clients) / 2
-        stalled, flood, others = [], [], []
-        for client in sorted(clients, key=lambda client: client.waiting_since):
-            if not client.waits_for_worker and client.waiting_since < stalled_before:
-                stalled.append(client)
-            elif client.waits_for_worker == flood_waits_for_worker:
-                flood.append(client)
-            else:
-                others.append(client)
-        return stalled + flood + others
 
-    def _drop(self, client: Client, reason: str, why: str) -> None:
+        def rank(client: Connection) -> tuple[bool, bool, float]:
+            has_stalled = not client.waits_for_worker and client.waiting_since < stalled_before
+            is_of_flood = client.waits_for_worker == flood_waits_for_worker
+            return not has_stalled, not is_of_flood, client.waiting_since
+
+        return sorted(clients, key=rank)
+
+    def _drop(self, client: Connection, reason: str, why: str) -> None:
         self.remove(client)
         client.transport.abort()
         self._metrics.connections_dropped[reason].inc()

@@ -11,7 +11,6 @@ from email.utils import formatdate
 from functools import lru_cache
 from http import HTTPStatus
 from time import time
-from typing import Any
 from urllib.parse import unquote
 
 import httptools
@@ -36,39 +35,35 @@ class ApiProtocol(Connection):
         api: GraphQLTransport,
         connections: Connections,
         root_path: str,
-        log_request: Callable[[str, Request, int, float], None] | None = None,
+        log_request: Callable[[str, bytes, bytes, int, float], None] | None = None,
     ) -> None:
-        super().__init__(connections, api.scheduler)
+        super().__init__(api.scheduler)
         self._api = api
+        self._connections = connections
         self._root_path = root_path
         self._log_request = log_request
+        self._answering: tuple[Request, RequestState] | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._usual_scope: dict[str, Any] = {
-            "type": "http",
-            "asgi": {"version": "3.0", "spec_version": "2.3"},
-            # A host and a port, or None if the client has already left.
-            "server": (transport.get_extra_info("sockname") or ())[:2] or None,
-            "client": (transport.get_extra_info("peername") or ())[:2] or None,
-            "scheme": "http",
-            "method": "POST",
-            "root_path": self._root_path,
-            "path": f"{self._root_path}/graphql",
-            "raw_path": f"{self._root_path}/graphql".encode(),
-            "query_string": b"",
-            "http_version": "1.1",
-            "headers": None,
-        }
+        self._connections.add(self)
 
-    def answer(self, request: Request) -> None:
-        scope = self._usual_scope.copy()
-        scope["http_version"] = request.http_version
-        scope["headers"] = request.header_list
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._connections.remove(self)
+        super().connection_lost(exc)
+
+    def report_held_bytes(self) -> None:
+        count = self._reader.held_bytes() + self.unread_bytes
+        if self._answering:
+            request, state = self._answering
+            count += request.size() + state.held_bytes()
+        self._connections.set_held_bytes(self, count)
+
+    async def answer(self, request: Request) -> None:
+        # The short way needs no more of ASGI's scope than this.
+        scope = {"type": "http", "method": "POST", "headers": request.header_list}
         state = self._api.new_state(scope, request.headers)
-        self.run(self._answer(request, state), lambda: request.size() + state.held_bytes())
-
-    async def _answer(self, request: Request, state: RequestState) -> None:
+        self._answering = request, state
         self._status = CLIENT_LEFT
         try:
             if (
@@ -87,10 +82,11 @@ class ApiProtocol(Connection):
             else:
                 await self._answer_the_long_way(request, state)
         finally:
+            self._answering = None
             if self._log_request:
-                client = (self._usual_scope["client"] or "-")[0]
+                client = (self.transport.get_extra_info("peername") or "-")[0]
                 seconds = state.budget.now() - state.budget.begun
-                self._log_request(client, request, self._status, seconds)
+                self._log_request(client, request.method, request.url, self._status, seconds)
 
     async def _answer_the_long_way(self, request: Request, state: RequestState) -> None:
         async def send(message: Message) -> None:
@@ -103,17 +99,15 @@ class ApiProtocol(Connection):
         scope = state.scope
         try:
             url = httptools.parse_url(request.url)
-            raw_path = url.path or b"/"
-            path = unquote(raw_path.decode("ascii"))
+            path = unquote((url.path or b"/").decode("ascii"))
         except (httptools.HttpParserInvalidURLError, UnicodeDecodeError):
             reason = request.refusal or "Invalid URL."  # a refused request has no URL
             return await PlainTextResponse(reason, 400)(scope, empty_receive, send)
         # In ASGI a path includes the root path. A proxy may have taken that off, or left it on.
-        root_path = self._root_path
-        if root_path and not path.startswith(f"{root_path}/"):
-            path, raw_path = root_path + path, root_path.encode() + raw_path
-        scope.update(path=path, raw_path=raw_path, query_string=url.query or b"")
-        scope["method"] = request.method.decode()
+        if not path.startswith(f"{self._root_path}/"):
+            path = self._root_path + path
+        scope.update(method=request.method.decode(), http_version=request.http_version)
+        scope.update(root_path=self._root_path, path=path, query_string=url.query or b"")
         return await self._api.serve(state, request.body, send)
 
     def _head(self, status: int, headers: list[tuple[bytes, bytes]]) -> bytes:

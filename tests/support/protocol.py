@@ -97,7 +97,8 @@ class Client:
 class Worker:
     def __init__(self, max_connections):
         self.clock, self.metrics = ManualClock(), Metrics()
-        self.connections = Connections(self.metrics, KEEP_ALIVE, max_connections)
+        self.connections = Connections(self.metrics, KEEP_ALIVE)
+        self.connections.max_connections = max_connections
         self.scheduler = Scheduler(has_memory_for_reply=self.connections.has_memory_for_reply)
         self.api = Echo(self.scheduler)
         self.protocols = []
