@@ -5,18 +5,17 @@ A field goes by the name of its column in the table, such as `avg_price`, except
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum, auto
 from functools import lru_cache
-
-from sqlalchemy import Table
 
 from shopql.data.columns import Kind, field_name
 from shopql.data.errors import ShopqlError
 from shopql.data.files.literal import MARKER
+from shopql.data.files.options import Options
 from shopql.data.own_fields import OwnField, spelling
-from shopql.data.records import SHOP_COLUMNS, SHOP_TYPE_COLUMNS
 from shopql.data.sql.structure import tables
+from shopql.data.sql.structure.own_fields import shops_with
 
 TYPE_NAME = "type"
 """A field that is no column: the name of a shop's type."""
@@ -53,35 +52,22 @@ class _Claim(IntEnum):
 
 
 class Columns:
-    def __init__(
-        self,
-        table: Table,
-        mapping: Iterable[str] = (),
-        own_fields: Sequence[OwnField] = (),
-        kept: Mapping[str, OwnField] | None = None,
-        key: Iterable[str] = (),
-    ) -> None:
-        """`mapping` holds the FIELD=COLUMN of each --map. With no COLUMN, none fills FIELD.
-
-        `kept` holds the COLUMN of each --keep, with the one of `own_fields` that it fills. `key`
-        holds the names in --key.
-        """
-        self._holds_shops = table is tables.shops
-        fixed = [*map(str, table.c.keys()), *([TYPE_NAME] if self._holds_shops else [])]
-        self.labels = {field: field_name(field) for field in fixed}
+    def __init__(self, options: Options, own_fields: tuple[OwnField, ...] = ()) -> None:
+        """`own_fields` must include those of --keep."""
+        self._holds_shops = not options.types
+        table = shops_with(own_fields) if self._holds_shops else tables.shop_types
+        self.kinds = {str(name): each.kind for name, each in tables.descriptions(table).items()}
+        if self._holds_shops:
+            self.kinds[TYPE_NAME] = Kind.TEXT
+        self.own = {own.column: own.name for own in own_fields}
+        self.labels = {field: self.own.get(field) or field_name(field) for field in self.kinds}
         """Each field's name in the API."""
-        self.labels |= {own.column: own.name for own in own_fields}
-        usual = SHOP_COLUMNS if self._holds_shops else SHOP_TYPE_COLUMNS
-        kinds = {name: each.kind for name, each in usual.items()} | {TYPE_NAME: Kind.TEXT}
-        kinds |= {own.column: own.kind for own in own_fields}
-        self.text_fields = {f for f, kind in kinds.items() if kind in (Kind.TEXT, Kind.LIST)}
-        self._own = {own.column for own in own_fields}
         self._own_by_spelling = {spelling(own.name): own.column for own in own_fields}
-        self._kept = list(kept or ())
+        self._kept = options.kept
         self._by_other_name = {
             _plain(name): field
             for field, names in (_OTHER_NAMES | _OTHER_NAMES_IN[table.name]).items()
-            if field in fixed
+            if field in self.kinds
             for name in names
         }
         # An own field that is called `rating` takes that column, which then gives no score.
@@ -92,17 +78,25 @@ class Columns:
 
         self.pair: tuple[str, ...] = ()
         """x and y in the order in which one cell holds them both, if --map says that one does."""
-        self._mapped = {own.column: column for column, own in (kept or {}).items()}
-        self._flags = {own.column: f"--keep {column}" for column, own in (kept or {}).items()}
-        for text in mapping:
+        self._mapped: dict[str, str] = {}
+        """The column that a flag has named for a field. If it is "", none fills the field."""
+        for column in self._kept:
+            own = self._own_by_spelling[spelling(column)]
+            if self._mapped.setdefault(own, column) != column:
+                raise ShopqlError(f"--keep {column}: {self.labels[own]} is kept twice.")
+        for text in options.mapping:
             self._read_mapping(text)
-        if not self.pair and (column := self._mapped.get("x")) and column == self._mapped.get("y"):
+        if (
+            not self.pair
+            and (column := self._mapped.get("x", ""))
+            and column == self._mapped.get("y")
+        ):
             raise ShopqlError(
                 f"Say which half of {column!r} is which: --map x,y={column} if the longitude "
                 f"comes first, or --map y,x={column} if the latitude does."
             )
 
-        self.key = list(dict.fromkeys(map(self._key_field, key)))
+        self.key = list(dict.fromkeys(map(self._key_field, options.key)))
         self.identifying = {"id", "name", *self.key}
         """A row is of no use unless it has one of these fields."""
 
@@ -125,7 +119,7 @@ class Columns:
         for index, name in enumerate(names):
             for field, claim in self._claims_of(name).items():
                 # Of two names that differ only in case, the one that was spelt out is meant.
-                spelt = self._mapped.get(field, self.labels[field] if field in self._own else None)
+                spelt = self._mapped.get(field, self.own.get(field))
                 candidates.setdefault(field, []).append(((claim, name != spelt), index))
         indexes = {}
         for field, ranked in candidates.items():
@@ -162,8 +156,9 @@ class Columns:
         seen = set(map(_plain, self._used))
         for field, column in self._mapped.items():
             if seen and column and _plain(column) not in seen:
+                flag = "--keep " if column in self._kept else f"--map {self.labels[field]}="
                 raise ShopqlError(
-                    f"{self._flags[field]}: the file has no such column, only {listed(self._used)}."
+                    f"{flag}{column}: the file has no such column, only {listed(self._used)}."
                 )
 
     def why_no_name(self) -> str:
@@ -181,13 +176,13 @@ class Columns:
         mapped = {f: _Claim.MAPPED for f, c in self._mapped.items() if c and _plain(c) == plain}
         claims = dict([self._usual[plain]] if plain in self._usual else [])
         # `--keep addr:city` made the field addrCity, which that column must fill from then on.
-        if self._own and (own := self._own_by_spelling.get(spelling(name))):
+        if self.own and (own := self._own_by_spelling.get(spelling(name))):
             claims.setdefault(own, _Claim.OTHER_NAME)
         # A column that is mapped to one field no longer fills another, unless that is an own field.
         return mapped | {
             field: claim
             for field, claim in claims.items()
-            if field not in self._mapped and (not mapped or field in self._own)
+            if field not in self._mapped and (not mapped or field in self.own)
         }
 
     def _key_field(self, name: str) -> str:
@@ -211,8 +206,7 @@ class Columns:
             )
         if {"x", "y"} & set(fields):
             self.pair = tuple(fields) if is_pair else ()
-        for field in fields:
-            self._mapped[field], self._flags[field] = column, f"--map {text}"
+        self._mapped |= dict.fromkeys(fields, column)
 
     def _check_kept_take_nothing(self, names: Sequence[str], indexes: dict[str, int]) -> None:
         """`rating` fills score, so `--keep rating` may mean to fill it as well, or not to."""

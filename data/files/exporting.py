@@ -5,9 +5,10 @@ import io
 import os
 import secrets
 import shutil
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing, contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import datetime
+from functools import lru_cache
 from math import isfinite
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -15,35 +16,43 @@ from typing import Any, BinaryIO
 import msgspec
 from sqlalchemy import Table, select
 
-from shopql.data.columns import Kind, field_name
+from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
 from shopql.data.files import literal
-from shopql.data.files.columns import TYPE_NAME
-from shopql.data.files.stored import stored_values, untyped
+from shopql.data.files.columns import TYPE_NAME, Columns
+from shopql.data.files.options import Options
+from shopql.data.files.stored import stored_columns, untyped
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.structure.layout import Layout
 from shopql.data.sql.structure.own_fields import shops_with
-from shopql.data.sql.structure.tables import descriptions, shop_types, shops
+from shopql.data.sql.structure.tables import shop_types, shops
 from shopql.data.util.outage import one_line
 
 SUFFIXES = (".csv", ".jsonl", ".ndjson", ".geojson")
 ROWS_PER_PAGE = 1000
-_IS_HIDDEN = "(is hidden)"  # a key of each row, beside its columns
+_IS_HIDDEN = "(is hidden)"  # a column of each page, beside those of the fields
 
-_PYTHON_TYPES: dict[Kind, type] = {
-    **dict.fromkeys((Kind.ID, Kind.INTEGER, Kind.BIG_INTEGER), int),
-    **dict.fromkeys((Kind.TEXT, Kind.URL_LIST, Kind.LIST), str),
-    Kind.FLOAT: float,
-    Kind.BOOLEAN: bool,
-    Kind.TIME: datetime,
-}
-_IN_CSV: dict[Kind, Callable[[Any], Any]] = {
-    **dict.fromkeys((Kind.TEXT, Kind.URL_LIST, Kind.LIST), literal.guard),
-    Kind.BOOLEAN: {True: "true", False: "false"}.get,
-}
-# As in the API, an id is a string. JavaScript would round a number of 64 bits.
-_IN_JSON: dict[Kind, Callable[[Any], Any]] = {Kind.ID: str, Kind.LIST: msgspec.Raw}
 _json = msgspec.json.Encoder()
+
+
+@lru_cache(ROWS_PER_PAGE)
+def _as_text(time: datetime) -> str:
+    text = time.isoformat(timespec="milliseconds" if time.microsecond else "seconds")
+    return text.replace("+00:00", "Z")
+
+
+# For each kind of column, the type of its values, and what converts them for CSV and for JSON.
+_FORMS: dict[Kind, tuple[Any, Any, Any]] = {
+    Kind.ID: (int, None, str),  # as in the API, since JavaScript would round a number of 64 bits
+    Kind.INTEGER: (int, None, None),
+    Kind.BIG_INTEGER: (int, None, None),
+    Kind.FLOAT: (float, None, None),
+    Kind.BOOLEAN: (bool, {True: "true", False: "false"}.get, None),
+    Kind.TEXT: (str, literal.guard, None),
+    Kind.URL_LIST: (str, literal.guard, None),
+    Kind.LIST: (str, literal.guard, msgspec.Raw),
+    Kind.TIME: (datetime, _as_text, _as_text),
+}
 
 
 async def export_file(
@@ -58,13 +67,8 @@ async def export_file(
         raise ShopqlError(f"{path}: the name must end in one of {', '.join(SUFFIXES)}.")
     layout = await Layout.read(database, shop_types if types else shops)
     table = shop_types if types else shops_with(layout.own_fields)
-
-    kinds = {str(name): column.kind for name, column in descriptions(table).items()}
-    if not types:
-        kinds[TYPE_NAME] = Kind.TEXT
-    own_names = {each.column: each.name for each in layout.own_fields}
-    names = {column: own_names.get(column) or field_name(column) for column in kinds}
-    header = [*names.values(), literal.MARKER]
+    columns = Columns(Options(types=types), layout.own_fields)
+    header = [*columns.labels.values(), literal.MARKER]
     markers = [literal.marker_for(layout.own_fields)] * 2  # for a shown row, and for a hidden one
     if rule := layout.hiding_rule:
         if rule.fault:
@@ -78,13 +82,15 @@ async def export_file(
                 file.write("\ufeff".encode() + _csv_lines([header]))
             elif suffix == ".geojson":
                 file.write(b'{"type":"FeatureCollection","features":[\n')
-            async with aclosing(_snapshot(database, table, layout, list(kinds))) as pages:
+            async with aclosing(_snapshot(database, table, layout, list(columns.kinds))) as pages:
                 async for page in pages:
-                    columns = [_column(page, c, names[c], kinds[c], suffix) for c in kinds]
-                    columns.append([markers[row[_IS_HIDDEN]] for row in page])
+                    cells = [
+                        _cells(page, columns, each, suffix == ".csv") for each in columns.kinds
+                    ]
+                    cells.append([markers[is_hidden] for is_hidden in page[_IS_HIDDEN]])
                     file.write(b",\n" if count and suffix == ".geojson" else b"")
-                    file.write(_encoded(suffix, header, zip(*columns, strict=True)))
-                    count += len(page)
+                    file.write(_encoded(suffix, header, zip(*cells, strict=True)))
+                    count += len(page["id"])
                     on_progress(count)
             file.write(b"\n]}\n" if suffix == ".geojson" else b"")
     except DATABASE_ERRORS as error:
@@ -95,7 +101,7 @@ async def export_file(
 
 async def _snapshot(
     database: Database, table: Table, layout: Layout, columns: list[str]
-) -> AsyncGenerator[list[dict[str, Any]], None]:
+) -> AsyncGenerator[dict[str, Sequence[Any]], None]:
     """One statement sees one snapshot in each of the three databases, and locks no row."""
     query = select(*(untyped(table, name) for name in columns if name != TYPE_NAME))
     if TYPE_NAME in columns:
@@ -104,29 +110,21 @@ async def _snapshot(
     query = query.add_columns(layout.is_hidden().label("is_hidden")).order_by(table.c.id)
     async with database.reading() as connection, connection.stream(query) as result:
         async for rows in result.partitions(ROWS_PER_PAGE):
-            yield stored_values(table, layout, [*columns, _IS_HIDDEN], rows)
+            yield stored_columns(table, layout, [*columns, _IS_HIDDEN], rows)
 
 
-def _column(
-    page: list[dict[str, Any]], column: str, name: str, kind: Kind, suffix: str
-) -> list[Any]:
+def _cells(page: dict[str, Sequence[Any]], columns: Columns, field: str, is_csv: bool) -> list[Any]:
     """A column's values as the file has them. Raises ShopqlError for one that none could hold."""
-    values = [row[column] for row in page]
-    fitting = {_PYTHON_TYPES[kind], type(None)}
-    if not set(map(type, values)) <= fitting or (
-        kind is Kind.FLOAT and not all(map(isfinite, filter(None, values)))
-    ):
-        for row, value in zip(page, values, strict=True):
-            if type(value) not in fitting or (type(value) is float and not isfinite(value)):
-                raise ShopqlError(
-                    f"The row with the id {row['id']} has {value!r:.80} as its {name}, which does "
-                    "not fit that field. Nothing was exported. Correct the row, and try again."
-                )
-    if kind is Kind.TIME:
-        texts = {time: time and _as_text(time) for time in set(values)}
-        return [texts[time] for time in values]
-    convert = (_IN_CSV if suffix == ".csv" else _IN_JSON).get(kind)
-    return [None if each is None else convert(each) for each in values] if convert else values
+    held, in_csv, in_json = _FORMS[columns.kinds[field]]
+    values, convert = page[field], in_csv if is_csv else in_json
+    for row_id, value in zip(page["id"], values, strict=True):
+        if not (value is None or (type(value) is held and (held is not float or isfinite(value)))):
+            raise ShopqlError(
+                f"The row with the id {row_id} has {value!r:.80} as its "
+                f"{columns.labels[field]}, which does not fit that field. Nothing was exported. "
+                "Correct the row, and try again."
+            )
+    return [None if each is None else convert(each) for each in values] if convert else list(values)
 
 
 def _encoded(suffix: str, header: list[str], rows: Iterable[Iterable[Any]]) -> bytes:
@@ -149,13 +147,6 @@ def _feature(properties: dict[str, Any]) -> dict[str, Any]:
     if properties.get("x") is not None and properties.get("y") is not None:
         point = {"type": "Point", "coordinates": [properties.pop("x"), properties.pop("y")]}
     return {"type": "Feature", "geometry": point, "properties": properties}
-
-
-def _as_text(time: datetime) -> str:
-    text = time.astimezone(UTC).isoformat(
-        timespec="milliseconds" if time.microsecond else "seconds"
-    )
-    return text.removesuffix("+00:00") + "Z"
 
 
 @contextmanager

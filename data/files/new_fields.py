@@ -1,6 +1,5 @@
 """The own fields that an import adds: those of --keep, and those that an export has."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,90 +9,53 @@ from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
 from shopql.data.files.options import Options
 from shopql.data.own_fields import OwnField, spelling
-from shopql.data.sql.connections.database import Database
-from shopql.data.sql.structure import field_names, own_fields
-from shopql.data.sql.structure.own_fields import MAX_FIELDS, Proposal
+from shopql.data.sql.structure import field_names
+from shopql.data.sql.structure.own_fields import MAX_FIELDS, Proposal, propose_field
 
 
 @dataclass(frozen=True)
 class NewFields:
-    kept: dict[str, OwnField]
-    """For each --keep COLUMN, the field that it fills, which may exist already."""
+    fields: list[OwnField]
+    without_column: list[OwnField]
+    """Those of them that tb_shop has no column for yet."""
     left_out: list[OwnField]
     """Fields of an export that `--map FIELD=` has declined."""
-    proposals: list[Proposal]
 
     @classmethod
     async def propose(
         cls,
-        database: Database,
+        connection: AsyncConnection,
         served: tuple[OwnField, ...],
-        exported: Sequence[OwnField],
+        exported: list[OwnField],
         options: Options,
     ) -> Self:
         """Changes nothing. `served` are the fields that the catalogue has now."""
-        keep = [*options.keep, *options.keep_list, *options.keep_private]
-        if keep and options.types:
-            raise ShopqlError("--keep is for shops. Types have no own fields.")
-        mapped = {
-            spelling(name): column
-            for name, _, column in (m.partition("=") for m in options.mapping)
-        }
-        in_export = {spelling(each.name): each for each in exported}
-        kinds = {name: each.kind for name, each in in_export.items()}
-        kinds |= dict.fromkeys(map(spelling, options.keep_list), Kind.LIST)
-        private = {spelling(each.name) for each in exported if each.private}
-        private.update(map(spelling, options.keep_private))
-        kept: dict[str, OwnField] = {}
-        left_out: list[OwnField] = []
-        proposals: list[Proposal] = []
-        async with database.reading() as connection:
-            for heading in dict.fromkeys([*keep, *(each.name for each in exported)]):
-                known = [*served, *(each.field for each in proposals)]
-                field = next((each for each in known if each.is_called(heading)), None)
-                name, is_asked_for = spelling(heading), heading in keep
-                if field is None and not is_asked_for and mapped.get(name) == "":
-                    left_out.append(OwnField.named(heading))
-                elif field is None:
-                    proposal = await _propose(
-                        connection, heading, kinds.get(name), is_asked_for, name in in_export
-                    )
-                    field = replace(
-                        proposal.field, private=proposal.field.private or name in private
-                    )
-                    proposals.append(replace(proposal, field=field))
-                else:
-                    _check_suits(field, heading, options, name in private and name not in mapped)
-                if field and is_asked_for:
-                    if field in kept.values():
-                        raise ShopqlError(f"--keep {heading}: {field.name} is kept twice.")
-                    kept[heading] = field
-        if len(served) + len(proposals) > MAX_FIELDS:
+        new = cls([], [], [])
+        if options.types:
+            if options.kept:
+                raise ShopqlError("--keep is for shops. Types have no own fields.")
+            return new
+        pairs = (each.partition("=") for each in options.mapping)
+        mapped = {spelling(name): column for name, _, column in pairs}
+        for heading in [*options.kept, *(each.name for each in exported)]:
+            in_export = next((each for each in exported if each.is_called(heading)), None)
+            is_private = heading in options.keep_private or bool(in_export and in_export.private)
+            known = next((f for f in (*served, *new.fields) if f.is_called(heading)), None)
+            if known:
+                _check_suits(
+                    known, heading, options, is_private and spelling(heading) not in mapped
+                )
+            elif heading not in options.kept and mapped.get(spelling(heading)) == "":
+                new.left_out.append(OwnField.named(heading))
+            else:
+                proposal = await _propose(connection, heading, in_export, options)
+                field = replace(proposal.field, private=proposal.field.private or is_private)
+                new.fields.append(field)
+                if proposal.needs_column:
+                    new.without_column.append(field)
+        if len(served) + len(new.fields) > MAX_FIELDS:
             raise ShopqlError(f"A catalogue may have at most {MAX_FIELDS} own fields.")
-        return cls(kept, left_out, proposals)
-
-    @property
-    def fields(self) -> list[OwnField]:
-        return [each.field for each in self.proposals]
-
-    @property
-    def without_column(self) -> list[OwnField]:
-        return [each.field for each in self.proposals if each.needs_column]
-
-    async def add_columns(self, database: Database, *, allow_rollbacks: bool) -> None:
-        """Before the import's transaction, which would hold the table's lock until it ended.
-
-        SQLite has only one lock anyway, so there `publish` adds the columns.
-        """
-        for field in self.without_column if database.dialect != "sqlite" else ():
-            await own_fields.add_field(
-                database, field.name, field.kind, allow_rollbacks=allow_rollbacks, publish=False
-            )
-
-    async def publish(self, connection: AsyncConnection) -> None:
-        """In the import's transaction, so the fields appear with their values or not at all."""
-        for field in self.fields:
-            await connection.run_sync(own_fields.publish_field, field)
+        return new
 
 
 def _check_suits(field: OwnField, heading: str, options: Options, is_private: bool) -> None:
@@ -112,24 +74,21 @@ def _check_suits(field: OwnField, heading: str, options: Options, is_private: bo
 
 
 async def _propose(
-    connection: AsyncConnection,
-    heading: str,
-    kind: Kind | None,
-    is_asked_for: bool,
-    is_exported: bool,
+    connection: AsyncConnection, heading: str, in_export: OwnField | None, options: Options
 ) -> Proposal:
+    kind = Kind.LIST if heading in options.keep_list else in_export.kind if in_export else None
     try:
-        proposal = await own_fields.propose_field(connection, heading, kind)
-        if not (proposal.listed or is_exported):
+        proposal = await propose_field(connection, heading, kind)
+        if not (proposal.listed or in_export):
             field_names.refuse_if_built_in(proposal.field.name)
     except ShopqlError as error:
-        if not is_asked_for:
+        if heading not in options.kept:
             raise
         raise ShopqlError(
             f"--keep {heading}: {error} To keep the column under another name, run "
             f"`shopql field add NAME`, and import with --map NAME={heading}"
         ) from None
-    if not (proposal.needs_column or is_asked_for):
+    if not (proposal.needs_column or heading in options.kept):
         raise ShopqlError(
             f"The export has the field {heading}, and tb_shop has a column of that name which is "
             f"not published. To publish and fill it, add --keep {heading}. "

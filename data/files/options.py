@@ -31,3 +31,7 @@ class Options:
     publish_hidden: bool = False
     dry_run: bool = False
     allow_rollbacks: bool = False
+
+    @property
+    def kept(self) -> list[str]:
+        return list(dict.fromkeys([*self.keep, *self.keep_list, *self.keep_private]))

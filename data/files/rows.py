@@ -1,5 +1,6 @@
 """From a file's record to the values that go into the table."""
 
+import re
 import shlex
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
@@ -11,13 +12,10 @@ import msgspec
 from shopql.data.columns import Kind
 from shopql.data.errors import BadInput, ShopqlError
 from shopql.data.files import literal
-from shopql.data.files.columns import TYPE_NAME, Columns
-from shopql.data.files.footers import is_like_footer
+from shopql.data.files.columns import TYPE_NAME
 from shopql.data.files.formats.record import Record
-from shopql.data.files.values import coordinates, numbers, texts, times
+from shopql.data.files.values import coordinates, numbers, ratings, texts, times
 from shopql.data.files.values.conventions import Conventions
-from shopql.data.files.values.ratings import Ratings
-from shopql.data.records import SHOP_COLUMNS, SHOP_TYPE_COLUMNS
 from shopql.data.sql.writes.write_rules import Check, Rules
 
 Reader = Callable[[Any], Any]
@@ -25,7 +23,18 @@ Values = dict[str, Any]
 """A row of the file or of the table, by the names of the table's columns."""
 
 _GROUPING = (Kind.TEXT, Kind.ID, Kind.INTEGER, Kind.BIG_INTEGER, Kind.BOOLEAN)
+_TEXT_READERS = {"name": texts.name, "images": texts.images, "open_hours": texts.hours}
 _OFTEN_REPEATED = {"type_id", "avg_price", "score", "create_time", "update_time"}
+
+# The name of a row of totals, or a note. Without its colon, a word such as Source is just a name.
+_FOOTER = re.compile(
+    r"(?P<totals>(?:(?:grand |sub)?total[se]?|totaal|sum|summe|gesamt|итого|всего|[合总總小][计計]"
+    r"|합계)[ :：]*$|total\s*:\s*\d)"
+    r"|©|(?:(?:data )?sources?|notes?|total|(?:last )?updated|quelle|fuente|fonte|bron|источник"
+    r"|(?:数据|资料)?来源|(?:資料)?來源|备?注|備?註|说明|說明|出典|출처)\s*[:：]"
+)
+_AMOUNT = re.compile(r"\W*(?:\d[\d.,' ]*\W*)?")
+_NO_AMOUNTS = {"id", "type_id", TYPE_NAME, "x", "y", "address"}
 
 
 class Row(msgspec.Struct, array_like=True):
@@ -47,23 +56,15 @@ class BadRow(Exception):
 
 
 class RowParser:
-    def __init__(
-        self,
-        columns: Columns,
-        conventions: Conventions,
-        rules: Rules,
-        is_literal: bool,
-        file_format: str,
-    ) -> None:
-        """`is_literal` says that the file is an export. For `file_format`, see `File.format`."""
-        self._columns = columns
+    def __init__(self, conventions: Conventions, rules: Rules) -> None:
         self._conventions = conventions
-        self._ratings = Ratings(conventions)
+        self._columns = conventions.columns
         self._rules = rules
-        self._is_literal = is_literal
-        self._format = file_format
-        is_table, options = file_format in ("csv", "workbook"), conventions.options
-        self._may_have_footer = is_table and not (options.types or options.no_footer)
+        self._is_table, options = (
+            conventions.file.format in ("csv", "workbook"),
+            conventions.options,
+        )
+        self._may_have_footer = self._is_table and not (options.types or options.no_footer)
         self._steps = lru_cache(256)(self._steps_for)  # JSON rows differ in their keys
         self._first: Record | None = None
 
@@ -86,15 +87,15 @@ class RowParser:
         if record.merged:  # a subtotal may lie within its group's merged type or area
             merged = {field for field, index, *_ in steps if index in record.merged}
             own = {field: row[field] for field in row.keys() - merged}
-        is_at_zero_zero = not self._is_literal and row.get("x") == 0 == row.get("y")
+        is_at_zero_zero = not self._conventions.is_literal and row.get("x") == 0 == row.get("y")
         if is_at_zero_zero:
             try:
                 row["x"], row["y"] = self._rules.checks["x"](None), self._rules.checks["y"](None)
             except BadInput as error:
                 raise BadRow(line, f"0, 0 is no place, and {error}") from None
-        return Row(line, row, is_at_zero_zero, self._may_have_footer and is_like_footer(own))
+        return Row(line, row, is_at_zero_zero, self._may_have_footer and _is_like_footer(own))
 
-    def field_and_value(self, only: str) -> tuple[str, Any]:
+    def parse_only(self, only: str) -> Values:
         """Reads the FIELD=VALUE of --only as a cell would be read."""
         name, _, text = only.partition("=")
         field = self._columns.field_called(name)
@@ -102,7 +103,7 @@ class RowParser:
             raise ShopqlError(
                 f"--only {only}: there is no such field. Run: shopql field add {name}"
             )
-        kind = Kind.TEXT if field == TYPE_NAME else self._rules.columns[field].kind
+        kind = self._columns.kinds[field]
         if kind not in _GROUPING or field in ("id", *self._rules.formulas) or not text.strip():
             raise ShopqlError(
                 f"--only {only}: it must be FIELD=VALUE, with a field that can be written, "
@@ -112,7 +113,7 @@ class RowParser:
             value = self._reader(field, name)(text)
             if value is None:
                 raise ValueError("must be a value")
-            return field, self._check(field)(value)
+            return {field: self._check(field)(value)}
         except (ValueError, BadInput) as error:
             raise ShopqlError(f"--only {only}: {_reason(error)}.") from None
 
@@ -145,7 +146,7 @@ class RowParser:
         for field, index in self._columns.match(names).items():
             read = self._reader(field, names[index])
             # In JSON a cell may be a list, which cannot be looked up.
-            if field in _OFTEN_REPEATED and self._format == "csv":
+            if field in _OFTEN_REPEATED and self._conventions.file.format == "csv":
                 read = lru_cache(4096)(read)
             if field in self._rules.formulas:
                 read = partial(_if_readable, read)
@@ -153,17 +154,17 @@ class RowParser:
         return steps
 
     def _reader(self, field: str, heading: str) -> Reader:
-        is_rating = not self._is_literal or self._conventions.options.score_out_of
-        match Kind.TEXT if field == TYPE_NAME else self._rules.columns[field].kind:
+        is_rating = not self._conventions.is_literal or self._conventions.options.score_out_of
+        match self._columns.kinds[field]:
             case Kind.INTEGER if field == "score" and is_rating:
-                return partial(self._ratings.score, heading)
+                return partial(ratings.score, self._conventions, heading)
             case Kind.BIG_INTEGER if field == "avg_price":
                 return partial(numbers.price, self._conventions)
             case Kind.ID | Kind.INTEGER | Kind.BIG_INTEGER:
                 return partial(numbers.whole_number, self._conventions)
             case Kind.FLOAT if field in self._columns.pair:
                 return partial(coordinates.half_of_pair, self._columns.pair, field)
-            case Kind.FLOAT if self._is_literal:
+            case Kind.FLOAT if self._conventions.is_literal:
                 return numbers.plain_number
             case Kind.FLOAT if field in ("x", "y"):
                 return partial(coordinates.coordinate, field)
@@ -179,11 +180,11 @@ class RowParser:
                 return partial(texts.items, self._text_reader(field))
 
     def _text_reader(self, field: str) -> Reader:
-        is_own = field not in (*SHOP_COLUMNS, *SHOP_TYPE_COLUMNS, TYPE_NAME)
-        read = _TEXT_READERS.get(field, texts.anything if is_own else texts.optional)
-        if not self._is_literal:
+        usual = texts.anything if field in self._columns.own else texts.optional
+        read = _TEXT_READERS.get(field, usual)
+        if not self._conventions.is_literal:
             return read
-        exactly: Reader = literal.unguard if self._format in ("csv", "workbook") else str
+        exactly: Reader = literal.unguard if self._is_table else str
         return lambda cell: exactly(cell) if type(cell) is str else read(cell)
 
     def _check(self, field: str) -> Check:
@@ -193,6 +194,19 @@ class RowParser:
         if field in ("id", "type_id", *self._rules.identities):  # these may be filled in later
             return lambda value: None if value is None else check(value)
         return check
+
+
+def _is_like_footer(values: Values) -> bool:
+    """Whether a row is named like totals and has only amounts, or like a note and has nothing."""
+    name = _FOOTER.match(str(values.get("name")).strip().casefold())
+    if name is None:
+        return False
+    others = {f: value for f, value in values.items() if f != "name" and value not in (None, "")}
+    if others.keys() & _NO_AMOUNTS:
+        return False
+    if name["totals"]:
+        return all(_AMOUNT.fullmatch(str(value)) for value in others.values())
+    return not any(others.values())  # an empty count has become 0
 
 
 def _reason(error: Exception) -> str:
@@ -218,10 +232,3 @@ def _if_readable(read: Reader, cell: Any) -> Any:
         return read(cell)
     except (ValueError, ShopqlError):
         return None
-
-
-_TEXT_READERS: dict[str, Reader] = {
-    "name": texts.name,
-    "images": texts.images,
-    "open_hours": texts.hours,
-}

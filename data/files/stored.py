@@ -1,10 +1,10 @@
 """The table's rows in the form that a file's rows have, so that they can be compared or written."""
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
-from itertools import repeat
+from functools import cache, partial
 from typing import Any
 
 from sqlalchemy import ColumnElement, Table, Text, cast, type_coerce
@@ -18,38 +18,44 @@ from shopql.data.sql.structure.tables import as_boolean, descriptions
 
 
 def untyped(table: Table, name: str) -> ColumnElement[Any]:
-    """A column to select for `stored_values`, which SQLAlchemy does not convert on the way."""
+    """A column to select for `stored_columns`, which SQLAlchemy does not convert on the way."""
     if table.c[name].info["column"].kind is Kind.LIST:  # a driver may decode a column of JSON
         return cast(table.c[name], Text)
     return type_coerce(table.c[name], NullType())
 
 
-def stored_values(
-    table: Table, layout: Layout, columns: Sequence[str], rows: Iterable[Sequence[Any]]
-) -> list[dict[str, Any]]:
-    """Each row by column. A value that does not fit its field, as SQLite allows, stays as it is."""
-    found = list(map(dict, map(zip, repeat(columns), rows)))
-    holds = {name.lower(): each for name, each in layout.columns.items()}
+def stored_columns(
+    table: Table, layout: Layout, names: Sequence[str], rows: Sequence[Sequence[Any]]
+) -> dict[str, Sequence[Any]]:
+    """Each column's values. One that does not fit its field, as SQLite allows, stays as it is."""
+    columns: dict[str, Sequence[Any]] = dict(zip(names, zip(*rows, strict=True), strict=False))
     for name, column in descriptions(table).items():
-        if name in columns and column.kind is Kind.TIME:
-            distinct = {values[name] for values in found}
-            instants = {each: _instant(each, layout, holds.get(name)) for each in distinct}
-            for values in found:
-                values[name] = instants[values[name]]
-        elif name in columns and column.kind is Kind.FLOAT:
-            for values in found:  # the column may be one of decimals, or in SQLite, hold an int
-                if type(values[name]) in (int, Decimal):
-                    values[name] = float(values[name])
-            if layout.dialect == "postgresql" and layout.types.get(name) == "real":
-                for values in found:
-                    values[name] = values[name] and _shortest(values[name])
-        elif name in columns and column.kind is Kind.BOOLEAN:
-            for values in found:
-                values[name] = as_boolean(values[name])
-        elif name in columns and column.kind is Kind.LIST:
-            for values in found:
-                values[name] = _as_shopql_writes(values[name])
-    return found
+        if name in columns and (convert := _converter(layout, name, column.kind)):
+            columns[name] = list(map(convert, columns[name]))
+    return columns
+
+
+def as_single(dialect: str, number: float) -> float:
+    """The number as the database shows it, once it has been in a float of four bytes.
+
+    MySQL shows six digits, and PostgreSQL as few as tell it from its neighbours.
+    """
+    single = struct.pack("f", number)
+    for digits in range(6, 10):
+        shown = float(f"{struct.unpack('f', single)[0]:.{digits}g}")
+        if dialect == "mysql" or struct.pack("f", shown) == single:
+            break
+    return shown
+
+
+def _converter(layout: Layout, name: str, kind: Kind) -> Callable[[Any], Any] | None:
+    if kind is Kind.TIME:
+        return cache(partial(_instant, layout, layout.holds(name)))
+    if layout.dialect == "postgresql" and layout.types.get(name) == "real":
+        return lambda value: value and as_single(layout.dialect, value)  # 4.1 comes as 4.0999999
+    if kind is Kind.FLOAT:  # the column may be one of decimals, or in SQLite, hold an int
+        return lambda value: float(value) if type(value) in (int, Decimal) else value
+    return as_boolean if kind is Kind.BOOLEAN else _as_shopql_writes if kind is Kind.LIST else None
 
 
 def _as_shopql_writes(stored_list: str | None) -> str | bytes | None:
@@ -61,18 +67,7 @@ def _as_shopql_writes(stored_list: str | None) -> str | bytes | None:
     return None if items is None else list_as_text(items)
 
 
-def as_single(number: float) -> float:
-    """The nearest number that a float of four bytes holds."""
-    return float(struct.unpack("f", struct.pack("f", number))[0])
-
-
-def _shortest(single: float) -> float:
-    """A REAL as PostgreSQL shows it. Its driver gives 4.1 as 4.099999904632568."""
-    shorter = (float(f"{single:.{digits}g}") for digits in range(6, 10))
-    return next((each for each in shorter if as_single(each) == single), single)
-
-
-def _instant(value: Any, layout: Layout, holds: Holds | None) -> Any:
+def _instant(layout: Layout, holds: Holds | None, value: Any) -> Any:
     try:
         moment = layout.moment(value, holds)
         if not isinstance(moment, datetime):

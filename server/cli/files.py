@@ -14,7 +14,7 @@ from shopql.data.cache.link import CacheUnavailable, RedisLink
 from shopql.data.errors import DatabaseFailure, ShopqlError
 from shopql.data.files import exporting, importing
 from shopql.data.files.options import Options
-from shopql.data.files.summary import Summary
+from shopql.data.files.summary import Summary, lines_of
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.sql import migrations
 from shopql.data.sql.connections.database import Database
@@ -23,7 +23,6 @@ from shopql.data.sql.migrations import revisions
 from shopql.data.sync.command_cache import CommandCache
 from shopql.server.cli import demo
 from shopql.server.cli.commands import LOCK_WAIT, has_redis, opened
-from shopql.server.cli.import_summary import lines_of, printable
 from shopql.server.cli.progress import Progress
 from shopql.server.provisioning import prepare
 from shopql.server.settings import Settings, sqlite_url
@@ -76,7 +75,7 @@ async def export_file(settings: Settings, args: argparse.Namespace) -> None:
             count = await exporting.export_file(
                 database, args.file, types=args.types, on_progress=progress.show
             )
-    print(printable(f"{'Types' if args.types else 'Shops'}: {count} exported to {args.file}."))
+    print(_printable(f"{'Types' if args.types else 'Shops'}: {count} exported to {args.file}."))
 
 
 async def _import(database: Database, path: Path, options: Options) -> Summary:
@@ -86,11 +85,11 @@ async def _import(database: Database, path: Path, options: Options) -> Summary:
                 database,
                 path,
                 options,
-                lambda bad: print(printable(f"Skipped {bad}")),
+                lambda bad: print(_printable(f"Skipped {bad}")),
                 lambda done, count: progress.show(count, f"rows {done}"),
             )
     except ShopqlError as error:  # a database's own message may quote the file
-        raise ShopqlError(printable(str(error))) from None
+        raise ShopqlError(_printable(str(error))) from None
 
 
 async def _database_for_dry_run(settings: Settings, stand_in: Path) -> str:
@@ -106,8 +105,13 @@ async def _database_for_dry_run(settings: Settings, stand_in: Path) -> str:
     return sqlite_url(stand_in)
 
 
+def _printable(line: str) -> str:
+    """The line with whatever a terminal could take for a command spelt out as an escape."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in line)
+
+
 def _show(summary: Summary, options: Options) -> None:
-    sys.stdout.write("".join(f"{printable(line)}\n" for line in lines_of(summary, options)))
+    sys.stdout.write("".join(f"{_printable(line)}\n" for line in lines_of(summary, options)))
 
 
 async def _invalidate(settings: Settings, database: Database) -> None:

@@ -15,8 +15,6 @@ class RowCompleter:
         self._rules = rules = job.target.rules
         self.formulas = rules.formulas | ({TYPE_NAME} if "type_id" in rules.formulas else set())
         self._identities = {name: each for name, each in rules.identities.items() if name != "id"}
-        self.highest: dict[str, int] = {}
-        """For each identity column, the highest number that is to be written to it."""
         # A new row needs a name even if the table has a default for it.
         required = dict.fromkeys(["name", *rules.required])
         self._required = [column for column in required if column not in rules.formulas]
@@ -30,8 +28,8 @@ class RowCompleter:
             raise BadRow(row.line, reason, "If it is a shop, add --no-footer")
         if self.formulas or self._identities:
             self._leave_out_generated(row, old)
-        if job.only:
-            self._give_value(row, *job.only)
+        for column in job.only:
+            self._give_value(row, column, job.only[column])
         try:
             if old is None:
                 for column in self._required:
@@ -52,7 +50,7 @@ class RowCompleter:
             reason, fix = str(error), ""
             if error.field == "name" and "name" not in job.columns.filled:
                 reason += f", and {job.columns.why_no_name()}"
-                if job.file_format == "json":
+                if job.file.format == "json":
                     fix = "If the rows lie deeper, say where, as in --sheet '*.shops' or data"
             raise BadRow(row.line, reason, fix) from None
 
@@ -76,7 +74,7 @@ class RowCompleter:
                     f"so it cannot change from {old[column]} to {number}",
                 )
             else:
-                self.highest[column] = max(number, self.highest.get(column, number))
+                self._job.highest[column] = max(number, self._job.highest.get(column, number))
         if not (values or old):
             raise BadRow(row.line, "the row has only values that the database computes")
 

@@ -1,62 +1,105 @@
-"""The checks that stop an import which looks like an accident, before it has written anything."""
+"""The checks that stop an import which looks like an accident."""
 
-from itertools import chain, islice
+from array import array
+from itertools import islice, product
+
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import ShopqlError
 from shopql.data.files.changes.job import Job
-from shopql.data.files.changes.plan import Plan
 from shopql.data.files.changes.type_names import folded
-from shopql.data.files.rows import Values
-from shopql.data.files.summary import EXAMPLES
+from shopql.data.files.literal import HIDDEN
+from shopql.data.files.rows import BadRow, Row, Values
+from shopql.data.sql.structure.tables import shops
+from shopql.data.util.pages import pages_of
 
 MIN_RENAMED = MIN_DOUBLED = 5
 SAMPLE = 1000
 """How many of a file's new rows are looked for among the shops."""
 
-
-async def check(job: Job, plan: Plan) -> None:
-    options = job.options
-    if not options.overwrite:
-        _check_renamings(plan)
-    will_delete = options.delete_missing and not job.summary.skipped
-    # Deleting leaves no doubles, except for the shops that --only keeps it away from.
-    if not (options.overwrite or options.types or plan.was_empty or (will_delete and not job.only)):
-        await _check_doubles(job)
-    if will_delete:
-        await _plan_deletions(job)
+_ABOUT_HIDDEN = (
+    "To keep it hidden, the export needs the column that hides it as an own field, and this "
+    "catalogue needs that field (shopql field add) and the rule (shopql hide). "
+    "To publish it, add --publish-hidden"
+)
 
 
-def _check_renamings(plan: Plan) -> None:
-    """Many files number their rows from 1, so equal ids need not mean the same shop."""
-    if plan.renamed >= MIN_RENAMED and 2 * plan.renamed > plan.matched_by_id:
-        raise ShopqlError(
-            f"The file's ids would give another name to {plan.renamed:,} of the "
-            f"{plan.matched_by_id:,} stored rows that they match, such as {plan.first_renaming}. "
-            "Nothing was imported. If that is meant, add --overwrite. "
-            "If the ids are the file's own, leave them out with --map id="
-        )
+class Guards:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._matched_by_id = self._renamed = 0
+        self._first_renaming = ""
+        self._hidden_ids = array("q")
+
+    def note_if_hidden(self, row: Row, marker: object) -> None:
+        """Raises BadRow if an export marks the shop as hidden, and it plainly cannot stay so."""
+        if HIDDEN not in str(marker).split():
+            return
+        if self._job.target.layout.hiding_rule is None:
+            raise BadRow(row.line, "it is a hidden shop, and nothing hides it here", _ABOUT_HIDDEN)
+        if "id" not in row.values:
+            raise BadRow(row.line, "it is a hidden shop, and has no id", _ABOUT_HIDDEN)
+        self._hidden_ids.append(row.values["id"])
+
+    async def check_still_hidden(self, connection: AsyncConnection) -> None:
+        """Only SQL can tell whether a row is hidden, so this comes between writing and commit."""
+        shown = select(shops.c.id).where(~self._job.target.layout.is_hidden()).limit(1)
+        for ids in pages_of(self._hidden_ids):
+            if (shop_id := await connection.scalar(shown.where(shops.c.id.in_(ids)))) is not None:
+                raise ShopqlError(
+                    f"The shop {shop_id} is hidden in the export, but would be public here. "
+                    f"Nothing was imported. {_ABOUT_HIDDEN}."
+                )
+
+    def note_match_by_id(self, row: Row, old: Values) -> None:
+        self._matched_by_id += 1
+        if (name := row.values.get("name", old["name"])) != old["name"]:
+            self._renamed += 1
+            self._first_renaming = self._first_renaming or f"{old['name']!r} to {name!r}"
+
+    async def check_plan(self, *, was_empty: bool) -> None:
+        """Looks for the three likely mistakes, which --overwrite lets pass."""
+        job = self._job
+        # Many files number their rows from 1, so equal ids need not mean the same shop.
+        if self._renamed >= MIN_RENAMED and 2 * self._renamed > self._matched_by_id:
+            raise ShopqlError(
+                f"The file's ids would give another name to {self._renamed:,} of the "
+                f"{self._matched_by_id:,} stored rows that they match, such as "
+                f"{self._first_renaming}. Nothing was imported. If that is meant, add --overwrite. "
+                "If the ids are the file's own, leave them out with --map id="
+            )
+        # Deleting leaves no doubles, except for the shops that --only keeps it away from.
+        if not (job.options.types or was_empty or (job.will_delete and not job.only)):
+            await _check_doubles(job)
+        missing, earlier = job.summary.deleted, job.scratch.count_earlier()
+        if 2 * missing > earlier:
+            raise ShopqlError(
+                f"--delete-missing would delete {missing:,} of the {earlier:,} stored rows, which "
+                "is more than half. The file may be cut short, so nothing was imported. "
+                "If it is whole, add --overwrite."
+            )
 
 
 async def _check_doubles(job: Job) -> None:
     """A file that comes again with a column more or less, or with other flags, matches no shop."""
-    rows = list(islice(chain.from_iterable(job.scratch.inserts_without_id.pages()), SAMPLE))
+    rows = list(islice(job.scratch.inserts_without_id, SAMPLE))
     has_names = "name" not in job.target.rules.formulas
     if len(rows) < MIN_DOUBLED or 2 * job.summary.added <= job.summary.good or not has_names:
         return
     names = {folded(row.values["name"]) for row in rows}
-    wanted = set().union(*(_likenesses(row.values, is_stored=False) for row in rows))
+    wanted = set().union(*(_marks(row.values, is_stored=False) for row in rows))
     found: set[object] = set()
     shops_alike = 0
-    column = job.only.column if job.only else "id"
-    async for page in job.target.scan(["name", "address", "x", "y", column]):
+    async for page in job.target.scan(["name", "address", "x", "y", *job.only]):
         # A shop with another value for --only is another source's, but one with none may be ours.
-        ours = (shop for shop in page if job.covers(shop) or shop[column] in (None, ""))
+        ours = (shop for shop in page if all(shop[c] in (None, "", job.only[c]) for c in job.only))
         namesakes = {shop["id"]: shop for shop in ours if folded(str(shop["name"])) in names}
         for shop_id in namesakes.keys() - job.scratch.claimed_among(list(namesakes)):
-            shared = wanted & _likenesses(namesakes[shop_id], is_stored=True)
+            shared = wanted & _marks(namesakes[shop_id], is_stored=True)
             found |= shared
             shops_alike += bool(shared)
-    alike = [row for row in rows if found & _likenesses(row.values, is_stored=False)]
+    alike = [row for row in rows if found & _marks(row.values, is_stored=False)]
     # Many new branches of a chain may all look like one stored shop, which is only one double.
     doubled = min(len(alike), shops_alike)
     if doubled >= MIN_DOUBLED and 2 * doubled > len(rows):
@@ -69,39 +112,17 @@ async def _check_doubles(job: Job) -> None:
         )
 
 
-def _likenesses(values: Values, *, is_stored: bool) -> set[object]:
+def _marks(values: Values, *, is_stored: bool) -> set[object]:
     """A row and a shop that share one of these look alike.
 
     They have the same name, and also the same address, or about the same coordinates in either
     order, or neither of those to be compared by.
     """
-    name, address = folded(str(values["name"])), values.get("address")
-    place = sorted(round(each, 3) for each in map(values.get, "xy") if type(each) is float)
-    parts = {"address": address and folded(str(address)), "place": tuple(place)}
-    given = frozenset(part for part in parts if parts[part])
-    likenesses: set[object] = {(name, part, parts[part]) for part in given}
-    # For the last case, a row offers the set of the parts that it has. A shop offers every set of
-    # parts that it lacks, so they share one just if no part is given by both.
+    name, address = folded(str(values["name"])), folded(str(values.get("address") or ""))
+    place = tuple(sorted(round(each, 3) for each in map(values.get, "xy") if type(each) is float))
+    marks: set[object] = {(name, part) for part in (address, place) if part}
+    # For the last case, a row's mark says whether it has an address, and whether it has a place.
+    # A shop has the mark of each kind of row that has only what the shop lacks.
     if not is_stored:
-        return likenesses | {(name, given)}
-    subsets = map(frozenset, ([], ["address"], ["place"], parts))
-    return likenesses | {(name, each) for each in subsets if not each & given}
-
-
-async def _plan_deletions(job: Job) -> None:
-    """Puts the stored rows that the file lacks into the summary, if they may be deleted."""
-    missing, earlier = job.scratch.count_missing()
-    if 2 * missing > earlier and not job.options.overwrite:
-        raise ShopqlError(
-            f"--delete-missing would delete {missing:,} of the {earlier:,} stored rows, which is "
-            "more than half. The file may be cut short, so nothing was imported. "
-            "If it is whole, add --overwrite."
-        )
-    if job.options.types:
-        async with job.target.database.reading() as connection:
-            for ids in job.scratch.missing(1000):
-                await job.types.check_are_unused(connection, ids)
-    first = next(job.scratch.missing(EXAMPLES), [])
-    stored = await job.target.rows(first)
-    job.summary.deleted = missing
-    job.summary.deletions = [{"id": i, "name": stored[i]["name"]} for i in first if i in stored]
+        return marks | {(name, bool(address), bool(place))}
+    return marks | set(product([name], (False, not address), (False, not place)))

@@ -2,48 +2,48 @@
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
 from shopql.data.errors import ShopqlError
 from shopql.data.files.changes.scratch import Scratch
 from shopql.data.files.changes.target import Target
 from shopql.data.files.changes.type_names import TypeNames
 from shopql.data.files.columns import Columns
+from shopql.data.files.formats.file import File
 from shopql.data.files.options import Options
 from shopql.data.files.rows import BadRow, Values
 from shopql.data.files.summary import Summary
 
 
-class Only(NamedTuple):
-    """The value of --only, as the table holds it."""
-
-    column: str
-    value: Any
-
-
 @dataclass
 class Job:
     options: Options
-    target: Target
+    file: File
     columns: Columns
-    types: TypeNames
-    only: Only | None
     is_literal: bool
     """Whether the file is an export, whose values are taken as they stand. See `literal`."""
-    file_format: str
+    target: Target
+    types: TypeNames
+    only: Values
+    """The column and the value of --only, as the table holds it. Without that flag it is empty."""
     on_skip: Callable[[BadRow], None]
     on_progress: Callable[[str, int], None]
     scratch: Scratch = field(default_factory=Scratch)
     summary: Summary = field(default_factory=Summary)
+    highest: dict[str, int] = field(default_factory=dict)
+    """For each identity column, the highest number that is to be written to it."""
     _first_skipped: BadRow | None = None
+
+    @property
+    def will_delete(self) -> bool:
+        return self.options.delete_missing and not self.summary.skipped
 
     def covers(self, stored: Values) -> bool:
         # Not in SQL, where a collation could take one value for another.
-        return self.only is None or stored[self.only.column] == self.only.value
+        return not self.only or self.only.items() <= stored.items()
 
     async def scan(self, columns: Sequence[str]) -> AsyncIterator[list[Values]]:
         """The stored rows that the import may change, a page at a time."""
-        async for page in self.target.scan([*columns, self.only.column if self.only else "id"]):
+        async for page in self.target.scan([*columns, *self.only]):
             yield list(filter(self.covers, page))
 
     def reject(self, bad: BadRow) -> None:

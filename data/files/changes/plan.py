@@ -4,54 +4,93 @@ Planning writes nothing and locks nothing. So a dry run is just a plan, and an i
 refused has never held anybody up.
 """
 
+import asyncio
+from itertools import islice
+
 from shopql.data.errors import ShopqlError
 from shopql.data.files.changes.completing import RowCompleter
+from shopql.data.files.changes.guards import Guards
 from shopql.data.files.changes.job import Job
 from shopql.data.files.changes.matching import Matcher, key_of
 from shopql.data.files.columns import TYPE_NAME
-from shopql.data.files.rows import BadRow, Row, Values
+from shopql.data.files.literal import MARKER
+from shopql.data.files.rows import BadRow, Row, RowParser, Values
 from shopql.data.files.summary import EXAMPLES, Example
 
+ROWS_PER_PAGE = 1000
 _WITHOUT_IDS = "--map id= leaves the file's ids out"
 
 
 class Plan:
-    """Give it the file's rows with `add`, and then call `finish`. The result is in the scratch."""
-
     def __init__(self, job: Job) -> None:
         self._job = job
         self._matcher = Matcher(job)
-        self.completer = RowCompleter(job)
-        self.was_empty = False
-        # For `guards`: the rows that were matched by id, and those of them with another name.
-        self.matched_by_id = self.renamed = 0
-        self.first_renaming = ""
+        self._completer = RowCompleter(job)
+        self._was_empty = False
+        self.guards = Guards(job)
 
-    async def begin(self) -> None:
-        self.was_empty = await self._job.target.is_empty()
-        if self._job.options.delete_missing:  # a shop that is added from now on is not missing
-            async for page in self._job.scan([]):
-                self._job.scratch.note_earlier([values["id"] for values in page])
+    async def make(self, parser: RowParser) -> None:
+        """Leaves the rows that are to be written in the job's scratch, and fills in its summary."""
+        job, summary, columns = self._job, self._job.summary, self._job.columns
+        self._was_empty = await job.target.is_empty()
+        if job.options.delete_missing:  # a shop that is added from now on is not missing
+            async for page in job.scan([]):
+                job.scratch.note_earlier([values["id"] for values in page])
+        await self._read(parser)
+        columns.check_mapping_was_used()
+        if lacking := [columns.labels[each] for each in columns.key if each not in columns.filled]:
+            raise ShopqlError(f"--key {lacking[0]}: no column of the file gives it. See --map.")
+        for rows, matches in await self._matcher.match():
+            await self._decide(rows, matches)
+            job.on_progress("matched", summary.good)
+        job.check_something_is_left()
+        if job.will_delete:
+            summary.deleted = sum(1 for _ in job.scratch.missing())
+            first = list(islice(job.scratch.missing(), EXAMPLES))
+            stored = await job.target.rows(first)
+            summary.deletions = [{"id": i, "name": stored[i]["name"]} for i in first if i in stored]
+        if not job.options.overwrite:
+            await self.guards.check_plan(was_empty=self._was_empty)
+        if job.will_delete and job.options.types:
+            async with job.target.database.reading() as connection:
+                await job.types.check_are_unused(connection, job.scratch.missing())
 
-    async def add(self, rows: list[Row]) -> None:
+        summary.new_types = job.types.new
+        summary.ignored_columns = columns.ignored()
+        computed = columns.filled & self._completer.formulas
+        summary.computed_fields = sorted(columns.labels[each] for each in computed)
+        if summary.added and summary.ignored_columns and columns.lacks_place():
+            summary.flags_for_place = parser.flags_for_place()
+
+    async def _read(self, parser: RowParser) -> None:
+        job, rows = self._job, []
+        for count, record in enumerate(job.file.records(job.columns), 1):
+            try:
+                row = parser.parse(record)
+                if MARKER in record.names and not job.options.publish_hidden:
+                    self.guards.note_if_hidden(row, record.cells[record.names.index(MARKER)])
+                rows.append(row)
+            except BadRow as bad:
+                if not job.options.skip_bad:
+                    await self._add(rows)  # first, as it may find a fault on an earlier line
+                job.reject(bad)
+            if count % ROWS_PER_PAGE == 0:
+                await self._add(rows)
+                await asyncio.sleep(0)  # where Ctrl-C takes effect, if nothing else had to wait
+                rows = []
+                job.on_progress("read", count)
+        await self._add(rows)
+
+    async def _add(self, rows: list[Row]) -> None:
         if self._job.columns.key:
             self._matcher.add(list(filter(self._has_key, rows)))
             return
-        if not self.was_empty:
+        if not self._was_empty:
             # Rows with no id wait for the end of the file. The shop that one of them looks like
             # may yet be claimed by the id of a row further down.
             self._matcher.add([row for row in rows if "id" not in row.values])
             rows = [row for row in rows if "id" in row.values]
         await self._decide(rows, [None] * len(rows))
-
-    async def finish(self) -> None:
-        """Decides the rows that had to wait for the end of the file."""
-        columns = self._job.columns
-        if lacking := [columns.labels[each] for each in columns.key if each not in columns.filled]:
-            raise ShopqlError(f"--key {lacking[0]}: no column of the file gives it. See --map.")
-        for rows, matches in await self._matcher.match():
-            await self._decide(rows, matches)
-            self._job.on_progress("matched", self._job.summary.good)
 
     def _has_key(self, row: Row) -> bool:
         if key_of(self._job.columns.key, row.values) is None:
@@ -65,7 +104,7 @@ class Plan:
         scratch, summary = self._job.scratch, self._job.summary
         given = [row.values["id"] for row in rows if "id" in row.values]
         found = [match for match in matches if match is not None]
-        stored = {} if self.was_empty else await self._job.target.rows(given + found)
+        stored = {} if self._was_empty else await self._job.target.rows(given + found)
         claimed = scratch.claimed_among(given)
         scratch.claim(given + found)
 
@@ -75,7 +114,7 @@ class Plan:
         for row, match in zip(rows, matches, strict=True):
             try:
                 old = self._shop_of(row, match, stored, claimed)
-                self.completer.complete(row, old)
+                self._completer.complete(row, old)
             except BadRow as bad:
                 self._job.reject(bad)
                 continue
@@ -115,10 +154,7 @@ class Plan:
         claimed.add(shop_id)
         old = stored.get(shop_id)
         if old and self._job.columns.key in ([], ["id"]):
-            self.matched_by_id += 1
-            if (name := row.values.get("name", old["name"])) != old["name"]:
-                self.renamed += 1
-                self.first_renaming = self.first_renaming or f"{old['name']!r} to {name!r}"
+            self.guards.note_match_by_id(row, old)
         return old
 
     def _differs(self, values: Values, old: Values) -> bool:

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 
 import msgspec
@@ -17,7 +17,6 @@ _SET_UP = """
     CREATE TABLE digests (digest BLOB, number INTEGER, is_stored INTEGER);
 """
 _IN_LIST = "SELECT value FROM json_each(?)"
-_MISSING = "FROM earlier WHERE id NOT IN claimed"
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Row]).decode
@@ -37,6 +36,9 @@ class Spool:
     def pages(self) -> Iterator[list[Row]]:
         pages = self._db.execute(f"SELECT page FROM {self._name} ORDER BY rowid")
         return (_decode(page) for (page,) in pages)
+
+    def __iter__(self) -> Iterator[Row]:
+        return chain.from_iterable(self.pages())
 
 
 class Scratch:
@@ -65,16 +67,12 @@ class Scratch:
     def note_earlier(self, ids: list[int]) -> None:
         self._db.execute(f"INSERT INTO earlier {_IN_LIST}", [str(ids)])
 
-    def count_missing(self) -> tuple[int, int]:
-        """How many of the earlier ids are not claimed, and how many there are in all."""
-        query = f"SELECT (SELECT count(*) {_MISSING}), (SELECT count(*) FROM earlier)"
-        missing, earlier = self._db.execute(query).fetchone()
-        return missing, earlier
+    def count_earlier(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM earlier").fetchone()[0])
 
-    def missing(self, page_size: int) -> Iterator[list[int]]:
-        rows = self._db.execute(f"SELECT id {_MISSING} ORDER BY id")
-        while page := rows.fetchmany(page_size):
-            yield [each for (each,) in page]
+    def missing(self) -> Iterator[int]:
+        rows = self._db.execute("SELECT id FROM earlier WHERE id NOT IN claimed ORDER BY id")
+        return (each for (each,) in rows)
 
     def note_digests(self, digests: Iterable[tuple[bytes, int]], *, are_stored: bool) -> None:
         """Each comes with a number: a stored row's id, or the index of a row of the file."""

@@ -5,15 +5,15 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import partial
-from itertools import product
-from typing import Any, Self
+from itertools import product, repeat
+from typing import Any
 
-from sqlalchemy import ColumnElement, Table, inspect, select
+from sqlalchemy import ColumnElement, Connection, Table, inspect, null, select
 from sqlalchemy.engine.interfaces import ReflectedColumn
 
 from shopql.data.columns import Column, Kind
 from shopql.data.files.rows import Values
-from shopql.data.files.stored import as_single, stored_values, untyped
+from shopql.data.files.stored import as_single, stored_columns, untyped
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.own_fields import OwnField
 from shopql.data.records import TIME_COLUMNS
@@ -30,24 +30,23 @@ class Target:
 
     def __init__(
         self,
+        connection: Connection,
         database: Database,
         table: Table,
         layout: Layout,
-        reflected: list[ReflectedColumn],
         coming: Sequence[OwnField],
-        constraints: dict[str, list[str]],
     ) -> None:
         """`table` already has the columns of the `coming` fields, but the real table does not."""
         self.database = database
         self.table = table
         self.layout = layout
-        self._coming = {each.column: None for each in coming}
-        planned = [
+        self._coming = {each.column for each in coming}
+        reflected = inspect(connection).get_columns(table.name) + [
             ReflectedColumn(name=name, type=table.c[name].type, nullable=True, default=None)
             for name in self._coming
         ]
-        rules = partial(Rules, table, reflected + planned, database.dialect, layout.writing_zone)
-        self.rules = rules(constraints=constraints)
+        rules = partial(Rules, table, reflected, database.dialect, layout.writing_zone)
+        self.rules = rules(constraints=columns_of_constraints(connection, table.name))
         unlimited = {n: _unlimited(c, database.dialect) for n, c in self.rules.columns.items()}
         self.table_rules = rules(columns=unlimited)
         """What the table can hold, which is more than the API lets anyone write."""
@@ -60,17 +59,8 @@ class Target:
             name: rounding
             for name in self.columns
             if self.rules.columns[name].kind is Kind.FLOAT
-            and (rounding := _rounding(database.dialect, types.get(name.lower())))
+            and (rounding := _rounding(database.dialect, types[name.lower()]))
         }
-
-    @classmethod
-    async def read(
-        cls, database: Database, table: Table, layout: Layout, coming: Sequence[OwnField] = ()
-    ) -> Self:
-        async with database.reading() as connection:
-            found = await connection.run_sync(lambda sync: inspect(sync).get_columns(table.name))
-            constraints = await connection.run_sync(columns_of_constraints, table.name)
-        return cls(database, table, layout, found, coming, constraints)
 
     async def is_empty(self) -> bool:
         return not await self.database.read(self.database.upkeep, select(self.table.c.id).limit(1))
@@ -85,13 +75,11 @@ class Target:
 
     async def scan(self, columns: Sequence[str]) -> AsyncIterator[list[Values]]:
         """Every row's id and these columns, a page at a time."""
-        start = MIN_ID
-        while start <= MAX_ID:
-            onward = self.table.c.id.between(start, MAX_ID)
-            page = await self._select(["id", *columns], onward, ROWS_PER_SCAN)
+        start, names = MIN_ID, list({"id", *columns})
+        while start <= MAX_ID and (
+            page := await self._select(names, self.table.c.id.between(start, MAX_ID), ROWS_PER_SCAN)
+        ):
             yield page
-            if len(page) < ROWS_PER_SCAN:
-                return
             start = page[-1]["id"] + 1
 
     def as_held(self, values: Values) -> Values:
@@ -105,14 +93,13 @@ class Target:
         }
 
     async def _select(
-        self, columns: Sequence[str], where: ColumnElement[bool], limit: int | None = None
+        self, names: list[str], where: ColumnElement[bool], limit: int | None = None
     ) -> list[Values]:
-        names = [name for name in dict.fromkeys(columns) if name not in self._coming]
-        query = select(*(untyped(self.table, name) for name in names)).select_from(self.table)
-        query = query.where(where).order_by(self.table.c.id).limit(limit)
+        selected = (null() if name in self._coming else untyped(self.table, name) for name in names)
+        query = select(*selected).where(where).order_by(self.table.c.id).limit(limit)
         rows = await self.database.read(self.database.upkeep, query)
-        found = stored_values(self.table, self.layout, names, rows)
-        return [values | self._coming for values in found] if self._coming else found
+        columns = stored_columns(self.table, self.layout, names, rows).values()
+        return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
 
 
 def _unlimited(column: Column, dialect: str) -> Column:
@@ -130,16 +117,7 @@ def _rounding(dialect: str, type_: Any) -> Callable[[float], float] | None:
     if dialect == "sqlite":  # which keeps every digit, whatever the declared type
         return None
     if (scale := getattr(type_, "scale", None)) is not None:
-        return partial(_to_places, Decimal(1).scaleb(-scale))
-    if type(type_).__name__ == ("FLOAT" if dialect == "mysql" else "REAL"):
-        return partial(_to_single, 6 if dialect == "mysql" else 17)  # MySQL shows only six digits
-    return None
-
-
-def _to_places(unit: Decimal, number: float) -> float:
-    exact = Context(prec=1000, rounding=ROUND_HALF_UP, traps=[])
-    return float(exact.quantize(Decimal(repr(number)), unit))
-
-
-def _to_single(digits: int, number: float) -> float:
-    return float(f"{as_single(number):.{digits}g}")
+        exact, unit = Context(1000, ROUND_HALF_UP, traps=[]), Decimal(1).scaleb(-scale)
+        return lambda number: float(exact.quantize(Decimal(repr(number)), unit))
+    is_single = type(type_).__name__ == ("FLOAT" if dialect == "mysql" else "REAL")
+    return partial(as_single, dialect) if is_single else None

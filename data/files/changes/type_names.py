@@ -1,17 +1,19 @@
 """The types that a file's shops name: which of them exist, and creating the others."""
 
 import unicodedata
-from typing import Self
+from collections.abc import Iterable
+from typing import Any, Self
 
 from sqlalchemy import func, insert, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import BadInput, ShopqlError
-from shopql.data.sql.connections.database import Database
+from shopql.data.files.columns import TYPE_NAME
 from shopql.data.sql.structure.tables import shop_types, shops
-from shopql.data.sql.writes.postgresql_bulk import write_rows
+from shopql.data.sql.writes.bulk import write_rows
 from shopql.data.sql.writes.sequences import follow_ids
 from shopql.data.sql.writes.write_rules import Rules
+from shopql.data.util.pages import pages_of
 
 
 def folded(name: str) -> str:
@@ -22,11 +24,11 @@ def folded(name: str) -> str:
 class TypeNames:
     """Until `create` has given a new type its id, the type's name stands in for that."""
 
-    def __init__(self, stored: dict[int, str | None], highest_used: int, rules: Rules) -> None:
+    def __init__(self, stored: dict[int, str | None], rules: Rules) -> None:
         self.names = stored
         """By id."""
         self._rules = rules
-        self._highest_used = highest_used
+        self._highest_used = 0
         # Of two types with one name, the one with the lower id counts.
         named = [(name, i) for i, name in sorted(stored.items(), reverse=True) if name]
         self._by_name: dict[str, int | str] = dict(named)
@@ -35,12 +37,8 @@ class TypeNames:
         self._new: dict[int | str, str] = {}
 
     @classmethod
-    async def read(cls, database: Database) -> Self:
-        async with database.reading() as connection:
-            stored = await connection.execute(select(shop_types.c.id, shop_types.c.name))
-            highest_used = await connection.scalar(select(func.max(shops.c.type_id)))
-            rules = await Rules.of(connection, shop_types, zone=None)
-        return cls({row.id: row.name for row in stored}, highest_used or 0, rules)
+    async def read(cls, connection: AsyncConnection) -> Self:
+        return cls(await _stored_names(connection), await Rules.of(connection, shop_types, None))
 
     @property
     def new(self) -> list[str]:
@@ -57,6 +55,9 @@ class TypeNames:
             self._by_name[name] = self._by_folded_name[key]
         self._named.add(self._by_name[name])
         return self._by_name[name]
+
+    def with_id(self, values: dict[str, Any]) -> dict[str, Any]:
+        return {"type_id": self.id_of(values[TYPE_NAME].strip())} if TYPE_NAME in values else values
 
     def note_use(self, type_id: int, name: str | None) -> None:
         """Notes that a shop has this type. With a name, the type is created if it is missing.
@@ -79,32 +80,33 @@ class TypeNames:
         """Inserts the new types, and returns the ids that those with only a name were given."""
         if not self._new:
             return {}
-        for type_id, name in self._new.items():
-            if isinstance(type_id, int):
-                await self._insert(connection, type_id, name)
-        # Shops may point at a type that is missing, and must not get a new one by chance.
-        highest = await connection.scalar(select(func.max(shop_types.c.id))) or 0
-        free_id = self._highest_used + 1 if self._highest_used > highest else None
+        if given := [self._row(i, name) for i, name in self._new.items() if isinstance(i, int)]:
+            await write_rows(connection, shop_types, given, is_update=False)
         # Someone may have created one of them while the file was read.
-        stored = await connection.execute(select(shop_types.c.id, shop_types.c.name))
-        existing = {folded(row.name): row.id for row in stored if row.name}
-        ids = {}
-        for name in (each for each in self._new if isinstance(each, str)):
-            if folded(name) in existing:
-                ids[name] = existing[folded(name)]
-                continue
-            await follow_ids(connection, shop_types)
-            ids[name], free_id = await self._insert(connection, free_id, name), None
+        stored = await _stored_names(connection)
+        ids = {folded(name): type_id for type_id, name in stored.items() if name}
+        # Shops may point at a type that is missing, and must not get a new one by chance.
+        used = max(self._highest_used, await connection.scalar(func.max(shops.c.type_id)) or 0)
+        free_id = used + 1 if used > max(stored, default=0) else None
+        names = [each for each in self._new if isinstance(each, str)]
+        for name in (each for each in names if folded(each) not in ids):
+            row = self._row(free_id, name)
+            if free_id:
+                await write_rows(connection, shop_types, [row], is_update=False)
+                ids[folded(name)], free_id = free_id, None
+            else:
+                await follow_ids(connection, shop_types)
+                result = await connection.execute(insert(shop_types), row)
+                ids[folded(name)] = result.inserted_primary_key[0]  # type: ignore[index]
         await follow_ids(connection, shop_types)
-        return ids
+        return {name: ids[folded(name)] for name in names}
 
     async def hold(self, connection: AsyncConnection) -> None:
         """Keeps the types that the file names from being deleted until the commit.
 
         Call it last, so that the locks are brief. Raises ShopqlError if one has gone already.
         """
-        ids = sorted(each for each in self._named if isinstance(each, int))
-        for page in (ids[start : start + 1000] for start in range(0, len(ids), 1000)):
+        for page in pages_of(sorted(each for each in self._named if isinstance(each, int))):
             query = select(shop_types.c.id).where(shop_types.c.id.in_(page))
             found = await connection.scalars(query.with_for_update(read=True, key_share=True))
             if gone := set(page) - set(found):
@@ -113,24 +115,15 @@ class TypeNames:
                     "Nothing was imported. Try again."
                 )
 
-    async def check_are_unused(self, connection: AsyncConnection, ids: list[int]) -> None:
+    async def check_are_unused(self, connection: AsyncConnection, ids: Iterable[int]) -> None:
         """For types that --delete-missing deletes."""
-        query = select(shops.c.type_id).where(shops.c.type_id.in_(ids)).limit(1)
-        for used in await connection.scalars(query):
-            raise ShopqlError(
-                f"--delete-missing would delete the type {self.names.get(used)!r}, "
-                "which shops have. Nothing was imported."
-            )
-
-    async def _insert(self, connection: AsyncConnection, type_id: int | None, name: str) -> int:
-        row = self._row(type_id, name)
-        # An identity column may refuse a given id in a plain INSERT.
-        if type_id is not None and "id" in self._rules.identities:
-            columns = {column: [value] for column, value in row.items()}
-            await write_rows(connection, shop_types, columns, is_update=False)
-            return type_id
-        result = await connection.execute(insert(shop_types), row)
-        return result.inserted_primary_key[0]  # type: ignore[index, no-any-return]
+        for page in pages_of(ids):
+            query = select(shops.c.type_id).where(shops.c.type_id.in_(page)).limit(1)
+            if (used := await connection.scalar(query)) is not None:
+                raise ShopqlError(
+                    f"--delete-missing would delete the type {self.names.get(used)!r}, "
+                    "which shops have. Nothing was imported."
+                )
 
     def _add(self, type_id: int | str, name: str) -> int | str:
         try:
@@ -144,3 +137,8 @@ class TypeNames:
         given = {"name": name} if type_id is None else {"id": type_id, "name": name}
         values = dict.fromkeys(self._rules.required) | given
         return {column: self._rules.checks[column](value) for column, value in values.items()}
+
+
+async def _stored_names(connection: AsyncConnection) -> dict[int, str | None]:
+    rows = await connection.execute(select(shop_types.c.id, shop_types.c.name))
+    return {row.id: row.name for row in rows}

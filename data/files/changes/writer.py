@@ -1,8 +1,8 @@
 """Carrying out a plan, many rows to a statement, inside the import's one transaction."""
 
 from datetime import datetime
-from itertools import chain, groupby
-from typing import Any
+from functools import cache
+from itertools import groupby
 
 from sqlalchemy import delete
 from sqlalchemy.exc import DBAPIError
@@ -14,13 +14,12 @@ from shopql.data.files.changes.scratch import Spool
 from shopql.data.files.rows import BadRow, Row
 from shopql.data.records import TIME_COLUMNS
 from shopql.data.sql.structure.tables import Instant
-from shopql.data.sql.writes.postgresql_bulk import write_rows
+from shopql.data.sql.writes.bulk import write_rows
 from shopql.data.sql.writes.refusals import as_input_error
 from shopql.data.sql.writes.sequences import follow_ids, skip_past
 from shopql.data.sql.writes.write_rules import time_of_write
+from shopql.data.util.pages import pages_of
 
-IDS_PER_DELETE = 1000
-_SQLITE_MAX_PARAMETERS = 32_766
 _INSTANT = Instant()
 
 
@@ -32,17 +31,15 @@ class Writer:
         self._connection = connection
         self._table = job.target.table
         self._summary = job.summary
-        self._is_sqlite = connection.dialect.name == "sqlite"
         self._new_type_ids: dict[str, int] = {}
         self._written = 0
 
-    async def write(self, highest: dict[str, int]) -> None:
-        """`highest` has the highest number that is written to each identity column."""
+    async def write(self) -> None:
         job = self._job
-        if self._is_sqlite:
+        if self._connection.dialect.name == "sqlite":
             await self._connection.exec_driver_sql("PRAGMA cache_size = -64000")  # KiB, for indexes
         self._new_type_ids = await job.types.create(self._connection)
-        for column, number in highest.items():
+        for column, number in job.highest.items():
             await skip_past(self._connection, self._table, column, number)
         # Deleting first frees the values that a unique index allows only once. But if rows may
         # still be skipped, it is not yet known whether to delete at all.
@@ -63,7 +60,7 @@ class Writer:
             return
         await follow_ids(self._connection, self._table)  # so that no id is given out again
         self._summary.deleted = 0
-        for ids in self._job.scratch.missing(IDS_PER_DELETE):
+        for ids in pages_of(self._job.scratch.missing()):
             try:
                 statement = delete(self._table).where(self._table.c.id.in_(ids))
                 self._summary.deleted += (await self._connection.execute(statement)).rowcount
@@ -78,12 +75,9 @@ class Writer:
 
     async def _write_all(self, spool: Spool, *, is_update: bool = False) -> int:
         """Returns how many rows went in."""
-        sets_update_time = "update_time" not in self._job.target.rules.formulas
         count = 0
         for page in spool.pages():
-            now = time_of_write()
-            for row in page if is_update and sets_update_time else ():
-                row.values.setdefault("update_time", now)
+            self._prepare(page, is_update)
             # A statement takes rows that have the same columns, and in JSON those may vary.
             for _, rows in groupby(page, lambda row: row.values.keys()):
                 count += await self._write_alike(list(rows), is_update)
@@ -92,9 +86,10 @@ class Writer:
         return count
 
     async def _write_alike(self, rows: list[Row], is_update: bool) -> int:
+        values = [row.values for row in rows]
         try:
             async with self._connection.begin_nested():
-                await self._execute(rows, is_update)
+                await write_rows(self._connection, self._table, values, is_update=is_update)
         except DBAPIError as error:
             reason = as_input_error(error, self._job.target.rules.fields_to_blame)
             if reason is None:
@@ -108,43 +103,19 @@ class Writer:
             return 0
         return len(rows)
 
-    async def _execute(self, rows: list[Row], is_update: bool) -> None:
-        """Hands the values straight to the driver, as SQLAlchemy takes long to bind each row."""
-        connection, table = self._connection, self._table
-        given = {column: self._bound(column, rows) for column in sorted(rows[0].values)}
-        if connection.dialect.name == "postgresql":
-            await write_rows(connection, table, given, is_update=is_update)
-            return
-        quoted = connection.dialect.identifier_preparer.format_column
-        mark = "?" if self._is_sqlite else "%s"
-        if is_update:
-            ids = given.pop("id")
-            changes = ", ".join(f"{quoted(table.c[column])} = {mark}" for column in given)
-            update = f"UPDATE {table.name} SET {changes} WHERE id = {mark}"
-            await connection.exec_driver_sql(update, list(zip(*given.values(), ids, strict=True)))
-            return
-        names = ", ".join(quoted(table.c[column]) for column in given)
-        insert = f"INSERT INTO {table.name} ({names}) VALUES "
-        one_row = f"({', '.join([mark] * len(given))})"
-        values = list(zip(*given.values(), strict=True))
-        if not self._is_sqlite:  # MySQL's driver joins the rows into long statements by itself
-            await connection.exec_driver_sql(insert + one_row, values)
-            return
-        # On a table with triggers SQLite keeps a journal for every statement, which makes a
-        # statement for each row slow.
-        size = _SQLITE_MAX_PARAMETERS // len(given)
-        for part in (values[start : start + size] for start in range(0, len(values), size)):
-            statement = insert + ", ".join([one_row] * len(part))
-            await connection.exec_driver_sql(statement, tuple(chain.from_iterable(part)))
-
-    def _bound(self, column: str, rows: list[Row]) -> list[Any]:
-        values = [row.values[column] for row in rows]
-        if column == "type_id" and self._new_type_ids:
-            return [self._new_type_ids.get(value, value) for value in values]
-        if column in TIME_COLUMNS:
-            texts = {time: self._time_for_driver(time) for time in set(values)}
-            return [texts[time] for time in values]
-        return values
+    def _prepare(self, rows: list[Row], is_update: bool) -> None:
+        """Fills in what was not known when the plan was made, and readies times for the driver."""
+        sets_time = is_update and "update_time" not in self._job.target.rules.formulas
+        now, for_driver = time_of_write(), cache(self._time_for_driver)
+        for row in rows:
+            values = row.values
+            if sets_time:
+                values.setdefault("update_time", now)
+            if values.get("type_id") in self._new_type_ids:
+                values["type_id"] = self._new_type_ids[values["type_id"]]
+            for column in TIME_COLUMNS:
+                if column in values:
+                    values[column] = for_driver(values[column])
 
     def _time_for_driver(self, time: datetime | None) -> datetime | str | None:
         if time and (zone := self._job.target.layout.writing_zone):

@@ -20,6 +20,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
+from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
 from shopql.data.files.columns import Columns, listed
 from shopql.data.files.formats import cell_notes
@@ -56,7 +57,7 @@ class Workbook:
         names = column_names(header, columns)
         fields = columns.match(names)
         # An id that is shown as S-0001 is still the number 1.
-        texts = {index for field, index in fields.items() if field in columns.text_fields}
+        texts = {i for field, i in fields.items() if columns.kinds[field] in (Kind.TEXT, Kind.LIST)}
         starts = _merges(self._sheet(name)[0], fields.get("name"), len(names))
         above: dict[int, tuple[int, Any]] = {}  # by column, a merge's last line and its value
         for line, row in islice(enumerate(self._rows(name, texts), 1), index + 1, None):

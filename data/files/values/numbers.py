@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from shopql.data.files.values.conventions import Conventions
@@ -88,10 +89,18 @@ def _ungrouped(conventions: Conventions, text: str, *, may_have_fraction: bool =
     if mark not in ".," or number.count(mark) > 1 or grouped[2]:
         return number.replace(mark, "")
     if not decimal_mark:
-        decimal_mark = conventions.coordinates_mark or ("." if mark == "." else None)
+        decimal_mark = _mark_of_coordinates(conventions) or ("." if mark == "." else None)
         if decimal_mark is None or (decimal_mark == mark and not may_have_fraction):
             raise ValueError(
                 f"is ambiguous, as {mark!r} may mark thousands or decimals; "
                 "add --decimal . or --decimal , to name the decimal mark"
             )
     return number if mark == decimal_mark else number.replace(mark, "")
+
+
+@lru_cache(1)
+def _mark_of_coordinates(conventions: Conventions) -> str | None:
+    """Their decimal mark, if they agree on one. In a pair, a comma may just separate the two."""
+    possible = "." if conventions.columns.pair else ".,"
+    marks = {mark for text in conventions.texts("x", "y") for mark in possible if mark in text}
+    return marks.pop() if len(marks) == 1 else None

@@ -19,9 +19,16 @@ _BOOLEANS = {
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
 }
 _JSON_ARRAY = re.compile(r"\s*\[\s*[\"'\]]")
-_WHOLE_URL = re.compile(r"(?i)(https?:)?//|data:")
-_IMAGE_ENDING = re.compile(r"(?i)\.(jpe?g|png|gif|webp|avif|svg)$")
-_NEXT_URL = re.compile(r"(?i)\s|/|https?:|data:|$")
+# Commas separate URLs, but image CDNs also put them within one, as in `/w_300,h_200/a.jpg`.
+_URL = re.compile(
+    r"""\s*+(
+        (?:https?://|//|data:) [^,]*+ (?:                       # A whole URL goes on past a comma,
+            (?<!\.(?:jpg|png|gif|svg)) (?<!\.(?:jpeg|webp|avif))  # unless it has its ending,
+            , (?![\s/,]|https?:|data:) [^,]++                   # or a space or an address follows.
+        )*+ | [^,]*+
+    ),""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -72,26 +79,10 @@ def images(cell: Any) -> str | None:
     cell = _as_array(cell)
     if not isinstance(cell, list):
         joined = optional(cell)
-        return joined and join_urls(_urls_in(joined))
+        return joined and join_urls([url.rstrip() for url in _URL.findall(f"{joined},")])
     if not all(isinstance(image, str) for image in cell):
         raise ValueError("must be a list of texts")
     return join_urls(cell) or None
-
-
-def _urls_in(text: str) -> list[str]:
-    """Commas separate URLs, but image CDNs also put them within one, as in `/w_300,h_200/a.jpg`.
-
-    So after a whole URL, a comma separates only if it follows an ending such as `.jpg`, or if a
-    space or the start of an address follows it.
-    """
-    urls: list[list[str]] = []
-    for part in text.split(","):
-        is_open = urls and _WHOLE_URL.match(urls[-1][0]) and not _IMAGE_ENDING.search(urls[-1][-1])
-        if is_open and not _NEXT_URL.match(part):
-            urls[-1].append(part)
-        else:
-            urls.append([part.lstrip()])
-    return [",".join(parts).rstrip() for parts in urls]
 
 
 def items(read_text: Callable[[Any], str | None], cell: Any) -> str | None:

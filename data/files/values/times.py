@@ -2,17 +2,20 @@
 
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
 from typing import Any
 
 from dateutil import parser
 
-from shopql.data.files.values.conventions import DAY_AND_MONTH, Conventions, evident_order
+from shopql.data.files.values.conventions import Conventions
 from shopql.data.files.values.texts import is_missing
 from shopql.data.records import from_epoch_millis
 
 _IN_ASCII = str.maketrans("年月日\u2212\u2013＋－：\xa0\u202f", "-- --+-:  ")
 _COMPACT_ISO = re.compile(r"[0-9]{8}T[0-9]{4,6}(\.[0-9]+)?[+-][0-9:]{2,5}")
 _DOTTED_TIME = re.compile(r"(?<=\d[ T])\d\d?\.\d\d(\.\d\d)?(?![\d.])")  # 18.30
+# A date that begins with its day or its month.
+_DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-] ?| )(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
 _HOUR = timedelta(hours=1)
 _NO_TIME = "must be a date and time, such as 2024-01-31 18:30:00"
 _UNCLEAR = "has an offset that cannot be read for sure; write it as in 2024-01-31T18:30+08:00"
@@ -124,20 +127,35 @@ def _split_offset(text: str) -> tuple[str, timezone | None]:
 
 
 def _is_day_first(conventions: Conventions, text: str) -> bool:
-    date = DAY_AND_MONTH.search(text)
+    date = _DAY_AND_MONTH.search(text)
     if date is None:
         return False
-    evident, stated = evident_order(date), conventions.options.date_order
+    evident, stated = _evident_order(date), conventions.options.date_order
     if not stated and date[2] == "-" and len(date[4]) == 2:
         raise ValueError("may begin with its year; write that in full, or use --date-order")
     if int(date[1]) == int(date[3]):
         return False
     if stated and evident and stated != evident:
         raise ValueError(f"is not in the order of --date-order {stated}")
-    order = stated or evident or conventions.date_order
+    order = stated or evident or _order_of_file(conventions)
     if order is None:
         raise ValueError("is ambiguous; say which comes first with --date-order dmy or mdy")
     return order == "dmy"
+
+
+def _evident_order(date: re.Match[str]) -> str | None:
+    return "dmy" if int(date[1]) > 12 else "mdy" if int(date[3]) > 12 else None
+
+
+@lru_cache(1)
+def _order_of_file(conventions: Conventions) -> str | None:
+    """The order of day and month, if all the file's dates that reveal it agree."""
+    dates = map(_DAY_AND_MONTH.search, conventions.texts("create_time", "update_time"))
+    seen = {(_evident_order(date), date[2][0]) for date in dates if date}
+    orders = {order for order, _ in seen if order}
+    if not orders and {mark for _, mark in seen} == {"."}:
+        return "dmy"  # as wherever dates are written with dots
+    return orders.pop() if len(orders) == 1 else None
 
 
 def _zone_named(name: str | None, offset: int | None) -> tzinfo | None:

@@ -6,11 +6,11 @@ from shopql.data.errors import ShopqlError
 from shopql.data.files.exporting import export_file
 from shopql.data.files.importing import import_file
 from shopql.data.files.options import Options
+from shopql.data.files.summary import lines_of
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure.own_fields import add_field
 from shopql.data.sql.structure.tables import shops
 from shopql.data.sql.writes.sequences import skip_past
-from shopql.server.cli.import_summary import lines_of
 
 on_postgresql = pytest.mark.parametrize("dialect", ["postgresql"])
 

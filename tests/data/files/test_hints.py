@@ -8,7 +8,7 @@ import pytest
 
 from shopql.data.errors import ShopqlError
 from shopql.data.files.options import Options
-from shopql.server.cli.import_summary import lines_of
+from shopql.data.files.summary import lines_of
 
 pytestmark = pytest.mark.parametrize("dialect", ["sqlite"])
 
