@@ -15,7 +15,10 @@ from shopql.data.errors import DatabaseFailure
 from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
 from shopql.data.reader import ShopReader
+from shopql.data.search.audit import IndexAudit
 from shopql.data.search.finder import Search
+from shopql.data.search.freshness import Freshness
+from shopql.data.search.indexer import Indexer
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log.changelog import ChangeLog
 from shopql.data.sql.reads.store import Store
@@ -74,22 +77,14 @@ class Catalog:
         tracker = Tracker(link, cache.keys, cache.copies, self.relay)
         self.memory = Memory(cache.copies, tracker, metrics)
         self.reader = ShopReader(self.memory, cache, store, self.relay, flood_guard, metrics)
-        self.search = Search(
-            database,
-            cache,
-            self.follower,
-            self.relay,
-            bookmark,
-            self.types,
-            store,
-            metrics,
-            clock,
-        )
+        notes, indexer = Notes(link, cache.keys), Indexer(database, self.follower, store, metrics)
+        freshness = Freshness(database, self.follower, self.relay, indexer, bookmark, notes)
+        self.search = Search(freshness, self.types, store, metrics)
 
         leader = Leader(cache, self.relay)
         repairer = Repairer(cache, store, self.relay.publish, database.repairs)
         auditor = audit.Audit(cache, repairer, metrics)
-        notes, repairs = Notes(link, cache.keys), metrics.repaired_late_writes
+        repairs = metrics.repaired_late_writes
         late = late_writes.LateWrites(log, self.follower, leader, notes, repairer, cache, repairs)
         self.writer = CatalogWriter(
             ShopWrites(database, store),
@@ -104,7 +99,8 @@ class Catalog:
             self.follower.run,
             envelopes.keep_refreshing,
             partial(log.keep_pruning, max(settings.shop_ttl, settings.absent_ttl), clock),
-            *self.search.jobs,
+            indexer.run,
+            IndexAudit(ChangeLog(database), indexer, metrics).run,
         ]
         # Each is done again and again, with so many seconds in between.
         self._background_work: list[tuple[Work, float]] = [

@@ -1,4 +1,4 @@
-"""From the fields that a search filters by or counts to the columns of the search index."""
+"""From a search's arguments, as they were sent, to criteria on the columns of the index."""
 
 import math
 from collections.abc import Mapping
@@ -13,7 +13,11 @@ from shopql.data.search.criteria import (
     MAX_VALUE_LENGTH,
     MAX_VALUES,
     Between,
+    Box,
+    Circle,
+    Criteria,
     OneOf,
+    Order,
     require_text,
 )
 from shopql.resolvers.context import Context
@@ -32,10 +36,9 @@ _PARTS = {
 _FACETS = {"typeId": _PARTS["typeIds"], "area": _PARTS["area"]}
 
 
-def read_where(
-    context: Context, type_id: str | None, where: Mapping[str, Any]
-) -> tuple[list[Between | OneOf], datetime | None]:
-    """The filters and `openAt`, from a ShopFilter as it was sent. A null part is not given."""
+def read_criteria(context: Context, sent: Mapping[str, Any]) -> Criteria:
+    """What is null counts as not given, also within `where`."""
+    type_id, where = sent.get("typeId"), sent.get("where") or {}
     filters = [] if type_id is None else [_filter("typeId", "type_id", Kind.ID, [type_id])]
     open_at = None
     for name, part in where.items():
@@ -48,7 +51,15 @@ def read_where(
             open_at = _in_utc(f"where.{name}", part)
         else:
             filters.append(_filter(f"where.{name}", *found, part))
-    return filters, open_at
+
+    text, near, box = sent.get("text"), sent.get("near"), sent.get("box")
+    order = Order.DISTANCE if near else Order.ID
+    if order_by := sent.get("orderBy"):
+        order = Order(order_by.value)
+    elif text is not None:
+        order = Order.RELEVANCE
+    near, box = near and Circle(**near), box and Box(**box)
+    return Criteria(sent.get("name"), near, box, filters, order, text, open_at)
 
 
 def facet_column(context: Context, name: str) -> tuple[str, Kind]:

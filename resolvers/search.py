@@ -2,6 +2,7 @@
 
 import base64
 import math
+import time
 from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -27,7 +28,7 @@ from shopql.data.search.criteria import (
 from shopql.data.search.folding import fold
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
-from shopql.resolvers.filters import facet_column
+from shopql.resolvers.filters import facet_column, read_criteria
 from shopql.resolvers.reads import load_shops
 
 # These are limits that docs/api.md gives. A page costs more the larger its offset is.
@@ -55,14 +56,10 @@ class PageInfo:
 
 
 @dataclass(frozen=True)
-class TypeCount:
-    type_id: int | None
-    count: int
+class Counted:
+    """A type's id or a facet's value, and how many shops have it."""
 
-
-@dataclass(frozen=True)
-class FacetValue:
-    value: str | None
+    value: Any
     count: int
 
 
@@ -73,9 +70,9 @@ class Connection:
     edges: list[Edge]
     page_info: PageInfo
     total_count: int | None
-    type_counts: list[TypeCount]
+    type_counts: list[Counted]
     searched_for: str | None
-    facets: dict[str, list[FacetValue]]
+    facets: dict[str, list[Counted]]
     """By field, as many values as any alias asks for."""
     clusters_by_zoom: dict[int, list[Cluster]]
 
@@ -136,20 +133,17 @@ class Cursors:
 
 
 def find_shops(
-    context: Context,
-    criteria: Criteria,
-    first: int,
-    after: str | None,
-    offset: int | None,
-    selected: Mapping[str, list[dict[str, Any]]],
+    context: Context, sent: Mapping[str, Any], selected: Mapping[str, list[dict[str, Any]]]
 ) -> Awaitable[Connection]:
-    """`selected` has the fields that the query selects from the result, with their arguments.
+    """`sent` has the arguments, and `selected` the fields wanted of the result with their own.
 
     One question asks the index for them all. So they agree with each other, whatever is written
     meanwhile, and the shops are matched only once.
     """
     # This function is not `async`, so every search of a request is counted before the first one
     # starts. A request that holds too many then runs none of them.
+    criteria = read_criteria(context, sent)
+    first, after, offset = sent["first"], sent.get("after"), sent.get("offset")
     facets, maps = selected.get("facet", []), selected.get("clusters", [])
     for _ in range(1 + len(facets) + len(maps)):
         context.count_search()
@@ -203,10 +197,9 @@ async def _page(
     *,
     loads_shops: bool,
 ) -> Connection:
-    search = context.catalog.search
-    asked = search.now()
+    asked = time.monotonic()
     async with context.search_lock:
-        found = await search.find(question, asked)
+        found = await context.catalog.search.find(question, asked)
     hits = found.hits[: question.count - 1]
     texts = [cursors.encode(hit, found.reading) for hit in hits]
 
@@ -226,7 +219,7 @@ async def _page(
         edges,
         PageInfo(len(found.hits) > len(hits), has_previous_page, start, end),
         found.total,
-        [TypeCount(*each) for each in found.type_counts],
+        [Counted(*each) for each in found.type_counts],
         found.searched_for,
         {
             field: [_facet_value(each, kind) for each in found.facets[column]]
@@ -236,8 +229,8 @@ async def _page(
     )
 
 
-def _facet_value(counted: Count, kind: Kind) -> FacetValue:
+def _facet_value(counted: Count, kind: Kind) -> Counted:
     value, count = counted
     if value is not None and kind is Kind.BOOLEAN:
         value = "true" if value else "false"
-    return FacetValue(None if value is None else str(value), count)
+    return Counted(None if value is None else str(value), count)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any, NoReturn, Unpack, cast
 
 from graphql import (
@@ -11,7 +10,6 @@ from graphql import (
     GraphQLInputField,
     GraphQLInputObjectType,
     coerce_input_value,
-    parse,
     validate_input_value,
 )
 
@@ -23,8 +21,6 @@ from shopql.resolvers.context import Context
 from shopql.resolvers.writes import Options
 from shopql.schema.shop_schema import ShopSchema
 
-_WANTED_OF_A_SEARCH = parse("{ edges totalCount }").definitions
-
 
 class AppContext(Context, kw_only=True):
     """Each method takes the arguments of the field of its name, as a request's variables would."""
@@ -32,11 +28,8 @@ class AppContext(Context, kw_only=True):
     current_schema: Callable[[], ShopSchema]
 
     async def find_shops(self, **arguments: Any) -> search.Connection:
-        field = self._field("Query", "findShops")
-        # The resolver looks ahead at what is selected, so it is given a query's worth of `info`.
-        query = {"field_nodes": _WANTED_OF_A_SEARCH, "fragments": {}, "variable_values": {}}
-        info = SimpleNamespace(context=self, return_type=field.type, **query)
-        page: search.Connection = await field.resolve(None, info, **_coerced(field, arguments))
+        sent = _coerced(self._field("Query", "findShops"), arguments)
+        page = await search.find_shops(self, sent, selected={"edges": [], "totalCount": []})
         edges = [replace(edge, node=await _whole(edge.node)) for edge in page.edges]
         return replace(page, edges=[edge for edge in edges if edge.node])
 

@@ -5,22 +5,17 @@ which type of the API is read from that record.
 """
 
 from collections.abc import Awaitable
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated
 
 import strawberry
 from strawberry import ID, UNSET, Info, argument
 
 from shopql.data import records
-from shopql.data.search.criteria import Box as Area
-from shopql.data.search.criteria import Circle, Criteria, Order
 from shopql.resolvers import reads, search
 from shopql.resolvers.context import Context
-from shopql.resolvers.filters import read_where
 from shopql.schema.search import Box, Near, ShopConnection, ShopFilter, ShopOrder
 from shopql.schema.selections import selected_fields
 from shopql.schema.shop import Shop, ShopType
-
-T = TypeVar("T")
 
 
 @strawberry.type(description="Read the catalogue. All ids of one request are fetched together.")
@@ -92,24 +87,8 @@ class Query:
             argument(description="How many shops to pass over, at most 10,000. Not with `after`."),
         ] = UNSET,
     ) -> Awaitable[search.Connection]:
-        text, order = _given(text), Order.DISTANCE if near else Order.ID
-        if order_by:
-            order = Order(order_by.value)
-        elif text is not None:
-            order = Order.RELEVANCE
-        filters, open_at = read_where(info.context, _given(type_id), cast(Any, where) or {})
-        criteria = Criteria(
-            name=_given(name),
-            text=text,
-            near=Circle(near.x, near.y, near.radius) if near else None,
-            box=Area(box.west, box.south, box.east, box.north) if box else None,
-            filters=filters,
-            open_at=open_at,
-            order=order,
-        )
-        paging = first, _given(after), _given(offset)
-        return search.find_shops(info.context, criteria, *paging, selected_fields(info))
-
-
-def _given(value: T | None) -> T | None:
-    return None if value is UNSET else value
+        filters = {"typeId": type_id, "name": name, "text": text, "near": near, "box": box}
+        paging = {"orderBy": order_by, "first": first, "after": after, "offset": offset}
+        arguments = {**filters, "where": where, **paging}
+        sent = {key: value for key, value in arguments.items() if value is not UNSET}
+        return search.find_shops(info.context, sent, selected_fields(info))

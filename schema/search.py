@@ -18,6 +18,7 @@ from shopql.schema.inputs import as_sent
 from shopql.schema.shop import Shop, ShopType
 
 
+@as_sent
 @strawberry.input(description="A circle on the globe.")
 class Near:
     x: float = field(description="Its centre's longitude, from -180 to 180.")
@@ -25,6 +26,7 @@ class Near:
     radius: float = field(default=5000, description="In metres along the surface; more than 0.")
 
 
+@as_sent
 @strawberry.input(
     description="A part of the map, with its edges. Longitudes past ±180 are wrapped."
 )
@@ -114,14 +116,14 @@ class PageInfo:
 
 @strawberry.type(description="How many of the shops that a search found have one type.")
 class TypeCount:
-    type_id: ID | None = field(description="Null for the shops that have none.")
+    value: ID | None = field(name="typeId", description="Null for the shops that have none.")
 
     @field(graphql_type=ShopType | None, description="Null if no type has that id.")
     @staticmethod
     def type(
-        count: strawberry.Parent[search.TypeCount], info: Info[Context]
+        count: strawberry.Parent[search.Counted], info: Info[Context]
     ) -> records.ShopType | Awaitable[records.ShopType | None] | None:
-        return reads.shop_type(info.context, count.type_id)
+        return reads.shop_type(info.context, count.value)
 
     count: int = field(description="Over all pages.")
 
@@ -181,7 +183,7 @@ class ShopConnection:
             str, argument(description="`area`, `typeId`, or an own field that is no float.")
         ],
         first: Annotated[int, argument(description="How many values, at most 1,000.")] = 20,
-    ) -> list[search.FacetValue]:
+    ) -> list[search.Counted]:
         return found.facets[field][:first]
 
     @field(

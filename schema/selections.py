@@ -6,14 +6,7 @@ which for some small documents never ends. So this reads the info beneath Strawb
 
 from typing import Any
 
-from graphql import (
-    FieldNode,
-    FragmentSpreadNode,
-    VariableNode,
-    VariableValues,
-    get_argument_values,
-    get_named_type,
-)
+import graphql
 from strawberry import Info
 
 
@@ -23,18 +16,18 @@ def selected_fields(info: Info[Any]) -> dict[str, list[dict[str, Any]]]:
     By its name, each has the arguments of every alias under which it is selected.
     """
     fragments = info._raw_info.fragments
-    result_type: Any = get_named_type(info._raw_info.return_type)
-    variables = VariableValues({}, info.variable_values)
+    result_type: Any = graphql.get_named_type(info._raw_info.return_type)
+    variables = graphql.VariableValues({}, info.variable_values)
     parents: list[Any] = list(info._raw_info.field_nodes)
-    by_alias: dict[str, FieldNode] = {}
+    by_alias: dict[str, graphql.FieldNode] = {}
     spread: set[str] = set()
     while parents:
         for node in parents.pop().selection_set.selections:
-            if not all(_lets_through(directive, info) for directive in node.directives or ()):
+            if node.directives and _is_skipped(node, variables):
                 continue
-            if isinstance(node, FieldNode):
+            if isinstance(node, graphql.FieldNode):
                 by_alias[(node.alias or node.name).value] = node
-            elif not isinstance(node, FragmentSpreadNode):
+            elif not isinstance(node, graphql.FragmentSpreadNode):
                 parents.append(node)
             elif node.name.value not in spread:
                 spread.add(node.name.value)
@@ -42,18 +35,13 @@ def selected_fields(info: Info[Any]) -> dict[str, list[dict[str, Any]]]:
 
     selected: dict[str, list[dict[str, Any]]] = {}
     for node in by_alias.values():
-        if definition := result_type.fields.get(node.name.value):  # `__typename` has none
-            arguments = get_argument_values(definition, node, variables)
-            selected.setdefault(node.name.value, []).append(arguments)
+        field = node.arguments and result_type.fields[node.name.value]
+        arguments = graphql.get_argument_values(field, node, variables) if field else {}
+        selected.setdefault(node.name.value, []).append(arguments)
     return selected
 
 
-def _lets_through(directive: Any, info: Info[Any]) -> bool:
-    if directive.name.value not in ("skip", "include"):
-        return True
-    condition = directive.arguments[0].value
-    if isinstance(condition, VariableNode):
-        is_met = info.variable_values.get(condition.name.value)
-    else:
-        is_met = condition.value
-    return bool(is_met) if directive.name.value == "include" else not is_met
+def _is_skipped(node: Any, variables: graphql.VariableValues) -> bool:
+    skip = graphql.get_directive_values(graphql.GraphQLSkipDirective, node, variables)
+    include = graphql.get_directive_values(graphql.GraphQLIncludeDirective, node, variables)
+    return skip == {"if": True} or include == {"if": False}

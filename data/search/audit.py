@@ -12,18 +12,17 @@ Traffic from a database is often billed, so each step makes three cheap checks:
 3. The values in a short page of rows.
 """
 
+import asyncio
 from contextlib import suppress
 
 from shopql.data.errors import DatabaseFailure
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.metrics import Metrics
 from shopql.data.search.indexer import Build, Indexer
-from shopql.data.search.messages import Compare, ListIds, framed
+from shopql.data.search.messages import Call, framed
 from shopql.data.search.process import IndexLost
-from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log.changelog import ChangeLog
 from shopql.data.sync import audit
-from shopql.data.util.clock import Clock
 
 IDS_PER_COUNT = 10_000
 """The database counts this many in a few milliseconds."""
@@ -32,19 +31,16 @@ MAX_REPAIRS = 500
 
 
 class IndexAudit:
-    def __init__(
-        self, database: Database, indexer: Indexer, metrics: Metrics, clock: Clock
-    ) -> None:
-        self._log = ChangeLog(database)
+    def __init__(self, log: ChangeLog, indexer: Indexer, metrics: Metrics) -> None:
+        self._log = log
         self._indexer = indexer
         self._repairs = metrics.repaired_in_index
-        self._clock = clock
         self._count_from = self._compare_from = MIN_ID
         self._pace = audit.Pace()
 
     async def run(self) -> None:
         while True:
-            await self._clock.sleep(audit.PAUSE_SECONDS)
+            await asyncio.sleep(audit.PAUSE_SECONDS)
             if build := self._indexer.usable:
                 with suppress(DatabaseFailure, IndexLost):  # others log these
                     await self._step(build)
@@ -67,7 +63,7 @@ class IndexAudit:
     async def _count_next_range(self, build: Build) -> set[int]:
         """The ids in the next range that only the table has, or only the index."""
         low = self._count_from
-        indexed = (await build.process.ask(ListIds(low, IDS_PER_COUNT))).ids
+        indexed = await build.process.ask(Call("ids_from", [low, IDS_PER_COUNT]))
         high = indexed[-1] if len(indexed) == IDS_PER_COUNT else MAX_ID
         differing: set[int] = set()
         if await build.table.count(low, high) != len(indexed):
@@ -81,8 +77,8 @@ class IndexAudit:
         differing: set[int] = set()
         size = min(self._pace.page_size, build.table.page_size)
         async for part in build.table.page_from(self._compare_from, size):
-            request = Compare(part)
-            differing.update((await build.process.ask(request)).ids)
+            request = Call("compare", [part])
+            differing.update(await build.process.ask(request))
             self._pace.note_page(len(part.rows), len(framed(request)))
             self._compare_from = _id_after(part.high)
         return differing

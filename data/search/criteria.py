@@ -49,16 +49,18 @@ class Circle(Struct, frozen=True):
             raise BadInput("near.radius", f"must be more than 0 metres, but is {self.radius}")
 
 
-class Box(Struct, frozen=True):
-    """With `west` > `east`, it crosses the 180th meridian.
-
-    A map that shows the world more than once gives longitudes past ±180, and those are wrapped.
-    """
-
+class Bounds(Struct, frozen=True, array_like=True):
     west: float
     south: float
     east: float
     north: float
+
+
+class Box(Bounds, frozen=True):
+    """With `west` > `east`, it crosses the 180th meridian.
+
+    A map that shows the world more than once gives longitudes past ±180, and those are wrapped.
+    """
 
     def __post_init__(self) -> None:
         is_whole_world = self.east - self.west >= 360
@@ -158,13 +160,6 @@ class Question(Struct, frozen=True, tag=True):
 
 Count = tuple[Any, int]
 """A text, a whole number or None for none, and how many shops have it."""
-
-
-class Bounds(Struct, frozen=True, array_like=True):
-    west: float
-    south: float
-    east: float
-    north: float
 
 
 class Cluster(Struct, frozen=True, array_like=True):

@@ -1,28 +1,20 @@
-"""Search as one worker holds it: its parts put together, and the queue of its searches."""
+"""A worker's queue of searches, which wait for a current index and for their turn in it."""
 
 import asyncio
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.errors import BadInput, Unavailable
 from shopql.data.hiding import require_usable
 from shopql.data.metrics import Metrics
-from shopql.data.search.audit import IndexAudit
 from shopql.data.search.criteria import Found, Question
 from shopql.data.search.freshness import Freshness
-from shopql.data.search.indexer import Build, Indexer
-from shopql.data.search.messages import NameTypes
+from shopql.data.search.indexer import Build
+from shopql.data.search.messages import Call
 from shopql.data.search.process import IndexLost
-from shopql.data.sql.connections.database import Database
 from shopql.data.sql.reads.store import Store
-from shopql.data.sync.bookmark import Bookmark
-from shopql.data.sync.follower import Follower
-from shopql.data.sync.notes import Notes
-from shopql.data.sync.relay import Relay
 from shopql.data.sync.shop_types import ShopTypes
-from shopql.data.util.clock import Clock
 from shopql.data.util.tasks import Tasks
 
 MAX_WAITING = 1000
@@ -34,25 +26,11 @@ _TOO_MANY = "Too many searches are waiting."
 
 class Search:
     def __init__(
-        self,
-        database: Database,
-        cache: ShopCache,
-        follower: Follower,
-        relay: Relay,
-        bookmark: Bookmark,
-        types: ShopTypes,
-        store: Store,
-        metrics: Metrics,
-        clock: Clock,
+        self, freshness: Freshness, types: ShopTypes, store: Store, metrics: Metrics
     ) -> None:
-        indexer = Indexer(database, follower, store, metrics, clock)
-        notes = Notes(cache.link, cache.keys)
-        self._freshness = Freshness(database, follower, relay, indexer, bookmark, notes, clock)
-        self.has_built = indexer.has_built
-        """An event that is set once the index has first been built, and then stays set."""
-        self.jobs = [indexer.run, IndexAudit(database, indexer, metrics, clock).run]
-        self.note_write = self._freshness.note_write
-        self.now = clock.monotonic
+        self.has_built = freshness.indexer.has_built
+        self.note_write = freshness.note_write
+        self._freshness = freshness
         self._types = types
         self._store = store
         self._metrics = metrics
@@ -61,7 +39,7 @@ class Search:
         self._questions = Tasks()
 
     async def find(self, question: Question, asked: float) -> Found:
-        """`asked` is what `now` gave when the search arrived. Its wait is counted from then."""
+        """`asked` is the monotonic time when the search arrived. Its wait is counted from then."""
         try:
             found = await self._find(question, asked)
         except Unavailable:
@@ -94,7 +72,8 @@ class Search:
         """The follower reads changed types before it ends a poll, so they are as fresh as the
         index. The process takes them before the question, so there is no reply to wait for."""
         if (types := self._types.last_read) is not build.types:
-            build.process.send(NameTypes({each.id: each.name for each in types.values()}))
+            names = {each.id: each.name for each in types.values()}
+            build.process.send(Call("name_types", [names]))
             build.types = types
 
     async def _ask(self, build: Build, question: Question, asked: float) -> Found:

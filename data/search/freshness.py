@@ -15,7 +15,9 @@ then too strict, as it also counts other programs' changes, which may go unseen 
 each writer also leaves a note of how far its own write lies in the log.
 """
 
+import time
 from contextlib import suppress
+from dataclasses import dataclass
 
 from shopql.data.cache.link import CacheUnavailable
 from shopql.data.errors import Unavailable
@@ -26,76 +28,67 @@ from shopql.data.sync.bookmark import Bookmark, BookmarkState, scope_of
 from shopql.data.sync.follower import POLL_SECONDS, Follower, Poll
 from shopql.data.sync.notes import Notes
 from shopql.data.sync.relay import Relay
-from shopql.data.util.clock import Clock
 from shopql.data.util.tasks import SingleFlight
 
 WAIT_SECONDS = 30
 WRITTEN_NOTE = "written"
 
 
+@dataclass
 class Freshness:
-    def __init__(
-        self,
-        database: Database,
-        follower: Follower,
-        relay: Relay,
-        indexer: Indexer,
-        bookmark: Bookmark,
-        notes: Notes,
-        clock: Clock,
-    ) -> None:
-        self._database = database
-        self._follower = follower
-        self._relay = relay
-        self._indexer = indexer
-        self._bookmark = bookmark
-        self._notes = notes
-        self._clock = clock
+    database: Database
+    follower: Follower
+    relay: Relay
+    indexer: Indexer
+    bookmark: Bookmark
+    notes: Notes
+
+    def __post_init__(self) -> None:
         self._marks = SingleFlight(self._read_mark)
         self._last_writes = SingleFlight(self._read_last_write)
 
     async def index_for(self, asked: float) -> Build:
         """The index, once it is current enough for a search that arrived at the time `asked`."""
-        self._indexer.note_search()
+        self.indexer.note_search()
         mark = await self._marks.run()
-        if mark and not self._follower.has_reached(mark.epoch, mark.head):
-            self._follower.hurry()
+        if mark and not self.follower.has_reached(mark.epoch, mark.head):
+            self.follower.hurry()
 
         def is_current() -> bool:
-            build = self._indexer.usable
+            build = self.indexer.usable
             return bool(build and build.poll and _covers(build.poll, asked, mark))
 
         while not is_current():
-            if self._follower.no_triggers.active:
+            if self.follower.no_triggers.active:
                 raise Unavailable(
                     "Searches need the change log, whose triggers are missing. Run: shopql migrate"
                 )
-            if self._database.outage.active:
+            if self.database.outage.active:
                 return await self._index_in_outage()
-            if refusal := self._indexer.refusal:
+            if refusal := self.indexer.refusal:
                 raise type(refusal)(*refusal.args)
             if self.is_overdue(asked):
                 raise Unavailable(
                     "The search index is being built, or is behind the database's changes."
                 )
-            await self._indexer.advanced.wait_until(is_current, POLL_SECONDS)
-        assert self._indexer.usable is not None
-        return self._indexer.usable
+            await self.indexer.advanced.wait_until(is_current, POLL_SECONDS)
+        assert self.indexer.usable is not None
+        return self.indexer.usable
 
     def is_overdue(self, asked: float) -> bool:
-        return self._clock.monotonic() >= asked + WAIT_SECONDS
+        return time.monotonic() >= asked + WAIT_SECONDS
 
     async def note_write(self, committed: float) -> None:
         """Notes a write that was committed by this time, and is about to be acknowledged."""
-        if poll := self._follower.latest:
+        if poll := self.follower.latest:
             # A poll that began earlier may have missed the write, which then lies past its head.
             position = poll.log.head if poll.begun >= committed else poll.log.head + 1
             with suppress(CacheUnavailable):
-                await self._notes.advance(WRITTEN_NOTE, poll.log.epoch, position)
+                await self.notes.advance(WRITTEN_NOTE, poll.log.epoch, position)
 
     async def _index_in_outage(self) -> Build:
         written = await self._last_writes.run()
-        build, latest = self._indexer.usable, self._follower.latest
+        build, latest = self.indexer.usable, self.follower.latest
         # In an outage, the index's age is counted up to the last poll and not up to now.
         if build and build.poll and latest and latest.begun < build.poll.begun + FRESH_SECONDS:
             epoch, position = written or (None, 0)
@@ -105,17 +98,17 @@ class Freshness:
 
     async def _read_mark(self) -> BookmarkState | None:
         """The bookmark, if it can be believed. A Redis that has restarted may have an old one."""
-        if self._relay.trusted:
+        if self.relay.trusted:
             with suppress(CacheUnavailable):
-                mark, poll = await self._bookmark.read(), self._follower.latest
-                scope = poll and scope_of(poll.log, self._relay.servers)
-                if self._relay.trusted and mark.scope == scope:
+                mark, poll = await self.bookmark.read(), self.follower.latest
+                scope = poll and scope_of(poll.log, self.relay.servers)
+                if self.relay.trusted and mark.scope == scope:
                     return mark
         return None
 
     async def _read_last_write(self) -> tuple[str, int] | None:
         with suppress(CacheUnavailable):
-            if self._relay.trusted and (note := await self._notes.read(WRITTEN_NOTE)):
+            if self.relay.trusted and (note := await self.notes.read(WRITTEN_NOTE)):
                 epoch, position = note.split()
                 return epoch, int(position)
         return None

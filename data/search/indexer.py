@@ -3,20 +3,20 @@
 import asyncio
 import logging
 import math
-from time import thread_time
+import time
+from dataclasses import dataclass, field
 
 from shopql.data.errors import DatabaseFailure, StatementRefused
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.metrics import Metrics
 from shopql.data.records import ShopType
-from shopql.data.search.messages import Reset, Store
+from shopql.data.search.messages import Call, Reset
 from shopql.data.search.process import IndexLost, IndexProcess, running_index
 from shopql.data.search.table import IndexedTable
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log.changelog import REBUILD_INDEXES
-from shopql.data.sql.reads.store import Store as ShopStore
+from shopql.data.sql.reads.store import Store
 from shopql.data.sync.follower import POLL_SECONDS, Follower, Poll
-from shopql.data.util.clock import Clock
 from shopql.data.util.notifier import Notifier
 
 MAX_CHANGED = 100_000
@@ -39,35 +39,30 @@ LONGEST_PAUSE_SECONDS = 30
 logger = logging.getLogger("shopql")
 
 
+@dataclass(eq=False)
 class Build:
     """One index, from the start of its process until it is given up."""
 
-    def __init__(self, process: IndexProcess, table: IndexedTable, basis: object) -> None:
-        self.process = process
-        self.table = table
-        self.basis = basis
-        """What must stay the same for the change log to keep this index right."""
-        self.poll: Poll | None = None
-        """The index has every change that this poll covers. It is None until the index is full."""
-        self.unread_from = MIN_ID
-        self.changed: set[int] = set()
-        self.trigger_version: object = None
-        """As it was before the first row was read."""
-        self.is_outdated = False
-        self.types: dict[int, ShopType] | None = None
-        """Those whose names the process was last told."""
+    process: IndexProcess
+    table: IndexedTable
+    basis: object
+    """What must stay the same for the change log to keep this index right."""
+    poll: Poll | None = None
+    """The index has every change that this poll covers. It is None until the index is full."""
+    unread_from: int = MIN_ID
+    changed: set[int] = field(default_factory=set)
+    trigger_version: object = None
+    """As it was before the first row was read."""
+    is_outdated: bool = False
+    types: dict[int, ShopType] | None = None
+    """Those whose names the process was last told."""
 
 
 class Indexer:
     """One task does all the storing, so an older row never replaces a newer one."""
 
     def __init__(
-        self,
-        database: Database,
-        follower: Follower,
-        store: ShopStore,
-        metrics: Metrics,
-        clock: Clock,
+        self, database: Database, follower: Follower, store: Store, metrics: Metrics
     ) -> None:
         self.has_built = asyncio.Event()
         """Set once the index has first been built. It stays set while the index is built again."""
@@ -78,7 +73,6 @@ class Indexer:
         self._follower = follower
         self._store = store
         self._metrics = metrics
-        self._clock = clock
         self._build: Build | None = None
         self._in_use_until = -math.inf
         self._searched = Notifier()
@@ -91,7 +85,7 @@ class Indexer:
         return build if build and build.poll and self._is_sound(build) else None
 
     def note_search(self) -> None:
-        self._in_use_until = self._clock.monotonic() + UNUSED_SECONDS
+        self._in_use_until = time.monotonic() + UNUSED_SECONDS
         self._searched.notify()
 
     async def run(self) -> None:
@@ -106,7 +100,7 @@ class Indexer:
                 # have the table read again and again without a break.
                 was_built = self._build and self._build.poll
                 pause = FIRST_PAUSE_SECONDS if was_built else min(2 * pause, LONGEST_PAUSE_SECONDS)
-                await self._clock.sleep(pause)
+                await asyncio.sleep(pause)
             finally:
                 self._build = None
 
@@ -114,12 +108,9 @@ class Indexer:
         """Builds an index and keeps it current. Returns when it must be built again."""
         # The follower may be in the middle of a bulk change. The table has all of that already,
         # so the build begins after it, rather than be told of each of those shops.
-        before = self._follower.latest
-        if before:
+        if before := self._follower.latest:
             self._follower.hurry()
-        await self._follower.polled.wait_until(
-            lambda: self._follower.latest not in (None, before), None
-        )
+        await self._poll_after(before, None)
         table = IndexedTable(self._database, self._store.layout)
         self._build = build = Build(process, table, self._basis())
         await process.ask(Reset(table.columns))
@@ -133,7 +124,7 @@ class Indexer:
                 self.refusal = None
             except DatabaseFailure as failure:  # it is logged where it arises
                 self.refusal = failure if isinstance(failure, StatementRefused) else None
-                await self._clock.sleep(POLL_SECONDS)
+                await asyncio.sleep(POLL_SECONDS)
         if process.lost:
             raise IndexLost(process.lost)
 
@@ -149,7 +140,7 @@ class Indexer:
             ):
                 if stored:
                     await build.process.receive(stored)
-                stored = build.process.send(Store(part))
+                stored = build.process.send(Call("store", [part]))
                 build.unread_from = part.high + 1
         if stored:
             await build.process.receive(stored)
@@ -158,15 +149,13 @@ class Indexer:
         """Stores the shops that the latest poll has found, or waits a little for the next poll."""
         poll = self._follower.latest
         if poll is None or poll is build.poll:
-            await self._follower.polled.wait_until(
-                lambda: self._follower.latest not in (None, poll), 2 * POLL_SECONDS
-            )
+            await self._poll_after(poll, 2 * POLL_SECONDS)
             return
         # A shop that changes again from here on is noted again, and stored again next time.
         changed, build.changed = build.changed, set()
         try:
             async for part in build.table.rows_of(sorted(changed)):
-                await build.process.ask(Store(part))
+                await build.process.ask(Call("store", [part]))
         except DatabaseFailure:
             build.changed |= changed
             raise
@@ -176,7 +165,11 @@ class Indexer:
         build.poll = poll
         self.advanced.notify()
         rest = min(REST_SECONDS_PER_SHOP * len(changed), LONGEST_REST_SECONDS)
-        await self._searched.wait_until(lambda: self._clock.monotonic() < self._in_use_until, rest)
+        await self._searched.wait_until(lambda: time.monotonic() < self._in_use_until, rest)
+
+    async def _poll_after(self, poll: Poll | None, seconds: float | None) -> None:
+        follower = self._follower
+        await follower.polled.wait_until(lambda: follower.latest not in (None, poll), seconds)
 
     def _note_changes(self, ids: list[int]) -> None:
         if (build := self._build) and not build.is_outdated:
@@ -188,15 +181,13 @@ class Indexer:
         return not (build.is_outdated or build.process.lost) and build.basis == self._basis()
 
     def _basis(self) -> object:
-        fields = [
-            (each.attribute, each.column, each.searchable)
-            for each in self._store.own_fields.current
-        ]
+        own = self._store.own_fields.current
+        fields = [(each.attribute, each.column, each.searchable) for each in own]
         return self._follower.gaps, fields, self._store.hiding_rule
 
 
 async def _is_worker_busy() -> bool:
     """Goes by processor time, as the index's process may take the core for a whole iteration."""
-    begun = thread_time()
+    begun = time.thread_time()
     await asyncio.sleep(0)
-    return thread_time() - begun > BUSY_ITERATION_SECONDS
+    return time.thread_time() - begun > BUSY_ITERATION_SECONDS

@@ -4,7 +4,7 @@ Each message is MessagePack after its length. Every request gets one reply, in t
 """
 
 from enum import Flag, auto
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -34,7 +34,7 @@ class Holding(Flag):
     long and seldom repeats, whose words are not also kept romanised."""
 
 
-class Rows(Struct, frozen=True):
+class Rows(Struct, frozen=True, array_like=True):
     """All that the table has with ids from `low` to `high`, or if `ids` is given, among those."""
 
     rows: list[tuple[Any, ...]]
@@ -50,35 +50,11 @@ class Reset(Struct, frozen=True, tag=True):
     columns: dict[str, Holding]
 
 
-class Store(Struct, frozen=True, tag=True):
-    """Asks that the index hold just these rows for that part of the table."""
+class Call(Struct, frozen=True, tag=True):
+    """Asks for what the method of this name in `engine/index.py` does and gives."""
 
-    part: Rows
-
-
-class NameTypes(Struct, frozen=True, tag=True):
-    """Tells the index the name of every type, by its id."""
-
-    names: dict[int, Any]
-
-
-class Compare(Struct, frozen=True, tag=True):
-    """Asks where the index differs from that part of the table, and changes nothing."""
-
-    part: Rows
-
-
-class ListIds(Struct, frozen=True, tag=True):
-    """Asks for the first ids that the index holds from `low` on, in order."""
-
-    low: int
-    limit: int
-
-
-class Ids(Struct, frozen=True, tag=True):
-    """The reply to `Compare` and `ListIds`. To the other requests it is empty."""
-
-    ids: list[int]
+    method: Literal["store", "compare", "name_types", "ids_from"]
+    arguments: list[Rows | int | dict[int, Any]]
 
 
 class Failure(Struct, frozen=True, tag=True):
@@ -87,8 +63,8 @@ class Failure(Struct, frozen=True, tag=True):
     traceback: str
 
 
-Request = Reset | Store | NameTypes | Compare | ListIds | Question
-Reply = Ids | Found | Failure
+Request = Reset | Call | Question
+Reply = list[int] | Found | Failure | None
 
 decode_request = msgspec.msgpack.Decoder(Request).decode
 decode_reply = msgspec.msgpack.Decoder(Reply).decode

@@ -15,23 +15,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from shopql.data.search.messages import (
-    LENGTH_BYTES,
-    Failure,
-    Reply,
-    Request,
-    decode_reply,
-    framed,
-)
+from shopql.data.search.messages import LENGTH_BYTES, Failure, Reply, Request, decode_reply, framed
 from shopql.data.util.deadline import Deadline
 
 ENGINE = "shopql.data.search.engine"
 REPLY_SECONDS = 30
 """The longest step takes a few seconds of a core, of which a busy worker may leave it little."""
-START_SECONDS = 60
-"""For the first reply. On a busy host, Python and NumPy can take long to load."""
 
-Pending = asyncio.Future[Reply | None]
+Pending = asyncio.Future[Reply]
 """A reply that is yet to come. It is None if the process is lost first."""
 
 
@@ -43,7 +34,6 @@ class IndexProcess:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self.lost: str | None = None
         """Why the process cannot be used any more."""
-        self._has_started = False
         self._reader = reader
         self._writer = writer
         self._waiting: deque[Pending] = deque()
@@ -61,13 +51,12 @@ class IndexProcess:
         return waiting
 
     async def receive(self, waiting: Pending) -> Any:
-        reply, seconds = None, REPLY_SECONDS if self._has_started else START_SECONDS
         try:
-            async with Deadline(seconds):
+            async with Deadline(REPLY_SECONDS):
                 reply = await waiting
         except TimeoutError:
-            self._give_up(f"its process gave no answer in {seconds} s")
-        if reply is None:
+            self._give_up(f"its process gave no answer in {REPLY_SECONDS} s")
+        if self.lost:
             raise IndexLost(self.lost)
         if isinstance(reply, Failure):
             raise RuntimeError(f"The search index failed:\n{reply.traceback}")
@@ -79,7 +68,6 @@ class IndexProcess:
                 while not self.lost:
                     length = int.from_bytes(await self._reader.readexactly(LENGTH_BYTES))
                     reply = decode_reply(await self._reader.readexactly(length))
-                    self._has_started = True
                     # A caller that was cancelled has left its future behind.
                     if self._waiting and not (waiting := self._waiting.popleft()).done():
                         waiting.set_result(reply)

@@ -97,11 +97,10 @@ class IndexedTable:
             self.columns[HIDDEN] = Holding.COUNT
             selected.append(layout.is_hidden())
 
-        holds = {key.lower(): each for key, each in layout.columns.items()}
         self._in_own_zone = [
             n
             for n, each in enumerate(FIXED_COLUMNS, 2)
-            if holds.get(each) is Holds.WALL_CLOCK and layout.zone is not UTC
+            if layout.holds(each) is Holds.WALL_CLOCK and layout.zone is not UTC
         ]
         """The indexes in a row of the times that the table holds with no zone."""
 

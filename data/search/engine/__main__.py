@@ -15,14 +15,10 @@ from shopql.data.search.engine.index import Index
 from shopql.data.search.engine.searching import answer
 from shopql.data.search.messages import (
     LENGTH_BYTES,
-    Compare,
+    Call,
     Failure,
-    Ids,
-    ListIds,
-    NameTypes,
     Reply,
     Reset,
-    Store,
     decode_request,
     framed,
 )
@@ -45,18 +41,12 @@ def main() -> None:
             body = requests.read(length)
             if len(body) < length:
                 return
-            reply: Reply = Ids([])
+            reply: Reply = None
             match decode_request(body):
                 case Reset(columns):
                     index = Index(columns)
-                case Store(part):
-                    index.store(part)
-                case NameTypes(names):
-                    index.name_types(names)
-                case Compare(part):
-                    reply = Ids(index.compare(part))
-                case ListIds(low, limit):
-                    reply = Ids(index.ids_from(low, limit))
+                case Call(method, arguments):
+                    reply = getattr(index, method)(*arguments)
                 case question:
                     reply = _answer_safely(index, question)
             worker.sendall(framed(reply))

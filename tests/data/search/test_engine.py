@@ -12,7 +12,7 @@ from msgspec.structs import astuple, replace
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.opening_hours import ordinary_week, read_hours, zone_at
 from shopql.data.own_fields import KINDS, OwnField
-from shopql.data.search.criteria import Box, Circle, Criteria, Order, Question
+from shopql.data.search.criteria import Circle, Criteria, Order, Question
 from shopql.data.search.engine import clusters, places
 from shopql.data.search.engine import index as index_module
 from shopql.data.search.engine.index import Index
@@ -20,13 +20,12 @@ from shopql.data.search.engine.searching import answer
 from shopql.data.search.engine.weeks import week_of
 from shopql.data.search.messages import HIDDEN, Holding, Rows
 from shopql.data.search.table import FIXED_COLUMNS
-from shopql.resolvers.filters import facet_column, read_where
+from shopql.resolvers.filters import facet_column, read_criteria
 from support import brute_force
 from support.brute_force import (
     TYPE_NAMES,
     assert_as_by_brute_force,
     assert_searched_for,
-    default_order,
     random_search,
     random_shop,
 )
@@ -49,16 +48,8 @@ def part_of(shops, ids=None):
 
 
 def criteria_of(search):
-    near, box = search.get("near"), search.get("box")
-    filters, open_at = read_where(CONTEXT, search.get("typeId"), search["where"])
-    return Criteria(
-        search.get("name"),
-        near and Circle(**near),
-        box and Box(**box),
-        filters,
-        Order(search["orderBy"] or default_order(search)),
-        search.get("text"),
-        open_at,
+    return read_criteria(
+        CONTEXT, search | {"orderBy": search["orderBy"] and Order(search["orderBy"])}
     )
 
 

@@ -34,7 +34,7 @@ class Worker:
 
     async def find(self, name=None, **criteria):
         search = self.catalog.search
-        found = await search.find(Question(Criteria(name, **criteria), 100), search.now())
+        found = await search.find(Question(Criteria(name, **criteria), 100), time.monotonic())
         return [hit.id for hit in found.hits]
 
     async def comes_to_find(self, name, ids):
