@@ -7,10 +7,9 @@ An `async` resolver would cost a task for each field, even when it has nothing t
 from collections.abc import Awaitable, Sequence
 from functools import partial
 
-from shopql.data.cache.copies import NOT_HELD
 from shopql.data.ids import parse_id, parse_ids
-from shopql.data.memory import Ids
-from shopql.data.records import Answer, LargeShop, Shop, ShopType
+from shopql.data.memory import Answers, Ids, only_shop_of
+from shopql.data.records import Answer, Shop, ShopType
 from shopql.data.util.futures import Later
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
@@ -21,17 +20,13 @@ BATCHES_AT_ONCE = 2
 
 def shop(context: Context, shop_id: str) -> Shop | Awaitable[Shop | None] | None:
     context.count_shops(1)
-    id_ = parse_id(shop_id)
-    if (
-        not _sees_hidden_shops(context)
-        and (copy := context.catalog.memory.shop(id_)) is not NOT_HELD
-    ):
-        return copy
-    reading = load_shops(context, [id_])
-    return Later(partial(_only_shop_of, reading), reading)
+    if context.is_staff and context.catalog.store.hiding_rule:
+        # Memory would call a hidden shop absent.
+        return only_shop_of(context.load_list([parse_id(shop_id)]))
+    return context.catalog.memory.shop(parse_id(shop_id), context.load_list)
 
 
-def shops(context: Context, ids: Sequence[str]) -> list[Answer] | Awaitable[list[Answer]]:
+def shops(context: Context, ids: Sequence[str]) -> Answers:
     context.count_shops(min(len(ids), MAX_IDS))
     if len(ids) > MAX_IDS:
         raise FieldOverLimit(f"shops takes at most {MAX_IDS:,} ids, but got {len(ids):,}.")
@@ -40,23 +35,11 @@ def shops(context: Context, ids: Sequence[str]) -> list[Answer] | Awaitable[list
     return load_shops(context, parse_ids(ids))
 
 
-def load_shops(context: Context, ids: Ids) -> list[Answer] | Awaitable[list[Answer]]:
+def load_shops(context: Context, ids: Ids) -> Answers:
     """The same for ids that have been counted towards the limits."""
-    if _sees_hidden_shops(context):
+    if context.is_staff and context.catalog.store.hiding_rule:
         return context.load_list(ids)
     return context.catalog.memory.shops(ids, context.load_list)
-
-
-def _sees_hidden_shops(context: Context) -> bool:
-    """If so, memory is of no use, as it would call such a shop absent."""
-    return context.is_staff and context.catalog.store.hiding_rule is not None
-
-
-async def _only_shop_of(reading: list[Answer] | Awaitable[list[Answer]]) -> Shop | None:
-    [shop] = reading if isinstance(reading, list) else await reading
-    if isinstance(shop, Exception):
-        raise shop
-    return await shop if isinstance(shop, LargeShop) else shop
 
 
 async def _load_in_turn(context: Context, ids: Sequence[str]) -> list[Answer]:
