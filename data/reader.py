@@ -92,26 +92,17 @@ class ShopReader:
 
         # If Redis cannot be used, or a lease's holder takes too long, SQL answers and nothing is
         # written back.
-        self._answer_from_sql(batch, await self._select(batch.missing))
+        self._answer_from_sql(batch, await select(self.store, batch.missing))
 
-    async def read_if_all_cached(self, ids: list[int]) -> Mapping[int, Answer] | None:
-        """The answers for these distinct ids, or None unless Redis has every one of them.
-
-        It is also None while shops are large, as this sets no bound on the bytes that it holds.
-        """
-        answers: dict[int, Answer] = {}
+    async def read_if_all_cached(self, ids: Collection[int]) -> Mapping[int, Answer] | None:
+        """The answers for one batch of distinct ids, or None unless Redis has every one of them."""
         with suppress(CacheUnavailable):
-            while part := ids[len(answers) : len(answers) + self.cache.read_size.ids]:
-                if self.cache.read_size.expects_large_shops:
-                    return None
-                await self.relay.require_trust()
-                self.metrics.batch_size.observe(len(part))
-                found = await self.cache.get(part)
-                if len(found.answers) < len(part):
-                    return None
-                answers.update(found.answers)
-            self.metrics.count_cached(answers.values())
-            return answers
+            await self.relay.require_trust()
+            self.metrics.batch_size.observe(len(ids))
+            answers = (await self.cache.get(ids)).answers
+            if len(answers) == len(ids):
+                self.metrics.count_cached(answers.values())
+                return answers
         return None
 
     async def _read_under_lease(self, batch: Batch) -> None:
@@ -123,19 +114,13 @@ class ShopReader:
         wanted_back = self.cache.copies.take_wanted_back()
         lease = await self.cache.lease(batch.missing | wanted_back)
         self._answer_from_redis(batch, _missing_among(lease.found, batch))
-        answers = await self._select(lease.ids)
+        answers = await select(self.store, lease.ids)
         await self.cache.fill(lease, answers)
         answers = _missing_among(answers, batch)
         self._answer_from_sql(batch, answers)
         self.flood_guard.count_absent([i for i, answer in answers.items() if answer is None])
         if wanted_back:
             await self.cache.get(wanted_back)  # which brings back their copies
-
-    async def _select(self, ids: Collection[int]) -> dict[int, Answer]:
-        try:
-            return await self.store.read(ids) if ids else {}
-        except DatabaseFailure as error:
-            return dict.fromkeys(ids, error)
 
     def _answer_from_redis(self, batch: Batch, answers: Mapping[int, Shop | None]) -> None:
         self.metrics.count_cached(answers.values())
@@ -154,6 +139,16 @@ class ShopReader:
         self.metrics.sql_absent.inc(absent)
         self.metrics.failed.inc(len(answers) - found - absent)
         batch.answer(answers)
+
+
+async def select(
+    store: Store, ids: Collection[int], *, with_hidden: bool = False
+) -> dict[int, Answer]:
+    """If the query fails, its error is the answer for each id."""
+    try:
+        return await store.read(ids, with_hidden=with_hidden) if ids else {}
+    except DatabaseFailure as error:
+        return dict.fromkeys(ids, error)
 
 
 def _missing_among(answers: Mapping[int, T], batch: Batch) -> dict[int, T]:

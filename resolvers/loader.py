@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from shopql.data.batcher import Batcher
-from shopql.data.errors import DatabaseFailure
 from shopql.data.ids import parse_id
+from shopql.data.reader import select
 from shopql.data.records import Answer, LargeShop, Shop
 from shopql.data.sql.reads.store import Store
 from shopql.resolvers.errors import RequestOverLimit
@@ -56,19 +56,11 @@ class LoadShops:
         if self.staffs_store and self.staffs_store.hiding_rule:
             # Other requests share `found`, so it is left as it is.
             found = {i: found[i] for i in wanted}
-            found |= await _read_with_hidden(self.staffs_store, found)
+            not_given = [i for i, answer in found.items() if not isinstance(answer, Shop)]
+            found |= await select(self.staffs_store, not_given, with_hidden=True)
         if not known and LargeShop not in map(type, map(found.get, ids)):
             return found
         return {i: self.large_shops.note(i, known.get(i) or found[i]) for i in ids}
-
-
-async def _read_with_hidden(store: Store, public: Mapping[int, Answer]) -> dict[int, Answer]:
-    """What SQL has of the shops that the public would not be given."""
-    ids = [i for i, answer in public.items() if not isinstance(answer, Shop)]
-    try:
-        return await store.read(ids, with_hidden=True)
-    except DatabaseFailure as error:
-        return dict.fromkeys(ids, error)
 
 
 async def _read_now(shop: LargeShop) -> Answer | RequestOverLimit:
