@@ -104,11 +104,3 @@ class Context(msgspec.Struct, dict=True):
 
     def forget_shops(self) -> None:
         self.large_shops.forget()
-
-    @property
-    def large_shop_bytes(self) -> int:
-        return self.large_shops.bytes_in_last_load
-
-    @property
-    def kept_shop_bytes(self) -> int:
-        return self.large_shops.bytes_kept

@@ -63,31 +63,27 @@ def compare(
         return Comparison(["cached as absent, but the row exists"] if row else [])
     if row is None:
         return Comparison(["cached, but there is no row, or it is hidden"])
-    others = row.other_columns if isinstance(row, WideShop) else {}
     # The API serves the own fields that the value tells of, so those get no benefit of the doubt.
     # One that it leaves unknown is never served, and is compared as any other column is.
-    served = _served_own_values(shop, row)
+    served = {
+        each.cache_key: each
+        for each in shop.own_fields
+        # The list may have changed since the row was read.
+        if each in row.own_fields and not isinstance(getattr(shop, each.attribute), Unavailable)
+    }
+    others = row.other_columns if isinstance(row, WideShop) else {}
     others = {key: value for key, value in others.items() if key not in served}
     result = _compare_fields(cached, msgspec.json.decode(plain), others)
-    for name, theirs, ours in served.values():
+    for each in served.values():
+        theirs, ours = _own_value(shop, each), _own_value(row, each)
         if not _are_equal(ours, theirs):
-            result.wrong.append(_phrase(name, theirs, ours))
+            result.wrong.append(_phrase(each.name, theirs, ours))
     return result
 
 
-def _served_own_values(cached: Shop, row: Shop) -> dict[str, tuple[str, Any, Any]]:
-    """By its key in Redis, each such field's name, its cached value and its value in the row."""
-
-    def value(shop: Shop, own: OwnField) -> Any:
-        found = getattr(shop, own.api_attribute)
-        return "unfit for its type" if isinstance(found, UnreadableField) else found
-
-    return {
-        each.cache_key: (each.name, value(cached, each), value(row, each))
-        for each in cached.own_fields
-        # The list may have changed since the row was read.
-        if each in row.own_fields and not isinstance(getattr(cached, each.attribute), Unavailable)
-    }
+def _own_value(shop: Shop, own: OwnField) -> Any:
+    value = getattr(shop, own.api_attribute)
+    return "unfit for its type" if isinstance(value, UnreadableField) else value
 
 
 def _phrase(name: str, theirs: Any, ours: Any) -> str:

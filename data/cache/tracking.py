@@ -55,7 +55,7 @@ class Trust(Protocol):
     def trusted_for(self, seconds: float) -> bool: ...
 
 
-async def wait_out_leeway(_: object = None) -> None:
+async def wait_out_leeway() -> None:
     """What a writer does before it acknowledges."""
     await sleep_at_least(LEEWAY)
 

@@ -11,6 +11,8 @@ also names its *scope*: the epoch, and the run ids of the masters.
 A cached value can also be wrong although its row is unchanged, because the table's columns or the
 settings for another service have changed. The log knows nothing of that, so the bookmark names
 the *format* in which shops are cached too.
+
+Further fields of the hash are *notes*, by which the workers on one Redis tell each other things.
 """
 
 from dataclasses import dataclass, replace
@@ -48,6 +50,14 @@ if (claim or '') == ARGV[1] and (is_same_scope or (scope or '') == ARGV[7]) then
   redis.call('HSET', KEYS[1], 'format', ARGV[6])
 end
 return read()
+"""
+
+# ARGV: the note's name, an epoch and a position. Within one epoch the position only grows.
+_ADVANCE_NOTE = """
+local epoch, position = (redis.call('HGET', KEYS[1], ARGV[1]) or ''):match('(%S+) (%d+)')
+if epoch ~= ARGV[2] or tonumber(position) < tonumber(ARGV[3]) then
+  redis.call('HSET', KEYS[1], ARGV[1], ARGV[2] .. ' ' .. ARGV[3])
+end
 """
 
 
@@ -95,6 +105,17 @@ class Bookmark:
 
     async def read(self) -> BookmarkState:
         return await read_bookmark(self._link, self._cache.keys)
+
+    async def read_note(self, name: str) -> str | None:
+        note: bytes | None = await self._link.run("HGET", self._key, name)
+        return None if note is None else note.decode()
+
+    async def write_note(self, name: str, note: str) -> None:
+        await self._link.run("HSET", self._key, name, note)
+
+    async def advance_note(self, name: str, epoch: str, position: int) -> None:
+        """Notes a place in the change log as "epoch position", unless a later one is noted."""
+        await self._link.run("EVAL", _ADVANCE_NOTE, 1, self._key, name, epoch, position)
 
     async def catch_up(self, log: LogState, servers: str, claim: str | None) -> None:
         """Invalidates every shop that changed up to the head of `log`.

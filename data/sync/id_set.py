@@ -1,7 +1,6 @@
 """The ids of all shops, and perhaps of some that were deleted. An id not in it is no shop's."""
 
 import asyncio
-import logging
 import time
 from array import array
 from bisect import bisect_left
@@ -17,8 +16,6 @@ MAX_GONE = 1000
 RENEW_SECONDS = 300
 """Rows can arrive without firing a trigger, so during a flood the scan is repeated this often."""
 RETRY_SECONDS = 1.0
-
-logger = logging.getLogger("shopql")
 
 
 class IdSet:
@@ -75,8 +72,6 @@ class IdSet:
                 scanned.extend(page)
             self._scanned, self.ready = scanned, True
             self._renew_at = time.monotonic() + RENEW_SECONDS
-        except Exception as error:
-            if not isinstance(error, DatabaseFailure):
-                logger.exception("The scan of ids failed")
+        except DatabaseFailure:
             await asyncio.sleep(RETRY_SECONDS)
             self.forget()

@@ -1,7 +1,7 @@
 """A worker's copy of the shop types, which are few and which nearly every screen shows."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.records import ShopType
@@ -18,33 +18,25 @@ class ShopTypes:
         self._database = database
         self._store = store
         self._on_change = on_change
-        self._by_id: dict[int, ShopType] | None = None
-        self._fresh_until = 0.0
+        self.last_read: dict[int, ShopType] = {}
+        """The types, however long ago they were read. Each reading makes a new dictionary."""
+        self._fresh_until = 0.0  # as long as they have never been read
         # One load at a time, so that an older one never replaces a newer.
         self._loads = SingleFlight(self._load)
 
-    @property
-    def known_ids(self) -> Collection[int]:
-        """The ids of the types when they were last read, however long ago that was."""
-        return self._by_id or ()
-
-    @property
-    def last_read(self) -> dict[int, ShopType]:
-        """The types, however long ago they were read. Each reading makes a new dictionary."""
-        return {} if self._by_id is None else self._by_id
-
     def current(self) -> dict[int, ShopType] | None:
         """The types in their order, if they are known without asking SQL."""
-        if time.monotonic() < self._fresh_until or self._database.outage.active:
-            return self._by_id
-        return None
+        if time.monotonic() < self._fresh_until:
+            return self.last_read
+        # While the database is down, any reading will do.
+        return self.last_read if self._database.outage.active and self._fresh_until else None
 
     async def get(self) -> dict[int, ShopType]:
         """The types. If they must be read again, all who ask meanwhile share one query."""
         asked = time.monotonic()
-        while self._by_id is None or asked >= self._fresh_until:
+        while asked >= self._fresh_until:
             await self.reload()
-        return self._by_id
+        return self.last_read
 
     async def reload(self) -> None:
         await self._loads.run()
@@ -52,9 +44,9 @@ class ShopTypes:
     async def _load(self) -> None:
         begun = time.monotonic()
         by_id = {each.id: each for each in await self._store.read_types()}
-        if by_id != self._by_id:
+        if by_id != self.last_read:
             self._on_change()
-        self._by_id = by_id
+        self.last_read = by_id
         self.confirm(begun)
 
     def confirm(self, time: float) -> None:

@@ -3,8 +3,8 @@
 import logging
 import math
 import re
-
-from shopql.data.util.clock import SYSTEM_CLOCK, Clock
+import time
+from dataclasses import dataclass
 
 REPEAT_SECONDS = 60
 MAX_LINES = 20  # in that time
@@ -12,35 +12,34 @@ MAX_LINES = 20  # in that time
 logger = logging.getLogger("shopql")
 
 
+@dataclass
 class Outage:
     """Whether something is out of order. Logs `begun` when that begins, and `ended` at its end."""
 
-    def __init__(self, begun: str, ended: str) -> None:
-        self.active = False
-        self._begun = begun
-        self._ended = ended
+    begun: str
+    ended: str
+    active: bool = False
 
     def begin(self, cause: str) -> None:
         if not self.active:
             self.active = True
-            logger.warning("%s (%s)", self._begun, cause)
+            logger.warning("%s (%s)", self.begun, cause)
 
     def end(self) -> None:
         if self.active:
             self.active = False
-            logger.info(self._ended)
+            logger.info(self.ended)
 
 
 class SparseLog:
     """Logs each message once a minute, for faults whose end cannot be seen."""
 
-    def __init__(self, clock: Clock = SYSTEM_CLOCK) -> None:
-        self._clock = clock
+    def __init__(self) -> None:
         self._logged: set[str] = set()
         self._forget_at = -math.inf
 
     def error(self, message: str) -> None:
-        if (now := self._clock.monotonic()) >= self._forget_at:
+        if (now := time.monotonic()) >= self._forget_at:
             self._logged.clear()
             self._forget_at = now + REPEAT_SECONDS
         # Messages that differ only in a number, such as an id, tell of the same fault.

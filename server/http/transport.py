@@ -91,9 +91,9 @@ class RequestState(msgspec.Struct):
         body = len(self.json) + values * BYTES_PER_VALUE if is_decoded else 0
         plan = min(int(budget.seconds * BYTES_PER_SECOND), BYTES_OF_LARGEST_PLAN)
         reply = MAX_REPLY_BYTES - budget.bytes - budget.borrowed_bytes
-        shops = context.shops_asked * BYTES_PER_SHOP_ASKED + context.kept_shop_bytes
+        shops = context.shops_asked * BYTES_PER_SHOP_ASKED + context.large_shops.bytes_kept
         if budget.awaits_lock:  # perhaps with a whole list that it has just read
-            shops += context.large_shop_bytes
+            shops += context.large_shops.bytes_in_last_load
         return body + max(plan, reply, shops)
 
 

@@ -10,6 +10,7 @@ from unittest.mock import patch
 import uvloop
 
 from shopql.data.metrics import Metrics
+from shopql.resolvers.large_shops import LargeShops
 from shopql.server.http import connection, connections
 from shopql.server.http.connections import Connections
 from shopql.server.http.http_protocol import ApiProtocol
@@ -45,7 +46,7 @@ class Echo(GraphQLTransport):
     """
 
     def __init__(self, scheduler):
-        context = SimpleNamespace(is_staff=False, shops_asked=0, kept_shop_bytes=0)
+        context = SimpleNamespace(is_staff=False, shops_asked=0, large_shops=LargeShops())
         super().__init__(None, lambda *_: context, scheduler, None, self._page, (), b"")
         self.begun, self.cancelled = [], []
         self.go_on = asyncio.Event()

@@ -2,9 +2,9 @@ from shopql.data.util.outage import MAX_LINES, REPEAT_SECONDS, SparseLog
 from support.clock import ManualClock
 
 
-def test_a_repeated_fault_is_logged_once_a_minute(caplog):
-    clock = ManualClock()
-    log = SparseLog(clock)
+def test_a_repeated_fault_is_logged_once_a_minute(caplog, monkeypatch):
+    monkeypatch.setattr("shopql.data.util.outage.time", clock := ManualClock())
+    log = SparseLog()
     for message in ("no grant for row 1", "no column", "no grant for row 22"):
         log.error(message)
     clock.advance(REPEAT_SECONDS - 1)
@@ -16,7 +16,7 @@ def test_a_repeated_fault_is_logged_once_a_minute(caplog):
 
 
 def test_a_flood_of_different_messages_is_cut_short(caplog):
-    log = SparseLog(ManualClock())
+    log = SparseLog()
     for length in range(1, 100):
         log.error("x" * length)
     assert len(caplog.messages) == MAX_LINES
