@@ -37,21 +37,16 @@ def _prepare_for_psycopg(_dialect: Any, _record: Any, _args: Any, keywords: Any)
 
 def _prepare_for_pymysql(_dialect: Any, _record: Any, _args: Any, keywords: Any) -> None:
     """Turns the URL's `ssl_mode` into PyMySQL's options. With none, it uses TLS if it can."""
+    from shopql.data.sql.connections import mysql_driver  # asyncmy is an extra
+
     mode = keywords.pop("ssl_mode", "PREFERRED")
     if mode == "DISABLED":
         keywords["ssl_disabled"] = True
     elif mode != "PREFERRED":
-        # Left to make the context itself, PyMySQL would check no host name without an ssl_ca.
-        tls = keywords.get("ssl", {})
-        context = ssl.create_default_context(cafile=tls.get("ca"), capath=tls.get("capath"))
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # which MySQL's own certificates fail
-        context.check_hostname = mode == "VERIFY_IDENTITY"
-        context.verify_mode = ssl.CERT_NONE if mode == "REQUIRED" else ssl.CERT_REQUIRED
-        if "cert" in tls:
-            context.load_cert_chain(tls["cert"], tls.get("key"))
-        if "cipher" in tls:
-            context.set_ciphers(tls["cipher"])
-        keywords["ssl"] = context
+        tls = keywords["ssl"] = keywords.get("ssl", {}) | mysql_driver.tls_checks(mode)
+        if not tls.keys() & {"ca", "capath"}:  # without which PyMySQL would check no host name
+            system = ssl.get_default_verify_paths()
+            tls.update(ca=system.cafile, capath=system.capath or system.openssl_capath)
 
 
 def _set_mysql_zone(connection: Any, _record: Any) -> None:

@@ -15,15 +15,9 @@ from sqlalchemy.util import greenlet_spawn
 
 from shopql.data.errors import StatementRefused, Unavailable
 from shopql.data.metrics import Metrics
-from shopql.data.sql.connections.engines import reading_engine, writing_engine
+from shopql.data.sql.connections.engines import engines_for
 from shopql.data.sql.connections.failover import WHY_READ_ONLY, Failover
-from shopql.data.sql.connections.failures import (
-    cause_of,
-    is_deadlock,
-    is_outdated_statement,
-    is_read_only,
-    is_temporary,
-)
+from shopql.data.sql.connections.failures import cause_of, is_read_only, is_temporary, may_retry
 from shopql.data.sql.connections.query_queue import QueryQueue
 from shopql.data.sql.connections.sqlite_file import FileUnusable, SqliteFile
 from shopql.data.sql.connections.urls import parse_database_url
@@ -49,14 +43,13 @@ class Database:
         metrics = metrics or Metrics()
         self.url = parse_database_url(url)
         self.dialect = self.url.get_backend_name()
-        self.read_engine = reading_engine(self.url, lock_wait)
-        self.write_engine = writing_engine(self.url, lock_wait)
+        self.lock_wait = lock_wait
+        self.read_engine, self.write_engine = self._engines = engines_for(self.url, lock_wait)
         # A command's reads have no queue to end their wait for a lock. On PostgreSQL only a
         # transaction has a timeout for that, so there they are made in one.
         self.command_engine = (
             self.write_engine if self.dialect == "postgresql" else self.read_engine
         )
-        self._engines = (self.read_engine, self.write_engine)
         self.file: SqliteFile | None = None
         self._failover: Failover | None = None
         if self.dialect == "sqlite":
@@ -121,13 +114,13 @@ class Database:
             try:
                 return await fetch()
             except FileUnusable:
-                return await fetch()  # it may have been replaced by one that can be used
+                pass  # it may have been replaced by one that can be used
             except DBAPIError as error:
                 # A connection that died while it lay in the pool is only found out by using it.
-                if not (error.connection_invalidated or is_outdated_statement(error)):
+                if not error.connection_invalidated:
                     raise
                 await self._close_idle_connections()  # which have probably died too
-                return await fetch()
+            return await fetch()
 
         return await self._run(queue, fetch_with_retry)
 
@@ -138,16 +131,7 @@ class Database:
             async with self.transaction() as connection:
                 return await work(connection)
 
-        async def transact_with_retry() -> T:
-            try:
-                return await transact()
-            except DBAPIError as error:
-                # A lost connection is no reason to try again, as the commit may have gone through.
-                if not (is_outdated_statement(error) or is_deadlock(error) or is_read_only(error)):
-                    raise
-                return await transact()
-
-        return await self._run(queue, transact_with_retry)
+        return await self._run(queue, transact)
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncConnection]:
@@ -201,8 +185,17 @@ class Database:
         # In an outage, requests fail at once. The background work finds out when it is over.
         if self.outage.active and queue not in (self.upkeep, self._probes):
             raise Unavailable("The database is unavailable.")
+
+        async def work_with_retry() -> T:
+            try:
+                return await work()
+            except DBAPIError as error:
+                if not may_retry(error):
+                    raise
+                return await work()
+
         try:
-            result = await queue.run(work)
+            result = await queue.run(work_with_retry)
         except TimeoutError as error:
             raise Unavailable("The database did not answer in time.") from error
         except StatementRefused as error:  # the work itself has found the tables unfit

@@ -43,8 +43,6 @@ _TEMPORARY_IN_MYSQL -= {MYSQL_TLS_FAILED, 2059, 2061}
 _QUOTING_IN_TEXT = ("22", "23")
 _QUOTING_IN_MYSQL = {1062, 1064, 1292, 1300, 1366, 1367, 1411, 1586, 1690}
 
-_STATEMENT_BINLOG = 1665
-
 
 def error_code(error: Exception) -> int | str | None:
     """MySQL's error number, PostgreSQL's SQLSTATE or SQLite's name for a driver's error."""
@@ -66,19 +64,18 @@ def is_temporary(error: Exception) -> bool:
     return code.startswith(_TEMPORARY_IN_TEXT)
 
 
-def is_deadlock(error: DBAPIError) -> bool:
-    """Whether the whole transaction was rolled back to end a deadlock."""
-    return error_code(error) in ("40P01", 1213)
-
-
 def is_read_only(error: Exception) -> bool:
     """Whether the server takes no writes, as a primary does once it has been demoted."""
     return error_code(error) in ("25006", 1290, 1792, 1836)
 
 
-def is_outdated_statement(error: DBAPIError) -> bool:
-    """Whether MySQL gave up because a table was altered meanwhile, so that a second try works."""
-    return error_code(error) in (1412, 1615)
+def may_retry(error: DBAPIError) -> bool:
+    """Whether the whole transaction was undone, and a second try may work at once.
+
+    That is so after a deadlock, on a demoted primary, and if a table of MySQL was altered
+    meanwhile. A lost connection is no reason to try again, as the commit may have gone through.
+    """
+    return error_code(error) in ("40P01", 1213, 1412, 1615) or is_read_only(error)
 
 
 def cause_of(error: Exception) -> str:
@@ -86,13 +83,6 @@ def cause_of(error: Exception) -> str:
     if isinstance(error, NoSuchTableError):
         return f"the table {error} is missing, or hidden from this user"
     code, cause = error_code(error), one_line(error)
-    if code == _STATEMENT_BINLOG:
-        # REPEATABLE READ would be accepted, but it locks the gaps between rows. In the change
-        # log, that would hold up other services' writes, or end them in a deadlock.
-        return (
-            "binlog_format is STATEMENT, which cannot log shopql's READ COMMITTED writes. "
-            "Set it to MIXED or ROW, and restart shopql"
-        )
     if code in _QUOTING_IN_MYSQL or (isinstance(code, str) and code.startswith(_QUOTING_IN_TEXT)):
         cause = re.sub(r"""(?<=\w)(: | ['"]).*""", " ...", cause)
     # Someone's trigger may put a value into a message of its own.

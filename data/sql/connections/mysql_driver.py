@@ -22,11 +22,12 @@ async def connect(*, ssl_mode: str | None = None, **options: Any) -> Any:
         with suppress(_TlsFailed):
             return await _connect({**options, "ssl": _unverified_tls()}, _TlsIfOffered)
         return await _connect(options)
-    tls = options.pop("ssl", {}) | {
-        "verify_mode": ssl_mode.startswith("VERIFY"),
-        "check_hostname": ssl_mode == "VERIFY_IDENTITY",
-    }
-    return await _connect({**options, "ssl": tls})
+    return await _connect({**options, "ssl": options.get("ssl", {}) | tls_checks(ssl_mode)})
+
+
+def tls_checks(ssl_mode: str) -> dict[str, bool]:
+    """What asyncmy or PyMySQL must check of the certificate, in a mode that requires TLS."""
+    return {"verify_mode": ssl_mode != "REQUIRED", "check_hostname": ssl_mode == "VERIFY_IDENTITY"}
 
 
 @cache
@@ -61,12 +62,14 @@ class _TlsFailed(OperationalError):
 async def _connect(options: dict[str, Any], connection_class: Any = asyncmy.Connection) -> Any:
     try:
         connection = connection_class(**options)
-    except (ssl.SSLError, ValueError) as error:
-        raise ShopqlError(f"The database URL has an option with a bad value: {error}") from None
-    try:
         # The driver's own timeout ends once the port has answered, and leaves out the login.
         async with asyncio.timeout(options["connect_timeout"]):
             await connection.connect()
+    except TypeError as error:
+        name = str(error).rpartition("keyword argument ")[2].strip("'")
+        raise ShopqlError(f"The database URL has an unknown option: {name}") from None
+    except (ssl.SSLError, ValueError) as error:
+        raise ShopqlError(f"The database URL has an option with a bad value: {error}") from None
     except OperationalError as error:
         # The driver reports these like a server that is down, but waiting will not cure them.
         if "ssl" not in options or not isinstance(error.__cause__, ssl.SSLError | ConnectionError):

@@ -30,7 +30,6 @@ _PASSES_BY_ITSELF = re.compile(
 )
 CANCEL_SECONDS = 1
 _ANY_OTHER_TYPE = 0
-_YEAR_2000 = datetime(2000, 1, 1)
 
 
 async def connect(conninfo: str = "", *, context: Any, **options: Any) -> AsyncConnection[Any]:
@@ -44,7 +43,7 @@ async def connect(conninfo: str = "", *, context: Any, **options: Any) -> AsyncC
     except (OperationalError, ProgrammingError) as error:
         raise _with_sqlstate(error) from None
     connection.adapters.register_loader(_ANY_OTHER_TYPE, _TextLoader)
-    connection.adapters.register_loader('"char"', _FlagLoader)
+    connection.adapters.register_loader('"char"', _TextLoader)
     connection.adapters.register_loader("timestamptz", _InstantLoader)
     connection.adapters.register_loader("timestamp", _WallClockLoader)
     connection.adapters.register_loader("date", _DateLoader)
@@ -95,29 +94,23 @@ class _Connection(AsyncConnection[Any]):
 
 
 class _TextLoader(Loader):
-    """For types that psycopg does not know. An enum or a citext is sent as its text."""
+    """For types that psycopg does not know: an enum or a citext is sent as its text.
+
+    It is also for the one-letter flags in PostgreSQL's catalogue. An empty one is sent as a zero
+    byte, and if that were kept, SQLAlchemy would take every column for a generated one.
+    """
 
     format = pq.Format.BINARY
 
     def load(self, data: Buffer) -> str:
-        return bytes(data).decode(errors="replace")
-
-
-class _FlagLoader(_TextLoader):
-    """For the one-letter flags in PostgreSQL's catalogue. An empty one is sent as a zero byte.
-
-    If that were kept, SQLAlchemy would take every column for a generated one.
-    """
-
-    def load(self, data: Buffer) -> str:
-        return super().load(data).rstrip("\x00")
+        return bytes(data).decode(errors="replace").rstrip("\x00")
 
 
 class _WallClockLoader(Loader):
     """psycopg's own loaders fail the whole query if one time lies outside the years 1 to 9999."""
 
     format = pq.Format.BINARY
-    origin = _YEAR_2000
+    origin: date = datetime(2000, 1, 1)
     unit = timedelta(microseconds=1)
 
     def load(self, data: Buffer) -> date | str:
@@ -128,16 +121,13 @@ class _WallClockLoader(Loader):
             if abs(count) < 2 ** (8 * len(data) - 1) - 1:
                 return "a time outside the years 1 to 9999"  # which fails just its own row
             # The two ends of the range stand for 'infinity' and '-infinity'.
-            return (datetime.max if count > 0 else datetime.min).replace(tzinfo=self.origin.tzinfo)
+            return self.origin.max if count > 0 else self.origin.min
 
 
 class _InstantLoader(_WallClockLoader):
-    origin = _YEAR_2000.replace(tzinfo=UTC)
+    origin = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 class _DateLoader(_WallClockLoader):
+    origin = date(2000, 1, 1)
     unit = timedelta(days=1)
-
-    def load(self, data: Buffer) -> date | str:
-        day = super().load(data)
-        return day.date() if isinstance(day, datetime) else day

@@ -51,14 +51,12 @@ class QueryQueue:
         self._refused.inc()
         raise Unavailable("Too many requests are waiting for the database.")
 
-    async def drain(self) -> None:
-        """Waits for the queries that are running or queued now."""
-        await self._queries.finish(self._seconds)
-
     async def close(self) -> None:
-        """Also refuses later ones, so that work which outlived its caller opens no connection."""
+        """Waits for the queries that have begun. It refuses later ones, so that work which
+        outlived its caller opens no connection.
+        """
         self._capacity = 0
-        await self.drain()
+        await self._queries.finish(self._seconds)
 
     async def _in_slot(self, work: Callable[[], Awaitable[T]]) -> T:
         async with self._slots:

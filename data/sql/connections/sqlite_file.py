@@ -60,8 +60,6 @@ class SqliteFile:
         self._was_replaced = False
         self._opening = asyncio.Lock()
         self._users = 0
-        self._unused = asyncio.Event()
-        self._unused.set()
         self._faults = SparseLog()
         # With a single thread, a step whose caller was cancelled still ends before the next begins.
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="shopql-sqlite")
@@ -78,7 +76,6 @@ class SqliteFile:
         if not self._is_current():
             await self._open()
         self._users += 1
-        self._unused.clear()
         try:
             yield
             self.confirm()
@@ -89,8 +86,6 @@ class SqliteFile:
             raise
         finally:
             self._users -= 1
-            if not self._users:
-                self._unused.set()
 
     def confirm(self) -> None:
         """Within `in_use`, checks that the file is still the one that the use began with."""
@@ -130,7 +125,8 @@ class SqliteFile:
                 logger.warning("The SQLite file %s was replaced or deleted", self.path)
                 self._was_replaced = True
                 await self._in_thread(self._file.delete_sidecars)
-                await self._unused.wait()  # a connection that is in use cannot be closed
+                while self._users:  # a connection that is in use cannot be closed
+                    await asyncio.sleep(0.01)
                 await self._close_file()
             try:
                 await self._in_thread(self._open_file)

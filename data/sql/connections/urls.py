@@ -32,7 +32,6 @@ _TRUTH = {
     **dict.fromkeys(("false", "no", "off", "0"), False),
 }
 
-_LIBPQ_NAMES = {"ssl": "sslmode", "database": "dbname"}
 _LIBPQ_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 _LIBPQ_FILES = ("sslrootcert", "sslcert", "sslkey", "sslcrl", "sslcrldir")
 # These tune the prepared statements and the deadlines of other clients. shopql prepares no
@@ -118,10 +117,8 @@ def _postgresql_options(query: Mapping[str, Any]) -> dict[str, Any]:
     query = {name: value for name, value in query.items() if name not in _NEEDLESS}
     if str(query.get("ssl")).lower() in _TRUTH:
         query["ssl"] = "require" if _is_true(query, "ssl") else "disable"
-    options = _renamed(query, _LIBPQ_NAMES)
+    options = _renamed(query, {"ssl": "sslmode"})
     options.setdefault("application_name", "shopql")
-    if "direct_tls" in options and _is_true(options, "direct_tls"):
-        options["sslnegotiation"] = "direct"
 
     # libpq passes over a file that is missing, and in its weaker modes goes on without TLS when a
     # certificate is bad. Either way it would connect without the check that the URL asks for.
@@ -157,30 +154,28 @@ def _mysql_options(query: Mapping[str, Any]) -> dict[str, Any]:
             options[name] = "true"
 
     # Each option allows some of the modes, and the strictest that they all allow is taken.
-    allowed: list[tuple[str, ...]] = []
-    if "ssl_mode" in options:
-        mode = options.pop("ssl_mode").upper().replace("-", "_")
-        if mode not in _MYSQL_MODES:
+    allowed = set(_MYSQL_MODES)
+    if mode := options.pop("ssl_mode", "").upper().replace("-", "_"):
+        if mode not in allowed:
             raise ValueError(f"must have one of these as its ssl-mode: {', '.join(_MYSQL_MODES)}")
-        allowed.append((mode,))
+        allowed = {mode}
     verifies = "ssl_ca" in options or "ssl_capath" in options
     for name, if_true, if_false in _MYSQL_SWITCHES:
         if name in options:
             is_on = _is_true(options, name)
-            allowed.append(if_true if is_on else if_false)
+            allowed &= set(if_true if is_on else if_false)
             verifies |= is_on and name == "ssl_verify_cert"
     if options.keys() & {*_MYSQL_FILES, "ssl_cipher"}:
-        allowed.append(_ENCRYPTING)
+        allowed &= set(_ENCRYPTING)
     if not allowed:
-        if options.keys() & _MYSQL_WITHOUT_DEFAULT_MODE:
-            return options
-        # As in MySQL's own clients. Its default login needs TLS the first time after each restart.
-        allowed.append(("PREFERRED",))
-    agreed = [mode for mode in _MYSQL_MODES if all(mode in modes for modes in allowed)]
-    if not agreed:
         raise ValueError("has TLS options that contradict each other")
-    mode = agreed[-1]
-    return options | {"ssl_mode": "VERIFY_CA" if verifies and mode == "REQUIRED" else mode}
+    if allowed != set(_MYSQL_MODES):
+        mode = max(allowed, key=_MYSQL_MODES.index)
+        options["ssl_mode"] = "VERIFY_CA" if verifies and mode == "REQUIRED" else mode
+    elif not options.keys() & _MYSQL_WITHOUT_DEFAULT_MODE:
+        # As in MySQL's own clients. Its default login needs TLS the first time after each restart.
+        options["ssl_mode"] = "PREFERRED"
+    return options
 
 
 def _renamed(query: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, Any]:

@@ -44,7 +44,7 @@ async def test_slow_writes_leave_reads_their_connections_and_cancelling_leaks_no
     assert not slow[-1].done()
     for each in slow:
         each.cancel()
-    await database.writes.drain()
+    await database.writes.close()
     assert database.read_engine.pool.checkedout() == 0
 
 

@@ -92,7 +92,7 @@ async def test_a_missing_column_or_table_is_refused_by_name(sql, database, caplo
     assert not database.outage.active
 
 
-async def test_statement_binlogs_are_named_with_the_way_out(need):
+async def test_statement_binlogs_are_named_as_the_cause(need):
     need("mariadbd")
     server = MariaDbServer()
     server.command += ["--log-bin=binlog", "--binlog-format=MIXED"]
@@ -103,7 +103,7 @@ async def test_statement_binlogs_are_named_with_the_way_out(need):
             await WritingStore(database).create({"name": "A"})
         sql("SET GLOBAL binlog_format = STATEMENT")
         async with Database(sql.url) as database:
-            with pytest.raises(StatementRefused, match="Set it to MIXED or ROW"):
+            with pytest.raises(StatementRefused, match="BINLOG_FORMAT = STATEMENT"):
                 await WritingStore(database).create({"name": "B"})
 
 

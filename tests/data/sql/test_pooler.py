@@ -117,7 +117,7 @@ async def test_the_timeouts_hold_and_a_neighbours_settings_change_no_value(poole
             assert isinstance(reading, Unavailable)
             assert isinstance(writing, Unavailable)
             # A read that has run out of time gives up its place in the pooler.
-            await database.reads.drain()
+            await database.reads.close()
             eventually(lambda: not sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
 
 
@@ -142,7 +142,7 @@ def test_migrate_puts_the_log_beside_the_table_in_every_session(pooled, sql):
     in_each_session(pooled, "SELECT 1")
     run_migrate(pooled.url)
     schemas = sql("SELECT schemaname FROM pg_tables WHERE tablename LIKE 'shopql%'")
-    assert schemas == [("100%",)] * 4
+    assert schemas == [("100%",)] * 5
     assert in_each_session(pooled, LEFT_BEHIND) == []
 
 
