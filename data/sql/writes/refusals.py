@@ -51,7 +51,7 @@ def as_input_error(error: DBAPIError, fields: FieldsToBlame) -> RefusedWrite | N
     """None if the user is not at fault."""
     code = error_code(error)
     if code in _TAKEN:
-        taken = _fields_that_are_taken(error.orig, fields)
+        taken = _fields_in(_unique_key(error.orig, fields.table), fields)
         what = f"that {' and '.join(taken)}, which" if taken else "a value that"
         return Conflict(f"Another row already has {what} must be unique.", taken)
     is_delete = (error.statement or "").startswith("DELETE")
@@ -81,41 +81,37 @@ def columns_of_constraints(connection: Connection, table: str) -> dict[str, list
     return found
 
 
-def _fields_that_are_taken(cause: Any, fields: FieldsToBlame) -> list[str]:
-    """Those of the unique index that a driver's error is about. A trigger may break another's."""
-    index, columns = "", []
+def _unique_key(cause: Any, table: str) -> str:
+    """The columns or the name of the unique index that a driver's error is about.
+
+    It is empty for another table's index, which a trigger may break.
+    """
     if diagnosis := getattr(cause, "diag", None):  # PostgreSQL: Key (a, lower(b))=(1, x) exists.
-        if diagnosis.table_name == fields.table:
-            key = (diagnosis.message_detail or "").partition(")=(")[0].partition("(")[2]
-            index, columns = diagnosis.constraint_name or "", re.findall(r"(?<![:\w])\w+", key)
-    elif found := re.search(rf"for key '(?:{fields.table}\.)?([^'.]+)'$", cause.args[-1]):  # MySQL
-        index, columns = found[1], fields.constraints.get(found[1], [])
-    elif found := re.search(r"failed: index '(.+)'", cause.args[-1]):  # SQLite's, on an expression
-        index = found[1]
-    else:
-        columns = re.findall(rf"(?:failed:|,) {fields.table}\.(\w+)", cause.args[-1])
-    words = {each.lower() for each in columns or _column_in(index, fields)}
-    return [field for column, field in fields.by_column.items() if column.lower() in words]
+        key = (diagnosis.message_detail or "").partition(")=(")[0].partition("(")[2]
+        return (key or diagnosis.constraint_name or "") if diagnosis.table_name == table else ""
+    in_mysql = re.search(rf"for key '(?:{table}\.)?([^'.]+)'$", cause.args[-1])
+    found = in_mysql or re.search(rf"failed: (?:index '|{table}\.)(.+)", cause.args[-1])
+    return found[1] if found else ""
 
 
 def _blame(message: str, reason: str, fields: FieldsToBlame) -> BadInput:
     """Names the field that the database's message points to, or else the input as a whole."""
-    found = (re.search(pattern, message) for pattern in _NAME_IN_MESSAGE)
-    name = next((each[1] for each in found if each), None)
-    if name is None:
-        return BadInput("input", reason)
-    for column in (*_column_in(name, fields), *fields.constraints.get(name, ())):
-        if column in fields.by_column:
-            return BadInput(fields.by_column[column], reason)
-    return BadInput("input", f"{reason}, because of {name}")
+    for pattern in _NAME_IN_MESSAGE:
+        if found := re.search(pattern, message):
+            if named := _fields_in(found[1], fields):
+                return BadInput(named[0], reason)
+            return BadInput("input", f"{reason}, because of {found[1]}")
+    return BadInput("input", reason)
 
 
-def _column_in(name: str, fields: FieldsToBlame) -> list[str]:
-    """The one column, if any, whose name is within a constraint's name, as it usually is.
-
-    `id` is left out, as it is part of many other names.
-    """
+def _fields_in(name: str, fields: FieldsToBlame) -> list[str]:
+    """Those that are meant by a column's name, a list of columns, or a constraint's name."""
+    columns = fields.constraints.get(name) or re.findall(r"(?<![:\w])\w+", name)
+    words = {each.lower() for each in columns}
+    if named := [field for column, field in fields.by_column.items() if column.lower() in words]:
+        return named
+    # A constraint's name usually holds its column's. `id` is part of too many others.
     for column in sorted(fields.by_column.keys() - {"id"}, key=lambda each: (-len(each), each)):
         if re.search(rf"(?i)(?<![a-z\d]){re.escape(column)}(?![a-z\d])", name):
-            return [column]
+            return [fields.by_column[column]]
     return []

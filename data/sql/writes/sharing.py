@@ -18,8 +18,7 @@ Each change is written by a statement of its own, so that the table's constraint
 that a reply shows.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
 
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -66,6 +65,8 @@ _ENGINE_IN_MYSQL = text(
 # changes come to, and its failure could not be told from that of the commit.
 _STOP_WAITING_IN_POSTGRESQL = "SET LOCAL lock_timeout = '1ms'; SET CONSTRAINTS ALL IMMEDIATE"
 
+MayShare = Callable[[Change], bool]
+
 
 class RolledBack(Exception):
     """A shared transaction has failed before its commit, perhaps because of just one change."""
@@ -75,37 +76,25 @@ class ShopIsLocked(Exception):
     """A shared transaction has left out a change, as someone else holds its shop."""
 
 
-@dataclass(frozen=True)
-class Sharing:
-    """What one table lets a shared transaction do."""
+async def what_may_share(connection: AsyncConnection, rules: Rules) -> MayShare:
+    """Which changes the table, as it is now, lets into a shared transaction."""
+    dialect = connection.dialect.name
+    ours = {trigger.name for trigger in triggers.required(dialect)}
+    if set(await connection.scalars(text(_TRIGGERS[dialect]))) - ours:
+        return lambda _: False
+    if dialect != "mysql":
+        return lambda _: True
 
-    creates_and_deletes: bool = False
-    updates: bool = False
-    except_fields: frozenset[str] = frozenset()
-
-    @classmethod
-    async def of(cls, connection: AsyncConnection, rules: Rules) -> Self:
-        dialect = connection.dialect.name
-        ours = {trigger.name for trigger in triggers.required(dialect)}
-        if set(await connection.scalars(text(_TRIGGERS[dialect]))) - ours:
-            return cls()
-        if dialect != "mysql":
-            return cls(creates_and_deletes=True, updates=True)
-
-        # No other engine can undo a shared transaction. MariaDB has had SKIP LOCKED since 10.6.
-        since = (10, 6) if getattr(connection.dialect, "is_mariadb", False) else (8,)
-        version = connection.dialect.server_version_info or ()
-        if version < since or await connection.scalar(_ENGINE_IN_MYSQL) != "InnoDB":
-            return cls()
-        indexed = set(await connection.scalars(_INDEXED_IN_MYSQL))
-        in_any_update = {None, "update_time", *await connection.scalars(_CHANGING_UNASKED_IN_MYSQL)}
-        fields = frozenset(field for name, field in rules.fields.items() if name.lower() in indexed)
-        return cls(updates=indexed.isdisjoint(in_any_update), except_fields=fields)
-
-    def allows(self, change: Change) -> bool:
-        if isinstance(change, Update):
-            return self.updates and self.except_fields.isdisjoint(change.written_fields)
-        return self.creates_and_deletes
+    # No other engine can undo a shared transaction. MariaDB has had SKIP LOCKED since 10.6.
+    since = (10, 6) if getattr(connection.dialect, "is_mariadb", False) else (8,)
+    version = connection.dialect.server_version_info or ()
+    if version < since or await connection.scalar(_ENGINE_IN_MYSQL) != "InnoDB":
+        return lambda _: False
+    indexed = set(await connection.scalars(_INDEXED_IN_MYSQL))
+    if indexed & {None, "update_time", *await connection.scalars(_CHANGING_UNASKED_IN_MYSQL)}:
+        return lambda _: False  # any update would touch an index
+    fields = {field for name, field in rules.fields.items() if name.lower() in indexed}
+    return lambda change: isinstance(change, Update) and fields.isdisjoint(change.written_fields)
 
 
 async def stop_waiting(connection: AsyncConnection) -> None:

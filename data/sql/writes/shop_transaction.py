@@ -37,7 +37,7 @@ from shopql.data.sql.writes.changes import (
 from shopql.data.sql.writes.hooks import Terms, run_hooks
 from shopql.data.sql.writes.refusals import as_input_error
 from shopql.data.sql.writes.row_locks import lock_rows
-from shopql.data.sql.writes.sharing import RolledBack, Sharing, ShopIsLocked, stop_waiting
+from shopql.data.sql.writes.sharing import MayShare, RolledBack, ShopIsLocked, stop_waiting
 from shopql.data.sql.writes.steps import CHANGES_PER_STEP, Entry, Row, Run, steps, write_rows
 from shopql.data.sql.writes.write_rules import Rules, time_of_write
 
@@ -48,7 +48,7 @@ class Reflection:
 
     rows: ShopRows
     rules: Rules
-    sharing: Sharing
+    may_share: MayShare
     time: float
 
 
@@ -61,7 +61,7 @@ class ShopTransaction:
         self._connection = connection
         self._rows = table.rows.published
         self._rules = table.rules
-        self._sharing = table.sharing
+        self._may_share = table.may_share
         self._read_later = partial(store.read_large, with_hidden=terms.sees_hidden)
         self._terms = terms
         self._now = time_of_write()
@@ -107,7 +107,7 @@ class ShopTransaction:
         or finds its shop locked is left out, and its entry says why. Any error but RolledBack is
         one that each change would have met alone.
         """
-        if not all(map(self._sharing.allows, changes)):
+        if not all(map(self._may_share, changes)):
             raise RolledBack
         entries = await self._lock_shops(changes, wait=wait)
         try:

@@ -15,7 +15,7 @@ from shopql.data.sql.reads.store import Store
 from shopql.data.sql.structure.own_fields import shops_with
 from shopql.data.sql.writes.changes import Change
 from shopql.data.sql.writes.hooks import HookFailed, Terms
-from shopql.data.sql.writes.sharing import Sharing
+from shopql.data.sql.writes.sharing import what_may_share
 from shopql.data.sql.writes.shop_transaction import Reflection, ShopTransaction
 from shopql.data.sql.writes.write_rules import Rules
 
@@ -32,7 +32,7 @@ class ShopWrites:
 
     def may_share(self, change: Change) -> bool:
         """False if it must be made alone, as far as that is known without asking."""
-        return self._reflection is None or self._reflection.sharing.allows(change)
+        return self._reflection is None or self._reflection.may_share(change)
 
     async def write(self, work: Work[T], terms: Terms) -> T:
         """Runs `work` in a transaction, and commits it.
@@ -71,5 +71,5 @@ class ShopWrites:
     async def _reflect(self, rows: ShopRows, connection: AsyncConnection) -> Reflection:
         now, fields = time.monotonic(), rows.layout.own_fields
         rules = await Rules.of(connection, shops_with(fields), rows.layout.writing_zone, fields)
-        self._reflection = Reflection(rows, rules, await Sharing.of(connection, rules), now)
+        self._reflection = Reflection(rows, rules, await what_may_share(connection, rules), now)
         return self._reflection

@@ -48,7 +48,8 @@ class Rules:
     ) -> None:
         """`columns` takes the place of the API's own descriptions, and so of their limits."""
         self.table = table
-        self.columns = columns or descriptions(table)
+        # An own field's column has a quoted name, which `lower` would leave as it is.
+        self.columns = {str(name): each for name, each in (columns or descriptions(table)).items()}
         self.definition = repr(reflected)
         """Differs if the real table does."""
         # Only on PostgreSQL can two columns differ just in case, and there the exact name counts.
@@ -65,10 +66,10 @@ class Rules:
         """Each column's name in the API."""
         self.fields_to_blame = FieldsToBlame(table.name, self.fields, constraints or {})
         self._columns_by_field = {field: name for name, field in self.fields.items()}
-        self.formulas = {str(name) for name in self.columns if "computed" in real[name]}
+        self.formulas = {name for name in self.columns if "computed" in real[name]}
         """The columns that are generated from others, and so may change with any write."""
         self.identities = {
-            str(name): bool(identity["always"])
+            name: bool(identity["always"])
             for name in self.columns
             if (identity := real[name].get("identity"))
         }

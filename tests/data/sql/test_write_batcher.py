@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import random
-from unittest.mock import create_autospec
+from unittest.mock import AsyncMock, create_autospec
 
 import pytest
 from sqlalchemy import event
@@ -12,9 +12,9 @@ from sqlalchemy.exc import OperationalError
 from shopql.data.errors import BadInput, Conflict, RefusedWrite, StatementRefused, Unavailable
 from shopql.data.metrics import Metrics
 from shopql.data.sql.connections.database import Database
-from shopql.data.sql.writes import shop_transaction, write_batcher
+from shopql.data.sql.structure.own_fields import add_field
+from shopql.data.sql.writes import shop_transaction, shop_writes, write_batcher
 from shopql.data.sql.writes.changes import Create, Delete, Update
-from shopql.data.sql.writes.sharing import Sharing
 from shopql.data.sql.writes.shop_transaction import ShopTransaction
 from support.writing import WritingStore, until_waiting_for_locks
 
@@ -282,7 +282,7 @@ async def test_a_change_that_waits_for_a_service_holds_no_other_shop(
 ):
     if not is_guarded:
         monkeypatch.setattr(shop_transaction, "stop_waiting", lambda _: asyncio.sleep(0))
-        monkeypatch.setattr(Sharing, "allows", lambda *_: True)
+        monkeypatch.setattr(shop_writes, "what_may_share", AsyncMock(return_value=lambda _: True))
     definitions, locking, change = HIDDEN_LOCKS[lock]
     sql.add_shops([1, 2])
     sql("SELECT 1", *definitions)
@@ -297,6 +297,15 @@ async def test_a_change_that_waits_for_a_service_holds_no_other_shop(
         service("ROLLBACK")
     assert bool(free) == is_guarded
     assert ((await added).sold, bool(await waiting)) == (1, True)
+
+
+@pytest.mark.parametrize("dialect", ["mysql"])
+async def test_an_indexed_column_is_kept_from_sharing_whatever_its_case(store, sql, database):
+    sql("ALTER TABLE tb_shop ADD Phone varchar(9), ADD INDEX (Phone)")
+    await add_field(database, "Phone")
+    await store.make(add(1))
+    assert store.writes.may_share(add(1))
+    assert not store.writes.may_share(Update(1, {"phone": "1"}))
 
 
 @pytest.mark.parametrize("dialect", ["postgresql"])
