@@ -24,16 +24,9 @@ class Options(TypedDict, total=False):
     """It is awaited for this write alone, before the application's."""
 
 
-def create_shop(context: Context, values: Fields, **options: Unpack[Options]) -> Awaitable[Outcome]:
-    return context.catalog.writer.make(Create(values), _begin(context, **options))
-
-
-def update_shop(context: Context, update: Fields, **options: Unpack[Options]) -> Awaitable[Outcome]:
-    return context.catalog.writer.make(_update(update), _begin(context, **options))
-
-
-def delete_shop(context: Context, shop_id: str, **options: Unpack[Options]) -> Awaitable[Outcome]:
-    return context.catalog.writer.make(Delete(parse_id(shop_id)), _begin(context, **options))
+def change_shop(context: Context, change: Fields, **options: Unpack[Options]) -> Awaitable[Outcome]:
+    """`change` is like an item of `changeShops`."""
+    return context.catalog.writer.make(_change(change), _begin(context, **options))
 
 
 async def change_shops(
@@ -99,9 +92,8 @@ def _begin(
 def _change(sent: Fields) -> Change:
     if "create" in sent:
         return Create(sent["create"])
-    return _update(sent["update"]) if "update" in sent else Delete(parse_id(sent["delete"]))
-
-
-def _update(sent: Fields) -> Update:
-    increment, expect = sent.get("increment") or {}, sent.get("expect") or {}
-    return Update(parse_id(sent["id"]), sent["patch"], increment, expect)
+    if "delete" in sent:
+        return Delete(parse_id(sent["delete"]))
+    update = sent["update"]
+    increment, expect = update.get("increment") or {}, update.get("expect") or {}
+    return Update(parse_id(update["id"]), update["patch"], increment, expect)

@@ -6,16 +6,4 @@ from shopql.schema.app_context import AppContext as Context
 from shopql.schema.shop import Shop, ShopType
 from shopql.schema.shop_schema import ShopSchema
 
-__all__ = [
-    "BadInput",
-    "Conflict",
-    "Context",
-    "Shop",
-    "ShopRecord",
-    "ShopSchema",
-    "ShopType",
-    "schema",
-]
-
-schema = ShopSchema()
-"""The schema with nothing added."""
+__all__ = ["BadInput", "Conflict", "Context", "Shop", "ShopRecord", "ShopSchema", "ShopType"]

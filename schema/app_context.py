@@ -35,7 +35,7 @@ class AppContext(Context, kw_only=True):
 
     async def create_shop(self, input: Fields, **options: Unpack[Options]) -> Shop:
         sent = self._checked("createShop", input=input)
-        return cast(Shop, await writes.create_shop(self, sent["input"], **options))
+        return cast(Shop, await writes.change_shop(self, {"create": sent["input"]}, **options))
 
     async def update_shop(
         self,
@@ -48,11 +48,11 @@ class AppContext(Context, kw_only=True):
         sent = self._checked(
             "updateShop", id=id, patch=patch or {}, increment=increment, expect=expect
         )
-        return cast(Shop | None, await writes.update_shop(self, sent, **options))
+        return cast(Shop | None, await writes.change_shop(self, {"update": sent}, **options))
 
     async def delete_shop(self, id: int | str, **options: Unpack[Options]) -> bool:
         sent = self._checked("deleteShop", id=id)
-        return bool(await writes.delete_shop(self, sent["id"], **options))
+        return bool(await writes.change_shop(self, {"delete": sent["id"]}, **options))
 
     async def change_shops(
         self, changes: Sequence[Fields], **options: Unpack[Options]

@@ -35,7 +35,7 @@ class Mutation:
     def create_shop(
         self, info: Info[Context], input: Annotated[Sent, _sent(inputs.ShopInput, "The shop.")]
     ) -> Any:
-        return writes.create_shop(info.context, input)
+        return writes.change_shop(info.context, {"create": input})
 
     @strawberry.mutation(
         graphql_type=Shop | None,
@@ -52,14 +52,14 @@ class Mutation:
         expect: Annotated[Any, _sent(inputs.ShopPatch | None, inputs.EXPECT)] = UNSET,
     ) -> Any:
         update = {"id": id, "patch": patch, "increment": increment, "expect": expect}
-        return writes.update_shop(info.context, update)
+        return writes.change_shop(info.context, {"update": update})
 
     @strawberry.mutation(
         graphql_type=bool | None,
         description="Removes a shop. False if there is no such shop. Null only with an error.",
     )
     def delete_shop(self, info: Info[Context], id: ShopId) -> Any:
-        return writes.delete_shop(info.context, id)
+        return writes.change_shop(info.context, {"delete": id})
 
     @strawberry.mutation(
         graphql_type=list[Shop | None] | None,

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from shopql.schema import schema
+from shopql.schema import ShopSchema
 from support.shopql_server import run_shopql
 
 
@@ -12,7 +12,7 @@ def test_the_printed_schema_is_the_snapshot(tmp_path):
 
 def test_every_type_field_and_argument_has_a_description():
     undescribed = []
-    for name, type_ in schema._schema.type_map.items():
+    for name, type_ in ShopSchema()._schema.type_map.items():
         parts = {name: type_}
         for field_name, field in getattr(type_, "fields", {}).items():
             parts[f"{name}.{field_name}"] = field

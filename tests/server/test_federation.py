@@ -10,7 +10,7 @@ from strawberry.extensions import AddValidationRules, DisableIntrospection
 from shopql.data.batcher import Batcher
 from shopql.data.errors import Unavailable
 from shopql.data.sync.shop_types import ShopTypes
-from shopql.schema import schema
+from shopql.schema import ShopSchema
 from shopql.server import Settings, create_app
 from shopql.server.plans.document import _may_conflict
 from support.added_fields import Stars
@@ -146,12 +146,12 @@ def test_the_sdl_is_hidden_with_introspection(settings, extension):
 
 
 def test_the_printed_schema_needs_no_knowledge_of_federation():
-    assert "_entities" in build_schema(str(schema)).query_type.fields
+    assert "_entities" in build_schema(str(ShopSchema())).query_type.fields
 
 
 def test_only_a_document_that_reaches_the_union_needs_the_slowest_rule(demo):
     usual = "{ shop(id: 1) { name ...F type { name } } } fragment F on Shop { name }"
-    assert not _may_conflict(schema._schema, parse(usual))
+    assert not _may_conflict(ShopSchema()._schema, parse(usual))
     # A shop's name cannot be null and a type's can, so the two may not share a key.
     both = "... on Shop { name } ... on ShopType { name }"
     for query in (

@@ -5,7 +5,7 @@ import pytest
 from graphql import Source
 
 from shopql.resolvers.errors import RequestOverLimit
-from shopql.schema import schema
+from shopql.schema import ShopSchema
 from shopql.server.extensions import HookedExecution, HookedOperation
 from shopql.server.internals.strawberry import core_schema
 from shopql.server.plans.budget import MAX_SECONDS
@@ -30,7 +30,7 @@ def budget_of(looks):
     ("step", "looks"), [("Document", 10), ("Document", 2000), ("Compiler", 100)]
 )
 def test_parsing_validating_and_compiling_stop_when_the_time_is_spent(step, looks):
-    planner = Planner(schema)
+    planner = Planner(ShopSchema())
     if step == "Compiler":
         planner.document(WIDE, UnpacedBudget())
     with pytest.raises(RequestOverLimit, match="processor time") as stopped:
@@ -47,18 +47,18 @@ def test_validating_stops_among_the_errors_of_a_single_node():
             raise RequestOverLimit
 
     with pytest.raises(RequestOverLimit):
-        Document(core_schema(schema), text, (), stop_at_an_error)
+        Document(core_schema(ShopSchema()), text, (), stop_at_an_error)
 
 
 def test_errors_are_located_as_graphql_core_would():
     text = "\n\r\r\n{ a\r b\n\n  c }"
-    errors = Planner(schema).document(text, UnpacedBudget()).errors
+    errors = Planner(ShopSchema()).document(text, UnpacedBudget()).errors
     expected = [[Source(text).get_location(text.index(name)).formatted] for name in "abc"]
     assert [error["locations"] for error in errors] == expected
 
 
 async def test_a_plan_stops_when_the_time_is_spent():
-    run = prepare(Planner(schema), WIDE)
+    run = prepare(Planner(ShopSchema()), WIDE)
     with pytest.raises(RequestOverLimit, match="processor time"):
         await Execution(None, budget_of(5), str).run_queries([run])
 

@@ -25,7 +25,6 @@ from shopql.data.search.criteria import Bounds, Cluster, Found, Hit
 from shopql.data.util.keeps_json import KeepsJson
 from shopql.resolvers.context import Context
 from shopql.schema import ShopSchema
-from shopql.schema import schema as shop_schema
 from shopql.server.plans.document import InvalidOperation
 from shopql.server.plans.execution import Execution
 from shopql.server.plans.planner import Planner
@@ -36,6 +35,7 @@ from support.documents import documents
 seeded = settings(
     derandomize=True, max_examples=250, deadline=None, suppress_health_check=list(HealthCheck)
 )
+shop_schema = ShopSchema()
 PLANNERS = {
     schema: (Planner(schema), Planner(schema, has_hooks=True))
     for schema in (shop_schema, library.schema)

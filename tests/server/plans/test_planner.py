@@ -3,14 +3,14 @@ import tracemalloc
 
 import pytest
 
-from shopql.schema import schema
+from shopql.schema import ShopSchema
 from shopql.server.plans import planner
 from shopql.server.plans.planner import Planner
 from support.budgets import prepare
 
 
 def test_a_document_is_compiled_once_for_each_choice_of_its_directives():
-    plans = Planner(schema)
+    plans = Planner(ShopSchema())
     text = "query($id: ID!, $full: Boolean!) { shop(id: $id) { id name @include(if: $full) } }"
     made = [
         prepare(plans, text, None, {"id": shop_id, "full": full}).plan
@@ -21,7 +21,7 @@ def test_a_document_is_compiled_once_for_each_choice_of_its_directives():
 
 def test_a_document_that_grows_is_charged_only_for_its_growth(monkeypatch):
     monkeypatch.setattr(planner, "PLAN_BYTES", 1_000_000)
-    plans = Planner(schema)
+    plans = Planner(ShopSchema())
     kept = prepare(plans, "{ __typename }").plan
     text = " ".join(f"query Q{n} {{ __typename }}" for n in range(50))
     for n in range(50):
@@ -40,7 +40,7 @@ def test_a_document_that_grows_is_charged_only_for_its_growth(monkeypatch):
 )
 def test_the_plan_cache_stays_within_its_bytes(monkeypatch, text):
     monkeypatch.setattr(planner, "PLAN_BYTES", 1_000_000)
-    plans, held = Planner(schema), []
+    plans, held = Planner(ShopSchema()), []
     prepare(plans, text % 999)
     tracemalloc.start()
     for n in range(40):
