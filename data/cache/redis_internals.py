@@ -1,10 +1,8 @@
 """Every reach below redis-py's documented surface. pyproject.toml pins its minor version."""
 
 import asyncio
-from functools import partial
 from typing import Any
 
-import hiredis
 from redis.asyncio import Redis, RedisCluster
 from redis.asyncio.connection import AbstractConnection, SSLConnection
 from redis.exceptions import RedisClusterException
@@ -40,11 +38,6 @@ async def fetch_map_again(cluster: RedisCluster) -> None:
     await cluster.nodes_manager.initialize()
 
 
-def pack_quickly(connection: AbstractConnection) -> None:
-    """redis-py looks each argument over in Python, which is slow for a command of many keys."""
-    connection.pack_command = partial(_pack, connection)  # type: ignore[method-assign]
-
-
 def spare_connections(client: Redis | RedisCluster) -> list[AbstractConnection]:
     """A connection to each master, with the client's options but in no pool, and not yet open."""
     if isinstance(client, RedisCluster):
@@ -61,9 +54,3 @@ def take_over(connection: AbstractConnection, protocol: asyncio.Protocol) -> asy
     transport: asyncio.Transport = connection._writer.transport  # type: ignore[union-attr,assignment]
     transport.set_protocol(protocol)
     return transport
-
-
-def _pack(connection: AbstractConnection, *command: Any) -> list[bytes]:
-    if command[0] in ("MGET", "EVAL"):
-        return [hiredis.pack_command(command)]
-    return type(connection).pack_command(connection, *command)
