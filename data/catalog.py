@@ -77,14 +77,14 @@ class Catalog:
         tracker = Tracker(link, cache.keys, cache.copies, self.relay)
         self.memory = Memory(cache.copies, tracker, metrics)
         self.reader = ShopReader(self.memory, cache, store, self.relay, flood_guard, metrics)
-        notes, indexer = Notes(link, cache.keys), Indexer(database, self.follower, store, metrics)
-        freshness = Freshness(database, self.follower, self.relay, indexer, bookmark, notes)
+        indexer = Indexer(database, self.follower, store, metrics)
+        freshness = Freshness(database, self.follower, self.relay, indexer, bookmark)
         self.search = Search(freshness, self.types, store, metrics)
 
         leader = Leader(cache, self.relay)
         repairer = Repairer(cache, store, self.relay.publish, database.repairs)
         auditor = audit.Audit(cache, repairer, metrics)
-        repairs = metrics.repaired_late_writes
+        notes, repairs = Notes(link, cache.keys), metrics.repaired_late_writes
         late = late_writes.LateWrites(log, self.follower, leader, notes, repairer, cache, repairs)
         self.writer = CatalogWriter(
             ShopWrites(database, store),

@@ -40,11 +40,8 @@ class Search:
 
     async def find(self, question: Question, asked: float) -> Found:
         """`asked` is the monotonic time when the search arrived. Its wait is counted from then."""
-        try:
+        with self._metrics.searches_unavailable.count_exceptions(Unavailable):
             found = await self._find(question, asked)
-        except Unavailable:
-            self._metrics.searches_unavailable.inc()
-            raise
         self._metrics.searches_answered.inc()
         return found
 

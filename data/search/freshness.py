@@ -26,7 +26,6 @@ from shopql.data.search.indexer import Build, Indexer
 from shopql.data.sql.connections.database import Database
 from shopql.data.sync.bookmark import Bookmark, BookmarkState, scope_of
 from shopql.data.sync.follower import POLL_SECONDS, Follower, Poll
-from shopql.data.sync.notes import Notes
 from shopql.data.sync.relay import Relay
 from shopql.data.util.tasks import SingleFlight
 
@@ -41,7 +40,6 @@ class Freshness:
     relay: Relay
     indexer: Indexer
     bookmark: Bookmark
-    notes: Notes
 
     def __post_init__(self) -> None:
         self._marks = SingleFlight(self._read_mark)
@@ -84,7 +82,7 @@ class Freshness:
             # A poll that began earlier may have missed the write, which then lies past its head.
             position = poll.log.head if poll.begun >= committed else poll.log.head + 1
             with suppress(CacheUnavailable):
-                await self.notes.advance(WRITTEN_NOTE, poll.log.epoch, position)
+                await self.bookmark.advance_note(WRITTEN_NOTE, poll.log.epoch, position)
 
     async def _index_in_outage(self) -> Build:
         written = await self._last_writes.run()
@@ -108,7 +106,7 @@ class Freshness:
 
     async def _read_last_write(self) -> tuple[str, int] | None:
         with suppress(CacheUnavailable):
-            if self.relay.trusted and (note := await self.notes.read(WRITTEN_NOTE)):
+            if self.relay.trusted and (note := await self.bookmark.read_note(WRITTEN_NOTE)):
                 epoch, position = note.split()
                 return epoch, int(position)
         return None

@@ -11,7 +11,7 @@ from shopql.data.search.engine.labels import Labels
 
 
 class Tally:
-    """Adds up the segments' counts, matching values by their keys (see `labels.keys_of`).
+    """Adds up the segments' counts, matching values by their keys in `Labels`.
 
     A column may have a million values, so only those that can be among the most common are read.
     """

@@ -3,7 +3,7 @@
 A segment keeps each distinct value once, and for each row a small *code* that says which it has.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, reduce
 from itertools import chain
 from typing import Any
@@ -21,7 +21,7 @@ FEW_VALUES = 8
 class Labels:
     def __init__(self, by_row: Sequence[int | str | None]) -> None:
         distinct = sorted({each for each in by_row if each is not None}, key=_key)
-        self.keys = keys_of(distinct)
+        self.keys = np.array(list(map(_key, distinct)), np.int64)
         """For each value, in rising order, a number that is quicker to compare."""
         has_texts = distinct and isinstance(distinct[0], str)
         self.values = np.array(distinct, np.dtypes.StringDType()) if has_texts else self.keys
@@ -33,8 +33,9 @@ class Labels:
         by_code = [None, *self.values.tolist()]
         return [by_code[code] for code in self.codes.tolist()]
 
-    def among(self, keys: Array) -> Array:
-        """For each row, whether it has one of the values with these keys."""
+    def among(self, values: Sequence[int | str]) -> Array:
+        """For each row, whether it has one of these values."""
+        keys = np.array(list(map(_key, values)), np.int64)
         return self._by_row(np.isin(self.keys, keys, kind="sort"))
 
     def between(self, low: float, high: float) -> Array:
@@ -75,10 +76,10 @@ class Lists(Labels):
         list_codes = np.arange(len(lists), dtype=self.codes.dtype).repeat(list(map(len, lists)))
         return Labels(list(chain(*lists))), list_codes
 
-    def among(self, keys: Array) -> Array:
+    def among(self, values: Sequence[int | str]) -> Array:
         items, list_codes = self.items
         passes = np.zeros(len(self.keys) + 1, bool)
-        passes[list_codes.compress(items.among(keys))] = True
+        passes[list_codes.compress(items.among(values))] = True
         return passes.take(self.codes)
 
     def count(self, found: Array) -> tuple[Labels, Array]:
@@ -91,13 +92,9 @@ def read_labels(stored: Sequence[Any], holding: Holding) -> Labels:
     return (Lists if Holding.LIST in holding else Labels)(list(map(read, stored)))
 
 
-def keys_of(values: Iterable[int | str]) -> Array:
+def _key(value: int | str) -> int:
     """A number is its own key, and a text's is its 64-bit hash. Python makes that hash differ at
     random in each process, so nobody can make two texts collide."""
-    return np.array(list(map(_key, values)), np.int64)
-
-
-def _key(value: int | str) -> int:
     return hash(value) if isinstance(value, str) else value
 
 

@@ -8,7 +8,6 @@ from shopql.data.search.criteria import Between, Circle, OneOf, Order, Question
 from shopql.data.search.engine import places
 from shopql.data.search.engine.columns import Array
 from shopql.data.search.engine.index import Index
-from shopql.data.search.engine.labels import keys_of
 from shopql.data.search.engine.name_search import NameSearch
 from shopql.data.search.engine.segment import Segment
 from shopql.data.search.engine.text_search import NOT_FOUND, match_text
@@ -34,9 +33,8 @@ class Matcher:
         self._timetable = index.timetable
         self.text = None if criteria.text is None else match_text(index, criteria.text, question)
         self._name = None if criteria.name is None else NameSearch(criteria.name)
-        filters = list(map(_Filter, criteria.filters))
-        self._filters = [each for each in filters if each.column not in question.facets]
-        self._filters_on_facets = [each for each in filters if each.column in question.facets]
+        self._filters = [each for each in criteria.filters if each.column not in question.facets]
+        self._on_facets = [each for each in criteria.filters if each.column in question.facets]
         self._boxes = [criteria.box] if criteria.box else []
         if criteria.near:
             self._boxes.append(places.box_around(criteria.near))
@@ -54,9 +52,9 @@ class Matcher:
         circle = self._criteria.near
         rough = _narrow_to_circle(segment, passes, circle) if circle else None
 
-        by_facet = {each.column: passes.copy() for each in self._filters_on_facets}
-        for each in self._filters_on_facets:
-            verdict = each.passes(segment)
+        by_facet = {each.column: passes.copy() for each in self._on_facets}
+        for each in self._on_facets:
+            verdict = _passes(segment, each)
             passes &= verdict
             for column in by_facet.keys() - {each.column}:
                 by_facet[column] &= verdict
@@ -66,7 +64,7 @@ class Matcher:
         """For each row, whether it passes the tests that are quick to make for all."""
         passes = segment.visible(to_staff=self._question.is_staff)
         for each in self._filters:
-            passes &= each.passes(segment)
+            passes &= _passes(segment, each)
         for box in self._boxes:
             passes &= places.in_box(box, segment.numbers["x"], segment.numbers["y"])
         if self.text:
@@ -76,21 +74,15 @@ class Matcher:
         return passes
 
 
-class _Filter:
-    def __init__(self, given: Between | OneOf) -> None:
-        self.column = given.column
-        self._given = given
-        self._keys = keys_of(given.values if isinstance(given, OneOf) else [])
-
-    def passes(self, segment: Segment) -> Array:
-        if isinstance(self._given, OneOf):
-            return segment.labels[self.column].among(self._keys)
-        # As plain floats, the bounds would be rounded to the precision of the column.
-        low, high = np.float64(self._given.low), np.float64(self._given.high)
-        if self.column in segment.labels:
-            return segment.labels[self.column].between(low, high)
-        numbers = segment.numbers[self.column]
-        return (numbers >= low) & (numbers <= high)
+def _passes(segment: Segment, given: Between | OneOf) -> Array:
+    if isinstance(given, OneOf):
+        return segment.labels[given.column].among(given.values)
+    # As plain floats, the bounds would be rounded to the precision of the column.
+    low, high = np.float64(given.low), np.float64(given.high)
+    if given.column in segment.labels:
+        return segment.labels[given.column].between(low, high)
+    numbers = segment.numbers[given.column]
+    return (numbers >= low) & (numbers <= high)
 
 
 def _narrow_to_circle(segment: Segment, passes: Array, circle: Circle) -> Array:

@@ -3,8 +3,8 @@
 The names lie end to end as UTF-8. Each is followed by a zero, which no word holds, so no match can
 run from one name into the next.
 
-Most names need not be looked through. Each has a *signature* of 64 bits, in which every pair of
-neighbouring characters sets one. A name can hold a word only if it has all the word's bits.
+Most names need not be looked through. Each has a *signature*, in which every pair of neighbouring
+characters sets a bit. A name can hold a word only if it has all the word's bits.
 """
 
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ import numpy as np
 from shopql.data.search.criteria import MAX_VALUE_LENGTH
 from shopql.data.search.engine.columns import Array
 
+SIGNATURE_BITS = 64
 NAMES_PER_PASS = 100
 """Python looks through this many names, one by one, while NumPy compares all with one byte."""
 
@@ -25,25 +26,27 @@ class Literal:
     def __init__(self, forms: Sequence[str]) -> None:
         self.forms = [each.encode() for each in forms]
         certain = forms[0][:-1] if len(forms) > 1 else forms[0]
-        self.signature = np.bitwise_or.reduce(_pair_bits(_code_points(certain)))
+        self.bits, _ = _pair_bits(certain)
 
 
 class Names:
     def __init__(self, names: Sequence[bytes]) -> None:
-        self._text = b"\0".join([*names, b"\0"])
+        self._text = b"\0".join([*names, b""])
         self._starts = np.cumsum([0, *(len(each) + 1 for each in names)])
         """For each row, and for one more after the last."""
-        points = _code_points(self._text.decode())
-        firsts = np.append(0, np.flatnonzero(points == 0)[:-2] + 1)
-        self._signatures = np.bitwise_or.reduceat(_pair_bits(points), firsts)
+        bits, rows = _pair_bits(self._text.decode())
+        is_set = np.zeros((SIGNATURE_BITS, len(names)), bool)
+        is_set[bits, rows] = True
+        self._signatures = np.packbits(is_set, axis=1)
+        """They are kept bit by bit, so that a search reads only the few that its word has."""
 
     def unpack(self) -> list[bytes]:
-        return self._text.split(b"\0")[:-2]
+        return self._text.split(b"\0")[:-1]
 
     def may_hold(self, word: Literal) -> Array:
         """For each row, whether its signature leaves it a chance."""
-        has_all_bits: Array = (self._signatures & word.signature) == word.signature
-        return has_all_bits
+        has_all_bits = np.bitwise_and.reduce(self._signatures.take(word.bits, axis=0))
+        return np.unpackbits(has_all_bits, count=len(self._starts) - 1).view(bool)
 
     def hold(self, word: Literal, rows: Array) -> Array:
         """For each of `rows`, whether its name holds the word."""
@@ -67,13 +70,10 @@ class Names:
         return holds.take(rows)
 
 
-def _code_points(text: str) -> Array:
-    return np.frombuffer(text.encode("utf-32-le"), "<u4")
-
-
-def _pair_bits(points: Array) -> Array:
-    """For each character but the last, the bit that it and the next set, or none if either is 0."""
+def _pair_bits(text: str) -> tuple[Array, Array]:
+    """For each pair of neighbouring characters in a name, its bit and the name's row."""
+    points = np.frombuffer(text.encode("utf-32-le"), "<u4")
     first, second = points[:-1], points[1:]
     mixed = (first << 16 | second) * np.uint32(0x9E3779B1)  # Knuth's multiplicative hash
-    bits: Array = ((first != 0) & (second != 0)).astype(np.uint64) << (mixed >> 26)
-    return bits
+    is_pair = (first != 0) & (second != 0)
+    return mixed[is_pair] // (2**32 // SIGNATURE_BITS), (first == 0).cumsum()[is_pair]

@@ -86,7 +86,8 @@ class Segment:
     @cached_property
     def by_name(self) -> Array:
         """The rows in the order NAME."""
-        return np.array(sorted(range(len(self.ids)), key=self.names.sort_key), self._row_type)
+        rows = sorted(range(len(self.ids)), key=self.names.sort_key)
+        return np.array(rows, np.min_scalar_type(len(rows)))
 
     @cached_property
     def by_cell(self) -> tuple[Array, Array]:
@@ -95,11 +96,7 @@ class Segment:
         rows = np.flatnonzero(has_place(xs, ys))
         cells = cells_of(xs[rows], ys[rows])
         order = cells.argsort()
-        return rows[order].astype(self._row_type), cells[order]
-
-    @property
-    def _row_type(self) -> np.dtype[Any]:
-        return np.min_scalar_type(len(self.ids))
+        return rows[order].astype(np.min_scalar_type(len(xs))), cells[order]
 
     def metres_from(self, centre: Circle, rows: Array) -> Array:
         return metres_from(centre, self.numbers["x"].take(rows), self.numbers["y"].take(rows))

@@ -87,14 +87,9 @@ def match_text(index: Index, text: str, question: Question) -> TextMatches:
     for n in misspelt:
         _correct(words[n], shops, index, MAX_CORRECTIONS // len(misspelt))
 
-    dropped = reading.dropped if reading else []
+    dropped = reading.dropped if reading else _fewest_to_drop(words, shops)
     kept = [word for n, word in enumerate(words) if n not in dropped] or words
     is_found = _have_all(kept)
-    if not reading and not is_found.any():
-        dropped = _fewest_to_drop(words, shops)
-        kept = [word for n, word in enumerate(words) if n not in dropped]
-        is_found = _have_all(kept)
-
     rows = np.flatnonzero(is_found)
     ranks = np.full(len(is_found), NOT_FOUND, np.int32)
     ranks[rows] = sum(
@@ -198,11 +193,13 @@ def _have_all(words: list[_Word]) -> Array:
 
 
 def _fewest_to_drop(words: list[_Word], shops: _Shops) -> list[int]:
-    """The places of the words without which some shop is found, or none if that cannot be done.
+    """The places of the words that must go for some shop to be found, if that can be done.
 
     Of equally many words, those are kept that tell the most about what is meant: a shop's whole
     name, then words that needed no correction, then the rarest, and then the earliest.
     """
+    if _have_all(words).any():
+        return []
     sets = np.zeros(len(words[0].grades), np.uint16)  # for each row, a bit for each word it has
     for n, word in enumerate(words):
         sets |= (word.grades != NO_MATCH) * np.uint16(1 << n)
