@@ -6,7 +6,6 @@ A field goes by the name of its column in the table, such as `avg_price`, except
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from enum import IntEnum, auto
 from functools import lru_cache
 
 from shopql.data.columns import Kind, field_name
@@ -42,15 +41,6 @@ _OTHER_NAMES_IN = {
 }
 
 
-class _Claim(IntEnum):
-    """Why a column may fill a field. If several columns may, the first reason wins."""
-
-    MAPPED = auto()
-    POINT = auto()
-    SAME_NAME = auto()
-    OTHER_NAME = auto()
-
-
 class Columns:
     def __init__(self, options: Options, own_fields: tuple[OwnField, ...] = ()) -> None:
         """`own_fields` must include those of --keep."""
@@ -71,10 +61,9 @@ class Columns:
             for name in names
         }
         # An own field that is called `rating` takes that column, which then gives no score.
-        self._usual = {name: (f, _Claim.OTHER_NAME) for name, f in self._by_other_name.items()}
-        self._usual |= {_plain(label): (f, _Claim.SAME_NAME) for f, label in self.labels.items()}
+        self._usual = self._by_other_name | {_plain(name): f for f, name in self.labels.items()}
         if self._holds_shops:
-            self._usual |= {name: (field, _Claim.POINT) for name, field in POINT.items()}
+            self._usual |= POINT
 
         self.pair: tuple[str, ...] = ()
         """x and y in the order in which one cell holds them both, if --map says that one does."""
@@ -86,15 +75,6 @@ class Columns:
                 raise ShopqlError(f"--keep {column}: {self.labels[own]} is kept twice.")
         for text in options.mapping:
             self._read_mapping(text)
-        if (
-            not self.pair
-            and (column := self._mapped.get("x", ""))
-            and column == self._mapped.get("y")
-        ):
-            raise ShopqlError(
-                f"Say which half of {column!r} is which: --map x,y={column} if the longitude "
-                f"comes first, or --map y,x={column} if the latitude does."
-            )
 
         self.key = list(dict.fromkeys(map(self._key_field, options.key)))
         self.identifying = {"id", "name", *self.key}
@@ -111,22 +91,20 @@ class Columns:
 
     def fields_named(self, names: Iterable[str]) -> set[str]:
         """The fields that these would fill, if they were the names of the columns."""
-        return {field for name in names for field in self._claims_of(name)}
+        return {field for name in names for field in self._fields_of(name)}
 
     def match(self, names: Sequence[str]) -> dict[str, int]:
         """For each field that these columns fill, its column's index."""
-        candidates: dict[str, list[tuple[tuple[_Claim, bool], int]]] = {}
+        candidates: dict[str, list[tuple[tuple[bool, ...], int]]] = {}
         for index, name in enumerate(names):
-            for field, claim in self._claims_of(name).items():
-                # Of two names that differ only in case, the one that was spelt out is meant.
-                spelt = self._mapped.get(field, self.own.get(field))
-                candidates.setdefault(field, []).append(((claim, name != spelt), index))
+            for field in self._fields_of(name):
+                candidates.setdefault(field, []).append((self._rank(field, name), index))
         indexes = {}
         for field, ranked in candidates.items():
-            (rank, index), *others = sorted(ranked)
+            (rank, index), *others = sorted(ranked, reverse=True)
             if others and others[0][0] == rank:
                 raise ShopqlError(
-                    f"The columns {names[index]!r} and {names[others[0][1]]!r} could both be "
+                    f"The columns {names[others[0][1]]!r} and {names[index]!r} could both be "
                     f"{self.labels[field]}. Rename one, or use --map {self.labels[field]}=COLUMN."
                 )
             indexes[field] = index
@@ -168,22 +146,24 @@ class Columns:
         return self._holds_shops and "x" not in self.filled and "x" not in self._mapped
 
     def field_called(self, name: str) -> str | None:
-        usual = self._usual.get(_plain(name))
-        return usual[0] if usual else self._own_by_spelling.get(spelling(name))
+        return self._usual.get(_plain(name)) or self._own_by_spelling.get(spelling(name))
 
-    def _claims_of(self, name: str) -> dict[str, _Claim]:
+    def _fields_of(self, name: str) -> list[str]:
         plain = _plain(name)
-        mapped = {f: _Claim.MAPPED for f, c in self._mapped.items() if c and _plain(c) == plain}
-        claims = dict([self._usual[plain]] if plain in self._usual else [])
+        mapped = [field for field, each in self._mapped.items() if each and _plain(each) == plain]
         # `--keep addr:city` made the field addrCity, which that column must fill from then on.
-        if self.own and (own := self._own_by_spelling.get(spelling(name))):
-            claims.setdefault(own, _Claim.OTHER_NAME)
+        own = self._own_by_spelling.get(spelling(name)) if self.own else None
         # A column that is mapped to one field no longer fills another, unless that is an own field.
-        return mapped | {
-            field: claim
-            for field, claim in claims.items()
-            if field not in self._mapped and (not mapped or field in self.own)
-        }
+        return mapped + [
+            field
+            for field in dict.fromkeys([self._usual.get(plain), own])
+            if field and field not in self._mapped and (not mapped or field in self.own)
+        ]
+
+    def _rank(self, field: str, name: str) -> tuple[bool, ...]:
+        """A geometry wins, then the field's own name, and then a name as it was spelt out."""
+        spelt, plain = self._mapped.get(field, self.own.get(field)), _plain(name)
+        return plain in POINT, plain == _plain(self.labels[field]), name == spelt
 
     def _key_field(self, name: str) -> str:
         field = self.field_called(name)

@@ -14,9 +14,9 @@ from shopql.data.errors import BadInput, ShopqlError
 from shopql.data.files import literal
 from shopql.data.files.columns import TYPE_NAME
 from shopql.data.files.formats.record import Record
-from shopql.data.files.values import coordinates, numbers, ratings, texts, times
+from shopql.data.files.values import coordinates, numbers, texts, times
 from shopql.data.files.values.conventions import Conventions
-from shopql.data.sql.writes.write_rules import Check, Rules
+from shopql.data.sql.writes.write_rules import Rules
 
 Reader = Callable[[Any], Any]
 Values = dict[str, Any]
@@ -60,10 +60,8 @@ class RowParser:
         self._conventions = conventions
         self._columns = conventions.columns
         self._rules = rules
-        self._is_table, options = (
-            conventions.file.format in ("csv", "workbook"),
-            conventions.options,
-        )
+        self._is_table = conventions.file.format in ("csv", "workbook")
+        options = conventions.options
         self._may_have_footer = self._is_table and not (options.types or options.no_footer)
         self._steps = lru_cache(256)(self._steps_for)  # JSON rows differ in their keys
         self._first: Record | None = None
@@ -74,9 +72,9 @@ class RowParser:
             raise BadRow(line, record.fault)
         self._first = self._first or record
         row, steps = {}, self._steps(names)
-        for field, index, read, check in steps:
+        for field, index, convert in steps:
             try:
-                row[field] = check(read(cells[index]))
+                row[field] = convert(cells[index])
             except (ValueError, BadInput) as error:
                 raise self._bad_cell(line, field, names[index], cells[index], error) from None
             except ShopqlError as error:  # a doubt about the whole column
@@ -85,7 +83,7 @@ class RowParser:
             del row["id"]
         own = row
         if record.merged:  # a subtotal may lie within its group's merged type or area
-            merged = {field for field, index, *_ in steps if index in record.merged}
+            merged = {field for field, index, _ in steps if index in record.merged}
             own = {field: row[field] for field in row.keys() - merged}
         is_at_zero_zero = not self._conventions.is_literal and row.get("x") == 0 == row.get("y")
         if is_at_zero_zero:
@@ -110,10 +108,9 @@ class RowParser:
                 "and holds a text, a type, a whole number or a boolean."
             )
         try:
-            value = self._reader(field, name)(text)
-            if value is None:
+            if self._reader(field, name)(text) is None:
                 raise ValueError("must be a value")
-            return {field: self._check(field)(value)}
+            return {field: self._converter(field, name)(text)}
         except (ValueError, BadInput) as error:
             raise ShopqlError(f"--only {only}: {_reason(error)}.") from None
 
@@ -141,23 +138,30 @@ class RowParser:
         shown = shown if len(shown) <= 80 else shown[:77] + "..."
         return BadRow(line, _reason(error), fix, f"{where}, value {shown}")
 
-    def _steps_for(self, names: tuple[str, ...]) -> list[tuple[str, int, Reader, Check]]:
+    def _steps_for(self, names: tuple[str, ...]) -> list[tuple[str, int, Reader]]:
         steps = []
         for field, index in self._columns.match(names).items():
-            read = self._reader(field, names[index])
-            # In JSON a cell may be a list, which cannot be looked up.
-            if field in _OFTEN_REPEATED and self._conventions.file.format == "csv":
-                read = lru_cache(4096)(read)
-            if field in self._rules.formulas:
-                read = partial(_if_readable, read)
-            steps.append((field, index, read, self._check(field)))
+            convert = self._converter(field, names[index])
+            steps.append((field, index, _cached(convert) if field in _OFTEN_REPEATED else convert))
         return steps
+
+    def _converter(self, field: str, heading: str) -> Reader:
+        """What reads a cell, and checks its value."""
+        read = self._reader(field, heading)
+        if field == TYPE_NAME:
+            return read
+        if field in self._rules.formulas:
+            return partial(_if_readable, read)
+        check = self._rules.checks[field]
+        if field in ("id", "type_id", *self._rules.identities):  # these may be filled in later
+            return lambda cell: None if (value := read(cell)) is None else check(value)
+        return lambda cell: check(read(cell))
 
     def _reader(self, field: str, heading: str) -> Reader:
         is_rating = not self._conventions.is_literal or self._conventions.options.score_out_of
         match self._columns.kinds[field]:
             case Kind.INTEGER if field == "score" and is_rating:
-                return partial(ratings.score, self._conventions, heading)
+                return partial(numbers.score, self._conventions, heading)
             case Kind.BIG_INTEGER if field == "avg_price":
                 return partial(numbers.price, self._conventions)
             case Kind.ID | Kind.INTEGER | Kind.BIG_INTEGER:
@@ -186,14 +190,6 @@ class RowParser:
             return read
         exactly: Reader = literal.unguard if self._is_table else str
         return lambda cell: exactly(cell) if type(cell) is str else read(cell)
-
-    def _check(self, field: str) -> Check:
-        if field == TYPE_NAME or field in self._rules.formulas:
-            return lambda value: value
-        check = self._rules.checks[field]
-        if field in ("id", "type_id", *self._rules.identities):  # these may be filled in later
-            return lambda value: None if value is None else check(value)
-        return check
 
 
 def _is_like_footer(values: Values) -> bool:
@@ -224,6 +220,11 @@ def _paths_into(cell: Any, path: str) -> Iterator[str]:
         return
     for step, part in cell.items() if type(cell) is dict else enumerate(cell[:1]):
         yield from _paths_into(part, f"{path}.{step}")
+
+
+def _cached(convert: Reader) -> Reader:
+    of_text = lru_cache(4096)(convert)
+    return lambda cell: of_text(cell) if type(cell) is str else convert(cell)
 
 
 def _if_readable(read: Reader, cell: Any) -> Any:

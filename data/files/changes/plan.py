@@ -69,6 +69,9 @@ class Plan:
                 row = parser.parse(record)
                 if MARKER in record.names and not job.options.publish_hidden:
                     self.guards.note_if_hidden(row, record.cells[record.names.index(MARKER)])
+                if job.columns.key and key_of(job.columns.key, row.values) is None:
+                    names = ",".join(job.options.key)
+                    raise BadRow(row.line, f"the row has no value for --key {names}")
                 rows.append(row)
             except BadRow as bad:
                 if not job.options.skip_bad:
@@ -83,7 +86,7 @@ class Plan:
 
     async def _add(self, rows: list[Row]) -> None:
         if self._job.columns.key:
-            self._matcher.add(list(filter(self._has_key, rows)))
+            self._matcher.add(rows)
             return
         if not self._was_empty:
             # Rows with no id wait for the end of the file. The shop that one of them looks like
@@ -91,13 +94,6 @@ class Plan:
             self._matcher.add([row for row in rows if "id" not in row.values])
             rows = [row for row in rows if "id" in row.values]
         await self._decide(rows, [None] * len(rows))
-
-    def _has_key(self, row: Row) -> bool:
-        if key_of(self._job.columns.key, row.values) is None:
-            names = ",".join(self._job.options.key)
-            self._job.reject(BadRow(row.line, f"the row has no value for --key {names}"))
-            return False
-        return True
 
     async def _decide(self, rows: list[Row], matches: list[int | None]) -> None:
         """`matches` has, for each row, the id of the shop that it was found to be, if any."""

@@ -4,14 +4,14 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any, Self
 
-from sqlalchemy import func, insert, select
+from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import BadInput, ShopqlError
 from shopql.data.files.columns import TYPE_NAME
 from shopql.data.sql.structure.tables import shop_types, shops
 from shopql.data.sql.writes.bulk import write_rows
-from shopql.data.sql.writes.sequences import follow_ids
+from shopql.data.sql.writes.sequences import follow_ids, insert_rows
 from shopql.data.sql.writes.write_rules import Rules
 from shopql.data.util.pages import pages_of
 
@@ -91,13 +91,11 @@ class TypeNames:
         names = [each for each in self._new if isinstance(each, str)]
         for name in (each for each in names if folded(each) not in ids):
             row = self._row(free_id, name)
-            if free_id:
+            if free_id:  # an identity column may refuse a given id in a plain INSERT
                 await write_rows(connection, shop_types, [row], is_update=False)
                 ids[folded(name)], free_id = free_id, None
             else:
-                await follow_ids(connection, shop_types)
-                result = await connection.execute(insert(shop_types), row)
-                ids[folded(name)] = result.inserted_primary_key[0]  # type: ignore[index]
+                [ids[folded(name)]] = await insert_rows(connection, shop_types, [row])
         await follow_ids(connection, shop_types)
         return {name: ids[folded(name)] for name in names}
 

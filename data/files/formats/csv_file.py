@@ -43,7 +43,7 @@ def read(text: TextIO, columns: Columns, quotes: str | None) -> Iterator[Record]
     for line, cells in splitter.rows(islice(text, span.stop, None), span.stop + 1):
         if is_padded:
             cells = [cell.strip() for cell in cells]
-        if not any(map(str.strip, cells)):
+        if not "".join(cells).strip():
             continue
         # Files that were joined end to end repeat their header, and its byte order mark.
         if cells[0].strip('\ufeff" ') == first_name and (
@@ -52,7 +52,7 @@ def read(text: TextIO, columns: Columns, quotes: str | None) -> Iterator[Record]
             continue
         fault = None
         # A cell too few or too many may have shifted the others, so neither is guessed at.
-        if (count := len(cells)) < width or any(map(str.strip, cells[width:])):
+        if (count := len(cells)) != width and (count < width or "".join(cells[width:]).strip()):
             fault = f"the row has {count} cell{'s' * (count > 1)}, but the header has {width}"
         yield Record(line, names, cells, fault)
 

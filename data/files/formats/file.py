@@ -6,9 +6,9 @@ import re
 import shutil
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, TextIO
@@ -51,9 +51,6 @@ _USUAL_ENCODINGS = (
     "cp1256 for Arabic, cp874 for Thai, gb18030 for simplified and cp950 for traditional Chinese, "
     "cp932 for Japanese, cp949 for Korean, or utf-16 for Excel's Unicode Text"
 )
-# No decoder gives half of a surrogate pair, so one can mark the place where decoding failed.
-_UNDECODABLE = "\udfff"
-codecs.register_error("shopql-mark", lambda error: (_UNDECODABLE, error.end))
 
 
 @contextmanager
@@ -61,15 +58,12 @@ def opened(path: Path, options: Options) -> Iterator["File"]:
     """A file may be read more than once, so a pipe or gzip goes into a temporary file first."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     with ExitStack() as stack:
-        if path == Path("-") or path.is_fifo():
+        if path == Path("-") or not path.is_file():
             pipe = sys.stdin.buffer if path == Path("-") else stack.enter_context(path.open("rb"))
             copy = stack.enter_context(NamedTemporaryFile(prefix="shopql-"))
             shutil.copyfileobj(pipe, copy)
             copy.flush()
             path = Path(copy.name)
-        elif not path.is_file():
-            fault = "is not a regular file" if path.exists() else "is missing"
-            raise ShopqlError(f"{path} {fault}.")
         if _head(path).startswith(b"\x1f\x8b"):
             path = _unpack(path, stack.enter_context(NamedTemporaryFile(prefix="shopql-")))
         yield File(path, suffix, options)
@@ -111,21 +105,26 @@ class File:
         """csv, json, jsonl, parquet or workbook."""
         if options.sheet is not None and self.format not in ("workbook", "json"):
             raise ShopqlError(f"--sheet {options.sheet}: this file has only one table.")
+        self.records = self._reader()
+        """Gives the records from the start, each time that it is called."""
 
-    def records(self, columns: Columns) -> Iterator[Record]:
-        """From the start, each time that it is called."""
+    def _reader(self) -> Callable[[Columns], Iterator[Record]]:
         if self.format == "workbook":
-            yield from self._workbook.records(columns, self._options.sheet)
-        elif self.format == "parquet":
-            yield from parquet.read(self._path, columns)
-        elif self.format == "json":
-            yield from self._document.records(columns)
-        else:
+            return Workbook(self._path, self._options.sheet).records
+        if self.format == "parquet":
+            return partial(parquet.read, self._path)
+        if self.format == "json":
+            table = "tb_shop_type" if self._options.types else "tb_shop"
             with self._text() as text:
-                if self.format == "csv":
-                    yield from csv_file.read(text, columns, self._options.quotes)
-                else:
-                    yield from json_file.read_lines(text, columns)
+                return json_file.Document(text.read(), self._options.sheet, table).records
+        return self._stream
+
+    def _stream(self, columns: Columns) -> Iterator[Record]:
+        with self._text() as text:
+            if self.format == "csv":
+                yield from csv_file.read(text, columns, self._options.quotes)
+            else:
+                yield from json_file.read_lines(text, columns)
 
     def _find_format(self, suffix: str) -> str:
         head = _head(self._path)
@@ -148,16 +147,6 @@ class File:
         with self._text() as text:
             return "jsonl" if json_file.holds_lines(text) else "json"
 
-    @cached_property
-    def _workbook(self) -> Workbook:
-        return Workbook(self._path)
-
-    @cached_property
-    def _document(self) -> json_file.Document:
-        table = "tb_shop_type" if self._options.types else "tb_shop"
-        with self._text() as text:
-            return json_file.Document(text.read(), self._options.sheet, table)
-
     @contextmanager
     def _text(self, errors: str = "strict") -> Iterator[TextIO]:
         try:
@@ -166,8 +155,8 @@ class File:
         except UnicodeError:
             line = 1
             if errors == "strict":  # or else it is UTF-16 that lacks its byte order mark
-                with self._text("shopql-mark") as text:
-                    line = next((n for n, each in enumerate(text, 1) if _UNDECODABLE in each), 1)
+                with self._text("replace") as text:
+                    line = next((n for n, each in enumerate(text, 1) if "\ufffd" in each), 1)
             raise ShopqlError(
                 f"The file is not {self._options.encoding} text, on line {line}. "
                 f"Name its encoding with --encoding: {_USUAL_ENCODINGS}."

@@ -17,12 +17,6 @@ ROWS_PER_BATCH = 1000
 
 
 def read(path: Path, columns: Columns) -> Iterator[Record]:
-    paths = columns.paths
-    for line, row in enumerate(_rows(path), 1):
-        yield nested_record(line, row, None, paths)
-
-
-def _rows(path: Path) -> Iterator[dict[str, Any]]:
     try:
         import pyarrow as arrow
         from pyarrow.parquet import ParquetFile
@@ -40,12 +34,12 @@ def _rows(path: Path) -> Iterator[dict[str, Any]]:
 
     try:
         with ParquetFile(path) as file:
-            geometry = _geometry_column(file)
+            geometry, paths, line = _geometry_column(file), columns.paths, 0
             for batch in file.iter_batches(ROWS_PER_BATCH):
                 for values in zip(*map(values_of, batch.columns), strict=True):
-                    row = dict(zip(batch.schema.names, values, strict=True))
+                    row, line = dict(zip(batch.schema.names, values, strict=True)), line + 1
                     place = geodata.columns_of_geometry(_as_geojson(row.pop(geometry, None)))
-                    yield as_cell(row | place)
+                    yield nested_record(line, as_cell(row | place), None, paths)
     except (arrow.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         raise ShopqlError(f"The file cannot be read as Parquet: {error}") from None
 

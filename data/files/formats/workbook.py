@@ -5,6 +5,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -41,9 +42,10 @@ _DAMAGE = (
 
 
 class Workbook:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, sheet_name: str | None) -> None:
         self._path = path
-        self._loaded: dict[str, tuple[CalamineSheet, cell_notes.Notes]] = {}
+        self._sheet_name = sheet_name
+        self._sheet = lru_cache(1)(self._load)
         with _reading(), path.open("rb") as file:
             self._is_xlsx = file.read(2) == b"PK"
             if self._is_xlsx:
@@ -51,8 +53,8 @@ class Workbook:
             file.seek(0)
             self._book = CalamineWorkbook.from_filelike(file)
 
-    def records(self, columns: Columns, sheet_name: str | None) -> Iterator[Record]:
-        name = sheet_name or self._only_sheet(columns)
+    def records(self, columns: Columns) -> Iterator[Record]:
+        name = self._sheet_name or self._only_sheet(columns)
         index, header = self._header(name, columns)
         names = column_names(header, columns)
         fields = columns.match(names)
@@ -111,20 +113,15 @@ class Workbook:
                 notes.apply(index, cells, texts)
                 yield cells
 
-    def _sheet(self, name: str) -> tuple[CalamineSheet, cell_notes.Notes]:
+    def _load(self, name: str) -> tuple[CalamineSheet, cell_notes.Notes]:
         if name not in (names := self._book.sheet_names):
             raise ShopqlError(
                 f"--sheet {name}: the workbook has no such sheet, only {listed(names)}."
             )
-        if name not in self._loaded:
-            with _reading():
-                notes = (cell_notes.of_xlsx if self._is_xlsx else cell_notes.of_xls)(
-                    self._path, name
-                )
-                self._loaded = {
-                    name: (self._book.get_sheet_by_name(name, load_merged_cells=True), notes)
-                }
-        return self._loaded[name]
+        read_notes = cell_notes.of_xlsx if self._is_xlsx else cell_notes.of_xls
+        with _reading():
+            notes = read_notes(self._path, name)  # first, as it checks the sheet's size
+            return self._book.get_sheet_by_name(name, load_merged_cells=True), notes
 
 
 def _merges(

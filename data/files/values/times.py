@@ -12,7 +12,8 @@ from shopql.data.files.values.texts import is_missing
 from shopql.data.records import from_epoch_millis
 
 _IN_ASCII = str.maketrans("年月日\u2212\u2013＋－：\xa0\u202f", "-- --+-:  ")
-_COMPACT_ISO = re.compile(r"[0-9]{8}T[0-9]{4,6}(\.[0-9]+)?[+-][0-9:]{2,5}")
+# `fromisoformat` takes any character between the date and the time, even the sign of an offset.
+_ISO = re.compile(r"[0-9]{4}-.{5}(?:[ T]..:|$)|[0-9]{8}T[0-9]{4}")
 _DOTTED_TIME = re.compile(r"(?<=\d[ T])\d\d?\.\d\d(\.\d\d)?(?![\d.])")  # 18.30
 # A date that begins with its day or its month.
 _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([./-] ?| )(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
@@ -37,28 +38,17 @@ _HYPHEN_AFTER_DATE = re.compile(
 # dateutil keeps only the second of two, which may be an offset whose + a URL has made a space.
 _TWO_CLOCKS = re.compile(r"\d:\d\d(?![\d:]).*\d:\d\d")
 
-# The hours that each name may stand for. Beside any other offset, such as in POSIX's `CET-1`, it
-# is not clear which of the two is right.
-_HOURS_OF_NAMES: dict[str, list[float]] = {
-    **{"WET": [0], "WEST": [1], "BST": [1, 6], "CET": [1], "CEST": [2], "EET": [2], "EEST": [3]},
-    **{"MSK": [3], "IST": [1, 2, 5.5], "HKT": [8], "SGT": [8], "JST": [9], "KST": [9]},
-    **{"AEST": [10], "AEDT": [11], "EST": [-5], "EDT": [-4], "CST": [-6, 8], "CDT": [-5]},
-    **{"MST": [-7], "MDT": [-6], "PST": [-8], "PDT": [-7]},
-}
-
 
 def instant(conventions: Conventions, cell: Any) -> datetime | None:
+    text = str(cell).strip()
     try:
-        # `fromisoformat` takes any character between the date and the time, even the sign of an
-        # offset. So this first checks that the date ends the text, or is followed as in "T18:".
-        is_iso = cell[4] == "-" and cell[10:14:3] in (" :", "T:", "")
-        time = datetime.fromisoformat(cell) if is_iso else None
-    except (ValueError, TypeError, LookupError):
+        time = datetime.fromisoformat(text) if _ISO.match(text) else None
+    except ValueError:
         time = None
     if time is None:
-        if is_missing(cell) or str(cell).startswith("0000-00-00"):  # MySQL's "no time"
+        if is_missing(cell) or text.startswith("0000-00-00"):  # MySQL's "no time"
             return None
-        time = _spelt_otherwise(conventions, str(cell).strip())
+        time = _spelt_otherwise(conventions, text)
     if time.tzinfo is None:
         time = datetime.combine(time, time.time(), conventions.zone)
         if time.tzinfo is not UTC and time.utcoffset() != time.replace(fold=1).utcoffset():
@@ -82,9 +72,6 @@ def _spelt_otherwise(conventions: Conventions, text: str) -> datetime:
     is_compact_date = (text.isdigit() and len(text) in (8, 14)) or text.count(".") == 2
     if len(text) > 100 or (re.fullmatch(r"[0-9.,]+", text) and not is_compact_date):
         raise ValueError(_NO_TIME)
-
-    if _COMPACT_ISO.fullmatch(text):
-        return datetime.fromisoformat(text)
 
     text = _DOTTED_TIME.sub(lambda time: time[0].replace(".", ":"), text.translate(_IN_ASCII))
     text, offset = _split_offset(text)
@@ -118,10 +105,10 @@ def _split_offset(text: str) -> tuple[str, timezone | None]:
     hours = int(found["hours"]) + int(found["minutes"] or 0) / 60
     if found["sign"] == "-":
         hours = -hours
-    name = (found["name"] or "UTC").upper()
-    is_agreed = name in ("UTC", "GMT", "UT") or hours in _HOURS_OF_NAMES.get(name, ())
+    # Beside any other name, as in POSIX's `CET-1`, it is not clear which of the two is right.
+    is_from_utc = (found["name"] or "UTC").upper() in ("UTC", "GMT", "UT")
     rest = f"{text[: found.start('offset')]} {text[found.end('offset') :]}"
-    if not is_agreed or not -12 <= hours <= 14 or "+" in rest or _TWO_CLOCKS.search(rest):
+    if not is_from_utc or not -12 <= hours <= 14 or "+" in rest or _TWO_CLOCKS.search(rest):
         raise ValueError(_UNCLEAR)
     return rest, timezone(timedelta(hours=hours))
 

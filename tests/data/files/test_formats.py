@@ -165,7 +165,11 @@ REFUSED = {
     "Korean": ("name\na\n달빛".encode("cp949"), {}, "on line 3.*latin-1.*cp932.*cp949 for Korean"),
     "far down": (b"name\n" + b"abc\n" * 9000 + b"\x81", {"encoding": "cp1252"}, "on line 9002"),
     "no byte order mark": ("name".encode("utf-16-le"), {"encoding": "utf-16"}, "on line 1"),
-    "halves unnamed": ("name,at\na,b", {"mapping": ["x=at", "y=at"]}, "--map y,x=at"),
+    "halves unnamed": (
+        "name;at\na;1.5,2.5",
+        {"mapping": ["x=at", "y=at"]},
+        "y,x=COLUMN reads a pair",
+    ),
     "pair for one half": ("name;at\na;1.5,2.5", {"mapping": ["x=at"]}, "--map x,y=COLUMN"),
     "projected": (collection(point(1, 2), "urn:ogc:def:crs:EPSG::3857"), {}, "in EPSG:3857"),
     "two points": (
