@@ -6,15 +6,12 @@ finishes what it is doing, and is opened anew before its next use.
 """
 
 import math
-from functools import partial
 from time import monotonic
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from sqlalchemy import event
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.ext.asyncio import AsyncEngine
-from sqlalchemy.pool import ConnectionPoolEntry
 
 from shopql.data.sql.connections.failures import is_read_only
 
@@ -48,11 +45,10 @@ class Failover:
         """Whether a connection that is not retired may be with a server that takes no writes."""
         self._write_engine = write_engine
         self._engines = (read_engine, write_engine)
-        self._connections: WeakKeyDictionary[ConnectionPoolEntry, AsyncEngine] = WeakKeyDictionary()
         self._retired_at: dict[tuple[AsyncEngine, ...], float] = {}
         for engine in self._engines:
             event.listen(engine.sync_engine, "handle_error", self._on_error)
-            event.listen(engine.sync_engine, "connect", partial(self._on_connect, engine))
+            event.listen(engine.sync_engine, "connect", self._on_connect)
 
     async def look_for_primary(self) -> None:
         """Makes a new connection, which moves all the others if its server takes writes."""
@@ -68,22 +64,19 @@ class Failover:
         if context.sqlalchemy_exception and is_read_only(context.sqlalchemy_exception):
             self._leave_read_only()
 
-    def _on_connect(self, engine: AsyncEngine, connection: Any, entry: ConnectionPoolEntry) -> None:
-        if _takes_no_writes(engine.dialect.name, connection):
+    def _on_connect(self, connection: Any, _: object) -> None:
+        if _takes_no_writes(self._write_engine.dialect.name, connection):
             self.met_read_only = True
         elif self.met_read_only and self._retire(*self._engines):
             self.met_read_only = False
-        self._connections[entry] = engine
 
     def _retire(self, *engines: AsyncEngine) -> bool:
         """Returns False, and does nothing, if the same was done a moment ago."""
         if monotonic() - self._retired_at.get(engines, -math.inf) < RETIRE_EVERY_SECONDS:
             return False
         self._retired_at[engines] = monotonic()
-        for entry, engine in list(self._connections.items()):
-            if engine in engines:
-                entry.invalidate(soft=True)
-                del self._connections[entry]
+        for engine in engines:  # as SQLAlchemy does itself when a connection is lost
+            engine.pool._invalidate(None, _checkin=False)  # type: ignore[arg-type]
         return True
 
 
