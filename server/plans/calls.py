@@ -26,9 +26,7 @@ def compile_call(definition: GraphQLField, node: FieldNode, resolver: PlainResol
             resolve = run.middleware.get_field_resolver(resolve)
         return resolve(source, run.resolve_info(place), **arguments)
 
-    if resolver is None or any(_hides_variable(each.value) for each in node.arguments or ()):
-        return wrapped
-    return _direct_call(resolver, definition, node, wrapped)
+    return wrapped if resolver is None else _direct_call(resolver, definition, node, wrapped)
 
 
 def _direct_call(
@@ -40,8 +38,11 @@ def _direct_call(
         for argument in node.arguments or ()
         if isinstance(argument.value, VariableNode)
     }
-    others = {name: each for name, each in definition.args.items() if name not in variables}
-    values = get_argument_values(GraphQLField(definition.type, others), node) if others else {}
+    # Those like `{sold: $n}` are left to graphql-core, in each call.
+    mixed = {each.name.value for each in node.arguments or () if _hides_variable(each.value)}
+    mixed_part = _with_only(definition, mixed)
+    constant_part = _with_only(definition, definition.args.keys() - variables.keys() - mixed)
+    values = get_argument_values(constant_part, node)
     constants = {resolver.arguments[name]: value for name, value in values.items()}
 
     # Arguments are passed by position, which is quicker than by name.
@@ -49,7 +50,7 @@ def _direct_call(
     template = [constants.get(index, default) for index, default in enumerate(resolver.defaults)]
     from_variables = [(resolver.arguments[name], variable) for name, variable in variables.items()]
     lists = [index for index, value in constants.items() if type(value) is list]
-    filled = {*sources, info, *(resolver.arguments[name] for name in variables)}
+    filled = {*sources, info, *(resolver.arguments[name] for name in (*variables, *mixed))}
     if any(value is Parameter.empty and i not in filled for i, value in enumerate(template)):
         return wrapped
 
@@ -62,6 +63,10 @@ def _direct_call(
             if value is None:  # graphql-core decides whether a default applies, or an error
                 return wrapped(run, source, place)
             arguments[index] = value.copy() if type(value) is list else value
+        if mixed:
+            coerced = get_argument_values(mixed_part, node, VariableValues({}, run.variables))
+            for name, value in coerced.items():
+                arguments[resolver.arguments[name]] = value
         for index in sources:
             arguments[index] = source
         if info is not None:
@@ -69,6 +74,10 @@ def _direct_call(
         return function(*arguments)
 
     return call
+
+
+def _with_only(definition: GraphQLField, arguments: set[str]) -> GraphQLField:
+    return GraphQLField(definition.type, {name: definition.args[name] for name in arguments})
 
 
 def _hides_variable(value: ValueNode) -> bool:
