@@ -4,9 +4,7 @@ It names each by a representation, which is JSON such as `{"__typename": "Shop",
 """
 
 from collections.abc import Awaitable, Sequence
-from contextlib import suppress
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 from shopql.data.errors import BadInput
@@ -18,7 +16,6 @@ from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
 
 _RULE = 'must each have the __typename "Shop" or "ShopType", and an id that is text or an integer'
-_type_name, _id = itemgetter("__typename"), itemgetter("id")
 
 Key = tuple[str, str] | tuple[None, None]
 """A type's name and an id, or neither for a representation that breaks the rule."""
@@ -31,7 +28,13 @@ def entities(context: Context, representations: Sequence[Any]) -> list[Any] | Aw
         context.count_shops(reads.MAX_IDS)
         limit = f"_entities takes at most {reads.MAX_IDS:,} representations"
         raise FieldOverLimit(f"{limit}, but got {count:,}.")
-    if (ids := _ids_if_all_shops(representations)) is not None:
+    # A gateway nearly always sends just shops, with ids as text, and those need no merging.
+    ids = [
+        each["id"]
+        for each in representations
+        if type(each) is dict and each.get("__typename") == "Shop" and type(each.get("id")) is str
+    ]
+    if len(ids) == count:
         return reads.shops(context, ids)
 
     keys = list(map(_key, representations))
@@ -39,16 +42,6 @@ def entities(context: Context, representations: Sequence[Any]) -> list[Any] | Aw
     context.count_shops(count - len(ids))
     shops = reads.shops(context, ids)
     return Later(partial(_merge, context, keys, shops), begun=shops)
-
-
-def _ids_if_all_shops(representations: Sequence[Any]) -> list[str] | None:
-    """A gateway nearly always sends just shops, with ids as text. That needs no loop in Python."""
-    with suppress(KeyError, TypeError):
-        if list(map(_type_name, representations)).count("Shop") == len(representations):
-            ids = list(map(_id, representations))
-            "".join(ids)  # the quickest way to raise a TypeError unless all are text
-            return ids
-    return None
 
 
 def _key(representation: Any) -> Key:

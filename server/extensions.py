@@ -15,7 +15,6 @@ from graphql import (
     GraphQLError,
     MiddlewareManager,
     Node,
-    OperationType,
     SourceLocation,
     get_operation_ast,
     located_error,
@@ -62,13 +61,13 @@ class HookedOperation:
     """Whether the client sent a mutation. That decides if it may run by GET, and its place in a
     batch, before any extension has seen it."""
     _mutations_counted: int = 0
-    _was_executed: bool = False
+    _has_data: bool = False  # whether the reply has `data`, be it null
     _exceeded: RequestOverLimit | None = None
 
     def __post_init__(self) -> None:
         """Counts the mutations, so that a batch with too many is refused before any has run."""
         with suppress(InvalidOperation):  # which extensions expect to see, and may mend
-            self.is_mutation = self.document.node(self.name).operation is OperationType.MUTATION
+            self.is_mutation = self.document.operation(self.name).is_mutation
             run = self.planner.prepare(self.document, self.name, self.variables or {}, self.budget)
             self._mutations_counted = run.plan.mutations
 
@@ -97,7 +96,7 @@ class HookedOperation:
         if self._exceeded:
             raise self._exceeded
 
-        reply: Reply = {"data": result.data} if self._was_executed or result.data else {}
+        reply: Reply = {"data": result.data} if self._has_data or result.data else {}
         if result.errors:
             reply["errors"] = list(map(_with_code, result.errors))
             report_errors(result.errors, reply)
@@ -115,6 +114,7 @@ class HookedOperation:
         if errors:
             return _conclude(context, ExecutionResult(None, errors))
         async with hooks.executing():
+            self._has_data = bool(context.result)  # an extension may have answered by itself
             return _conclude(context, context.result or await self._execute(context, hooks))
 
     def _follow(self, context: ExecutionContext) -> None:
@@ -124,7 +124,7 @@ class HookedOperation:
             text = print_ast(tree) if tree else context.query or ""
             if text != self.document.text:
                 self.document = self.planner.document(text, self.budget)
-            context.graphql_document = self.document.tree
+            context.graphql_document = self.document.tree or tree
 
     def _parse(self, context: ExecutionContext) -> list[GraphQLError] | None:
         self._follow(context)
@@ -141,7 +141,7 @@ class HookedOperation:
         """The planner has applied the standard rules. Those that extensions add are left."""
         self._follow(context)
         try:
-            self.document.node(self.name)
+            self.document.operation(self.name)
         except InvalidOperation as invalid:
             return list(map(_as_error, invalid.errors))
         rules = [rule for rule in context.validation_rules if rule not in specified_rules]
@@ -163,7 +163,7 @@ class HookedOperation:
                 return ExecutionResult(None, [GraphQLError(why)])
             run.middleware = MiddlewareManager(*filter(_has_resolve_hook, hooks.extensions))
             run.root_value, run.input_extensions = context.root_value, self.input_extensions
-            self._was_executed = True
+            self._has_data = True
             execution = Execution(context.context, self.budget, _keep_whole)
             await (execution.run_mutation(run) if run.is_mutation else execution.run_queries([run]))
         except InvalidOperation as invalid:

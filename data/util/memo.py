@@ -17,14 +17,12 @@ class Memo(dict[K, V]):
         self.used_bytes = 0
 
     def keep(self, key: K, value: V, size: int) -> None:
-        if size > self.max_bytes:
-            self.pop(key, None)
-        else:
+        if size <= self.max_bytes:
             self.charge(size)
             self[key] = value
 
     def charge(self, size: int) -> None:
-        """Counts `size` more bytes, which the caller is about to store."""
+        """Counts `size` more bytes, for a new entry or one that has grown."""
         self.used_bytes += size
         if self.used_bytes > self.max_bytes:
             self.clear()

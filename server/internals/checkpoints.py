@@ -27,30 +27,33 @@ from graphql.language.parser import Parser
 from graphql.validation.rules.overlapping_fields_can_be_merged import RuleContext
 
 
-class CountingParser:
+class CountingParser(Parser):
     """Parses a document, and knows afterwards how many tokens it read, even if it failed."""
 
     def __init__(self, text: str, max_tokens: int, checkpoint: Callable[[], None]) -> None:
+        watched = _WatchedText(text)
+        watched.checkpoint, watched.reads = checkpoint, 0
+        super().__init__(_Source(watched), max_tokens=max_tokens, allow_empty_selection_sets=False)
         self._text = text
-        self._source = _Source(_text_with_checkpoints(text, checkpoint))
-        self._parser = Parser(self._source, max_tokens=max_tokens, allow_empty_selection_sets=False)
 
     def parse(self) -> DocumentNode:
         try:
-            return self._parser.parse_document()
+            return self.parse_document()
+        except GraphQLError as error:  # whose kind only its wording tells
+            if error.message.endswith("nested too deeply. Parsing aborted."):
+                raise RecursionError from None
+            if self._max_tokens and error.message.endswith("tokens. Parsing aborted."):
+                self._token_counter = self._max_tokens + 1  # as it has yet to count comments
+            raise
         finally:
-            self._source.body = self._text  # the document outlives this request
+            self._lexer.source.body = self._text  # the document outlives this request
             self._unlink_tokens()
-
-    @property
-    def tokens(self) -> int:
-        return self._parser.token_count
 
     def _unlink_tokens(self) -> None:
         """Each token refers to the next and the last. Without those cycles, a document is freed as
         soon as it is dropped, and not in a long pause of the garbage collector.
         """
-        token: Token | None = self._parser._lexer.token
+        token: Token | None = self._lexer.token
         while token is not None:
             last = token.prev
             token.prev = token.next = None
@@ -72,12 +75,6 @@ class _WatchedText(str):
         return str.__getitem__(self, index)
 
 
-def _text_with_checkpoints(text: str, checkpoint: Callable[[], None]) -> str:
-    watched = _WatchedText(text)
-    watched.checkpoint, watched.reads = checkpoint, 0
-    return watched
-
-
 class _Source(Source):
     """Finds an error's line by counting in C. graphql-core loops in Python over all lines above."""
 
@@ -89,13 +86,6 @@ class _Source(Source):
 
 def count_lines(text: str) -> int:
     return 1 + text.count("\n") + text.count("\r") - text.count("\r\n")
-
-
-# graphql-core tells these two errors from others only by their wording.
-
-
-def is_too_many_tokens(error: GraphQLError) -> bool:
-    return error.message.endswith("Parsing aborted.")
 
 
 def is_validation_too_costly(errors: list[GraphQLError]) -> bool:

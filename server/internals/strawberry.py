@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import strawberry
-from graphql import GraphQLError, GraphQLField, GraphQLSchema
+from graphql import GraphQLArgument, GraphQLError, GraphQLField, GraphQLSchema
 from graphql.pyutils import is_awaitable
 from strawberry.http.async_base_view import AsyncBaseHTTPView
 from strawberry.schema.schema import _OperationContextAwareGraphQLResolveInfo
@@ -66,12 +66,10 @@ class LazyInfo(strawberry.Info[Any, Any]):
         return _declared(self._place.field.definition)
 
 
-def plain_attribute(schema: strawberry.Schema, definition: GraphQLField) -> str | None:
+def plain_attribute(definition: GraphQLField) -> str | None:
     """The name of an attribute, if reading it is all that Strawberry would do for this field."""
-    field = _unwrapped(schema, definition)
-    if field is None or not field.is_basic_field or field.default_resolver is not getattr:
-        return None
-    return field.python_name
+    field = _declared(definition)
+    return field.python_name if field and field.is_basic_field else None
 
 
 @dataclass(frozen=True)
@@ -88,42 +86,35 @@ class PlainResolver:
     info: int | None
 
 
-def plain_resolver(schema: strawberry.Schema, definition: GraphQLField) -> PlainResolver | None:
-    """The field's resolver, unless Strawberry's wrapper has work to do for it."""
-    field = _unwrapped(schema, definition)
-    if (
-        field is None
-        or field.base_resolver is None
-        or schema.config.info_class is not strawberry.Info
-        or not _takes_plain_arguments(field)
-    ):
+def plain_resolver(definition: GraphQLField) -> PlainResolver | None:
+    """The field's resolver, unless Strawberry's wrapper has work to do for it.
+
+    It has for field extensions, which include permissions, and for arguments that it converts.
+    """
+    field = _declared(definition)
+    if not (field and field.base_resolver and _takes_plain_arguments(field)) or field.extensions:
         return None
     resolver = field.base_resolver
     parameters = resolver.signature.parameters
     if any(each.kind is not each.POSITIONAL_OR_KEYWORD for each in parameters.values()):
         return None
     index_of = {name: index for index, name in enumerate(parameters)}
-    graphql_name = schema.config.name_converter.from_argument
     takers = (resolver.self_parameter, resolver.parent_parameter, resolver.root_parameter)
     function: Any = resolver.wrapped_func
     return PlainResolver(
         function=function,
         defaults=[each.default for each in parameters.values()],
-        arguments={graphql_name(each): index_of[each.python_name] for each in field.arguments},
+        arguments={
+            name: index_of[_declared(arg).python_name] for name, arg in definition.args.items()
+        },
         sources=[index_of[each.name] for each in takers if each],
         info=index_of[resolver.info_parameter.name] if resolver.info_parameter else None,
     )
 
 
-def _declared(definition: GraphQLField) -> StrawberryField | None:
-    """None for the fields of introspection, which graphql-core defines."""
+def _declared(definition: GraphQLField | GraphQLArgument) -> Any:
+    """Strawberry's field or argument. None for introspection, which graphql-core defines."""
     return definition.extensions.get("strawberry-definition")
-
-
-def _unwrapped(schema: strawberry.Schema, definition: GraphQLField) -> StrawberryField | None:
-    """The field as it was declared, if nothing is wrapped around it."""
-    field = _declared(definition)
-    return None if field is None or field.extensions or schema.exception_handlers else field
 
 
 def _takes_plain_arguments(field: StrawberryField) -> bool:

@@ -36,7 +36,9 @@ class Budget(Job):
         self.documents += (text,)
         self.tokens -= tokens
         if self.tokens < 0:
-            raise too_many_tokens()
+            raise RequestOverLimit(
+                f"A request's documents may hold at most {MAX_TOKENS:,} tokens in all."
+            )
 
     def spend_mutations(self, count: int) -> None:
         self.mutations -= count
@@ -64,7 +66,3 @@ class Budget(Job):
                 f"A large request may wait for data for at most {MAX_IDLE_SECONDS} s "
                 "while other large requests wait for it."
             )
-
-
-def too_many_tokens() -> RequestOverLimit:
-    return RequestOverLimit(f"A request's documents may hold at most {MAX_TOKENS:,} tokens in all.")

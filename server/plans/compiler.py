@@ -3,17 +3,13 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import strawberry
 from graphql import (
     FieldNode,
-    FragmentDefinitionNode,
     FragmentSpreadNode,
     GraphQLError,
     GraphQLList,
     GraphQLNonNull,
     GraphQLObjectType,
-    OperationDefinitionNode,
-    VariableNode,
     get_named_type,
     is_leaf_type,
 )
@@ -40,7 +36,6 @@ class Compiler:
 
     def __init__(
         self,
-        schema: strawberry.Schema,
         operation: Operation,
         variables: dict[str, Any],
         checkpoint: Callable[[], None],
@@ -55,7 +50,6 @@ class Compiler:
         self.size = 0
         self._checkpoint = checkpoint
         self._has_hooks = has_hooks
-        self._strawberry = schema
         self._schema = operation.schema
         self._operation = operation
         self._collector = FieldCollector(
@@ -98,7 +92,7 @@ class Compiler:
             definition = self._schema.get_field(parent, name)
             assert definition is not None
             output = self._output(definition.type, nodes, metadata_of(definition))
-            resolver = None if self._has_hooks else plain_resolver(self._strawberry, definition)
+            resolver = None if self._has_hooks else plain_resolver(definition)
             call = compile_call(definition, nodes[0], resolver)
             self._fields[identity] = Field(key, name, nodes, parent, definition, output, call)
             self.size += BYTES_PER_FIELD + 8 * len(nodes)
@@ -138,27 +132,8 @@ class Compiler:
         definition = parent.fields.get(name)
         if definition is None or not is_leaf_type(get_named_type(definition.type)):
             return None
-        attribute = plain_attribute(self._strawberry, definition)
+        attribute = plain_attribute(definition)
         return attribute_getter(attribute, definition.type) if attribute else None
-
-
-def condition_variables(
-    operation: OperationDefinitionNode, fragments: dict[str, FragmentDefinitionNode]
-) -> list[str]:
-    """The variables that directives take in an operation, and in the fragments that it reaches."""
-    names: set[str] = set()
-    reached: set[str] = set()
-    unvisited: list[Any] = list(operation.selection_set.selections)
-    while unvisited:
-        node = unvisited.pop()
-        values = (a.value for each in node.directives or () for a in each.arguments or ())
-        names.update(value.name.value for value in values if isinstance(value, VariableNode))
-        if not isinstance(node, FragmentSpreadNode):
-            unvisited += node.selection_set.selections if node.selection_set else ()
-        elif node.name.value not in reached:
-            reached.add(node.name.value)
-            unvisited += fragments[node.name.value].selection_set.selections
-    return sorted(names)
 
 
 def _selected(above: Sequence[Any]) -> Iterator[object]:

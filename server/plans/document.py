@@ -13,10 +13,12 @@ from graphql import (
     GraphQLSchema,
     InlineFragmentNode,
     OperationDefinitionNode,
+    OperationType,
     OverlappingFieldsCanBeMergedRule,
     SelectionSetNode,
     ValidationRule,
     get_named_type,
+    get_operation_ast,
     is_abstract_type,
     specified_rules,
 )
@@ -25,13 +27,13 @@ from shopql.server.internals.checkpoints import (
     CountingParser,
     checkpoint_rule,
     count_lines,
-    is_too_many_tokens,
     is_validation_too_costly,
     overlap_rule,
 )
 from shopql.server.internals.strawberry import validate_document
-from shopql.server.plans.budget import MAX_DEPTH, MAX_LINES, MAX_TOKENS, too_many_tokens
+from shopql.server.plans.budget import MAX_DEPTH, MAX_LINES, MAX_TOKENS
 from shopql.server.plans.nodes import Operation
+from shopql.server.plans.variables import Variables
 
 BYTES_PER_TOKEN = 650  # the memory that a token takes in the parsed document
 
@@ -57,69 +59,61 @@ class Document:
         self, schema: GraphQLSchema, text: str, more_rules: Rules, checkpoint: Callable[[], None]
     ) -> None:
         self.text = text
+        self._schema = schema
         self.tree: DocumentNode | None = None
         self.errors: list[dict[str, Any]] = []
         self.fragments: dict[str, FragmentDefinitionNode] = {}
-        self.operations: dict[str | None, Operation] = {}
-        """Those that the planner has been asked for, by the name that was asked."""
-        self._nodes: list[OperationDefinitionNode] = []
+        self.operations: dict[str | None, Operation] = {}  # those that have been asked for
         parser = CountingParser(text, MAX_TOKENS, checkpoint)
         try:
             # graphql-core goes through all the lines of a block string without a checkpoint.
             if count_lines(text) > MAX_LINES:
                 raise _past_limit(f"A document may have at most {MAX_LINES:,} lines.")
             self.tree = parser.parse()
-            self._check(schema, self.tree, more_rules, checkpoint)
+            self._check(self.tree, more_rules, checkpoint)
         except GraphQLError as error:
-            if is_too_many_tokens(error):
-                raise too_many_tokens() from None
             self.errors = InvalidOperation.of(error).errors
         except InvalidOperation as invalid:
             self.errors = invalid.errors
         except RecursionError:
             self.errors = _too_deep().errors
-        self.tokens = parser.tokens
+        self.tokens = parser.token_count
         # The text is held twice, whole and as names and strings, at up to four bytes a character.
         self.size = len(text) * (2 if text.isascii() else 8) + self.tokens * BYTES_PER_TOKEN
         self.size += len(str(self.errors)) * 4 + 4000
 
-    def node(self, name: str | None) -> OperationDefinitionNode:
-        """The operation of this name. Raises InvalidOperation if it cannot run."""
-        if self.errors:
+    def operation(self, name: str | None) -> Operation:
+        """Raises InvalidOperation if there is none of this name that can run."""
+        if self.errors or self.tree is None:
             raise InvalidOperation(self.errors)
-        if name is None and len(self._nodes) == 1:
-            return self._nodes[0]
-        if name is None:
-            raise InvalidOperation.of(
-                GraphQLError("With several operations, operationName is needed.")
+        if name not in self.operations:
+            node = get_operation_ast(self.tree, name)
+            if node is None:
+                unnamed = "With several operations, operationName is needed."
+                why = f'Unknown operation named "{name}".' if name else unnamed
+                raise InvalidOperation.of(GraphQLError(why))
+            variables = Variables(self._schema, node)
+            is_mutation = node.operation is OperationType.MUTATION
+            self.operations[name] = Operation(
+                self._schema, node, self.fragments, is_mutation, variables
             )
-        for operation in self._nodes:
-            if operation.name and operation.name.value == name:
-                return operation
-        raise InvalidOperation.of(GraphQLError(f'Unknown operation named "{name}".'))
+        return self.operations[name]
 
-    def _check(
-        self,
-        schema: GraphQLSchema,
-        tree: DocumentNode,
-        more_rules: Rules,
-        checkpoint: Callable[[], None],
-    ) -> None:
+    def _check(self, tree: DocumentNode, more_rules: Rules, checkpoint: Callable[[], None]) -> None:
         for definition in tree.definitions:
             if isinstance(definition, FragmentDefinitionNode):
                 self.fragments[definition.name.value] = definition
-            elif isinstance(definition, OperationDefinitionNode):
-                self._nodes.append(definition)
+        operations = (node for node in tree.definitions if type(node) is OperationDefinitionNode)
         depths: dict[str, int] = {}
-        if any(self._depth(each.selection_set, depths) > MAX_DEPTH for each in self._nodes):
+        if any(self._depth(each.selection_set, depths) > MAX_DEPTH for each in operations):
             raise _too_deep()
         rules = [*specified_rules, *more_rules, checkpoint_rule(checkpoint)]
         overlap = rules.index(OverlappingFieldsCanBeMergedRule)
-        if _may_conflict(schema, tree):
+        if _may_conflict(self._schema, tree):
             rules[overlap] = overlap_rule(checkpoint)
         else:
             del rules[overlap]
-        errors = validate_document(schema, tree, tuple(rules))
+        errors = validate_document(self._schema, tree, tuple(rules))
         if is_validation_too_costly(errors):
             raise _past_limit(
                 "The document's fields and fragments overlap too much to be validated."

@@ -146,9 +146,8 @@ class Operation:
     fragments: dict[str, FragmentDefinitionNode]
     is_mutation: bool
     variables: Variables
-    conditions: list[str]
-    """The variables of @skip and @include. There is a plan for each choice of their values."""
     plans: dict[tuple[Any, ...], Plan] = field(default_factory=dict)
+    """One for each choice of the Boolean variables, since @skip and @include may read those."""
 
 
 class Run(msgspec.Struct):

@@ -3,15 +3,13 @@
 from typing import Any
 
 import strawberry
-from graphql import OperationType
 
 from shopql.data.util.memo import Memo
 from shopql.server.internals.strawberry import core_schema
 from shopql.server.plans.budget import Budget
-from shopql.server.plans.compiler import Compiler, condition_variables
+from shopql.server.plans.compiler import Compiler
 from shopql.server.plans.document import Document, InvalidOperation, Rules
-from shopql.server.plans.nodes import Operation, Run
-from shopql.server.plans.variables import Variables
+from shopql.server.plans.nodes import Run
 
 PLAN_BYTES = 16 * 2**20
 
@@ -48,7 +46,7 @@ class Planner:
         operation = document.operations.get(name)
         if operation is None:
             budget.require_pausable()
-            operation = document.operations[name] = self._operation(document, name)
+            operation = document.operation(name)
 
         variables: Any = None if budget.is_large else operation.variables.coerce_quickly(sent)
         if variables is None:
@@ -57,27 +55,15 @@ class Planner:
             if isinstance(variables, list):
                 raise InvalidOperation.of(*variables)
 
-        choice = tuple(map(variables.get, operation.conditions)) if operation.conditions else ()
+        booleans = operation.variables.booleans
+        choice = tuple(map(variables.get, booleans)) if booleans else ()
         plan = operation.plans.get(choice)
         if plan is None:
             budget.require_pausable()
-            compiler = Compiler(
-                self.schema, operation, variables, budget.checkpoint, has_hooks=self.has_hooks
-            )
+            compiler = Compiler(operation, variables, budget.checkpoint, has_hooks=self.has_hooks)
             plan = operation.plans[choice] = compiler.plan()
             self._documents.charge(compiler.size + 8 * len(choice))
 
         if plan.mutations:
             budget.spend_mutations(plan.mutations)
         return Run(operation, operation.is_mutation, plan, variables)
-
-    def _operation(self, document: Document, name: str | None) -> Operation:
-        node, schema = document.node(name), core_schema(self.schema)
-        return Operation(
-            schema=schema,
-            node=node,
-            fragments=document.fragments,
-            is_mutation=node.operation is OperationType.MUTATION,
-            variables=Variables(schema, node),
-            conditions=condition_variables(node, document.fragments),
-        )

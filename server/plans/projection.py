@@ -9,7 +9,6 @@ The executor then goes through that object field by field, and words the error a
 
 from collections import Counter
 from collections.abc import Callable
-from math import isfinite
 from typing import Any
 
 import msgspec
@@ -23,6 +22,7 @@ from graphql import (
     GraphQLNonNull,
     GraphQLString,
     Undefined,
+    get_nullable_type,
 )
 
 from shopql.server.plans.budget import Budget
@@ -80,36 +80,33 @@ def _left_for_resolver(_: object) -> None:
 
 
 def attribute_getter(name: str, type_: Any) -> Getter:
-    serialize = _serializer(type_)
+    """The usual values of the usual types need no call to be serialized."""
+    serialize, scalar = _serializer(type_), get_nullable_type(type_)
+    number = float if scalar is GraphQLFloat else int
 
     def get_text(source: Any) -> Any:
         value = getattr(source, name)
         return value if type(value) is str else serialize(value)
 
-    def get_int(source: Any) -> Any:
+    def get_number(source: Any) -> Any:
         value = getattr(source, name)
-        fits = type(value) is int and GRAPHQL_MIN_INT <= value <= GRAPHQL_MAX_INT
+        fits = type(value) is number and GRAPHQL_MIN_INT <= value <= GRAPHQL_MAX_INT
         return value if fits else serialize(value)
 
     def get_id(source: Any) -> Any:
         value = getattr(source, name)
         return str(value) if type(value) is int else serialize(value)
 
-    def get_float(source: Any) -> Any:
-        value = getattr(source, name)
-        return value if type(value) is float and isfinite(value) else serialize(value)
-
     def get_other(source: Any) -> Any:
         return serialize(getattr(source, name))
 
-    inner = type_.of_type if isinstance(type_, GraphQLNonNull) else type_
     quick = {
         GraphQLString: get_text,
         GraphQLID: get_id,
-        GraphQLInt: get_int,
-        GraphQLFloat: get_float,
+        GraphQLInt: get_number,
+        GraphQLFloat: get_number,
     }
-    return quick.get(inner, get_other)
+    return quick.get(scalar, get_other)
 
 
 def _serializer(type_: Any) -> Getter:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from graphql import (
+    GraphQLBoolean,
     GraphQLError,
     GraphQLID,
     GraphQLList,
@@ -15,6 +16,7 @@ from graphql import (
     OperationDefinitionNode,
     Undefined,
     VariableDefinitionNode,
+    get_nullable_type,
     get_variable_values,
     is_specified_scalar_type,
     type_from_ast,
@@ -30,10 +32,14 @@ class Variables:
     def __init__(self, schema: GraphQLSchema, operation: OperationDefinitionNode) -> None:
         self._schema = schema
         self._definitions = operation.variable_definitions or ()
-        self._quick = [
-            (each.variable.name.value, _coercer(type_from_ast(schema, each.type)), _default(each))
-            for each in self._definitions
-        ]
+        self._quick: list[tuple[str, Coercer, Any]] = []
+        self.booleans: list[str] = []
+        for definition in self._definitions:
+            name = definition.variable.name.value
+            type_: Any = type_from_ast(schema, definition.type)
+            self._quick.append((name, _coercer(type_), _default(definition)))
+            if get_nullable_type(type_) is GraphQLBoolean:
+                self.booleans.append(name)
 
     def coerce_quickly(self, sent: dict[str, Any]) -> dict[str, Any] | None:
         """The variables, if each is a valid simple scalar or a list of them. Otherwise None."""

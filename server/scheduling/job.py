@@ -59,7 +59,7 @@ class Job:
     _head_start: float | None = None  # until `cost` reaches this, it needs no slice
     _charged_until: float | None = None  # None while the thread is busy with other requests
     _runners: int = 0  # how many greenlets are running its code just now
-    _awaited: dict[object, Any] | None = None  # the futures that its pausable coroutines wait for
+    _awaited: dict[object, Any] = field(default_factory=dict)  # its coroutines' futures
     _lock_holder: asyncio.Task[None] | None = None
     _got_lock: asyncio.Event | None = None
 
@@ -223,13 +223,11 @@ class Job:
                     idle_seconds += IDLE_POLL_SECONDS
                 if idle_seconds >= MAX_IDLE_SECONDS:
                     self.is_evicted = True
-                    for future in filter(asyncio.isfuture, list((self._awaited or {}).values())):
+                    for future in filter(asyncio.isfuture, list(self._awaited.values())):
                         future.cancel()
 
     def _wait_for(self, future: Any) -> Generator[Any, Any, Any]:
         """Passes a coroutine's wait on to its task. Eviction ends it with `check_time`'s error."""
-        if self._awaited is None:
-            self._awaited = {}
         key = object()  # several coroutines may wait for one future
         self._awaited[key] = future
         try:

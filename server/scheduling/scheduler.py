@@ -53,15 +53,9 @@ class Schedulable(Protocol):
 
 
 class Scheduler:
-    def __init__(
-        self,
-        processor_time: Callable[[], float] = thread_time,
-        wall_time: Callable[[], float] = perf_counter,
-        *,
-        has_memory_for_reply: Callable[[], bool] = lambda: True,
-    ) -> None:
-        self.processor_time = processor_time
-        self.wall_time = wall_time
+    def __init__(self, has_memory_for_reply: Callable[[], bool] = lambda: True) -> None:
+        self.processor_time = thread_time
+        self.wall_time = perf_counter
         self.large_jobs = 0
         """How many hold the lock for large jobs, or wait for it."""
         self._large_lock = asyncio.Lock()

@@ -112,6 +112,11 @@ def test_tokens_in_one_document(demo):
     assert_limit(send(demo, of_tokens(20_000)), send(demo, of_tokens(20_001)), "20,000 tokens")
 
 
+def test_comments_count_as_tokens(demo):
+    within, past = ("#\n" * count + "{ __typename }" for count in (19_997, 25_000))
+    assert_limit(send(demo, within), send(demo, past), "20,000 tokens")
+
+
 def test_tokens_in_the_distinct_documents_of_a_request(demo):
     one, other, longer = of_tokens(10_000), of_tokens(10_000, 2), of_tokens(10_001, 2)
     assert_limit(send(demo, one, other, one), send(demo, one, longer), "20,000 tokens")
@@ -123,6 +128,7 @@ def test_depth(demo):
         return f'{{ __type(name: "Shop") {{ ...Deep }} }} fragment Deep on __Type {{ {inner} }}'
 
     assert_limit(send(demo, nested(15)), send(demo, nested(16)), "depth of at most 15")
+    assert_limit(send(demo, nested(15)), send(demo, nested(3000)), "depth of at most 15")
 
 
 def test_fields_in_a_reply(demo):

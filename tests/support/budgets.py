@@ -14,6 +14,12 @@ class UnpacedBudget(Budget):
         pass
 
 
+def scheduler_with(processor_time, wall_time):
+    scheduler = Scheduler()
+    scheduler.processor_time, scheduler.wall_time = processor_time, wall_time
+    return scheduler
+
+
 def prepare(planner, text, name=None, variables=None, budget=None):
     budget = budget or UnpacedBudget()
     return planner.prepare(planner.document(text, budget), name, variables or {}, budget)

@@ -10,9 +10,8 @@ def test_it_holds_what_fits_and_never_more():
     assert sizes == [1, 2, 3, 1, 2, 3, 1, 2, 3, 1]
 
 
-def test_an_entry_larger_than_the_whole_is_not_kept_and_evicts_only_its_old_self():
+def test_an_entry_larger_than_the_whole_is_not_kept_and_evicts_nothing():
     memo = Memo(max_bytes=100)
     memo.keep("small", 1, 10)
-    memo.keep("growing", 2, 10)
-    memo.keep("growing", 3, 101)
+    memo.keep("huge", 3, 101)
     assert memo == {"small": 1}

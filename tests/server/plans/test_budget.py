@@ -12,9 +12,8 @@ from shopql.server.plans.budget import MAX_SECONDS
 from shopql.server.plans.document import Document
 from shopql.server.plans.execution import Execution
 from shopql.server.plans.planner import Planner
-from shopql.server.scheduling.scheduler import Scheduler
 from shopql.server.served_schema import ServedSchema
-from support.budgets import UnpacedBudget, prepare
+from support.budgets import UnpacedBudget, prepare, scheduler_with
 
 WIDE = "{ " + " ".join(f'a{n}: __type(name: "Shop") {{ name }}' for n in range(500)) + " }"
 
@@ -22,7 +21,7 @@ WIDE = "{ " + " ".join(f'a{n}: __type(name: "Shop") {{ name }}' for n in range(5
 def budget_of(looks):
     """A budget whose clock moves on at each look, so that its time lasts for so many."""
     return UnpacedBudget(
-        Scheduler(count(step=MAX_SECONDS / looks).__next__, count(step=0.001).__next__)
+        scheduler_with(count(step=MAX_SECONDS / looks).__next__, count(step=0.001).__next__)
     )
 
 

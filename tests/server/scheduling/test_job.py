@@ -20,8 +20,9 @@ from shopql.server.http.transport import GraphQLTransport
 from shopql.server.operations import Operations
 from shopql.server.plans import budget
 from shopql.server.scheduling import job
-from shopql.server.scheduling.scheduler import SLICE_SECONDS, Scheduler
+from shopql.server.scheduling.scheduler import SLICE_SECONDS
 from shopql.server.served_schema import ServedSchema
+from support.budgets import scheduler_with
 from support.processes import until
 from support.shopql_server import codes
 
@@ -119,7 +120,7 @@ class OwnSchema(ServedSchema):
 class Worker:
     def __init__(self, extensions):
         self.clock = clock = Processor()
-        self.scheduler = Scheduler(clock, clock)
+        self.scheduler = scheduler_with(clock, clock)
         operations = Operations(OwnSchema(extensions))
         self._transport = GraphQLTransport(
             operations, lambda *_: clock, self.scheduler, lambda _: None, None, (), b""

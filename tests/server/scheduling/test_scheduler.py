@@ -6,6 +6,7 @@ import pytest
 
 from shopql.server.plans.budget import Budget
 from shopql.server.scheduling.scheduler import Scheduler
+from support.budgets import scheduler_with
 from support.processes import until
 
 
@@ -17,7 +18,7 @@ def new_scheduler():
         state.now += 0.001
         state.served.append(name)
 
-    return Scheduler(wall_time=lambda: state.now), proceed, state.served
+    return scheduler_with(float, lambda: state.now), proceed, state.served
 
 
 async def test_connections_go_on_at_once_for_only_a_slice_of_each_iteration():
