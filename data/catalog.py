@@ -20,7 +20,7 @@ from shopql.data.search.finder import Search
 from shopql.data.search.freshness import Freshness
 from shopql.data.search.indexer import Indexer
 from shopql.data.sql.connections.database import Database
-from shopql.data.sql.log.changelog import ChangeLog
+from shopql.data.sql.log.changelog import PRUNE_SECONDS, ChangeLog
 from shopql.data.sql.reads.store import Store
 from shopql.data.sql.writes.shop_writes import ShopWrites
 from shopql.data.sql.writes.type_writes import TypeWrites
@@ -31,18 +31,16 @@ from shopql.data.sync.flood_guard import FloodGuard
 from shopql.data.sync.follower import Follower
 from shopql.data.sync.id_set import IdSet
 from shopql.data.sync.leader import RENEW_SECONDS, Leader
-from shopql.data.sync.notes import Notes
 from shopql.data.sync.ownership import Ownership
 from shopql.data.sync.relay import Relay
 from shopql.data.sync.repairer import Repairer
 from shopql.data.sync.shop_types import ShopTypes
-from shopql.data.util.clock import SYSTEM_CLOCK
 from shopql.data.writer import CatalogWriter
 
 FIRST_LAYOUT_SECONDS = 2  # a slow database must not hold up a worker's start for longer
 GAUGE_SECONDS = 0.25  # another worker may be asked for this one's metrics at any time
-RESTART_SECONDS = 1
-"""After background work has failed, so that a lasting fault does not keep the worker busy."""
+RETRY_SECONDS, RESTART_SECONDS = 0.1, 1
+"""After background work has met an outage or a bug, so that neither keeps the worker busy."""
 
 Work = Callable[[], Awaitable[None]]
 
@@ -53,7 +51,6 @@ class Catalog:
     def __init__(
         self, database: Database, link: RedisLink, settings: CacheSettings, metrics: Metrics
     ) -> None:
-        clock = SYSTEM_CLOCK
         self.database = database
         self.link = link
         self.metrics = metrics
@@ -84,8 +81,10 @@ class Catalog:
         leader = Leader(cache, self.relay)
         repairer = Repairer(cache, store, self.relay.publish, database.repairs)
         auditor = audit.Audit(cache, repairer, metrics)
-        notes, repairs = Notes(link, cache.keys), metrics.repaired_late_writes
-        late = late_writes.LateWrites(log, self.follower, leader, notes, repairer, cache, repairs)
+        repairs = metrics.repaired_late_writes
+        late = late_writes.LateWrites(
+            log, self.follower, leader, bookmark, repairer, cache, repairs
+        )
         self.writer = CatalogWriter(
             ShopWrites(database, store),
             TypeWrites(database, store),
@@ -95,22 +94,20 @@ class Catalog:
             envelopes,
             self.search,
         )
-        endless: list[Work] = [
-            self.follower.run,
-            envelopes.keep_refreshing,
-            partial(log.keep_pruning, max(settings.shop_ttl, settings.absent_ttl), clock),
-            indexer.run,
-            IndexAudit(ChangeLog(database), indexer, metrics).run,
-        ]
-        # Each is done again and again, with so many seconds in between.
+        longest_ttl = max(settings.shop_ttl, settings.absent_ttl)
+        # Each is done again and again, after a pause of so many seconds. Some never end.
         self._background_work: list[tuple[Work, float]] = [
-            *((work, RESTART_SECONDS) for work in endless),
-            (self.relay.step, 0),
+            (self.follower.run, 0),
+            (self.relay.run, 0),
+            (envelopes.keep_refreshing, 0),
+            (indexer.run, 0),
+            (IndexAudit(ChangeLog(database), indexer, metrics).run, 0),
+            (partial(log.prune_expired, longest_ttl), PRUNE_SECONDS),
             (self.ownership.beat, ownership.HEARTBEAT_SECONDS),
             (tracker.track, tracking.RETRY_SECONDS),
             (tracker.touch_keys, 0),
             (self.types.audit, shop_types.AUDIT_SECONDS),
-            (self._update_gauges, GAUGE_SECONDS),
+            (self.update_gauges, GAUGE_SECONDS),
             (leader.try_to_lead, RENEW_SECONDS),
             (partial(leader.if_active, auditor.step), audit.PAUSE_SECONDS),
         ]
@@ -141,23 +138,20 @@ class Catalog:
                 task.cancel()
             await asyncio.wait(tasks)
 
-    def update_gauges(self) -> None:
+    async def update_gauges(self) -> None:
         self.memory.update_metrics()
         self.metrics.relay_lag.set(self.relay.lag)
         self.metrics.breaker_open.set(self.link.breaker.active)
         self.metrics.database_down.set(self.database.outage.active)
 
-    async def _update_gauges(self) -> None:
-        self.update_gauges()
-
 
 async def repeat(work: Work, pause: float) -> None:
     while True:
+        await asyncio.sleep(pause)
         try:
             await work()
-        except (CacheUnavailable, DatabaseFailure):
-            pass  # these are logged where they arise
+        except (CacheUnavailable, DatabaseFailure):  # which are logged where they arise
+            await asyncio.sleep(RETRY_SECONDS)
         except Exception:
             logger.exception("Background work failed, and starts again")
             await asyncio.sleep(RESTART_SECONDS)
-        await asyncio.sleep(pause)

@@ -61,7 +61,7 @@ async def _readiness(catalog: Catalog, is_stopping: Callable[[], bool], _: Reque
 
 
 async def _metrics(catalog: Catalog, _: Request) -> Response:
-    catalog.update_gauges()
+    await catalog.update_gauges()
     registry = catalog.metrics.registry
     if directory := os.environ.get(WORKERS_DIRECTORY):
         _forget_dead_workers(Path(directory))

@@ -15,9 +15,9 @@ from prometheus_client import Counter
 from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.sql.log.changelog import ChangeLog
 from shopql.data.sql.log.numbering import PAGE
+from shopql.data.sync.bookmark import Bookmark
 from shopql.data.sync.follower import Follower
 from shopql.data.sync.leader import Leader
-from shopql.data.sync.notes import Notes
 from shopql.data.sync.repairer import Repairer
 
 WATCH_SECONDS = 30
@@ -55,7 +55,7 @@ class LateWrites:
     log: ChangeLog
     follower: Follower
     leader: Leader
-    notes: Notes
+    bookmark: Bookmark
     repairer: Repairer
     cache: ShopCache
     repairs: Counter
@@ -93,7 +93,7 @@ class LateWrites:
             self._ranges.popleft()
             if changes.end.position < due.last:
                 self._ranges.appendleft(replace(due, after=changes.end.position))
-            await self.notes.write(_NOTE, str(changes.end.position))
+            await self.bookmark.write_note(_NOTE, str(changes.end.position))
 
     async def _add_new_changes(self) -> None:
         # What piled up under another worker is no bulk change just because it is read at once.
@@ -129,7 +129,8 @@ class LateWrites:
     async def _resume(self) -> None:
         """Goes on from where the last leader had finished, as if the rest were new."""
         term = self.leader.term
-        self._position = int(await self.notes.read(_NOTE) or self.follower.first_head or 0)
-        await self.notes.write(_NOTE, str(self._position))
+        noted = await self.bookmark.read_note(_NOTE)
+        self._position = int(noted or self.follower.first_head or 0)
+        await self.bookmark.write_note(_NOTE, str(self._position))
         self._ranges.clear()
         self._term = term

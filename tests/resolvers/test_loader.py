@@ -149,8 +149,8 @@ async def test_a_long_list_that_is_partly_cached_counts_each_id_once(new_request
     context = new_request()
     batcher, catalog = context.batcher, context.catalog
 
-    def counts():
-        catalog.update_gauges()
+    async def counts():
+        await catalog.update_gauges()
         sample = catalog.metrics.registry.get_sample_value
         answers = ("hit", "sentinel", "sql_found", "sql_absent")
         return [sample("shopql_ids_total", {"answer": each}) for each in answers]
@@ -161,10 +161,10 @@ async def test_a_long_list_that_is_partly_cached_counts_each_id_once(new_request
     others = [asyncio.create_task(batcher.read(ids)) for ids in uncached]
     await until(lambda: len(gate.waiting) == LONG_READS_AT_ONCE)
     await batcher.read(range(-300, 2))
-    assert counts() == [1, 301, 1, 301]
+    assert await counts() == [1, 301, 1, 301]
 
     partly_cached = asyncio.create_task(batcher.read(range(-300, 3)))
     await asyncio.sleep(0)  # in which it finds that every turn is taken
     gate.release.set()
     await asyncio.gather(partly_cached, *others)
-    assert counts() == [2, 602, 2, 301 + 300 * LONG_READS_AT_ONCE]
+    assert await counts() == [2, 602, 2, 301 + 300 * LONG_READS_AT_ONCE]

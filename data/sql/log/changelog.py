@@ -15,8 +15,8 @@ was filled under another epoch is then emptied.
 """
 
 import secrets
+import time
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,13 +35,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from shopql.data.errors import DatabaseFailure, StatementRefused, Unavailable
+from shopql.data.errors import StatementRefused, Unavailable
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log import triggers
 from shopql.data.sql.log.numbering import PAGE, UNNUMBERED, number_page
 from shopql.data.sql.log.tables import changes, log
-from shopql.data.util.clock import Clock
 
 PRUNE_SECONDS = 60
 KEEP_PAST_TTL = 600
@@ -191,15 +190,12 @@ class ChangeLog:
         rows = insert(changes).values([{"shop_id": shop_id} for shop_id in ids])
         await self._database.write(self._queue, lambda connection: connection.execute(rows))
 
-    async def keep_pruning(self, longest_ttl: int, clock: Clock) -> None:
+    async def prune_expired(self, longest_ttl: int) -> None:
         """Deletes each change once every entry that was cached before it must have expired.
 
         Until then it may be needed again, for a Redis that comes back from an old snapshot.
         """
-        while True:
-            await clock.sleep(PRUNE_SECONDS)
-            with suppress(DatabaseFailure):
-                await self.prune(longest_ttl + KEEP_PAST_TTL, int(clock.time()))
+        await self.prune(longest_ttl + KEEP_PAST_TTL, int(time.time()))
 
     async def prune(self, keep_seconds: int, now: int) -> None:
         """Deletes changes older than the longest `keep_seconds` that any server has asked for.

@@ -16,7 +16,6 @@ from shopql.data.sync.follower import Follower
 from shopql.data.sync.id_set import IdSet
 from shopql.data.sync.late_writes import LateWrites
 from shopql.data.sync.leader import RENEW_SECONDS, Leader
-from shopql.data.sync.notes import Notes
 from shopql.data.sync.ownership import Ownership
 from shopql.data.sync.relay import Relay
 from shopql.data.sync.repairer import Repairer
@@ -33,7 +32,7 @@ class Upkeep:
         self._registry = metrics.registry
         store, log = Store(database), ChangeLog(database)
         cache = ShopCache(link, CacheSettings(), store.zone)
-        types, notes = ShopTypes(database, store, cache.copies.drop_all), Notes(link, cache.keys)
+        types = ShopTypes(database, store, cache.copies.drop_all)
         follower = Follower(database, log, store, types, IdSet(store))
         bookmark = Bookmark(cache, log, store)
         ownership = Ownership(database, store, cache)
@@ -42,9 +41,9 @@ class Upkeep:
         repairer = Repairer(cache, store, self.relay.publish, database.repairs)
         self.audit = Audit(cache, repairer, metrics)
         self.late_writes = LateWrites(
-            log, follower, self.leader, notes, repairer, cache, metrics.repaired_late_writes
+            log, follower, self.leader, bookmark, repairer, cache, metrics.repaired_late_writes
         )
-        self.jobs = {follower.run: 1, self.relay.step: 0, self.leader.try_to_lead: RENEW_SECONDS}
+        self.jobs = {follower.run: 0, self.relay.run: 0, self.leader.try_to_lead: RENEW_SECONDS}
 
     async def settle(self):
         async with asyncio.timeout(10):
