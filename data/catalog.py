@@ -7,10 +7,9 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Self
 
-from shopql.data.cache import tracking
+from shopql.data.batcher import Batcher
 from shopql.data.cache.link import CacheUnavailable, RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
-from shopql.data.cache.tracking import Tracker
 from shopql.data.errors import DatabaseFailure
 from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
@@ -24,7 +23,7 @@ from shopql.data.sql.log.changelog import PRUNE_SECONDS, ChangeLog
 from shopql.data.sql.reads.store import Store
 from shopql.data.sql.writes.shop_writes import ShopWrites
 from shopql.data.sql.writes.type_writes import TypeWrites
-from shopql.data.sync import audit, late_writes, ownership, shop_types
+from shopql.data.sync import audit, late_writes, ownership, shop_types, tracking
 from shopql.data.sync.bookmark import Bookmark
 from shopql.data.sync.envelopes import Envelopes
 from shopql.data.sync.flood_guard import FloodGuard
@@ -35,6 +34,7 @@ from shopql.data.sync.ownership import Ownership
 from shopql.data.sync.relay import Relay
 from shopql.data.sync.repairer import Repairer
 from shopql.data.sync.shop_types import ShopTypes
+from shopql.data.sync.tracking import Tracker
 from shopql.data.writer import CatalogWriter
 
 FIRST_LAYOUT_SECONDS = 2  # a slow database must not hold up a worker's start for longer
@@ -71,9 +71,10 @@ class Catalog:
         self.ownership = Ownership(database, store, cache)
         self.relay = Relay(database, self.follower, link, bookmark, self.ownership)
         flood_guard = FloodGuard(ids, self.relay, metrics)
-        tracker = Tracker(link, cache.keys, cache.copies, self.relay)
+        tracker = Tracker(cache, self.relay)
         self.memory = Memory(cache.copies, tracker, metrics)
-        self.reader = ShopReader(self.memory, cache, store, self.relay, flood_guard, metrics)
+        reader = ShopReader(self.memory, cache, store, self.relay, flood_guard, metrics)
+        self.batcher = Batcher(reader)
         indexer = Indexer(database, self.follower, store, metrics)
         freshness = Freshness(database, self.follower, self.relay, indexer, bookmark)
         self.search = Search(freshness, self.types, store, metrics)

@@ -4,7 +4,7 @@ A read goes one of three ways:
 
 - The worker has a copy, and Redis has lately answered a ping. The copy is returned at once.
 - It has a copy, but the last ping is too old. The read waits for the next one, and looks again.
-  `cache/tracking.py` explains why a ping shows that a copy is still good.
+  `sync/tracking.py` explains why a ping shows that a copy is still good.
 - It has no copy. The request's DataLoader reads the shop from Redis or SQL.
 """
 
@@ -14,9 +14,9 @@ from functools import partial
 from typing import Any
 
 from shopql.data.cache.copies import NOT_HELD, Copies
-from shopql.data.cache.tracking import Tracker
 from shopql.data.metrics import Metrics
 from shopql.data.records import Answer, LargeShop, Shop
+from shopql.data.sync.tracking import Tracker
 from shopql.data.util.futures import Later
 
 Ids = Sequence[int | None]

@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from shopql.data.cache.link import CacheUnavailable
 from shopql.data.cache.shop_cache import ShopCache
-from shopql.data.cache.tracking import wait_out_leeway
 from shopql.data.errors import Conflict, DatabaseFailure
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.search.finder import Search
@@ -21,6 +20,7 @@ from shopql.data.sql.writes.write_batcher import WriteBatcher
 from shopql.data.sync.envelopes import Envelopes
 from shopql.data.sync.relay import Relay
 from shopql.data.sync.shop_types import ShopTypes
+from shopql.data.sync.tracking import wait_out_leeway
 from shopql.data.util.deadline import sleep_at_least
 from shopql.data.util.tasks import Tasks
 

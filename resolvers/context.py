@@ -11,7 +11,6 @@ from starlette.requests import HTTPConnection
 from starlette.types import Scope
 from strawberry.dataloader import DataLoader
 
-from shopql.data.batcher import Batcher
 from shopql.data.catalog import Catalog
 from shopql.data.memory import Ids
 from shopql.data.records import Answer, Shop
@@ -35,7 +34,6 @@ class Context(msgspec.Struct, dict=True):
     """
 
     catalog: Catalog
-    batcher: Batcher
     staff: Staff = Staff()
     scope: Scope = msgspec.field(default_factory=dict)
     is_staff: bool = False
@@ -55,7 +53,7 @@ class Context(msgspec.Struct, dict=True):
         store = self.catalog.store if self.is_staff else None
         # Without a cache, a read that follows a mutation in the same request sees what it wrote.
         # An id that is asked for twice is still read once, because a batch is a set.
-        return DataLoader(LoadShops(self.batcher, self.large_shops, store), cache=False)
+        return DataLoader(LoadShops(self.catalog.batcher, self.large_shops, store), cache=False)
 
     @cached_property
     def large_shops(self) -> LargeShops:

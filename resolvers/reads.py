@@ -30,7 +30,7 @@ def shops(context: Context, ids: Sequence[str]) -> Answers:
     context.count_shops(min(len(ids), MAX_IDS))
     if len(ids) > MAX_IDS:
         raise FieldOverLimit(f"shops takes at most {MAX_IDS:,} ids, but got {len(ids):,}.")
-    if context.shops_asked > BATCHES_AT_ONCE * context.batcher.size.ids:
+    if context.shops_asked > BATCHES_AT_ONCE * context.catalog.batcher.size.ids:
         return Later(partial(_load_in_turn, context, ids))
     return load_shops(context, parse_ids(ids))
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from starlette.applications import Starlette
 from starlette.types import Scope
 
-from shopql.data.batcher import Batcher
 from shopql.data.cache.link import RedisLink
 from shopql.data.catalog import Catalog
 from shopql.data.metrics import Metrics
@@ -51,7 +50,7 @@ class Worker:
         settings = self.settings
         database, link = Database(settings.database, self.metrics), RedisLink(settings.redis)
         catalog = Catalog(database, link, settings.cache, self.metrics)
-        batcher, staff = Batcher(catalog.reader), Staff(settings.token_bytes, self.is_staff)
+        staff = Staff(settings.token_bytes, self.is_staff)
         operations = Operations(self.schema)
 
         def serve_own_fields(fields: tuple[OwnField, ...]) -> None:
@@ -65,7 +64,6 @@ class Worker:
         def new_context(scope: Scope) -> Context:
             return Context(
                 catalog,
-                batcher,
                 staff,
                 scope,
                 before_commit=self.before_commit,

@@ -7,7 +7,7 @@
    then moves the `bookmark`, which says how far into the log this Redis is up to date. If the log
    cannot tell what changed, the pass invalidates every shop, which is called a sweep.
 4. Redis tells every worker which keys have changed, and each drops its copies of those shops
-   (`cache/tracking.py`). The next read finds nothing cached, and goes to SQL.
+   (`tracking`). The next read finds nothing cached, and goes to SQL.
 
 A mutation waits for a pass before it answers, so its change is visible at once. For all other
 changes there is the rule of trust: a worker uses Redis and its copies only while a poll that

@@ -5,7 +5,6 @@ from typing import Self
 from shopql.data.cache.keys import Keys
 from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
-from shopql.data.cache.tracking import wait_out_leeway
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log.changelog import ChangeLog, WentBackInTime
@@ -14,6 +13,7 @@ from shopql.data.sql.reads.store import Store
 from shopql.data.sync.bookmark import Bookmark, read_bookmark
 from shopql.data.sync.envelopes import Envelopes
 from shopql.data.sync.ownership import Ownership, require_service_settings
+from shopql.data.sync.tracking import wait_out_leeway
 from shopql.data.util.deadline import sleep_at_least
 
 

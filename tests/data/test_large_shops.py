@@ -133,7 +133,7 @@ def test_a_list_holds_only_so_much_of_shops_that_are_just_small_enough_to_cache(
     class Fields:
         @strawberry.field
         async def held(self, info: strawberry.Info[Context]) -> int:
-            answers = await info.context.batcher.read(ids)
+            answers = await info.context.catalog.batcher.read(ids)
             return sum(isinstance(each, ShopRecord) for each in answers.values())
 
     settings = Settings(database_url=sql.url, redis_url=redis_server.url, memory_mb=0)

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 from strawberry.dataloader import DataLoader
 
-from shopql.data.batcher import LONG_READS_AT_ONCE, Batcher
+from shopql.data.batcher import LONG_READS_AT_ONCE
 from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings
 from shopql.data.catalog import Catalog
@@ -26,9 +26,8 @@ async def new_request(sql, database, redis_server):
     sql("INSERT INTO tb_shop (id, name, x) VALUES (13, 'malformed', 'east')")
     async with RedisLink(redis_server.url) as link:
         catalog = Catalog(database, link, CacheSettings(), Metrics())
-        batcher = Batcher(catalog.reader)
         async with catalog.running():
-            yield lambda **options: Context(catalog, batcher, **options)
+            yield lambda **options: Context(catalog, **options)
 
 
 async def test_each_request_has_a_dataloader_whose_load_fn_runs(new_request):
@@ -80,13 +79,13 @@ async def test_staff_get_hidden_shops_of_any_size_and_a_shared_batch_does_not(
     await catalog.store.read_layout()
     await catalog.relay.publish()
     ids, batches = [1, 2, 4, 404], []
-    read = new_request().batcher.read
+    read = new_request().catalog.batcher.read
 
     async def read_and_note(ids):
         batches.append(await read(ids))
         return batches[-1]
 
-    new_request().batcher.read = read_and_note
+    new_request().catalog.batcher.read = read_and_note
     staffs, others = await asyncio.gather(
         *(new_request(is_staff=each).loader.load_many(ids) for each in (True, False))
     )
@@ -129,7 +128,7 @@ async def test_a_cached_shop_waits_for_no_other_requests_sql(new_request, hold_s
 
 
 async def test_only_a_few_long_reads_go_on_and_a_cached_list_waits_for_none(new_request, hold_sql):
-    batcher = new_request().batcher
+    batcher = new_request().catalog.batcher
     cached = range(-300, 2)
     uncached = [range(1000 * n, 1000 * n + 300) for n in range(1, LONG_READS_AT_ONCE + 2)]
     await batcher.read(cached)
@@ -147,7 +146,7 @@ async def test_only_a_few_long_reads_go_on_and_a_cached_list_waits_for_none(new_
 
 async def test_a_long_list_that_is_partly_cached_counts_each_id_once(new_request, hold_sql):
     context = new_request()
-    batcher, catalog = context.batcher, context.catalog
+    batcher, catalog = context.catalog.batcher, context.catalog
 
     async def counts():
         await catalog.update_gauges()

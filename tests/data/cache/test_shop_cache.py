@@ -5,9 +5,9 @@ import pytest
 
 from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
-from shopql.data.cache.tracking import Tracker
 from shopql.data.cache.values import STALE_MARK, as_envelope
 from shopql.data.records import Shop
+from shopql.data.sync.tracking import Tracker
 
 OLD = {1: Shop(1, "old")}
 
@@ -88,7 +88,7 @@ async def test_a_fill_spares_an_envelope_that_arrived_after_its_lease(cache, red
 
 
 async def test_the_keys_of_copies_in_use_are_touched_and_no_others(redis_server, monkeypatch):
-    monkeypatch.setattr("shopql.data.cache.tracking.TOUCH_SECONDS", 1)
+    monkeypatch.setattr("shopql.data.sync.tracking.TOUCH_SECONDS", 1)
     redis = redis_server.client
     async with RedisLink(redis_server.url) as link:
         await link.identify()
@@ -99,5 +99,5 @@ async def test_the_keys_of_copies_in_use_are_touched_and_no_others(redis_server,
         for key in ("cache:shop:1", "cache:shop:2"):
             redis.restore(key, 0, redis.dump(key), replace=True, idletime=500)
         cache.copies.get(1)
-        await Tracker(link, cache.keys, cache.copies, trust=None).touch_keys()
+        await Tracker(cache, relay=None).touch_keys()
     assert [redis.object("idletime", f"cache:shop:{i}") < 400 for i in (1, 2)] == [True, False]

@@ -9,8 +9,6 @@ import time
 import pytest
 
 from shopql.data import writer as writer_module
-from shopql.data.batcher import Batcher
-from shopql.data.cache import tracking
 from shopql.data.cache.copies import Copies
 from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
@@ -18,7 +16,7 @@ from shopql.data.cache.tracking_connection import TrackingConnection
 from shopql.data.catalog import Catalog
 from shopql.data.metrics import Metrics
 from shopql.data.sql.writes.changes import Update
-from shopql.data.sync import command_cache
+from shopql.data.sync import command_cache, tracking
 from shopql.resolvers import reads
 from shopql.resolvers.context import Context
 from support import faults
@@ -36,11 +34,10 @@ class Worker:
     def __init__(self, catalog):
         self.catalog = catalog
         self.copies, self.tracker = catalog.memory.copies, catalog.memory.tracker
-        self._batcher = Batcher(catalog.reader)
 
     async def name(self):
         """Shop 1's name, which `shop` and `shops` must agree on."""
-        context = Context(self.catalog, self._batcher)
+        context = Context(self.catalog)
         answers = [reads.shop(context, "1"), reads.shops(context, ["1", "404"])]
         one, (other, _) = [await a if inspect.isawaitable(a) else a for a in answers]
         assert one.name == other.name
@@ -115,7 +112,7 @@ async def test_a_sentinel_that_goes_while_the_ping_is_awaited_is_not_counted(sta
     memory.update_metrics()
     redis.delete("cache:shop:404")
     time.sleep(2 * tracking.LEEWAY)
-    assert await reads.shops(Context(worker.catalog, worker._batcher), ["404"]) == [None]
+    assert await reads.shops(Context(worker.catalog), ["404"]) == [None]
     assert (memory._hits, memory._sentinels) == (0, 0)
 
 
@@ -221,7 +218,7 @@ async def test_copies_are_not_used_while_redis_is_not_trusted(start, sql, monkey
     if not guarded:
         always = type("Always", (), {"servers": worker.catalog.relay.servers})()
         always.trusted_for = lambda _: True
-        monkeypatch.setattr(worker.tracker, "_trust", always)
+        monkeypatch.setattr(worker.tracker, "_relay", always)
     sql("DROP TRIGGER shopql_tb_shop_update", "UPDATE tb_shop SET name = 'new'")
     await until(lambda: not worker.catalog.relay.trusted)
     await asyncio.sleep(tracking.LEEWAY)

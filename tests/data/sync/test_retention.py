@@ -1,4 +1,3 @@
-
 import pytest
 
 from shopql.data.sql.log.changelog import ChangeLog

@@ -74,7 +74,7 @@ def test_crowds_of_large_requests_wait_for_the_lock_and_none_is_dropped(sql, wor
 
 def new_transport(answer):
     def new_context(scope):
-        return Context(None, None, Staff(b"token"), scope)
+        return Context(None, Staff(b"token"), scope)
 
     operations = SimpleNamespace(answer=answer)
     return GraphQLTransport(operations, new_context, Scheduler(), float, None, (), b"")

@@ -255,11 +255,11 @@ def shop_contexts(rows):
         types=SimpleNamespace(current=lambda: types),
         own_fields=SimpleNamespace(current=()),
         search=SimpleNamespace(find=find, now=float),
-        memory=Memory(copies, SimpleNamespace(now=float, allows=lambda _: True), METRICS),
+        memory=Memory(copies, SimpleNamespace(allows=lambda _: True), METRICS),
     )
     cache = SimpleNamespace(read_size=ReadSize())
     reader = SimpleNamespace(read=read, cache=cache, metrics=METRICS)
-    return lambda: Context(catalog, Batcher(reader))
+    return lambda: Context(SimpleNamespace(**vars(catalog), batcher=Batcher(reader)))
 
 
 @seeded

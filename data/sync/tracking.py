@@ -17,18 +17,11 @@ import asyncio
 import math
 import time
 from contextlib import suppress
-from typing import Protocol
 
-from shopql.data.cache.copies import Copies
-from shopql.data.cache.keys import Keys
-from shopql.data.cache.link import (
-    CONNECT_DEADLINE,
-    DEADLINE,
-    REDIS_ERRORS,
-    CacheUnavailable,
-    RedisLink,
-)
+from shopql.data.cache.link import CONNECT_DEADLINE, DEADLINE, REDIS_ERRORS, CacheUnavailable
+from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.cache.tracking_connection import TrackingConnection, TrackingRefused
+from shopql.data.sync.relay import Relay
 from shopql.data.util.deadline import Deadline, sleep_at_least
 from shopql.data.util.notifier import Notifier
 from shopql.data.util.outage import Outage
@@ -47,31 +40,17 @@ TOUCH_SECONDS = 60
 """Between two touches of a key whose copy is in use."""
 
 
-class Trust(Protocol):
-    """Says whether Redis may be believed, and so its copies. `sync/relay.py` decides."""
-
-    servers: str
-
-    def trusted_for(self, seconds: float) -> bool: ...
-
-
 async def wait_out_leeway() -> None:
     """What a writer does before it acknowledges."""
     await sleep_at_least(LEEWAY)
 
 
 class Tracker:
-    def __init__(
-        self,
-        link: RedisLink,
-        keys: Keys,
-        copies: Copies,
-        trust: Trust,
-    ) -> None:
-        self._link = link
-        self._keys = keys
-        self._copies = copies
-        self._trust = trust
+    def __init__(self, cache: ShopCache, relay: Relay) -> None:
+        self._link = cache.link
+        self._keys = cache.keys
+        self._copies = cache.copies
+        self._relay = relay
         self._connections: list[TrackingConnection] = []
         self._tracked_view: object = None
         self._ping_due = -math.inf
@@ -95,7 +74,7 @@ class Tracker:
 
     def is_worth_waiting_for(self) -> bool:
         """Whether the answer to a ping would let the copies be used."""
-        return self._trust.trusted_for(LEEWAY)
+        return self._relay.trusted_for(LEEWAY)
 
     async def wait_until_allowed(self, asked: float) -> bool:
         """After `allows` said no, waits for the ping, and says if it now does."""
@@ -106,7 +85,7 @@ class Tracker:
 
     async def track(self) -> None:
         """Tracks for as long as it can, if memory is set aside and Redis is trusted."""
-        if self._copies.max_bytes and self._trust.trusted_for(0):
+        if self._copies.max_bytes and self._relay.trusted_for(0):
             try:
                 await self._track()
             except TrackingRefused as refusal:
@@ -185,7 +164,7 @@ class Tracker:
         if self._connections:
             self._copies.drop_run_out(within=LEEWAY)
             self._answered_until = self._heard_up_to() + LEEWAY
-            is_trusted = self._trust.trusted_for(LEEWAY)
+            is_trusted = self._relay.trusted_for(LEEWAY)
             self._usable_until = self._answered_until if is_trusted else -math.inf
             self._answered.notify()
 
@@ -208,4 +187,4 @@ class Tracker:
 
     def _view(self) -> object:
         """Changes whenever reads may have begun to reach a server that is not being tracked."""
-        return self._link.generation, self._trust.servers, self._link.master_addresses()
+        return self._link.generation, self._relay.servers, self._link.master_addresses()
