@@ -56,7 +56,6 @@ class Catalog:
         self.metrics = metrics
         self.store = store = Store(database)
         self._cache = cache = ShopCache(link, settings, store.zone)
-        self.own_fields = store.own_fields
         store.listeners.append(cache.use_layout)
         self._ids = ids = IdSet(store)
         log = ChangeLog(database)

@@ -8,7 +8,7 @@
 
 from dataclasses import dataclass
 
-from shopql.data.errors import Unavailable
+from shopql.data.errors import ShopqlError, Unavailable
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,12 @@ def describe(rule: HidingRule | None) -> str:
     if rule is None:
         return "No shops are hidden."
     return rule.fault or f"A shop is hidden from all but staff {rule}. See: shopql hide --help"
+
+
+def stop_if_faulty(rule: HidingRule | None) -> None:
+    """For commands, whose user may be told why."""
+    if rule and rule.fault:
+        raise ShopqlError(rule.fault)
 
 
 def require_usable(rule: HidingRule | None) -> None:

@@ -3,17 +3,14 @@
 The list is stored in the database, and can change while servers run.
 
 - `data/sql/structure/own_fields.py` reads and changes the list, and has the fields' SQL columns.
-- `catalog.own_fields` and `store.own_fields` are an `OwnFields`: the worker's current list.
-  `store.layout.own_fields` is the same list, so a layout differs whenever the list does.
+- `store.own_fields` is the worker's current list, and a part of the table's layout.
 - A shop has the value of each field in the attribute `field.attribute`. See `Shop.own_values`.
 - `schema/shop_schema.py` adds them to the API's types. Inputs have them under `field.name`.
 """
 
-import logging
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -37,8 +34,6 @@ TYPE_NAMES = {kind: name for name, kind in KINDS.items()}
 MAX_COLUMN_LENGTH = 63  # PostgreSQL would silently cut a longer name short
 
 _WORD_BOUNDARY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-
-logger = logging.getLogger("shopql")
 
 
 class UnreadableField(ShopqlError):
@@ -68,7 +63,7 @@ class OwnField:
 
         `Award` gives `award`. `Phone Number`, `phone_number` and `PhoneNumber` all give
         `phoneNumber`, in the column `phone_number`. Raises ShopqlError if no name can be made.
-        Whether the name is free is for `sql.own_fields.propose_field` to say.
+        Whether the name is free is for `sql/structure/own_fields.py` to say.
         """
         letters = unicodedata.normalize("NFKD", heading)
         unaccented = "".join(each for each in letters if not unicodedata.combining(each))
@@ -174,27 +169,3 @@ def unfit(name: str, kind: Kind) -> UnreadableField:
 def spelling(name: str) -> str:
     """A name's letters and digits alone, in lower case. No two fields may share a spelling."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name))).lower()
-
-
-class OwnFields:
-    """The own fields that a worker serves now. It follows the database within a second.
-
-    A listed field whose column is missing, or has a type that no longer fits, is not among them.
-    """
-
-    def __init__(self) -> None:
-        self.current: tuple[OwnField, ...] = ()
-        """In the order in which they were added. It is empty until the database is first read."""
-        self.listeners: list[Callable[[tuple[OwnField, ...]], None]] = []
-        """Each is called with the new list, before any request can see it. None may raise."""
-        self._withheld: Mapping[str, str] = {}
-
-    def replace(self, fields: tuple[OwnField, ...], withheld: Mapping[str, str]) -> None:
-        """`withheld` says, by name, why each of the other listed fields cannot be served."""
-        for name, reason in withheld.items() - self._withheld.items():
-            logger.warning("The own field %s is not served, because %s", name, reason)
-        self._withheld = withheld
-        if fields != self.current:
-            self.current = fields
-            for listener in self.listeners:
-                listener(fields)

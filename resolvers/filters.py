@@ -71,7 +71,7 @@ def facet_column(context: Context, name: str) -> tuple[str, Kind]:
 
 
 def _own_field(context: Context, name: str) -> tuple[str, Kind] | None:
-    for field in context.catalog.own_fields.current:
+    for field in context.catalog.store.own_fields:
         if field.name == name:
             if field.private:
                 context.require_staff()

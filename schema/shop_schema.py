@@ -49,9 +49,9 @@ class ShopSchema(strawberry.Schema):
         added = {Query: query_fields, Shop: shop_fields, Mutation: mutation_fields}
         self._fields = {target: _merge(target, each) for target, each in added.items()}
         taken = set(map(spelling, _taken_names(self._fields[Shop])))
-        own_fields = list(own_fields)
-        self.shadowed = [field for field in own_fields if spelling(field.name) in taken]
-        self._own_fields = [field for field in own_fields if field not in self.shadowed]
+        self.own_fields = tuple(own_fields)
+        self.shadowed = [field for field in self.own_fields if spelling(field.name) in taken]
+        self._served = [field for field in self.own_fields if field not in self.shadowed]
         super().__init__(Query, Mutation, scalar_overrides=SCALARS, **options)
         # Strawberry's way to tell a union's members apart is `is_type_of`, which would then be
         # called for every shop of every query, and keep plans from reusing their JSON.
@@ -68,7 +68,7 @@ class ShopSchema(strawberry.Schema):
         declared = self._fields.get(type_definition.origin, type_definition.fields)
         # Of two fields with one name, the later is served. So an own field from 0.2.0 stays,
         # in place of the newer `opening`, `openAt` or `updatedSince`.
-        return [*declared, *_own_fields_of(type_definition.name, self._own_fields)]
+        return [*declared, *_own_fields_of(type_definition.name, self._served)]
 
 
 def _merge(target: type, additions: Iterable[type]) -> list[Any]:

@@ -3,7 +3,8 @@
 from contextlib import AbstractContextManager, nullcontext, suppress
 
 from shopql.data.cache.link import CacheUnavailable, RedisLink
-from shopql.data.errors import ShopqlError, Unavailable
+from shopql.data.errors import Unavailable
+from shopql.data.hiding import stop_if_faulty
 from shopql.data.sql import migrations
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure.layout import Layout
@@ -22,8 +23,7 @@ async def prepare_to_serve(settings: Settings) -> None:
     async with Database(settings.database, lock_wait=30) as database:
         with suppress(Unavailable):  # a worker logs that the database is down, and waits for it
             await prepare(database, settings)
-            if (rule := (await Layout.read(database, shops)).hiding_rule) and rule.fault:
-                raise ShopqlError(rule.fault)
+            stop_if_faulty((await Layout.read(database, shops)).hiding_rule)
 
 
 async def prepare(database: Database, settings: Settings) -> None:

@@ -53,7 +53,9 @@ class Worker:
         staff = Staff(settings.token_bytes, self.is_staff)
         operations = Operations(self.schema)
 
-        def serve_own_fields(fields: tuple[OwnField, ...]) -> None:
+        def serve_own_fields(fields: tuple[OwnField, ...], _rule: object) -> None:
+            if fields == self.schema.own_fields:
+                return
             self.schema = self.schema.with_own_fields(fields)
             operations.use_schema(self.schema)
             for name in (each.name for each in self.schema.shadowed):
@@ -70,7 +72,7 @@ class Worker:
                 current_schema=lambda: self.schema,
             )
 
-        catalog.own_fields.listeners.append(serve_own_fields)
+        catalog.store.listeners.append(serve_own_fields)
         is_personal = self.schema.runs_hosts_code or self.is_staff is not None
         transport = GraphQLTransport(
             operations,

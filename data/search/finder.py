@@ -54,7 +54,7 @@ class Search:
                 build = await self._freshness.index_for(asked)
                 if not question.is_staff:
                     require_usable(self._store.hiding_rule)
-                private = [f.attribute for f in self._store.own_fields.current if f.private]
+                private = [f.attribute for f in self._store.own_fields if f.private]
                 question = replace(question, private_columns=private)
                 _require_columns(question, build)
                 # If this index is lost meanwhile, the search waits for the next one.

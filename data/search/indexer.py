@@ -181,8 +181,7 @@ class Indexer:
         return not (build.is_outdated or build.process.lost) and build.basis == self._basis()
 
     def _basis(self) -> object:
-        own = self._store.own_fields.current
-        fields = [(each.attribute, each.column, each.searchable) for each in own]
+        fields = [(each.attribute, each.column, each.searchable) for each in self._store.own_fields]
         return self._follower.gaps, fields, self._store.hiding_rule
 
 

@@ -25,9 +25,8 @@ from shopql.data.records import to_epoch_millis
 from shopql.data.search.criteria import MAX_VALUE_LENGTH
 from shopql.data.search.messages import HIDDEN, Holding, Rows
 from shopql.data.sql.connections.database import Database
-from shopql.data.sql.structure.id_lists import is_among_ids
 from shopql.data.sql.structure.layout import Holds, Layout
-from shopql.data.sql.structure.tables import shops
+from shopql.data.sql.structure.tables import is_among_ids, shops
 
 VALUES_PER_PAGE = 14_000
 """That is 1,000 rows without own fields, which hold up the worker for a few milliseconds."""

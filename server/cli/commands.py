@@ -9,7 +9,7 @@ from functools import partial
 from shopql.data.cache.link import RedisLink
 from shopql.data.check import Checker
 from shopql.data.errors import ShopqlError
-from shopql.data.hiding import describe
+from shopql.data.hiding import describe, stop_if_faulty
 from shopql.data.sql import migrations
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.structure.layout import Layout
@@ -45,6 +45,7 @@ async def check(settings: Settings, args: Namespace) -> int:
         raise ShopqlError("No cache to check: start shopql serve here, or set SHOPQL_REDIS_URL.")
     async with opened(settings) as database, RedisLink(settings.redis) as link:
         await migrations.prepare(database)
+        stop_if_faulty((await Layout.read(database, shops)).hiding_rule)
         checker = Checker(await CommandCache.connect(database, link, settings.cache, writes=repair))
         if ids:
             for shop_id in ids:

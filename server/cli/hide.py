@@ -7,7 +7,7 @@ from sqlalchemy import case, func, select
 
 from shopql.data.errors import ShopqlError
 from shopql.data.freshness import FRESH_SECONDS
-from shopql.data.hiding import describe
+from shopql.data.hiding import describe, stop_if_faulty
 from shopql.data.own_fields import spelling
 from shopql.data.sql import migrations
 from shopql.data.sql.structure.hiding import OFF, store_rule
@@ -29,8 +29,7 @@ async def hide(settings: Settings, args: argparse.Namespace) -> None:
             column = "" if word == OFF else _column_called(getattr(args, word), layout)
             await store_rule(database, word, column)
             layout = await Layout.read(database, shops)
-        if layout.hiding_rule and layout.hiding_rule.fault:
-            raise ShopqlError(layout.hiding_rule.fault)
+        stop_if_faulty(layout.hiding_rule)
         print(describe(layout.hiding_rule))
         if layout.hiding_rule:
             counts = select(func.count(case((layout.is_hidden(), 1))), func.count(shops.c.id))

@@ -162,11 +162,12 @@ def test_a_guess_that_would_hide_every_shop_is_a_question(services_table, shopql
 
 
 @ON_SQLITE
-def test_no_server_starts_once_the_rule_is_lost_until_one_is_set(sql, shopql):
+def test_no_server_starts_once_the_rule_is_lost_until_one_is_set(sql, shopql, redis_server):
     sql.add_shops([1, 2])
     assert "2 of 2 shops" in shopql("hide", "--unless", "openHours").stdout
     sql("DROP TABLE shopql_hiding")
     refused = shopql("serve", "--port", "0")  # which migrates the file
     assert refused.returncode == 1
     assert "The rule for hiding shops is lost" in refused.stderr
+    assert "is lost" in shopql("check", "--redis-url", redis_server.url).stderr
     assert "No shops are hidden" in shopql("hide", "--off").stdout

@@ -30,7 +30,7 @@ UNNUMBERED = {
 # a single round trip. The lock has a statement of its own, as the next needs a later snapshot.
 # Unlike a write, it may be sent again if its answer is lost: it numbers only what has no position.
 _IN_POSTGRESQL = text(
-    f"""SET LOCAL transaction_isolation = 'read committed'; SET LOCAL lock_timeout = '2s';
+    f"""SET LOCAL transaction_isolation = 'read committed'; SET LOCAL lock_timeout = :wait;
     SELECT FROM shopql_log FOR UPDATE;
     WITH waiting AS (
         SELECT id FROM shopql_change WHERE position IS NULL ORDER BY position LIMIT {PAGE}
@@ -44,7 +44,9 @@ _IN_POSTGRESQL = text(
     )
     SELECT head, (SELECT stamp FROM shopql_change WHERE position = head),
     ARRAY(SELECT position FROM numbered), ARRAY(SELECT shop_id FROM numbered) FROM shopql_log"""
-).bindparams(bindparam("stamp", type_=BigInteger, literal_execute=True))
+).bindparams(
+    *(bindparam(each, type_=BigInteger, literal_execute=True) for each in ("wait", "stamp"))
+)
 
 _LOCK_HEAD = select(log.c.head).with_for_update()
 _STAMP_AT_HEAD = select(changes.c.stamp).where(changes.c.position == bindparam("head"))
@@ -69,7 +71,8 @@ async def number_page(database: Database, stamp: int) -> Sequence[Any]:
     The page is empty if another worker was quicker.
     """
     if database.dialect == "postgresql":
-        [row] = await database.read(database.upkeep, _IN_POSTGRESQL, stamp=stamp)
+        wait = 1000 * database.lock_wait  # in milliseconds
+        [row] = await database.read(database.upkeep, _IN_POSTGRESQL, wait=wait, stamp=stamp)
         return tuple(row)
 
     async def in_mysql(connection: AsyncConnection) -> Sequence[Any]:

@@ -35,9 +35,8 @@ from shopql.data.records import (
     to_epoch_millis,
     with_own_fields,
 )
-from shopql.data.sql.structure.id_lists import is_among_ids
 from shopql.data.sql.structure.layout import Holds, Layout
-from shopql.data.sql.structure.tables import as_boolean, shops
+from shopql.data.sql.structure.tables import as_boolean, is_among_ids, shops
 
 _TIMES = (Holds.INSTANT, Holds.WALL_CLOCK)
 _decode_json = msgspec.json.Decoder(float_hook=Decimal).decode

@@ -1,6 +1,7 @@
 """Reading shops and their types from SQL. A hidden shop is read as none, unless `with_hidden`."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from datetime import tzinfo
 from functools import partial
@@ -11,7 +12,7 @@ from sqlalchemy import Executable, select
 from shopql.data.errors import StatementRefused
 from shopql.data.hiding import HidingRule, require_usable
 from shopql.data.ids import MAX_ID, MIN_ID
-from shopql.data.own_fields import OwnField, OwnFields
+from shopql.data.own_fields import OwnField
 from shopql.data.records import (
     BYTES_PER_LIST,
     CACHED_SHOP_BYTES,
@@ -33,11 +34,14 @@ IDS_PER_SCAN = 5000
 LARGE_READS_AT_ONCE = 2
 SELECT_TYPES = select(*(shop_types.c[name] for name in SHOP_TYPE_FIELDS))
 
+logger = logging.getLogger("shopql")
+
 
 class Store:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.own_fields = OwnFields()
+        self.own_fields: tuple[OwnField, ...] = ()
+        """Those that can be served. There are none until the database is first read."""
         self.hiding_rule: HidingRule | None = None
         self.listeners: list[Callable[[tuple[OwnField, ...], HidingRule | None], None]] = []
         """Each is given the fields and the rule of a new layout, before any request can see it."""
@@ -64,10 +68,12 @@ class Store:
         zone = self.zone() if self._rows else None
         layout = await Layout.read(self._database, shops, zone)
         if self._rows is None or self._rows.layout != layout:
-            self._rows, self.hiding_rule = ShopRows(layout), layout.hiding_rule
+            for name, reason in layout.withheld.items():
+                logger.warning("The own field %s is not served, because %s", name, reason)
+            self._rows = ShopRows(layout)
+            self.own_fields, self.hiding_rule = layout.own_fields, layout.hiding_rule
             for listener in self.listeners:
                 listener(layout.own_fields, layout.hiding_rule)
-            self.own_fields.replace(layout.own_fields, layout.withheld)
         return layout
 
     async def read(

@@ -16,6 +16,8 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    any_,
+    bindparam,
     cast,
 )
 from sqlalchemy.types import JSON, TypeEngine
@@ -93,6 +95,14 @@ def _core_table(model: type[Row]) -> Table:
     """
     columns = (sql_column(name, column) for name, column in columns_of(model).items())
     return Table(table_of(model).name, MetaData(), *columns)
+
+
+def is_among_ids(column: ColumnElement[Any], dialect: str) -> ColumnElement[bool]:
+    """Whether the column's value is in the list that the statement gets as its parameter `ids`."""
+    if dialect == "postgresql":
+        # With IN, each id would be a parameter, and the driver would parse each statement anew.
+        return column == any_(bindparam("ids", type_=sqlalchemy.ARRAY(BigInteger)))
+    return column.in_(bindparam("ids", expanding=True))
 
 
 def descriptions(table: Table) -> dict[str, Column]:

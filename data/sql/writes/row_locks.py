@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Select, Table, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from shopql.data.sql.structure.id_lists import is_among_ids
+from shopql.data.sql.structure.tables import is_among_ids
 
 # MariaDB turns a list of 1,000 ids into a join, which would lock them in an order of its own.
 IDS_PER_LOCK = 250

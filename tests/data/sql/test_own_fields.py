@@ -38,7 +38,7 @@ async def test_fields_of_each_kind_are_written_read_logged_and_hidden(database, 
     assert fields[1] == OwnField("seatCount", "seat_count", Kind.INTEGER)
 
     store, told = Store(database), []
-    store.own_fields.listeners.append(told.append)
+    store.listeners.append(lambda fields, _rule: told.append(fields))
     shops = await store.read([1, 2])
     assert repr(list(shops[1].own_values.values())) == repr(list(values.values()))
     assert shops[2].own_values == dict.fromkeys(["order", "seatCount", "from", "ids"])
