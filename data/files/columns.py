@@ -45,7 +45,7 @@ class Columns:
     def __init__(self, options: Options, own_fields: tuple[OwnField, ...] = ()) -> None:
         """`own_fields` must include those of --keep."""
         self._holds_shops = not options.types
-        table = shops_with(own_fields) if self._holds_shops else tables.shop_types
+        self.table = table = shops_with(own_fields) if self._holds_shops else tables.shop_types
         self.kinds = {str(name): each.kind for name, each in tables.descriptions(table).items()}
         if self._holds_shops:
             self.kinds[TYPE_NAME] = Kind.TEXT

@@ -5,8 +5,8 @@ import io
 import os
 import secrets
 import shutil
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Sequence
-from contextlib import aclosing, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import lru_cache
 from math import isfinite
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
-from sqlalchemy import Table, select
+from sqlalchemy import Select, select
 
 from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
@@ -24,7 +24,6 @@ from shopql.data.files.options import Options
 from shopql.data.files.stored import stored_columns, untyped
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.structure.layout import Layout
-from shopql.data.sql.structure.own_fields import shops_with
 from shopql.data.sql.structure.tables import shop_types, shops
 from shopql.data.util.outage import one_line
 
@@ -66,8 +65,8 @@ async def export_file(
     if (suffix := path.suffix.lower()) not in SUFFIXES:
         raise ShopqlError(f"{path}: the name must end in one of {', '.join(SUFFIXES)}.")
     layout = await Layout.read(database, shop_types if types else shops)
-    table = shop_types if types else shops_with(layout.own_fields)
     columns = Columns(Options(types=types), layout.own_fields)
+    fields, query = list(columns.kinds), _query(columns, layout)
     header = [*columns.labels.values(), literal.MARKER]
     markers = [literal.marker_for(layout.own_fields)] * 2  # for a shown row, and for a hidden one
     if rule := layout.hiding_rule:
@@ -82,15 +81,15 @@ async def export_file(
                 file.write("\ufeff".encode() + _csv_lines([header]))
             elif suffix == ".geojson":
                 file.write(b'{"type":"FeatureCollection","features":[\n')
-            async with aclosing(_snapshot(database, table, layout, list(columns.kinds))) as pages:
-                async for page in pages:
-                    cells = [
-                        _cells(page, columns, each, suffix == ".csv") for each in columns.kinds
-                    ]
+            # One statement sees one snapshot in each of the three databases, and locks no row.
+            async with database.reading() as connection, connection.stream(query) as result:
+                async for rows in result.partitions(ROWS_PER_PAGE):
+                    page = stored_columns(columns.table, layout, [*fields, _IS_HIDDEN], rows)
+                    cells = [_cells(page, columns, each, suffix == ".csv") for each in fields]
                     cells.append([markers[is_hidden] for is_hidden in page[_IS_HIDDEN]])
                     file.write(b",\n" if count and suffix == ".geojson" else b"")
                     file.write(_encoded(suffix, header, zip(*cells, strict=True)))
-                    count += len(page["id"])
+                    count += len(rows)
                     on_progress(count)
             file.write(b"\n]}\n" if suffix == ".geojson" else b"")
     except DATABASE_ERRORS as error:
@@ -99,18 +98,13 @@ async def export_file(
     return count
 
 
-async def _snapshot(
-    database: Database, table: Table, layout: Layout, columns: list[str]
-) -> AsyncGenerator[dict[str, Sequence[Any]], None]:
-    """One statement sees one snapshot in each of the three databases, and locks no row."""
-    query = select(*(untyped(table, name) for name in columns if name != TYPE_NAME))
-    if TYPE_NAME in columns:
+def _query(columns: Columns, layout: Layout) -> Select[Any]:
+    table = columns.table
+    query = select(*(untyped(table, column.key) for column in table.c))
+    if TYPE_NAME in columns.kinds:
         query = query.add_columns(shop_types.c.name.label("type_name"))
         query = query.select_from(table.outerjoin(shop_types, shop_types.c.id == table.c.type_id))
-    query = query.add_columns(layout.is_hidden().label("is_hidden")).order_by(table.c.id)
-    async with database.reading() as connection, connection.stream(query) as result:
-        async for rows in result.partitions(ROWS_PER_PAGE):
-            yield stored_columns(table, layout, [*columns, _IS_HIDDEN], rows)
+    return query.add_columns(layout.is_hidden().label("is_hidden")).order_by(table.c.id)
 
 
 def _cells(page: dict[str, Sequence[Any]], columns: Columns, field: str, is_csv: bool) -> list[Any]:

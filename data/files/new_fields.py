@@ -41,11 +41,10 @@ class NewFields:
             in_export = next((each for each in exported if each.is_called(heading)), None)
             is_private = heading in options.keep_private or bool(in_export and in_export.private)
             known = next((f for f in (*served, *new.fields) if f.is_called(heading)), None)
+            column = mapped.get(spelling(heading))
             if known:
-                _check_suits(
-                    known, heading, options, is_private and spelling(heading) not in mapped
-                )
-            elif heading not in options.kept and mapped.get(spelling(heading)) == "":
+                _check_suits(known, heading, options, is_private and column is None)
+            elif heading not in options.kept and column == "":
                 new.left_out.append(OwnField.named(heading))
             else:
                 proposal = await _propose(connection, heading, in_export, options)

@@ -51,7 +51,7 @@ def as_single(dialect: str, number: float) -> float:
 def _converter(layout: Layout, name: str, kind: Kind) -> Callable[[Any], Any] | None:
     if kind is Kind.TIME:
         return cache(partial(_instant, layout, layout.holds(name)))
-    if layout.dialect == "postgresql" and layout.types.get(name) == "real":
+    if kind is Kind.FLOAT and layout.dialect == "postgresql" and layout.types.get(name) == "real":
         return lambda value: value and as_single(layout.dialect, value)  # 4.1 comes as 4.0999999
     if kind is Kind.FLOAT:  # the column may be one of decimals, or in SQLite, hold an int
         return lambda value: float(value) if type(value) in (int, Decimal) else value

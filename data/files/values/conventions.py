@@ -26,6 +26,7 @@ class Conventions:
         self.columns = columns
         self.options = options
         self.is_literal = is_literal
+        """Whether the file is an export. See `literal`."""
 
     def cells(self, *fields: str) -> Iterator[Any]:
         """Every cell that fills one of these fields, from the start of the file."""

@@ -38,6 +38,15 @@ _HYPHEN_AFTER_DATE = re.compile(
 # dateutil keeps only the second of two, which may be an offset whose + a URL has made a space.
 _TWO_CLOCKS = re.compile(r"\d:\d\d(?![\d:]).*\d:\d\d")
 
+# The hours that each name may stand for. Beside any other offset, such as in POSIX's `CET-1`, it
+# is not clear which of the two is right.
+_HOURS_OF_NAMES: dict[str, list[float]] = {
+    **{"WET": [0], "WEST": [1], "BST": [1, 6], "CET": [1], "CEST": [2], "EET": [2], "EEST": [3]},
+    **{"MSK": [3], "IST": [1, 2, 5.5], "HKT": [8], "SGT": [8], "JST": [9], "KST": [9]},
+    **{"AEST": [10], "AEDT": [11], "EST": [-5], "EDT": [-4], "CST": [-6, 8], "CDT": [-5]},
+    **{"MST": [-7], "MDT": [-6], "PST": [-8], "PDT": [-7]},
+}
+
 
 def instant(conventions: Conventions, cell: Any) -> datetime | None:
     text = str(cell).strip()
@@ -105,10 +114,10 @@ def _split_offset(text: str) -> tuple[str, timezone | None]:
     hours = int(found["hours"]) + int(found["minutes"] or 0) / 60
     if found["sign"] == "-":
         hours = -hours
-    # Beside any other name, as in POSIX's `CET-1`, it is not clear which of the two is right.
-    is_from_utc = (found["name"] or "UTC").upper() in ("UTC", "GMT", "UT")
+    name = (found["name"] or "UTC").upper()
+    is_agreed = name in ("UTC", "GMT", "UT") or hours in _HOURS_OF_NAMES.get(name, ())
     rest = f"{text[: found.start('offset')]} {text[found.end('offset') :]}"
-    if not is_from_utc or not -12 <= hours <= 14 or "+" in rest or _TWO_CLOCKS.search(rest):
+    if not is_agreed or not -12 <= hours <= 14 or "+" in rest or _TWO_CLOCKS.search(rest):
         raise ValueError(_UNCLEAR)
     return rest, timezone(timedelta(hours=hours))
 
