@@ -99,6 +99,3 @@ class Context(msgspec.Struct, dict=True):
             raise self.staff.refusal()
 
     require_writer = require_staff  # its name in 0.2.0
-
-    def forget_shops(self) -> None:
-        self.large_shops.forget()

@@ -84,7 +84,7 @@ def _begin(
         )
     if not for_anyone:
         context.require_staff()
-    context.forget_shops()
+    context.large_shops.forget()
     hooks = (partial(hook, context) for hook in (before_commit, context.before_commit) if hook)
     return Terms(tuple(hooks), context.is_staff, known_types=context.catalog.types.last_read)
 

@@ -145,9 +145,8 @@ class Tracker:
         if sent:
             try:
                 async with Deadline(DEADLINE):
-                    await self._answered.wait_until(
-                        lambda: not self._connections or self._heard_up_to() >= max(sent), None
-                    )
+                    while self._connections and self._heard_up_to() < max(sent):
+                        await self._answered.wait()
             except TimeoutError as error:
                 # With the breaker open, the waiting requests go straight to SQL. Otherwise each
                 # would first try an MGET on the same silent server, and wait as long again.
