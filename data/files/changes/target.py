@@ -8,8 +8,7 @@ from functools import partial
 from itertools import product, repeat
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, inspect, null, select
-from sqlalchemy.engine.interfaces import ReflectedColumn
+from sqlalchemy import ColumnElement, Connection, Table, null, select
 
 from shopql.data.columns import Column, Kind
 from shopql.data.files.rows import Values
@@ -19,7 +18,6 @@ from shopql.data.own_fields import OwnField
 from shopql.data.records import TIME_COLUMNS
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure.layout import Layout
-from shopql.data.sql.writes.refusals import columns_of_constraints
 from shopql.data.sql.writes.write_rules import Check, Rules
 
 ROWS_PER_SCAN = 5000
@@ -41,25 +39,20 @@ class Target:
         self.table = table
         self.layout = layout
         self._coming = {each.column for each in coming}
-        reflected = inspect(connection).get_columns(table.name) + [
-            ReflectedColumn(name=name, type=table.c[name].type, nullable=True, default=None)
-            for name in self._coming
-        ]
-        rules = partial(Rules, table, reflected, database.dialect, layout.writing_zone)
-        self.rules = rules(constraints=columns_of_constraints(connection, table.name))
+        rules = partial(Rules, connection, table, layout.writing_zone, coming=self._coming)
+        self.rules = rules()
         unlimited = {n: _unlimited(c, database.dialect) for n, c in self.rules.columns.items()}
         self.table_rules = rules(columns=unlimited)
         """What the table can hold, which is more than the API lets anyone write."""
         if layout.writing_zone:  # times keep their zone until they are written
             for checks, name in product((self.rules.checks, self.table_rules.checks), TIME_COLUMNS):
                 checks[name] = partial(_checked, checks[name])
-        self.columns = list(map(str, self.rules.columns))
-        types = {each["name"].lower(): each["type"] for each in reflected}
+        self.columns = list(self.rules.columns)
         self._roundings = {
             name: rounding
             for name in self.columns
             if self.rules.columns[name].kind is Kind.FLOAT
-            and (rounding := _rounding(database.dialect, types[name.lower()]))
+            and (rounding := _rounding(database.dialect, self.rules.types[name]))
         }
 
     async def is_empty(self) -> bool:

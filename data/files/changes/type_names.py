@@ -38,7 +38,9 @@ class TypeNames:
 
     @classmethod
     async def read(cls, connection: AsyncConnection) -> Self:
-        return cls(await _stored_names(connection), await Rules.of(connection, shop_types, None))
+        return cls(
+            await _stored_names(connection), await connection.run_sync(Rules, shop_types, None)
+        )
 
     @property
     def new(self) -> list[str]:

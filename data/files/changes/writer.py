@@ -65,7 +65,7 @@ class Writer:
                 statement = delete(self._table).where(self._table.c.id.in_(ids))
                 self._summary.deleted += (await self._connection.execute(statement)).rowcount
             except DBAPIError as error:
-                if reason := as_input_error(error, self._job.target.rules.fields_to_blame):
+                if reason := as_input_error(error, self._job.target.rules):
                     raise ShopqlError(
                         f"--delete-missing cannot delete a row. {reason} Nothing was imported."
                     ) from None
@@ -91,7 +91,7 @@ class Writer:
             async with self._connection.begin_nested():
                 await write_rows(self._connection, self._table, values, is_update=is_update)
         except DBAPIError as error:
-            reason = as_input_error(error, self._job.target.rules.fields_to_blame)
+            reason = as_input_error(error, self._job.target.rules)
             if reason is None:
                 raise
             # A row breaks one of the table's own constraints. Writing them singly shows which.

@@ -4,14 +4,13 @@ This is for the constraints that `Rules` cannot see beforehand, such as a CHECK 
 """
 
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from sqlalchemy import Connection, inspect, text
 from sqlalchemy.exc import DBAPIError
 
 from shopql.data.errors import BadInput, Conflict, InvalidFields, RefusedWrite
 from shopql.data.sql.connections.failures import error_code
+from shopql.data.sql.writes.write_rules import Rules
 from shopql.data.util.outage import one_line
 
 # A code is PostgreSQL's SQLSTATE, MySQL's error number or SQLite's name for the error.
@@ -32,26 +31,12 @@ _NAME_IN_MESSAGE = (
     r"(?i).*\b(?:column|constraint|field) (?:`[^`]+`\.)*\\?[`'\"](.+?)\\?[`'\"]",
 )
 
-_UNIQUE_INDEXES_IN_MYSQL = text(
-    "SELECT index_name, column_name FROM information_schema.statistics WHERE NOT non_unique "
-    "AND table_schema = DATABASE() AND table_name = :table AND column_name IS NOT NULL"
-)
 
-
-class FieldsToBlame(NamedTuple):
-    """What the names mean that the database may give in a refusal."""
-
-    table: str
-    by_column: Mapping[str, str]
-    constraints: Mapping[str, list[str]]
-    """See `columns_of_constraints`."""
-
-
-def as_input_error(error: DBAPIError, fields: FieldsToBlame) -> RefusedWrite | None:
+def as_input_error(error: DBAPIError, rules: Rules) -> RefusedWrite | None:
     """None if the user is not at fault."""
     code = error_code(error)
     if code in _TAKEN:
-        taken = _fields_in(_unique_key(error.orig, fields.table), fields)
+        taken = _fields_in(_unique_key(error.orig, rules.table.name), rules)
         what = f"that {' and '.join(taken)}, which" if taken else "a value that"
         return Conflict(f"Another row already has {what} must be unique.", taken)
     is_delete = (error.statement or "").startswith("DELETE")
@@ -61,24 +46,8 @@ def as_input_error(error: DBAPIError, fields: FieldsToBlame) -> RefusedWrite | N
         isinstance(code, str) and code.startswith(("22", "23", "SQLITE_CONSTRAINT"))
     ):
         reason = "refers to no row" if code in _REFERS_TO_NOTHING else "does not fit the table"
-        return InvalidFields([_blame(one_line(error), reason, fields)])
+        return InvalidFields([_blame(one_line(error), reason, rules)])
     return None
-
-
-def columns_of_constraints(connection: Connection, table: str) -> dict[str, list[str]]:
-    """The columns of MySQL's unique indexes, and of the CHECKs that it has named by a number.
-
-    The other databases tell the columns in their messages, or in the names that they make up.
-    """
-    found: dict[str, list[str]] = {}
-    if connection.dialect.name == "mysql":
-        for index, column in connection.execute(_UNIQUE_INDEXES_IN_MYSQL, {"table": table}):
-            found.setdefault(index, []).append(column)
-        for check in inspect(connection).get_check_constraints(table):
-            name, columns = str(check["name"]), set(re.findall(r"`(.+?)`", check["sqltext"]))
-            if re.fullmatch(rf"{table}_chk_\d+", name) and len(columns) == 1:
-                found[name] = [*columns]
-    return found
 
 
 def _unique_key(cause: Any, table: str) -> str:
@@ -94,24 +63,24 @@ def _unique_key(cause: Any, table: str) -> str:
     return found[1] if found else ""
 
 
-def _blame(message: str, reason: str, fields: FieldsToBlame) -> BadInput:
+def _blame(message: str, reason: str, rules: Rules) -> BadInput:
     """Names the field that the database's message points to, or else the input as a whole."""
     for pattern in _NAME_IN_MESSAGE:
         if found := re.search(pattern, message):
-            if named := _fields_in(found[1], fields):
+            if named := _fields_in(found[1], rules):
                 return BadInput(named[0], reason)
             return BadInput("input", f"{reason}, because of {found[1]}")
     return BadInput("input", reason)
 
 
-def _fields_in(name: str, fields: FieldsToBlame) -> list[str]:
+def _fields_in(name: str, rules: Rules) -> list[str]:
     """Those that are meant by a column's name, a list of columns, or a constraint's name."""
-    columns = fields.constraints.get(name) or re.findall(r"(?<![:\w])\w+", name)
+    columns = rules.constraints.get(name) or re.findall(r"(?<![:\w])\w+", name)
     words = {each.lower() for each in columns}
-    if named := [field for column, field in fields.by_column.items() if column.lower() in words]:
+    if named := [field for column, field in rules.fields.items() if column.lower() in words]:
         return named
     # A constraint's name usually holds its column's. `id` is part of too many others.
-    for column in sorted(fields.by_column.keys() - {"id"}, key=lambda each: (-len(each), each)):
+    for column in sorted(rules.fields.keys() - {"id"}, key=lambda each: (-len(each), each)):
         if re.search(rf"(?i)(?<![a-z\d]){re.escape(column)}(?![a-z\d])", name):
-            return [fields.by_column[column]]
+            return [rules.fields[column]]
     return []

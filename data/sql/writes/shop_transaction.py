@@ -195,7 +195,7 @@ class ShopTransaction:
                 async with self._rows.layout.writing(self._connection):
                     await write_rows(self._connection, self._rules.table, writes)
             except DBAPIError as error:
-                raise as_input_error(error, self._rules.fields_to_blame) or error from None
+                raise as_input_error(error, self._rules) or error from None
             await self._note_outcomes([run[-1] for run in runs if not run[-1].refusal])
 
     def _needs_shop(self, run: Run) -> bool:

@@ -70,6 +70,7 @@ class ShopWrites:
 
     async def _reflect(self, rows: ShopRows, connection: AsyncConnection) -> Reflection:
         now, fields = time.monotonic(), rows.layout.own_fields
-        rules = await Rules.of(connection, shops_with(fields), rows.layout.writing_zone, fields)
+        zone = rows.layout.writing_zone
+        rules = await connection.run_sync(Rules, shops_with(fields), zone, fields)
         self._reflection = Reflection(rows, rules, await what_may_share(connection, rules), now)
         return self._reflection

@@ -92,12 +92,12 @@ class TypeWrites:
             layout = await Layout.read(self._database, shop_types, zone)
 
         async def explained(connection: AsyncConnection) -> T:
-            rules = await Rules.of(connection, shop_types, layout.writing_zone)
+            rules = await connection.run_sync(Rules, shop_types, layout.writing_zone)
             try:
                 async with layout.writing(connection):
                     return await work(TypeTransaction(connection, rules))
             except DBAPIError as error:
-                raise as_input_error(error, rules.fields_to_blame) or error from None
+                raise as_input_error(error, rules) or error from None
 
         return await self._database.write(self._database.writes, explained)
 

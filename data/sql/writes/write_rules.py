@@ -2,15 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any
 
-from sqlalchemy import Table, inspect
+from sqlalchemy import Connection, Table, inspect, text
 from sqlalchemy.dialects import mysql
 from sqlalchemy.engine.interfaces import ReflectedColumn
-from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.columns import MAX_INT, Column, Kind, field_name
 from shopql.data.errors import BadInput, StatementRefused
@@ -19,7 +18,6 @@ from shopql.data.lists import MAX_LIST_LENGTH, list_as_text, list_in
 from shopql.data.own_fields import OwnField
 from shopql.data.records import BLANKS, attribute_for_api
 from shopql.data.sql.structure.tables import descriptions
-from shopql.data.sql.writes.refusals import FieldsToBlame, columns_of_constraints
 
 Check = Callable[[Any], Any]
 
@@ -27,6 +25,10 @@ _TIMESTAMPS = (datetime.fromtimestamp(1, UTC), datetime.fromtimestamp(MAX_INT, U
 _DATETIMES = (datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC))
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "MEDIUMINT": 24, "INTEGER": 32}
 _MAX_SINGLE_FLOAT = 3.4028234e38
+_UNIQUE_INDEXES_IN_MYSQL = text(
+    "SELECT index_name, column_name FROM information_schema.statistics WHERE NOT non_unique "
+    "AND table_schema = DATABASE() AND table_name = :table AND column_name IS NOT NULL"
+)
 
 
 class Rules:
@@ -38,15 +40,24 @@ class Rules:
 
     def __init__(
         self,
+        connection: Connection,
         table: Table,
-        reflected: list[ReflectedColumn],
-        dialect: str,
         zone: tzinfo | None,
         own_fields: Sequence[OwnField] = (),
+        *,
+        coming: Collection[str] = (),
         columns: dict[str, Column] | None = None,
-        constraints: Mapping[str, list[str]] | None = None,
     ) -> None:
-        """`columns` takes the place of the API's own descriptions, and so of their limits."""
+        """Looks at the real table. With a `zone`, times are stored as its wall-clock times.
+
+        `own_fields` tell their names in the API. The `coming` columns are in `table`, but have yet
+        to be added. `columns` takes the place of the API's descriptions, and so of their limits.
+        """
+        dialect = connection.dialect.name
+        reflected = inspect(connection).get_columns(table.name) + [
+            ReflectedColumn(name=name, type=table.c[name].type, nullable=True, default=None)
+            for name in coming
+        ]
         self.table = table
         # An own field's column has a quoted name, which `lower` would leave as it is.
         self.columns = {str(name): each for name, each in (columns or descriptions(table)).items()}
@@ -64,7 +75,8 @@ class Rules:
         own = {each.column: each.name for each in own_fields}
         self.fields = {name: own.get(name) or field_name(name) for name in self.columns}
         """Each column's name in the API."""
-        self.fields_to_blame = FieldsToBlame(table.name, self.fields, constraints or {})
+        self.types = {name: real[name]["type"] for name in self.columns}
+        self.constraints = _columns_of_constraints(connection, table.name)
         self._columns_by_field = {field: name for name, field in self.fields.items()}
         self.formulas = {name for name in self.columns if "computed" in real[name]}
         """The columns that are generated from others, and so may change with any write."""
@@ -85,7 +97,7 @@ class Rules:
         self._altering = {
             self.fields[name]
             for name, column in self.columns.items()
-            if not _keeps_every_value(column.kind, real[name]["type"], dialect)
+            if not _keeps_every_value(column.kind, self.types[name], dialect)
         }
         """The fields whose columns may alter a value, as a decimal rounds one."""
         self.checks = {
@@ -101,23 +113,6 @@ class Rules:
             and "computed" not in real[column.name]
             and "identity" not in real[column.name]
         ]
-
-    @classmethod
-    async def of(
-        cls,
-        connection: AsyncConnection,
-        table: Table,
-        zone: tzinfo | None,
-        own_fields: Sequence[OwnField] = (),
-    ) -> Self:
-        """With a `zone`, times are stored as its wall-clock times. See `Layout.writing_zone`.
-
-        `own_fields` are those whose columns `table` has, and tell their names in the API.
-        """
-        columns = await connection.run_sync(lambda sync: inspect(sync).get_columns(table.name))
-        constraints = await connection.run_sync(columns_of_constraints, table.name)
-        dialect = connection.dialect.name
-        return cls(table, columns, dialect, zone, own_fields, constraints=constraints)
 
     def column_of(self, field: str) -> str:
         if field not in self._columns_by_field:  # an own field, hidden since the request came
@@ -182,6 +177,22 @@ def as_id(field: str, value: int | str) -> int:
 def join_urls(urls: list[str]) -> str:
     """Commas separate them in the table, so one within a URL is spelt in the other way."""
     return ",".join(url.replace(",", "%2C") for url in urls)
+
+
+def _columns_of_constraints(connection: Connection, table: str) -> dict[str, list[str]]:
+    """The columns of MySQL's unique indexes, and of the CHECKs that it has named by a number.
+
+    The other databases tell the columns in their messages, or in the names that they make up.
+    """
+    found: dict[str, list[str]] = {}
+    if connection.dialect.name == "mysql":
+        for index, column in connection.execute(_UNIQUE_INDEXES_IN_MYSQL, {"table": table}):
+            found.setdefault(index, []).append(column)
+        for check in inspect(connection).get_check_constraints(table):
+            name, columns = str(check["name"]), set(re.findall(r"`(.+?)`", check["sqltext"]))
+            if re.fullmatch(rf"{table}_chk_\d+", name) and len(columns) == 1:
+                found[name] = [*columns]
+    return found
 
 
 def _check(
@@ -256,13 +267,15 @@ def _time_check(field: str, type_: object, zone: tzinfo | None, none: Callable[[
 
 
 def _text_check(field: str, length: int | None, column: Column, none: Callable[[], Any]) -> Check:
+    is_list = column.kind is Kind.LIST
+
     def check(value: str | None) -> Any:
         if value is None:
             return none()
         if column.required and not value.strip(BLANKS):
             raise BadInput(field, "must not be empty")
-        text = "".join(list_in(value) or ()) if column.kind is Kind.LIST else value
-        if "\x00" in text and not column.allows_nul:
+        characters = "".join(list_in(value) or ()) if is_list else value
+        if "\x00" in characters and not column.allows_nul:
             raise BadInput(field, "must not hold the character U+0000")
         if length is not None and len(value) > length:
             raise BadInput(field, f"holds {length} characters in this table, but has {len(value)}")

@@ -135,8 +135,8 @@ async def test_no_write_leaves_half_a_place(store, sql):
 
 
 async def test_the_table_is_reflected_once_a_second(store, clock, monkeypatch):
-    looks, look = [], Rules.of
-    monkeypatch.setattr(Rules, "of", lambda *arguments: looks.append(1) or look(*arguments))
+    looks = []
+    monkeypatch.setattr(shop_writes, "Rules", lambda *given: looks.append(1) or Rules(*given))
     for number in range(5):
         await store.create({"id": number, "name": "a"})
         await store.update(number, increment={"sold": 1})
