@@ -32,7 +32,9 @@ class Matcher:
         self._criteria = criteria = question.criteria
         self._timetable = index.timetable
         self.text = None if criteria.text is None else match_text(index, criteria.text, question)
-        self._name = None if criteria.name is None else NameSearch(criteria.name)
+        # A text with no letters is taken as a `name` is. So a blank one finds every shop.
+        names = [criteria.name] if self.text else [criteria.name, criteria.text]
+        self._names = [NameSearch(each) for each in names if each is not None]
         self._filters = [each for each in criteria.filters if each.column not in question.facets]
         self._on_facets = [each for each in criteria.filters if each.column in question.facets]
         self._boxes = [criteria.box] if criteria.box else []
@@ -43,8 +45,8 @@ class Matcher:
         """None if no shop is found, not even for a facet."""
         passes, ranks = self._quick_tests(segment), None
         is_ranked = self._criteria.order is Order.RELEVANCE
-        if self._name and passes.any():
-            ranks = self._name.narrow(segment, passes, ranked=is_ranked and not self.text)
+        for name in self._names if passes.any() else ():
+            ranks = name.narrow(segment, passes, ranked=is_ranked and self._criteria.text is None)
         if not passes.any():
             return None
         if self.text and is_ranked:

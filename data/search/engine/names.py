@@ -16,6 +16,7 @@ from shopql.data.search.criteria import MAX_VALUE_LENGTH
 from shopql.data.search.engine.columns import Array
 
 SIGNATURE_BITS = 64
+"""A usual name sets a fifth of these."""
 NAMES_PER_PASS = 100
 """Python looks through this many names, one by one, while NumPy compares all with one byte."""
 

@@ -19,7 +19,6 @@ import numpy as np
 from shopql.data.search.criteria import Question, Reading, typed_words
 from shopql.data.search.engine.columns import Array
 from shopql.data.search.engine.index import Index
-from shopql.data.search.engine.name_search import NameSearch
 from shopql.data.search.engine.segment import Segment
 from shopql.data.search.engine.spelling import joined, spell
 from shopql.data.search.engine.words import LATER_WORD, NO_MATCH, Words
@@ -53,8 +52,8 @@ _PENALTIES = np.array(
 class TextMatches(NamedTuple):
     ranks: dict[Segment, Array]
     """For each row, its rank or NOT_FOUND."""
-    reading: Reading | None = None
-    searched_for: str | None = None
+    reading: Reading
+    searched_for: str | None
 
 
 class _Correction(NamedTuple):
@@ -72,13 +71,13 @@ class _Word:
     corrections: list[_Correction] = field(default_factory=list)
 
 
-def match_text(index: Index, text: str, question: Question) -> TextMatches:
-    if not index.segments:
-        return TextMatches({})
+def match_text(index: Index, text: str, question: Question) -> TextMatches | None:
+    """None if the text has no letters, or the index no shops."""
+    spelled = [(each, letters) for each in typed_words(text) if (letters := joined(spell(each)))]
+    if not spelled or not index.segments:
+        return None
     shops, reading = _Shops(index, question), question.reading
-    words = _look_up(shops, text)
-    if not words:
-        return _match_literally(index, text)
+    words = _look_up(shops, spelled)
 
     if reading:
         misspelt = [n for n in range(len(words)) if n in reading.corrected]
@@ -147,8 +146,7 @@ class _Shops:
         return [words for column, words in segment.words.items() if column not in self._unsearched]
 
 
-def _look_up(shops: _Shops, text: str) -> list[_Word]:
-    spelled = [(each, letters) for each in typed_words(text) if (letters := joined(spell(each)))]
+def _look_up(shops: _Shops, spelled: list[tuple[str, str]]) -> list[_Word]:
     count = len(spelled)
     words = [
         _Word(typed, letters, shops.grades(letters, may_be_unfinished=n == count - 1))
@@ -162,16 +160,6 @@ def _look_up(shops: _Shops, text: str) -> list[_Word]:
         for word in words[start:stop]:
             np.minimum(word.grades, grades, out=word.grades)
     return words
-
-
-def _match_literally(index: Index, text: str) -> TextMatches:
-    """A text with no letters is taken as a `name` is. So a blank one finds every shop."""
-    search, ranks = NameSearch(text), {}
-    for segment in index.segments:
-        passes = segment.alive.copy()
-        search.narrow(segment, passes, ranked=False)
-        ranks[segment] = np.where(passes, 0, NOT_FOUND)
-    return TextMatches(ranks)
 
 
 def _correct(word: _Word, shops: _Shops, index: Index, limit: int) -> None:

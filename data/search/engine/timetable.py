@@ -12,7 +12,7 @@ at a time, when a search first asks about that day.
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import datetime
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -27,7 +27,7 @@ from shopql.data.search.engine.weeks import week_of
 
 # For how many minutes and days the answers are cached. Most people ask about now, or this week.
 MAX_MINUTES = 16
-MAX_DAYS = 10
+MAX_DAYS = 12
 
 
 class _Spans:
@@ -49,29 +49,16 @@ class _Spans:
         return np.asarray(self._entries).compress(covers)
 
 
-class _Zone:
-    """The entries of one zone."""
-
-    def __init__(self) -> None:
-        self.week = _Spans()
-        self.irregular: list[tuple[int, Hours]] = []
-        self._spans_so_far = lru_cache(MAX_DAYS)(lambda _day: _Spans())
-
-    def day(self, day: date) -> _Spans:
-        """The spans of the irregular entries, including those added since the last call."""
-        spans = self._spans_so_far(day)
-        for entry, hours in self.irregular[spans.entry_count :]:
-            spans.add(entry, list(chain(*hours.open_minutes_on(day))))
-        return spans
-
-
 class Timetable:
     """It forgets no entry until the index is built again. Entry 0 is for unknown hours."""
 
     def __init__(self) -> None:
         self._entries: dict[int, int] = {}
         """By the hash of their hours and zone, which takes less memory than those."""
-        self._zones: defaultdict[str, _Zone] = defaultdict(_Zone)
+        self._weeks: defaultdict[str, _Spans] = defaultdict(_Spans)
+        self._irregular: defaultdict[str, list[tuple[int, Hours]]] = defaultdict(list)
+        self._day_so_far = lru_cache(MAX_DAYS)(lambda _day: defaultdict[str, _Spans](_Spans))
+        """This and the two above are by zone."""
         self._open_at = lru_cache(MAX_MINUTES)(self._work_out_open_at)
 
     def entries_of(self, hours: Sequence[Any], xs: Array, ys: Array) -> Array:
@@ -93,17 +80,20 @@ class Timetable:
         entry = self._entries[key] = len(self._entries) + 1
         self._open_at.cache_clear()
         if (week := week_of(text)) is not None:
-            self._zones[zone_name].week.add(entry, week)
+            self._weeks[zone_name].add(entry, week)
         elif hours := read_hours(text, zone_name):
-            self._zones[zone_name].irregular.append((entry, hours))
+            self._irregular[zone_name].append((entry, hours))
         return entry
 
     def _work_out_open_at(self, at: datetime) -> Array:
         """A flag for each entry."""
         is_open = np.zeros(len(self._entries) + 1, bool)
-        for name, zone in self._zones.items() if at.year in YEARS else ():
-            clock = at.astimezone(ZoneInfo(name))
+        for zone in {*self._weeks, *self._irregular} if at.year in YEARS else ():
+            clock = at.astimezone(ZoneInfo(zone))
             minute = clock.hour * 60 + clock.minute
-            is_open[zone.week.entries_open_in(clock.weekday() * 24 * 60 + minute)] = True
-            is_open[zone.day(clock.date()).entries_open_in(minute)] = True
+            is_open[self._weeks[zone].entries_open_in(clock.weekday() * 24 * 60 + minute)] = True
+            day = self._day_so_far(clock.date())[zone]
+            for entry, hours in self._irregular[zone][day.entry_count :]:
+                day.add(entry, list(chain(*hours.open_minutes_on(clock.date()))))
+            is_open[day.entries_open_in(minute)] = True
         return is_open

@@ -67,6 +67,7 @@ def keep_writing(rng, monkeypatch, rounds):
     """After each write, it gives the index, its shops and the names of their types."""
     monkeypatch.setattr(index_module, "FULL_ROWS", 60)
     monkeypatch.setattr(index_module, "TINY_ROWS", 5)
+    monkeypatch.setattr("shopql.data.search.engine.names.NAMES_PER_PASS", 2)
     monkeypatch.setattr(clusters, "MAX_CLUSTERS", 40)
     shops, index = {}, Index(COLUMNS)
     ids = [MIN_ID, MAX_ID, *range(-100, 400)]

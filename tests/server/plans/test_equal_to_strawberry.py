@@ -254,7 +254,7 @@ def shop_contexts(rows):
     catalog = SimpleNamespace(
         types=SimpleNamespace(current=lambda: types),
         own_fields=SimpleNamespace(current=()),
-        search=SimpleNamespace(find=find, now=float),
+        search=SimpleNamespace(find=find),
         memory=Memory(copies, SimpleNamespace(allows=lambda _: True), METRICS),
     )
     cache = SimpleNamespace(read_size=ReadSize())
