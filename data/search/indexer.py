@@ -110,7 +110,7 @@ class Indexer:
         # so the build begins after it, rather than be told of each of those shops.
         if before := self._follower.latest:
             self._follower.hurry()
-        await self._poll_after(before, None)
+        await self._poll_after(before, math.inf)
         table = IndexedTable(self._database, self._store.layout)
         self._build = build = Build(process, table, self._basis())
         await process.ask(Reset(table.columns))
@@ -167,7 +167,7 @@ class Indexer:
         rest = min(REST_SECONDS_PER_SHOP * len(changed), LONGEST_REST_SECONDS)
         await self._searched.wait_until(lambda: time.monotonic() < self._in_use_until, rest)
 
-    async def _poll_after(self, poll: Poll | None, seconds: float | None) -> None:
+    async def _poll_after(self, poll: Poll | None, seconds: float) -> None:
         follower = self._follower
         await follower.polled.wait_until(lambda: follower.latest not in (None, poll), seconds)
 
