@@ -9,7 +9,7 @@ from typing import Self
 
 from shopql.data.batcher import Batcher
 from shopql.data.cache.link import CacheUnavailable, RedisLink
-from shopql.data.cache.shop_cache import CacheSettings, ShopCache
+from shopql.data.cache.shop_cache import CacheSettings
 from shopql.data.errors import DatabaseFailure
 from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
@@ -20,20 +20,17 @@ from shopql.data.search.freshness import Freshness
 from shopql.data.search.indexer import Indexer
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log.changelog import PRUNE_SECONDS, ChangeLog
-from shopql.data.sql.reads.store import Store
 from shopql.data.sql.writes.shop_writes import ShopWrites
 from shopql.data.sql.writes.type_writes import TypeWrites
 from shopql.data.sync import audit, late_writes, ownership, shop_types, tracking
-from shopql.data.sync.bookmark import Bookmark
-from shopql.data.sync.envelopes import Envelopes
 from shopql.data.sync.flood_guard import FloodGuard
 from shopql.data.sync.follower import Follower
 from shopql.data.sync.id_set import IdSet
 from shopql.data.sync.leader import RENEW_SECONDS, Leader
-from shopql.data.sync.ownership import Ownership
 from shopql.data.sync.relay import Relay
 from shopql.data.sync.repairer import Repairer
 from shopql.data.sync.shop_types import ShopTypes
+from shopql.data.sync.synced_cache import SyncedCache
 from shopql.data.sync.tracking import Tracker
 from shopql.data.writer import CatalogWriter
 
@@ -54,20 +51,16 @@ class Catalog:
         self.database = database
         self.link = link
         self.metrics = metrics
-        self.store = store = Store(database)
-        self._cache = cache = ShopCache(link, settings, store.zone)
-        store.listeners.append(cache.use_layout)
+        synced = SyncedCache(database, link, settings)
+        store, cache, log, bookmark = synced.store, synced.cache, synced.log, synced.bookmark
+        self.store, self._cache, self.ownership = store, cache, synced.ownership
         self._ids = ids = IdSet(store)
-        log = ChangeLog(database)
 
         # The JSON that is kept on a copy may hold its type's name, so a change to a type drops it.
         self.types = ShopTypes(database, store, cache.copies.drop_all)
         self.follower = Follower(database, log, store, self.types, ids)
         # Redis's messages are quicker, but SWAPDB sends none, and neither do the writes after it.
         self.follower.listeners.append(cache.copies.drop)
-        envelopes = Envelopes(cache, store)
-        bookmark = Bookmark(cache, log, store)
-        self.ownership = Ownership(database, store, cache)
         self.relay = Relay(database, self.follower, link, bookmark, self.ownership)
         flood_guard = FloodGuard(ids, self.relay, metrics)
         tracker = Tracker(cache, self.relay)
@@ -91,7 +84,7 @@ class Catalog:
             self.types,
             cache,
             self.relay,
-            envelopes,
+            synced.envelopes,
             self.search,
         )
         longest_ttl = max(settings.shop_ttl, settings.absent_ttl)
@@ -99,7 +92,7 @@ class Catalog:
         self._background_work: list[tuple[Work, float]] = [
             (self.follower.run, 0),
             (self.relay.run, 0),
-            (envelopes.keep_refreshing, 0),
+            (synced.envelopes.keep_refreshing, 0),
             (indexer.run, 0),
             (IndexAudit(ChangeLog(database), indexer, metrics).run, 0),
             (partial(log.prune_expired, longest_ttl), PRUNE_SECONDS),

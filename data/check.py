@@ -8,15 +8,15 @@ from shopql.data.cache.scripts import TOO_LARGE
 from shopql.data.cache.values import as_envelope
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.sql.log.changelog import REBUILD_INDEXES
-from shopql.data.sync.command_cache import CommandCache
 from shopql.data.sync.repairer import Repairer
+from shopql.data.sync.synced_cache import SyncedCache
 
 
 class Checker:
-    def __init__(self, command: CommandCache) -> None:
-        self._command = command
-        self._cache = command.cache
-        self._repairer = Repairer(command.cache, command.store, self._wait_for_relay)
+    def __init__(self, synced: SyncedCache) -> None:
+        self._synced = synced
+        self._cache = synced.cache
+        self._repairer = Repairer(synced.cache, synced.store, self._wait_for_relay)
 
     async def check(self, ids: list[int]) -> dict[int, Comparison]:
         """Those of these shops whose entries differ from their rows."""
@@ -34,7 +34,7 @@ class Checker:
 
     async def describe(self, shop_id: int) -> str:
         """What Redis holds for this shop, and for how long."""
-        await self._command.store.shop_rows()  # a cached time is read in the database's zone
+        await self._synced.store.shop_rows()  # a cached time is read in the database's zone
         value = (await self._cache.inspect([shop_id])).get(shop_id)
         if value is None:
             return "not cached"
@@ -48,8 +48,8 @@ class Checker:
         """Invalidates these shops. It also has every search index built anew, since each is in a
         server's own memory, where no command can compare it."""
         await self._cache.invalidate(ids)
-        await self._command.envelopes.refresh_marked()
-        await self._command.log.note_changes([REBUILD_INDEXES])
+        await self._synced.envelopes.refresh_marked()
+        await self._synced.log.note_changes([REBUILD_INDEXES])
         await asyncio.sleep(FRESH_SECONDS)  # after which no old index or old copy gives an answer
 
     def _content(self, shop_id: int, value: bytes) -> str:
@@ -64,10 +64,10 @@ class Checker:
         return f"{content} in an envelope" + " marked stale" * envelope.is_marked_stale
 
     async def _wait_for_relay(self) -> bool:
-        head = (await self._command.log.state()).head
-        latest = await self._command.bookmark.read()
+        head = (await self._synced.log.state()).head
+        latest = await self._synced.bookmark.read()
         while True:
             await asyncio.sleep(1.2 * FRESH_SECONDS)
-            earlier, latest = latest, await self._command.bookmark.read()
+            earlier, latest = latest, await self._synced.bookmark.read()
             if latest.place.position >= head or latest == earlier:  # done, or no server is running
                 return True

@@ -9,7 +9,7 @@ from shopql.data.sql import migrations
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure.layout import Layout
 from shopql.data.sql.structure.tables import shops
-from shopql.data.sync.command_cache import CommandCache
+from shopql.data.sync.synced_cache import SyncedCache
 from shopql.server import private_redis
 from shopql.server.settings import Settings
 
@@ -38,4 +38,4 @@ async def prepare(database: Database, settings: Settings) -> None:
         await link.refuse_wrong_server()
         await migrations.prepare(database)
         with suppress(CacheUnavailable):
-            await CommandCache.connect(database, link, settings.cache)
+            await SyncedCache.connect(database, link, settings.cache)

@@ -18,5 +18,5 @@ Some stale entries have no change in the log. One worker, the `leader`, looks fo
 
 Besides that, `ownership` keeps a process with the wrong database from changing keys, `envelopes`
 refreshes the keys that must not be deleted, `flood_guard` answers a flood of absent ids from the
-id set, and `command_cache` lets a command such as import make a pass of its own.
+id set, and `synced_cache` lets a command such as import make a pass of its own.
 """

@@ -14,7 +14,7 @@ from shopql.data.sql import migrations
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.structure.layout import Layout
 from shopql.data.sql.structure.tables import shops
-from shopql.data.sync.command_cache import CommandCache
+from shopql.data.sync.synced_cache import SyncedCache
 from shopql.data.util.outage import one_line
 from shopql.server import private_redis
 from shopql.server.cli import demo
@@ -46,7 +46,7 @@ async def check(settings: Settings, args: Namespace) -> int:
     async with opened(settings) as database, RedisLink(settings.redis) as link:
         await migrations.prepare(database)
         stop_if_faulty((await Layout.read(database, shops)).hiding_rule)
-        checker = Checker(await CommandCache.connect(database, link, settings.cache, writes=repair))
+        checker = Checker(await SyncedCache.connect(database, link, settings.cache, writes=repair))
         if ids:
             for shop_id in ids:
                 print(f"{settings.key_prefix}{shop_id}: {await checker.describe(shop_id)}")
@@ -69,7 +69,7 @@ async def take_over(settings: Settings, _: Namespace) -> None:
     async with opened(settings) as database, RedisLink(settings.redis) as link:
         await migrations.prepare(database)
         await link.identify()
-        await CommandCache(database, link, settings.cache).take_over()
+        await SyncedCache(database, link, settings.cache).take_over()
     print(f"The keys {settings.key_prefix}* are now this database's, and what they held is gone.")
 
 

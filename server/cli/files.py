@@ -20,7 +20,7 @@ from shopql.data.sql import migrations
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log.changelog import ChangeLog
 from shopql.data.sql.migrations import revisions
-from shopql.data.sync.command_cache import CommandCache
+from shopql.data.sync.synced_cache import SyncedCache
 from shopql.server.cli import demo
 from shopql.server.cli.commands import LOCK_WAIT, has_redis, opened
 from shopql.server.cli.progress import Progress
@@ -120,7 +120,7 @@ async def _invalidate(settings: Settings, database: Database) -> None:
         await ChangeLog(database).state()  # which numbers the new changes, so that no server must
         if has_redis(settings):
             async with RedisLink(settings.redis) as link:
-                command = await CommandCache.connect(database, link, settings.cache)
+                command = await SyncedCache.connect(database, link, settings.cache)
                 await command.catch_up()
     except (CacheUnavailable, DatabaseFailure) as error:
         print(f"The cache was not updated ({error}); shopql serve will do it.", file=sys.stderr)

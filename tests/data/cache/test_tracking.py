@@ -16,7 +16,7 @@ from shopql.data.cache.tracking_connection import TrackingConnection
 from shopql.data.catalog import Catalog
 from shopql.data.metrics import Metrics
 from shopql.data.sql.writes.changes import Update
-from shopql.data.sync import command_cache, tracking
+from shopql.data.sync import synced_cache, tracking
 from shopql.resolvers import reads
 from shopql.resolvers.context import Context
 from support import faults
@@ -236,7 +236,7 @@ def test_a_change_is_seen_although_redis_tells_of_nothing(sql, worker, redis):
 
 async def test_a_command_waits_out_the_leeway_too(database, redis_server, monkeypatch):
     async with RedisLink(redis_server.url) as link:
-        command = await command_cache.CommandCache.connect(database, link, CacheSettings())
+        command = await synced_cache.SyncedCache.connect(database, link, CacheSettings())
         waits = []
         monkeypatch.setattr(tracking, "sleep_at_least", lambda s: do_nothing(waits.append(s)))
         await command.catch_up()

@@ -10,7 +10,7 @@ import pytest
 
 from shopql.data.cache.link import RedisLink
 from shopql.data.cache.shop_cache import CacheSettings, ShopCache
-from shopql.data.sync.command_cache import CommandCache
+from shopql.data.sync.synced_cache import SyncedCache
 from support import faults
 from support.java_service import STALE_MARK, JavaService
 from support.processes import eventually
@@ -109,7 +109,7 @@ async def test_a_command_copes_with_an_envelope_that_is_refreshed_just_before_it
     monkeypatch.setattr(ShopCache, "lease", after_the_service)
     async with RedisLink(redis_server.url) as link:
         # To translate the envelope's times, the command must know the database's zone.
-        command = await CommandCache.connect(database, link, CacheSettings(service_zone=UTC))
+        command = await SyncedCache.connect(database, link, CacheSettings(service_zone=UTC))
         await command.catch_up()
     assert is_fresh_envelope(java.redis, 1, "old")
     assert cached(java.redis, 1)["data"]["area"] == "new"

@@ -11,8 +11,8 @@ from shopql.data.cache.link import CacheUnavailable, RedisLink
 from shopql.data.cache.shop_cache import CacheSettings
 from shopql.data.catalog import repeat
 from shopql.data.sql.connections.database import Database
-from shopql.data.sync.command_cache import CommandCache
 from shopql.data.sync.ownership import HEARTBEAT_SECONDS, LIVE_MILLISECONDS, KeysRefused
+from shopql.data.sync.synced_cache import SyncedCache
 from support.databases import sqlite_database
 from support.java_service import JavaService, create_zoneless_table
 from support.processes import eventually
@@ -40,7 +40,7 @@ async def beating(redis_server):
             database = await stack.enter_async_context(Database(sql.url))
             link = await stack.enter_async_context(RedisLink(redis_server.url))
             await link.identify()
-            ownership = CommandCache(database, link, CacheSettings()).ownership
+            ownership = SyncedCache(database, link, CacheSettings()).ownership
             heartbeat = asyncio.create_task(repeat(ownership.beat, HEARTBEAT_SECONDS))
             stack.push_async_callback(asyncio.wait, [heartbeat])
             stack.callback(heartbeat.cancel)

@@ -1,4 +1,7 @@
-"""The cache as a command uses it, without a worker's background work."""
+"""The cache, put together with what keeps it in step with one database.
+
+A worker's background work drives these parts. A command has none, and calls the methods here.
+"""
 
 from typing import Self
 
@@ -17,7 +20,7 @@ from shopql.data.sync.tracking import wait_out_leeway
 from shopql.data.util.deadline import sleep_at_least
 
 
-class CommandCache:
+class SyncedCache:
     def __init__(self, database: Database, link: RedisLink, settings: CacheSettings) -> None:
         self.store = store = Store(database)
         self.cache = cache = ShopCache(link, settings, store.zone)
