@@ -19,8 +19,8 @@ class Notifier:
         """Until the next `notify`."""
         return self._event.wait()
 
-    async def wait_until(self, condition: Callable[[], bool], seconds: float) -> bool:
-        """Returns whether `condition` holds after at most `seconds`."""
+    async def wait_until(self, condition: Callable[[], bool], seconds: float | None) -> bool:
+        """Returns whether `condition` holds after at most `seconds`, which None makes endless."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not condition():
