@@ -194,15 +194,12 @@ class RowParser:
 
 def _is_like_footer(values: Values) -> bool:
     """Whether a row is named like totals and has only amounts, or like a note and has nothing."""
-    name = _FOOTER.match(str(values.get("name")).strip().casefold())
-    if name is None:
+    if any(map(values.get, _NO_AMOUNTS)):
         return False
-    others = {f: value for f, value in values.items() if f != "name" and value not in (None, "")}
-    if others.keys() & _NO_AMOUNTS:
+    if not (name := _FOOTER.match(str(values.get("name")).strip().casefold())):
         return False
-    if name["totals"]:
-        return all(_AMOUNT.fullmatch(str(value)) for value in others.values())
-    return not any(others.values())  # an empty count has become 0
+    others = [value for field, value in values.items() if field != "name" and value]
+    return all(_AMOUNT.fullmatch(str(value)) for value in others) if name["totals"] else not others
 
 
 def _reason(error: Exception) -> str:

@@ -139,17 +139,17 @@ class Plan:
         shop_id = row.values.get("id")
         if shop_id is None:
             return None if match is None else stored.get(match)
-        if self._job.columns.key and match != (shop_id if shop_id in stored else None):
+        old, key = stored.get(shop_id), self._job.columns.key
+        if key and match != (shop_id if old else None):
             reason = f"its id {shop_id} and its --key do not name the same stored row"
             raise BadRow(row.line, reason, _WITHOUT_IDS)
-        if shop_id in stored and not self._job.covers(stored[shop_id]):
+        if old and not self._job.covers(old):
             reason = f"the id {shop_id} belongs to a row outside --only {self._job.options.only}"
             raise BadRow(row.line, reason, _WITHOUT_IDS)
         if shop_id in claimed:
             raise BadRow(row.line, f"an earlier row has the same id, {shop_id}", _WITHOUT_IDS)
         claimed.add(shop_id)
-        old = stored.get(shop_id)
-        if old and self._job.columns.key in ([], ["id"]):
+        if old and (not key or key == ["id"]):
             self.guards.note_match_by_id(row, old)
         return old
 

@@ -82,7 +82,7 @@ def real_number(conventions: Conventions, cell: Any) -> float | None:
 
 def plain_number(cell: Any) -> float | None:
     """A number with no mark for thousands, such as a coordinate. A comma is its decimal mark."""
-    if type(cell) is str and _DECIMAL.fullmatch(cell):
+    if type(cell) is str and cell.removeprefix("-").replace(".", "", 1).isdecimal():
         return float(cell)
     if is_missing(cell):
         return None
