@@ -3,9 +3,7 @@
 import json
 import logging
 from datetime import UTC, datetime
-from urllib.parse import quote, unquote_to_bytes
-
-import httptools
+from urllib.parse import quote, unquote
 
 MAX_PATH_BYTES = 200  # in the access log
 
@@ -25,37 +23,22 @@ def configure(log_format: str) -> None:
     logging.captureWarnings(True)
 
 
-def log_request(
-    token: bytes, client: str, method: bytes, url: bytes, status: int, seconds: float
-) -> None:
+def log_request(token: str, client: str, method: bytes, path: str, status: int, ms: float) -> None:
     """For `--access-log`. The write token is given so that it can be kept out of the log.
 
-    A token may be in any header, the query string or the body, so none of these is logged.
+    A token may be in any header, the query string or the body, so none of these is logged. The
+    path is percent-encoded, so that it cannot end a line, forge a field or command a terminal.
     """
+    has_token = token and (token in path or unquote(token) in path)
     fields = {
         "client": client,
         "method": quote(method) or "-",
-        "path": _safe_path(url, token),
+        "path": "(hidden)" if has_token else quote(path.encode()[:MAX_PATH_BYTES]),
         "status": status,
-        "ms": round(1000 * seconds, 1),
+        "ms": round(ms, 1),
     }
     line = "%(client)s %(method)s %(path)s %(status)d %(ms).1f ms"
     access_logger.info(line, fields, extra={"request": fields})
-
-
-def _safe_path(url: bytes, token: bytes) -> str:
-    """Percent-encoded, so that it cannot end a line, forge a field or command a terminal."""
-    try:
-        raw_path = httptools.parse_url(url).path or b"/"
-    except httptools.HttpParserInvalidURLError:
-        return "-"
-    # Decoding is slow, so only what may be shown is decoded, and enough more for a whole token.
-    # A byte takes three at most when it is encoded.
-    raw_path = raw_path[: 3 * (MAX_PATH_BYTES + len(token))]
-    path = unquote_to_bytes(raw_path)
-    if token and (token in path or token in raw_path):
-        return "(hidden)"
-    return quote(path[:MAX_PATH_BYTES])
 
 
 class _JsonFormatter(logging.Formatter):

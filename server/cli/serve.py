@@ -6,7 +6,6 @@ import signal
 import sys
 from argparse import Namespace
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import cache, partial
 
 from shopql.server.cli import demo, logs
@@ -24,26 +23,25 @@ def serve(settings: Settings, args: Namespace) -> None:
     if args.log_format == "json":
         announce = logs.logger.info
 
-    with ExitStack() as stack:
-        listener = stack.enter_context(bind(args.host, args.port))
+    with bind(args.host, args.port) as listener:
         if args.demo and demo.applies(settings):
             settings = demo.settings_for(settings)
             asyncio.run(demo.create(settings))
             command = "shopql" if shutil.which("shopql") else sys.argv[0]
             announce(f"Serving invented demo shops. Load your own with: {command} import FILE")
         asyncio.run(prepare_to_serve(settings))
-        stack.enter_context(private_redis_if_needed(settings))
 
         host = f"[{args.host}]" if ":" in args.host else args.host
         url = f"http://{host}:{listener.getsockname()[1]}/graphql"
         # Whoever reads this line may connect at once, so it waits until a worker serves.
         announce_once = cache(lambda: announce(f"shopql is at {url}"))
         run = partial(run_worker, settings, args, listener)
-        if args.workers == 1:
-            run(announce_once)
-        else:
-            logs.configure(args.log_format)
-            supervise(run, args.workers, listener, args.shutdown_delay, announce_once)
+        with private_redis_if_needed(settings):
+            if args.workers == 1:
+                run(announce_once)
+            else:
+                logs.configure(args.log_format)
+                supervise(run, args.workers, listener, args.shutdown_delay, announce_once)
 
 
 def _exit_cleanly_on_signals() -> None:

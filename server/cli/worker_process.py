@@ -75,7 +75,7 @@ async def _serve(
     async with worker.running(scheduler, is_stopping=lambda: connections.is_draining) as api:
         if must_stop():
             return
-        log = partial(logs.log_request, settings.token_bytes) if args.access_log else None
+        log = partial(logs.log_request, settings.token_bytes.decode()) if args.access_log else None
         new_protocol = partial(ApiProtocol, api, connections, args.root_path, log)
         acceptor = Acceptor(listener, new_protocol, connections.max_connections)
         await acceptor.open()

@@ -35,7 +35,7 @@ class ApiProtocol(Connection):
         api: GraphQLTransport,
         connections: Connections,
         root_path: str,
-        log_request: Callable[[str, bytes, bytes, int, float], None] | None = None,
+        log_request: Callable[[str, bytes, str, int, float], None] | None = None,
     ) -> None:
         super().__init__(api.scheduler)
         self._api = api
@@ -64,7 +64,7 @@ class ApiProtocol(Connection):
         scope = {"type": "http", "method": "POST", "headers": request.header_list}
         state = self._api.new_state(scope, request.headers)
         self._answering = request, state
-        self._status = CLIENT_LEFT
+        self._path, self._status = "/graphql", CLIENT_LEFT  # for the access log
         try:
             if (
                 request.url == b"/graphql"
@@ -85,8 +85,8 @@ class ApiProtocol(Connection):
             self._answering = None
             if self._log_request:
                 client = (self.transport.get_extra_info("peername") or "-")[0]
-                seconds = state.budget.now() - state.budget.begun
-                self._log_request(client, request.method, request.url, self._status, seconds)
+                ms = 1000 * (state.budget.now() - state.budget.begun)
+                self._log_request(client, request.method, self._path, self._status, ms)
 
     async def _answer_the_long_way(self, request: Request, state: RequestState) -> None:
         async def send(message: Message) -> None:
@@ -99,8 +99,9 @@ class ApiProtocol(Connection):
         scope = state.scope
         try:
             url = httptools.parse_url(request.url)
-            path = unquote((url.path or b"/").decode("ascii"))
+            self._path = path = unquote((url.path or b"/").decode("ascii"))
         except (httptools.HttpParserInvalidURLError, UnicodeDecodeError):
+            self._path = "-"
             reason = request.refusal or "Invalid URL."  # a refused request has no URL
             return await PlainTextResponse(reason, 400)(scope, empty_receive, send)
         # In ASGI a path includes the root path. A proxy may have taken that off, or left it on.

@@ -7,6 +7,7 @@ import struct
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from time import perf_counter
 
 from shopql.data.errors import ShopqlError
@@ -65,6 +66,7 @@ def _cannot_listen(host: str, port: int, error: OSError) -> ShopqlError:
     )
 
 
+@dataclass
 class Acceptor:
     """Accepts connections for one worker.
 
@@ -73,27 +75,20 @@ class Acceptor:
     a flood of connections. So after a slow iteration, this accepts several more.
     """
 
-    def __init__(
-        self,
-        listener: socket.socket,
-        new_protocol: Callable[[], asyncio.Protocol],
-        max_connections: int,
-    ) -> None:
-        self._listener = listener
-        self._new_protocol = new_protocol
-        self._at_once = min(ACCEPTED_AT_ONCE, max_connections // 8)
-        self._loop = asyncio.get_running_loop()
-        self._will_catch_up = False
-        self._arriving = Tasks()
+    listener: socket.socket
+    new_protocol: Callable[[], asyncio.Protocol]
+    max_connections: int
+    _will_catch_up: bool = False
 
     async def open(self) -> None:
+        self._loop, self._arriving = asyncio.get_running_loop(), Tasks()
         try:  # here, because uvloop would silently go on without a port that it cannot open
-            self._listener.listen(LISTEN_BACKLOG)
+            self.listener.listen(LISTEN_BACKLOG)
         except OSError as error:  # another program has opened the port since it was bound
-            host, port = self._listener.getsockname()[:2]
+            host, port = self.listener.getsockname()[:2]
             raise _cannot_listen(host, port, error) from None
         self._server = await self._loop.create_server(
-            self._on_connection, sock=self._listener, backlog=LISTEN_BACKLOG
+            self._on_connection, sock=self.listener, backlog=LISTEN_BACKLOG
         )
 
     async def close(self) -> None:
@@ -101,24 +96,24 @@ class Acceptor:
         await asyncio.sleep(HANDSHAKE_SECONDS)
         self._accept(LISTEN_BACKLOG)
         self._server.close()
-        self._listener.close()
+        self.listener.close()
         await self._arriving.finish()
 
     def _on_connection(self) -> asyncio.Protocol:
         if not self._will_catch_up:
             self._will_catch_up = True
             self._loop.call_soon(self._catch_up, perf_counter())
-        return self._new_protocol()
+        return self.new_protocol()
 
     def _catch_up(self, iteration_began: float) -> None:
         self._will_catch_up = False
         if perf_counter() - iteration_began > SLOW_ITERATION_SECONDS:
-            self._accept(self._at_once)
+            self._accept(min(ACCEPTED_AT_ONCE, self.max_connections // 8))
 
     def _accept(self, most: int) -> None:
         with suppress(OSError):  # which says that none is waiting, or that the listener is closed
             for _ in range(most):
-                accepted, _ = self._listener.accept()
+                accepted, _ = self.listener.accept()
                 adopting = self._loop.connect_accepted_socket(self._on_connection, accepted)
                 self._arriving.start(adopting)
 

@@ -214,8 +214,6 @@ class GraphQLTransport:
             chunks, is_gzipped = await _beside_others(gzipped, chunks), True
         if is_gzipped:
             sent.append((b"content-encoding", b"gzip"))
-            if not may_be_cached:  # or else it has a Vary already
-                sent.append((b"vary", b"accept-encoding"))
         if status != 304:  # whose length would be taken for that of the client's copy
             sent.append((b"content-length", b"%d" % sum(map(len, chunks))))
         self.observe_seconds(budget.now() - budget.begun)
