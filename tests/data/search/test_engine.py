@@ -34,7 +34,7 @@ FIELDS = [OwnField.named(name, KINDS[kind]) for name, kind in brute_force.OWN_FI
 HOLDINGS = [Holding.LIST | Holding.WORDS, Holding.INTEGER, Holding.FLAG, Holding.TEXT]
 COLUMNS = FIXED_COLUMNS | {f.attribute: h for f, h in zip(FIELDS, HOLDINGS, strict=True)}
 COLUMNS[HIDDEN] = Holding.COUNT
-CONTEXT = SimpleNamespace(catalog=SimpleNamespace(own_fields=SimpleNamespace(current=FIELDS)))
+CONTEXT = SimpleNamespace(catalog=SimpleNamespace(store=SimpleNamespace(own_fields=FIELDS)))
 
 
 def row_of(shop_id, shop):
