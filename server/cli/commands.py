@@ -27,6 +27,7 @@ report = partial(print, flush=True)  # a long wait may follow, so the line must 
 
 # A command reports a failure itself, once.
 logging.getLogger().addHandler(logging.NullHandler())
+migrations.logger.addHandler(logging.StreamHandler())  # any command may migrate a SQLite file
 
 
 async def migrate(settings: Settings, args: Namespace) -> None:

@@ -171,3 +171,16 @@ def test_no_server_starts_once_the_rule_is_lost_until_one_is_set(sql, shopql, re
     assert "The rule for hiding shops is lost" in refused.stderr
     assert "is lost" in shopql("check", "--redis-url", redis_server.url).stderr
     assert "No shops are hidden" in shopql("hide", "--off").stdout
+
+
+@ON_SQLITE
+def test_shops_that_are_found_without_shopqls_tables_are_not_published_unannounced(
+    sql, shopql, serve
+):
+    advice = "If some shops must not be public, run: shopql hide"
+    assert shopql("uninstall", "--yes").returncode == 0
+    assert advice in shopql("migrate").stdout
+    assert shopql("uninstall", "--yes").returncode == 0
+    assert advice in shopql("field", "add", "award").stderr
+    assert shopql("uninstall", "--yes").returncode == 0
+    assert serve(database_url=sql.url).log.count(advice) == 1

@@ -24,7 +24,7 @@ from shopql.data.sql.migrations.step import Step, run_stages
 from shopql.data.sql.structure import locks, tables
 from shopql.data.util.outage import one_line
 
-logger = logging.getLogger("shopql")
+logger = logging.getLogger("shopql.migrations")
 
 _TRIGGER_STEPS = {
     "sqlite": sqlite_triggers.steps,
@@ -84,7 +84,8 @@ async def prepare(database: Database, *, only_reads: bool = False) -> None:
     Raises Unavailable if it is down or locked, and ShopqlError if waiting will not help.
     """
     if database.dialect == "sqlite":
-        await migrate(database)
+        if settings.NO_EARLIER_RULE in await migrate(database):
+            logger.warning(settings.NO_EARLIER_RULE)
         return
     seconds = seconds_to_connect(database.url) + ANSWER_SECONDS
     try:
@@ -133,10 +134,9 @@ def _require_columns(connection: Connection) -> list[Step]:
 # The triggers come before the later revisions, so that servers, which ask only for the revision,
 # never start on outdated triggers.
 _STAGES = (
+    settings.rule_steps,
     revisions.first_steps,
-    settings.tables,
-    settings.first_rule,
-    settings.later_columns,
+    settings.field_list_steps,
     _trigger_steps,
     revisions.later_steps,
     _require_columns,

@@ -60,8 +60,10 @@ def later_steps(connection: Connection) -> list[Step]:
 
 
 def columns_of(connection: Connection, table: str) -> dict[str, TypeEngine[Any]]:
-    """Each column's type, by its name in lower case."""
-    return {each["name"].lower(): each["type"] for each in inspect(connection).get_columns(table)}
+    """Each column's type, by its name in lower case. A missing table has none."""
+    inspector = inspect(connection)
+    columns = inspector.get_columns(table) if inspector.has_table(table) else []
+    return {each["name"].lower(): each["type"] for each in columns}
 
 
 def require_columns(connection: Connection, table: str, names: list[str]) -> None:

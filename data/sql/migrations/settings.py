@@ -1,91 +1,100 @@
-"""The tables that hold what the catalogue's owner has set: the own fields, and the rule for hiding.
+"""The tables that hold what the catalogue's owner has set: the rule for hiding, and the own fields.
 
 No revision owns them. They must be there before the triggers are installed, and if a restore loses
 one, making it again is no reason to restart the change log.
 """
 
-from functools import partial
-
 from sqlalchemy import Connection, insert, inspect, select, text
 
 from shopql.data.sql.migrations.postgresql_triggers import SCHEMA_AND_OWNER_OF_LOG
-from shopql.data.sql.migrations.revisions import columns_of
+from shopql.data.sql.migrations.revisions import columns_of, version
 from shopql.data.sql.migrations.step import Step, statements
-from shopql.data.sql.structure.hiding import NOT_CHOSEN
-from shopql.data.sql.structure.tables import field_list, hiding_rule
+from shopql.data.sql.structure.hiding import LOST, NOT_CHOSEN
+from shopql.data.sql.structure.tables import field_list, hiding_rule, shops
 
-_GRANTS_ON_THE_LOG = text(
-    "SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END "
-    "FROM pg_class, aclexplode(relacl) WHERE oid = 'shopql_log'::regclass"
+NO_EARLIER_RULE = (
+    "This database has tb_shop but none of shopql's tables, and so no rule for hiding shops. "
+    "If some shops must not be public, run: shopql hide"
 )
-_FIRST_COLUMNS = {
-    field_list.name: (
-        "name VARCHAR(64) NOT NULL PRIMARY KEY, column_name VARCHAR(64) NOT NULL, "
-        "kind VARCHAR(16) NOT NULL, description TEXT NOT NULL, position INTEGER NOT NULL"
-    ),
-    hiding_rule.name: (
-        "id INTEGER NOT NULL PRIMARY KEY, word VARCHAR(16) NOT NULL, "
-        "column_name VARCHAR(64) NOT NULL"
-    ),
-}
+
+_RULE_COLUMNS = (
+    "id INTEGER NOT NULL PRIMARY KEY, word VARCHAR(16) NOT NULL, column_name VARCHAR(64) NOT NULL"
+)
+_FIRST_FIELD_COLUMNS = (
+    "name VARCHAR(64) NOT NULL PRIMARY KEY, column_name VARCHAR(64) NOT NULL, "
+    "kind VARCHAR(16) NOT NULL, description TEXT NOT NULL, position INTEGER NOT NULL"
+)
 _LATER_FIELD_COLUMNS = {
     "searchable": "BOOLEAN NOT NULL DEFAULT FALSE",
     "private": "BOOLEAN NOT NULL DEFAULT FALSE",
     "real_column": "VARCHAR(64)",
     "real_kind": "VARCHAR(16)",
 }
-# Each of these columns is added only after the rule's row has been.
+_GRANTS_ON_THE_LOG = text(
+    "SELECT privilege_type, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END "
+    "FROM pg_class, aclexplode(relacl) WHERE oid = to_regclass('shopql_log')"
+)
+# This revision, and each of these columns, is added only after the rule's row has been.
+_REVISION_WITH_A_RULE = "0003"
 _SIGNS_OF_A_RULE = {field_list.name: "private", "shopql_log": "catalogue", "shopql_change": "stamp"}
 
 
-def tables(connection: Connection) -> list[Step]:
-    return [
-        Step(partial(_create, name=name), name, [f"Added table {name}"])
-        for name in _FIRST_COLUMNS
-        if not inspect(connection).has_table(name)
-    ]
+def rule_steps(connection: Connection) -> list[Step]:
+    """A rule that was there once is noted as lost, since starting afresh could publish drafts.
 
-
-def first_rule(connection: Connection) -> list[Step]:
-    """A rule that was there once and is gone is never replaced, as that could publish drafts."""
-
-    def is_due(connection: Connection) -> bool:
-        signs = (sign in columns_of(connection, name) for name, sign in _SIGNS_OF_A_RULE.items())
-        return not (connection.scalar(select(hiding_rule.c.word)) or any(signs))
+    This must be the first stage, as making a lost table again wipes out the revision.
+    """
+    revision = version(connection) or ""
+    if _has_rule(connection):
+        return []
+    was_lost = revision >= _REVISION_WITH_A_RULE or any(
+        sign in columns_of(connection, table) for table, sign in _SIGNS_OF_A_RULE.items()
+    )
 
     def add(connection: Connection) -> None:
-        if is_due(connection):  # another process that uses this SQLite file may have been quicker
-            connection.execute(insert(hiding_rule).values(id=1, word=NOT_CHOSEN, column_name=""))
+        _create(connection, hiding_rule.name, _RULE_COLUMNS)
+        if not _has_rule(connection):  # another process on this SQLite file may have been quicker
+            word = LOST if was_lost else NOT_CHOSEN
+            connection.execute(insert(hiding_rule).values(id=1, word=word, column_name=""))
 
-    return [Step(add, hiding_rule.name)] if is_due(connection) else []
+    lines = [] if columns_of(connection, hiding_rule.name) else [f"Added table {hiding_rule.name}"]
+    if columns_of(connection, shops.name) and not (revision or was_lost):
+        lines.append(NO_EARLIER_RULE)
+    return [Step(add, hiding_rule.name, lines)]
 
 
-def later_columns(connection: Connection) -> list[Step]:
+def field_list_steps(connection: Connection) -> list[Step]:
+    name = field_list.name
+
     def add(connection: Connection) -> None:
-        for name in _missing_columns(connection):  # another process may have been quicker
-            column = f"{name} {_LATER_FIELD_COLUMNS[name]}"
-            connection.exec_driver_sql(f"ALTER TABLE {field_list.name} ADD COLUMN {column}")
+        _create(connection, name, _FIRST_FIELD_COLUMNS)
+        for column, type_ in _LATER_FIELD_COLUMNS.items():
+            if column not in columns_of(connection, name):
+                connection.exec_driver_sql(f"ALTER TABLE {name} ADD COLUMN {column} {type_}")
 
-    step = Step(add, field_list.name, [f"Added columns to {field_list.name}"])
-    return [step] if _missing_columns(connection) else []
-
-
-def _missing_columns(connection: Connection) -> list[str]:
-    found = columns_of(connection, field_list.name)
-    return [name for name in _LATER_FIELD_COLUMNS if name not in found]
+    found = columns_of(connection, name)
+    line = f"Added columns to {name}" if found else f"Added table {name}"
+    return [] if _LATER_FIELD_COLUMNS.keys() <= found.keys() else [Step(add, name, [line])]
 
 
-def _create(connection: Connection, name: str) -> None:
-    if connection.dialect.name != "postgresql":
-        options = " ENGINE=InnoDB CHARSET=utf8mb4" if connection.dialect.name == "mysql" else ""
-        sql = [f"CREATE TABLE IF NOT EXISTS {name} ({_FIRST_COLUMNS[name]}){options}"]
-    else:
+def _has_rule(connection: Connection) -> bool:
+    has_table = inspect(connection).has_table(hiding_rule.name)
+    return has_table and connection.scalar(select(hiding_rule.c.word)) is not None
+
+
+def _create(connection: Connection, name: str, columns: str) -> None:
+    if inspect(connection).has_table(name):
+        return
+    if connection.dialect.name == "postgresql" and inspect(connection).has_table("shopql_change"):
         # Whoever may use the log may use this table, so a server's user needs no new grant.
         schema, owner = connection.execute(SCHEMA_AND_OWNER_OF_LOG).one()
         grants = connection.execute(_GRANTS_ON_THE_LOG)
         sql = [
-            f"CREATE TABLE {schema}.{name} ({_FIRST_COLUMNS[name]})",
+            f"CREATE TABLE {schema}.{name} ({columns})",
             f"ALTER TABLE {schema}.{name} OWNER TO {owner}",
             *(f"GRANT {right} ON {schema}.{name} TO {grantee}" for right, grantee in grants),
         ]
+    else:
+        options = " ENGINE=InnoDB CHARSET=utf8mb4" if connection.dialect.name == "mysql" else ""
+        sql = [f"CREATE TABLE {name} ({columns}){options}"]
     statements(*sql)(connection)

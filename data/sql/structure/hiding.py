@@ -18,9 +18,9 @@ from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure.tables import hiding_rule, shops
 
 MARKS_OF_DELETION = ("deleted", "is_deleted", "del_flag", "deleted_at")
-NOT_CHOSEN, OFF, ASK = "not chosen", "off", "ask"
-"""Stored in place of a rule's word: until one is set or guessed, for no rule, and for a guess that
-would hide every shop."""
+NOT_CHOSEN, OFF, ASK, LOST = "not chosen", "off", "ask", "lost"
+"""Stored in place of a rule's word: until one is set or guessed, for no rule, for a guess that
+would hide every shop, and for a rule that `migrate` found to be gone."""
 STORED = select(hiding_rule.c.word, hiding_rule.c.column_name)
 
 _UNSET_TEXTS = ("", "0", "n", "no", "false")
@@ -38,7 +38,7 @@ _NO_COLUMN = (
     "Shops are hidden {0}, but tb_shop has no such column that may be read. "
     "Bring it back, or change the rule with: shopql hide"
 )
-_LOST = (
+_RULE_IS_LOST = (
     "The rule for hiding shops is lost, or may not be read. Restore the table shopql_hiding, or "
     "grant SELECT on it. Or run shopql migrate, and then one of: shopql hide --when COLUMN, "
     "shopql hide --unless COLUMN, shopql hide --off"
@@ -81,9 +81,9 @@ async def rule_in(
     stored: Sequence[Any], database: Database, types: Mapping[str, str]
 ) -> HidingRule | None:
     """The rule in the rows of `STORED`. If none has been chosen, it may guess one and store it."""
-    if not stored:
-        return HidingRule(ASK, "", fault=_LOST)
-    [(word, column)] = stored
+    [(word, column)] = stored or [(LOST, "")]
+    if word == LOST:
+        return HidingRule(word, column, fault=_RULE_IS_LOST)
     if word == NOT_CHOSEN:
         word, column = await _guess(database, types)
     if word == OFF:

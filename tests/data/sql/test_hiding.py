@@ -110,6 +110,7 @@ async def test_the_rule_outlasts_the_loss_of_another_table(database, sql, table)
         [f"DROP TABLE shopql_{each}" for each in ("hiding", "version", "log", "change")],
         [f"DROP TABLE shopql_{each}" for each in ("hiding", "version", "log", "field")],
         [f"DROP TABLE shopql_{each}" for each in ("hiding", "version", "field", "change")],
+        [f"DROP TABLE shopql_{each}" for each in ("hiding", "log", "field", "change")],
     ],
 )
 async def test_no_shop_is_served_from_when_the_rule_is_lost_until_one_is_set(database, sql, losses):
