@@ -35,6 +35,7 @@ _FOOTER = re.compile(
 )
 _AMOUNT = re.compile(r"\W*(?:\d[\d.,' ]*\W*)?")
 _NO_AMOUNTS = {"id", "type_id", TYPE_NAME, "x", "y", "address"}
+_EMPTY = {None, ""}
 
 
 class Row(msgspec.Struct, array_like=True):
@@ -194,12 +195,14 @@ class RowParser:
 
 def _is_like_footer(values: Values) -> bool:
     """Whether a row is named like totals and has only amounts, or like a note and has nothing."""
-    if any(map(values.get, _NO_AMOUNTS)):
+    if not _EMPTY.issuperset(map(values.get, _NO_AMOUNTS)):
         return False
     if not (name := _FOOTER.match(str(values.get("name")).strip().casefold())):
         return False
-    others = [value for field, value in values.items() if field != "name" and value]
-    return all(_AMOUNT.fullmatch(str(value)) for value in others) if name["totals"] else not others
+    others = [value for field, value in values.items() if field != "name" and value not in _EMPTY]
+    if name["totals"]:
+        return all(_AMOUNT.fullmatch(str(value)) for value in others)
+    return not any(others)  # an empty count has become 0
 
 
 def _reason(error: Exception) -> str:

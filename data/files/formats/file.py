@@ -51,6 +51,9 @@ _USUAL_ENCODINGS = (
     "cp1256 for Arabic, cp874 for Thai, gb18030 for simplified and cp950 for traditional Chinese, "
     "cp932 for Japanese, cp949 for Korean, or utf-16 for Excel's Unicode Text"
 )
+# No decoder gives half of a surrogate pair, so unlike U+FFFD, one marks only where decoding failed.
+_UNDECODABLE = "\udfff"
+codecs.register_error("shopql-mark", lambda error: (_UNDECODABLE, error.end))
 
 
 @contextmanager
@@ -155,8 +158,8 @@ class File:
         except UnicodeError:
             line = 1
             if errors == "strict":  # or else it is UTF-16 that lacks its byte order mark
-                with self._text("replace") as text:
-                    line = next((n for n, each in enumerate(text, 1) if "\ufffd" in each), 1)
+                with self._text("shopql-mark") as text:
+                    line = next((n for n, each in enumerate(text, 1) if _UNDECODABLE in each), 1)
             raise ShopqlError(
                 f"The file is not {self._options.encoding} text, on line {line}. "
                 f"Name its encoding with --encoding: {_USUAL_ENCODINGS}."

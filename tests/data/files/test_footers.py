@@ -28,6 +28,8 @@ async def test_a_footer_is_no_shop_unless_the_flag_says_so(load, file, footers):
         "name,hours\na,8-17\nTotal,0-24\nSource: Juice Bar,9-12",
         "name,stars\na,4\nNote: Coffee,5",
         "name,address\na,10\nb,20\nTotal,30",
+        "id,name,sold\n0,Total,4",
+        "name,x,y\nTotal,0,51.5",
         "name\nTotal Wine\nNotes",
         '\n{"name": "a", "area": "b"}\n{"name": "Note: Coffee"}',
     ],

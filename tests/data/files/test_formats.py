@@ -163,6 +163,7 @@ REFUSED = {
     "backslashes": (BACKSLASHED, {}, "--quotes backslash"),
     "undoubled quotes": ('name,area\n"Bar "A" East",b', {}, "line 2: the CSV is malformed"),
     "Korean": ("name\na\n달빛".encode("cp949"), {}, "on line 3.*latin-1.*cp932.*cp949 for Korean"),
+    "garbled before": ("name\n\ufffd\n".encode() + b"\xe9", {}, "on line 3"),
     "far down": (b"name\n" + b"abc\n" * 9000 + b"\x81", {"encoding": "cp1252"}, "on line 9002"),
     "no byte order mark": ("name".encode("utf-16-le"), {"encoding": "utf-16"}, "on line 1"),
     "halves unnamed": (
