@@ -7,6 +7,7 @@ added, changed and deleted. The second carries out the plan in one transaction.
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing, nullcontext, suppress
+from itertools import islice
 from pathlib import Path
 
 from shopql.data.errors import ShopqlError
@@ -24,7 +25,6 @@ from shopql.data.files.options import Options
 from shopql.data.files.rows import BadRow, RowParser
 from shopql.data.files.summary import Summary
 from shopql.data.files.values.conventions import Conventions
-from shopql.data.own_fields import OwnField
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.structure import own_fields, tables
 from shopql.data.sql.structure.layout import Layout
@@ -57,11 +57,11 @@ async def _import(
     on_skip: Callable[[BadRow], None],
     on_progress: Callable[[str, int], None],
 ) -> Summary:
-    exported = _exported_fields(file, Columns(Options(types=options.types)))
-    is_literal = exported is not None
+    marker = _first_marker(file)
+    is_literal, exported = marker is not None, literal.fields_in_marker(marker or "")
     layout = await Layout.read(database, tables.shop_types if options.types else tables.shops)
     async with database.reading() as connection:
-        new = await NewFields.propose(connection, layout.own_fields, exported or [], options)
+        new = await NewFields.propose(connection, layout.own_fields, exported, options)
         fields = (*layout.own_fields, *new.fields)
         table = tables.shop_types if options.types else own_fields.shops_with(fields)
         target = await connection.run_sync(Target, database, table, layout, new.without_column)
@@ -71,7 +71,7 @@ async def _import(
     parser = RowParser(conventions, target.table_rules if is_literal else target.rules)
     only = {} if options.only is None else types.with_id(parser.parse_only(options.only))
 
-    job = Job(options, file, columns, is_literal, target, types, only, on_skip, on_progress)
+    job = Job(options, file, columns, marker, target, types, only, on_skip, on_progress)
     with closing(job.scratch):
         plan = Plan(job)
         await plan.make(parser)
@@ -81,16 +81,16 @@ async def _import(
     return job.summary
 
 
-def _exported_fields(file: File, columns: Columns) -> list[OwnField] | None:
-    """The own fields of an export, or None if the file is no export."""
-    first = None
-    # Whatever is wrong with the file is reported when it is read with the user's --map.
-    with suppress(ShopqlError):
-        first = next(file.records(columns), None)
-    if first is None or literal.MARKER not in first.names:
-        return None
-    cells = dict(zip(first.names, first.cells, strict=False))
-    return literal.fields_in_marker(cells.get(literal.MARKER))
+def _first_marker(file: File) -> str | None:
+    """None if the file is no export. The user's --map can be read only once this is known."""
+    # The marker's column stands in for the names', which may have been given another heading.
+    columns = Columns(Options(mapping=[f"name={literal.MARKER}"]))
+    with suppress(ShopqlError):  # whatever is wrong with the file is reported later
+        for record in islice(file.records(columns), 1):
+            if literal.MARKER in record.names:
+                cells = dict(zip(record.names, record.cells, strict=False))
+                return str(cells.get(literal.MARKER) or "")
+    return None
 
 
 async def _carry_out(job: Job, plan: Plan, new: NewFields) -> None:

@@ -8,6 +8,7 @@ with `hidden` or `shown`. Older versions refuse a marker with any of these three
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from shopql.data.errors import ShopqlError
 from shopql.data.own_fields import KINDS, TYPE_NAMES, OwnField
@@ -33,9 +34,9 @@ def marker_for(fields: Iterable[OwnField]) -> str:
     return " ".join([_VERSION, *words])
 
 
-def fields_in_marker(marker: object) -> list[OwnField]:
+def fields_in_marker(marker: str) -> list[OwnField]:
     """The own fields that an export has. Their columns are for the catalogue to decide."""
-    version, *words = str(marker or "").split() or [_VERSION]
+    version, *words = marker.split() or [_VERSION]
     fields = [_FIELD.fullmatch(word) for word in words if word not in (HIDDEN, SHOWN)]
     if version != _VERSION or not all(fields):
         raise ShopqlError(
@@ -43,6 +44,11 @@ def fields_in_marker(marker: object) -> list[OwnField]:
             "Import the file with the version that exported it."
         )
     return [OwnField(f[1], "", KINDS[f[2]], private=bool(f[3])) for f in fields if f]
+
+
+@lru_cache(16)
+def private_in(marker: str) -> set[str]:
+    return {word.partition(":")[0] for word in marker.split() if word.endswith(":private")}
 
 
 def guard(text: str) -> str:

@@ -1,5 +1,6 @@
 """The own fields that an import adds: those of --keep, and those that an export has."""
 
+import shlex
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -85,7 +86,7 @@ async def _propose(
             raise
         raise ShopqlError(
             f"--keep {heading}: {error} To keep the column under another name, run "
-            f"`shopql field add NAME`, and import with --map NAME={heading}"
+            f"`shopql field add NAME`, and import with --map NAME={shlex.quote(heading)}"
         ) from None
     if not (proposal.needs_column or heading in options.kept):
         raise ShopqlError(

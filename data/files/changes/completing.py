@@ -12,6 +12,7 @@ from shopql.data.files.rows import BadRow, Row, Values
 class RowCompleter:
     def __init__(self, job: Job) -> None:
         self._job = job
+        self._is_literal = job.marker is not None
         self._rules = rules = job.target.rules
         self.formulas = rules.formulas | ({TYPE_NAME} if "type_id" in rules.formulas else set())
         self._identities = {name: each for name, each in rules.identities.items() if name != "id"}
@@ -35,9 +36,9 @@ class RowCompleter:
                 for column in self._required:
                     if column not in values and not (column == "type_id" and TYPE_NAME in values):
                         values[column] = self._rules.checks[column](None)
-            elif not job.is_literal and values.get("update_time", 0) is None:
+            elif not self._is_literal and values.get("update_time", 0) is None:
                 del values["update_time"]  # an empty cell gives no time, so a change sets one
-            edited = self._checked_edits(values, old) if job.is_literal else values
+            edited = self._checked_edits(values, old) if self._is_literal else values
             if job.options.types:
                 self._check_type_is_new(row, old)
                 return
@@ -104,7 +105,7 @@ class RowCompleter:
     def _type_id(self, type_id: int | str | None, name: str | None) -> Any:
         if isinstance(type_id, int):
             # Only an export is sure to give the name that belongs to that id.
-            self._job.types.note_use(type_id, name if self._job.is_literal else None)
+            self._job.types.note_use(type_id, name if self._is_literal else None)
             return type_id
         if name := (type_id or name or "").strip():
             return self._job.types.id_of(name)

@@ -9,7 +9,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from shopql.data.errors import ShopqlError
 from shopql.data.files.changes.job import Job
 from shopql.data.files.changes.type_names import folded
-from shopql.data.files.literal import HIDDEN
+from shopql.data.files.literal import HIDDEN, MARKER, private_in
 from shopql.data.files.rows import BadRow, Row, Values
 from shopql.data.sql.structure.tables import shops
 from shopql.data.util.pages import pages_of
@@ -32,9 +32,14 @@ class Guards:
         self._first_renaming = ""
         self._hidden_ids = array("q")
 
-    def note_if_hidden(self, row: Row, marker: object) -> None:
-        """Raises BadRow if an export marks the shop as hidden, and it plainly cannot stay so."""
-        if HIDDEN not in str(marker).split():
+    def check_marker(self, row: Row, marker: str) -> None:
+        """Refuses a row of an export if it is plain already that it would become more public."""
+        if unforeseen := private_in(marker) - private_in(self._job.marker or ""):
+            raise ShopqlError(
+                f"line {row.line}: its {MARKER} says that {min(unforeseen)} is private, but the "
+                "first row's does not. Nothing was imported. Move this row to the top."
+            )
+        if HIDDEN not in marker.split() or self._job.options.publish_hidden:
             return
         if self._job.target.layout.hiding_rule is None:
             raise BadRow(row.line, "it is a hidden shop, and nothing hides it here", _ABOUT_HIDDEN)

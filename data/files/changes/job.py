@@ -19,8 +19,8 @@ class Job:
     options: Options
     file: File
     columns: Columns
-    is_literal: bool
-    """Whether the file is an export, whose values are taken as they stand. See `literal`."""
+    marker: str | None
+    """That of the first row, if the file is an export. See `literal`."""
     target: Target
     types: TypeNames
     only: Values

@@ -67,8 +67,8 @@ class Plan:
         for count, record in enumerate(job.file.records(job.columns), 1):
             try:
                 row = parser.parse(record)
-                if MARKER in record.names and not job.options.publish_hidden:
-                    self.guards.note_if_hidden(row, record.cells[record.names.index(MARKER)])
+                if MARKER in record.names:
+                    self.guards.check_marker(row, str(record.cells[record.names.index(MARKER)]))
                 if job.columns.key and key_of(job.columns.key, row.values) is None:
                     names = ",".join(job.options.key)
                     raise BadRow(row.line, f"the row has no value for --key {names}")

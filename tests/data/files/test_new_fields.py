@@ -76,12 +76,12 @@ async def test_keeping_a_column_takes_it_from_no_other_field_unasked(load, sql):
     [
         ("Phone", "--keep Phone: the file has no such column"),
         ("area", "--keep area: The name area is taken"),
-        ("电话", "cannot name a field.*--map NAME=电话"),
+        ("电话 2", "cannot name a field.*--map NAME='电话 2'"),
     ],
 )
 async def test_a_column_that_cannot_be_kept_is_refused(load, sql, keep, message):
     with pytest.raises(ShopqlError, match=message):
-        await load("name,area,电话\na,b,c", keep=[keep])
+        await load("name,area,电话 2\na,b,c", keep=[keep])
     assert sql(FIELDS) == []
 
 
@@ -138,3 +138,22 @@ async def test_a_name_that_the_api_took_later_is_refused_only_to_a_new_field(loa
         await load("name,open_at\na,b", keep=["open_at"])
     await load("name,opening,shopql_export\na,1999,v1 opening:text")
     assert (await add_field(database, "opening", description="The year.")).listed
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+@pytest.mark.parametrize(
+    ("edited", "message"),
+    [
+        ("name,email,shopql_export\nnew,,\na,secret,#", "line 3: .* email is private.* the top"),
+        ('{"name":"new"}\n{"name":"a","email":"secret","shopql_export":"#"}', "line 2: .* the top"),
+        ("title,email,shopql_export\na,secret,#", "email is public here"),
+    ],
+)
+async def test_an_edited_export_publishes_no_private_value(load, sql, database, edited, message):
+    await add_field(database, "email")
+    mapping = ["name=title"] if "title" in edited else []
+    with pytest.raises(ShopqlError, match=message):
+        await load(
+            edited.replace("#", "v1 email:text:private"), "a", mapping=mapping, skip_bad=True
+        )
+    assert sql("SELECT email FROM tb_shop") == []
