@@ -20,7 +20,7 @@ from shopql.data.files.changes.type_names import TypeNames
 from shopql.data.files.changes.writer import Writer
 from shopql.data.files.columns import Columns
 from shopql.data.files.formats.file import File, opened
-from shopql.data.files.new_fields import NewFields
+from shopql.data.files.new_fields import NewFields, propose_fields
 from shopql.data.files.options import Options
 from shopql.data.files.rows import BadRow, RowParser
 from shopql.data.files.summary import Summary
@@ -61,11 +61,11 @@ async def _import(
     is_literal, exported = marker is not None, literal.fields_in_marker(marker or "")
     layout = await Layout.read(database, tables.shop_types if options.types else tables.shops)
     async with database.reading() as connection:
-        new = await NewFields.propose(connection, layout.own_fields, exported, options)
+        new = await propose_fields(connection, layout, exported, options)
         fields = (*layout.own_fields, *new.fields)
         table = tables.shop_types if options.types else own_fields.shops_with(fields)
         target = await connection.run_sync(Target, database, table, layout, new.without_column)
-        types = await TypeNames.read(connection)
+        types = await connection.run_sync(TypeNames)
     columns = Columns(options, (*fields, *new.left_out))
     conventions = Conventions(file, columns, options, layout.zone, is_literal)
     parser = RowParser(conventions, target.table_rules if is_literal else target.rules)

@@ -2,7 +2,6 @@
 
 import shlex
 from dataclasses import dataclass, replace
-from typing import Self
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -11,6 +10,7 @@ from shopql.data.errors import ShopqlError
 from shopql.data.files.options import Options
 from shopql.data.own_fields import OwnField, spelling
 from shopql.data.sql.structure import field_names
+from shopql.data.sql.structure.layout import Layout
 from shopql.data.sql.structure.own_fields import MAX_FIELDS, Proposal, propose_field
 
 
@@ -22,40 +22,36 @@ class NewFields:
     left_out: list[OwnField]
     """Fields of an export that `--map FIELD=` has declined."""
 
-    @classmethod
-    async def propose(
-        cls,
-        connection: AsyncConnection,
-        served: tuple[OwnField, ...],
-        exported: list[OwnField],
-        options: Options,
-    ) -> Self:
-        """Changes nothing. `served` are the fields that the catalogue has now."""
-        new = cls([], [], [])
-        if options.types:
-            if options.kept:
-                raise ShopqlError("--keep is for shops. Types have no own fields.")
-            return new
-        pairs = (each.partition("=") for each in options.mapping)
-        mapped = {spelling(name): column for name, _, column in pairs}
-        for heading in [*options.kept, *(each.name for each in exported)]:
-            in_export = next((each for each in exported if each.is_called(heading)), None)
-            is_private = heading in options.keep_private or bool(in_export and in_export.private)
-            known = next((f for f in (*served, *new.fields) if f.is_called(heading)), None)
-            column = mapped.get(spelling(heading))
-            if known:
-                _check_suits(known, heading, options, is_private and column is None)
-            elif heading not in options.kept and column == "":
-                new.left_out.append(OwnField.named(heading))
-            else:
-                proposal = await _propose(connection, heading, in_export, options)
-                field = replace(proposal.field, private=proposal.field.private or is_private)
-                new.fields.append(field)
-                if proposal.needs_column:
-                    new.without_column.append(field)
-        if len(served) + len(new.fields) > MAX_FIELDS:
-            raise ShopqlError(f"A catalogue may have at most {MAX_FIELDS} own fields.")
+
+async def propose_fields(
+    connection: AsyncConnection, layout: Layout, exported: list[OwnField], options: Options
+) -> NewFields:
+    """Changes nothing."""
+    new, served = NewFields([], [], []), layout.own_fields
+    if options.types:
+        if options.kept:
+            raise ShopqlError("--keep is for shops. Types have no own fields.")
         return new
+    pairs = (each.partition("=") for each in options.mapping)
+    mapped = {spelling(name): column for name, _, column in pairs}
+    for heading in [*options.kept, *(each.name for each in exported)]:
+        in_export = next((each for each in exported if each.is_called(heading)), None)
+        is_private = heading in options.keep_private or bool(in_export and in_export.private)
+        known = next((f for f in (*served, *new.fields) if f.is_called(heading)), None)
+        column = mapped.get(spelling(heading))
+        if known:
+            _check_suits(known, heading, options, is_private and column is None)
+        elif heading not in options.kept and column == "":
+            new.left_out.append(OwnField.named(heading))
+        else:
+            proposal = await _propose(connection, heading, in_export, options)
+            field = replace(proposal.field, private=proposal.field.private or is_private)
+            new.fields.append(field)
+            if proposal.needs_column:
+                new.without_column.append(field)
+    if len(served) + len(new.fields) > MAX_FIELDS:
+        raise ShopqlError(f"A catalogue may have at most {MAX_FIELDS} own fields.")
+    return new
 
 
 def _check_suits(field: OwnField, heading: str, options: Options, is_private: bool) -> None:

@@ -53,7 +53,7 @@ class BadRow(Exception):
     def __init__(self, line: int, reason: str, fix: str = "", where: str = "") -> None:
         """`fix` names a flag with which the row would load."""
         super().__init__(f"line {line}{where}: {reason}")
-        self.line, self.fix = line, fix and f"{fix}. "
+        self.fix = fix and f"{fix}. "
 
 
 class RowParser:

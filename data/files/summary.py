@@ -15,16 +15,6 @@ MAX_SHOWN = 60
 """Characters of one text."""
 
 
-@dataclass(frozen=True)
-class Example:
-    """A row as the table holds it after the import, by the fields' names in the API."""
-
-    line: int
-    values: dict[str, Any]
-    before: dict[str, Any]
-    """The old values of the fields that change."""
-
-
 @dataclass
 class Summary:
     added: int = 0
@@ -33,10 +23,11 @@ class Summary:
     skipped: int = 0
     deleted: int = 0
 
-    first_rows: list[Example] = field(default_factory=list)
-    additions: list[Example] = field(default_factory=list)
-    updates: list[Example] = field(default_factory=list)
-    deletions: list[dict[str, Any]] = field(default_factory=list)
+    # Rows in words, by their lines. A deleted shop has no line, and goes by its id.
+    first_rows: dict[int, str] = field(default_factory=dict)
+    additions: dict[int, str] = field(default_factory=dict)
+    updates: dict[int, str] = field(default_factory=dict)
+    deletions: dict[int, str] = field(default_factory=dict)
 
     new_types: list[str] = field(default_factory=list)
     new_fields: list[OwnField] = field(default_factory=list)
@@ -54,7 +45,7 @@ class Summary:
     def forget_row(self, line: int) -> None:
         """For a row that the database refused in the end."""
         for examples in (self.first_rows, self.additions, self.updates):
-            examples[:] = [each for each in examples if each.line != line]
+            examples.pop(line, None)
 
 
 def lines_of(summary: Summary, options: Options) -> Iterator[str]:
@@ -65,20 +56,11 @@ def lines_of(summary: Summary, options: Options) -> Iterator[str]:
     )
     if options.delete_missing and summary.skipped:
         yield "--delete-missing deleted nothing, because rows were skipped."
-    if summary.first_rows:
-        yield "The first rows, as stored:"
-        for each in summary.first_rows:
-            given = {name: value for name, value in each.values.items() if value is not None}
-            yield f"  line {each.line}: {_pairs(given)}"
-    if summary.additions and summary.additions != summary.first_rows:
-        yield "Added, for example:"
-        yield from (f"  line {e.line}: {_shown(e.values.get('name'))}" for e in summary.additions)
-    if summary.updates:
-        yield "Updated, for example:"
-        yield from (f"  line {each.line}: {_changes(each)}" for each in summary.updates)
-    if summary.deletions:
-        yield "Deleted, for example:"
-        yield from (f"  {_pairs(each)}" for each in summary.deletions)
+    yield from _section("The first rows, as stored:", "line {}: {}", summary.first_rows)
+    if summary.additions.keys() != summary.first_rows.keys():
+        yield from _section("Added, for example:", "line {}: {}", summary.additions)
+    yield from _section("Updated, for example:", "line {}: {}", summary.updates)
+    yield from _section("Deleted, for example:", "id {}, name {}", summary.deletions)
     if summary.at_zero_zero:
         yield f"Rows at 0, 0, stored with no coordinates: {summary.at_zero_zero}."
     if summary.new_types:
@@ -100,22 +82,12 @@ def lines_of(summary: Summary, options: Options) -> Iterator[str]:
         yield "This was a dry run, so nothing was changed."
 
 
-def _changes(example: Example) -> str:
-    now = example.values
-    # A type is shown by its name if it has one, so its two sides may go by different labels.
-    new_type = now.get("type", now.get("typeId"))
-    changes = (
-        f"{'type' if name == 'typeId' else name} {_shown(old)} -> {_shown(now.get(name, new_type))}"
-        for name, old in example.before.items()
-    )
-    return f"id {now['id']}, {_shown(now['name'])}: {', '.join(changes)}"
+def _section(heading: str, form: str, examples: dict[int, str]) -> list[str]:
+    lines = [f"  {form.format(number, text)}" for number, text in examples.items()]
+    return [heading, *lines] if lines else []
 
 
-def _pairs(values: dict[str, Any]) -> str:
-    return ", ".join(f"{name} {_shown(value)}" for name, value in values.items())
-
-
-def _shown(value: Any) -> str:
+def shown(value: Any) -> str:
     match value:
         case str():
             return repr(value[:MAX_SHOWN]) + ("..." if len(value) > MAX_SHOWN else "")

@@ -63,8 +63,8 @@ class Guards:
             self._renamed += 1
             self._first_renaming = self._first_renaming or f"{old['name']!r} to {name!r}"
 
-    async def check_plan(self, *, was_empty: bool) -> None:
-        """Looks for the three likely mistakes, which --overwrite lets pass."""
+    async def check_plan(self, earlier: int) -> None:
+        """Looks for the three likely mistakes. --delete-missing has found `earlier` stored rows."""
         job = self._job
         # Many files number their rows from 1, so equal ids need not mean the same shop.
         if self._renamed >= MIN_RENAMED and 2 * self._renamed > self._matched_by_id:
@@ -75,10 +75,9 @@ class Guards:
                 "If the ids are the file's own, leave them out with --map id="
             )
         # Deleting leaves no doubles, except for the shops that --only keeps it away from.
-        if not (job.options.types or was_empty or (job.will_delete and not job.only)):
+        if not (job.options.types or (job.will_delete and not job.only)):
             await _check_doubles(job)
-        missing, earlier = job.summary.deleted, job.scratch.count_earlier()
-        if 2 * missing > earlier:
+        if 2 * (missing := len(job.missing)) > earlier:
             raise ShopqlError(
                 f"--delete-missing would delete {missing:,} of the {earlier:,} stored rows, which "
                 "is more than half. The file may be cut short, so nothing was imported. "

@@ -1,6 +1,7 @@
 """What all the steps of one import share."""
 
-from collections.abc import AsyncIterator, Callable, Sequence
+from array import array
+from collections.abc import AsyncIterator, Callable, MutableSequence, Sequence
 from dataclasses import dataclass, field
 
 from shopql.data.errors import ShopqlError
@@ -29,6 +30,8 @@ class Job:
     on_progress: Callable[[str, int], None]
     scratch: Scratch = field(default_factory=Scratch)
     summary: Summary = field(default_factory=Summary)
+    missing: MutableSequence[int] = field(default_factory=lambda: array("q"))
+    """The ids that --delete-missing is to delete."""
     highest: dict[str, int] = field(default_factory=dict)
     """For each identity column, the highest number that is to be written to it."""
     _first_skipped: BadRow | None = None

@@ -5,7 +5,7 @@ refused has never held anybody up.
 """
 
 import asyncio
-from itertools import islice
+from array import array
 
 from shopql.data.errors import ShopqlError
 from shopql.data.files.changes.completing import RowCompleter
@@ -15,7 +15,9 @@ from shopql.data.files.changes.matching import Matcher, key_of
 from shopql.data.files.columns import TYPE_NAME
 from shopql.data.files.literal import MARKER
 from shopql.data.files.rows import BadRow, Row, RowParser, Values
-from shopql.data.files.summary import EXAMPLES, Example
+from shopql.data.files.summary import EXAMPLES, shown
+from shopql.data.records import TIME_COLUMNS
+from shopql.data.util.pages import pages_of
 
 ROWS_PER_PAGE = 1000
 _WITHOUT_IDS = "--map id= leaves the file's ids out"
@@ -27,15 +29,17 @@ class Plan:
         self._matcher = Matcher(job)
         self._completer = RowCompleter(job)
         self._was_empty = False
+        self._labels = job.columns.labels | {"type_id": TYPE_NAME}
         self.guards = Guards(job)
 
     async def make(self, parser: RowParser) -> None:
         """Leaves the rows that are to be written in the job's scratch, and fills in its summary."""
         job, summary, columns = self._job, self._job.summary, self._job.columns
         self._was_empty = await job.target.is_empty()
-        if job.options.delete_missing:  # a shop that is added from now on is not missing
+        earlier = array("q")  # a shop that is added from now on is not missing
+        if job.options.delete_missing:
             async for page in job.scan([]):
-                job.scratch.note_earlier([values["id"] for values in page])
+                earlier.extend(values["id"] for values in page)
         await self._read(parser)
         columns.check_mapping_was_used()
         if lacking := [columns.labels[each] for each in columns.key if each not in columns.filled]:
@@ -45,15 +49,16 @@ class Plan:
             job.on_progress("matched", summary.good)
         job.check_something_is_left()
         if job.will_delete:
-            summary.deleted = sum(1 for _ in job.scratch.missing())
-            first = list(islice(job.scratch.missing(), EXAMPLES))
+            for ids in pages_of(earlier):
+                job.missing.extend(sorted(set(ids) - job.scratch.claimed_among(ids)))
+            summary.deleted, first = len(job.missing), list(job.missing[:EXAMPLES])
             stored = await job.target.rows(first)
-            summary.deletions = [{"id": i, "name": stored[i]["name"]} for i in first if i in stored]
+            summary.deletions = {i: shown(stored[i]["name"]) for i in first if i in stored}
         if not job.options.overwrite:
-            await self.guards.check_plan(was_empty=self._was_empty)
+            await self.guards.check_plan(len(earlier))
         if job.will_delete and job.options.types:
             async with job.target.database.reading() as connection:
-                await job.types.check_are_unused(connection, job.scratch.missing())
+                await job.types.check_are_unused(connection, job.missing)
 
         summary.new_types = job.types.new
         summary.ignored_columns = columns.ignored()
@@ -118,16 +123,18 @@ class Plan:
             if old is None:
                 (inserts if "id" in row.values else inserts_without_id).append(row)
                 summary.added += 1
-                self._note_example(summary.additions, row, {})
+                if len(summary.additions) < EXAMPLES:
+                    summary.additions[row.line] = shown(row.values.get("name"))
             elif self._differs(row.values, old):
                 updates.append(row)
                 summary.updated += 1
-                self._note_example(summary.updates, row, old)
+                if len(summary.updates) < EXAMPLES:
+                    summary.updates[row.line] = self._as_change(row.values, old)
                 row.values["id"] = old["id"]
             else:
                 summary.unchanged += 1
             if len(summary.first_rows) < EXAMPLES:
-                self._note_example(summary.first_rows, row, old or {})
+                summary.first_rows[row.line] = self._as_stored(row.values, old or {})
         scratch.updates.add(updates)
         scratch.inserts.add(inserts)
         scratch.inserts_without_id.add(inserts_without_id)
@@ -157,18 +164,20 @@ class Plan:
         as_held = self._job.target.as_held
         return not as_held(values).items() <= as_held(old).items()
 
-    def _note_example(self, examples: list[Example], row: Row, old: Values) -> None:
-        if len(examples) < EXAMPLES:
-            changing = [c for c in row.values if old and self._differs({c: row.values[c]}, old)]
-            before = self._shown({column: old[column] for column in changing})
-            # A time that the file does not give is about to change, or is of no interest.
-            kept = {c: value for c, value in old.items() if c not in ("create_time", "update_time")}
-            examples.append(Example(row.line, self._shown(kept | row.values), before))
+    def _as_stored(self, values: Values, old: Values) -> str:
+        # A time that the file does not give is about to change, or is of no interest.
+        now = old | dict.fromkeys(TIME_COLUMNS) | values
+        filled = (column for column in self._job.target.columns if now.get(column) is not None)
+        return ", ".join(f"{self._labels[c]} {self._shown(now, c)}" for c in filled)
 
-    def _shown(self, values: Values) -> Values:
-        """The values by their names in the API, with a type's name in the place of its id."""
-        labels, shown = self._job.columns.labels, Values()
-        for column in filter(values.__contains__, self._job.target.columns):
-            name = self._job.types.name_of(values[column]) if column == "type_id" else None
-            shown |= {labels[column]: values[column]} if name is None else {TYPE_NAME: name}
-        return shown
+    def _as_change(self, values: Values, old: Values) -> str:
+        changes = (
+            f"{self._labels[column]} {self._shown(old, column)} -> {self._shown(values, column)}"
+            for column in self._job.target.columns
+            if column in values and self._differs({column: values[column]}, old)
+        )
+        return f"id {old['id']}, {self._shown(old | values, 'name')}: {', '.join(changes)}"
+
+    def _shown(self, values: Values, column: str) -> str:
+        name = self._job.types.name_of(values[column]) if column == "type_id" else None
+        return shown(name or values[column])

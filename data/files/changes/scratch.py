@@ -13,7 +13,6 @@ _SET_UP = """
     PRAGMA journal_mode = OFF;
     PRAGMA cache_size = -16000;
     CREATE TABLE claimed (id INTEGER PRIMARY KEY);
-    CREATE TABLE earlier (id INTEGER PRIMARY KEY);
     CREATE TABLE digests (digest BLOB, number INTEGER, is_stored INTEGER);
 """
 _IN_LIST = "SELECT value FROM json_each(?)"
@@ -44,9 +43,8 @@ class Spool:
 class Scratch:
     """A temporary SQLite database of rows, ids and digests.
 
-    An id is claimed once a row of the file has turned out to be the shop with that id. The earlier
-    ids are those that the table had when the import began, and one that is never claimed is
-    missing from the file. Digests are the hashes by which `matching` pairs rows with shops.
+    An id is claimed once a row of the file has turned out to be the shop with that id.
+    Digests are the hashes by which `matching` pairs rows with shops.
     """
 
     def __init__(self) -> None:
@@ -63,16 +61,6 @@ class Scratch:
     def claimed_among(self, ids: list[int]) -> set[int]:
         rows = self._db.execute(f"SELECT id FROM claimed WHERE id IN ({_IN_LIST})", [str(ids)])
         return {each for (each,) in rows}
-
-    def note_earlier(self, ids: list[int]) -> None:
-        self._db.execute(f"INSERT INTO earlier {_IN_LIST}", [str(ids)])
-
-    def count_earlier(self) -> int:
-        return int(self._db.execute("SELECT count(*) FROM earlier").fetchone()[0])
-
-    def missing(self) -> Iterator[int]:
-        rows = self._db.execute("SELECT id FROM earlier WHERE id NOT IN claimed ORDER BY id")
-        return (each for (each,) in rows)
 
     def note_digests(self, digests: Iterable[tuple[bytes, int]], *, are_stored: bool) -> None:
         """Each comes with a number: a stored row's id, or the index of a row of the file."""

@@ -2,9 +2,9 @@
 
 import unicodedata
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import BadInput, ShopqlError
@@ -24,23 +24,17 @@ def folded(name: str) -> str:
 class TypeNames:
     """Until `create` has given a new type its id, the type's name stands in for that."""
 
-    def __init__(self, stored: dict[int, str | None], rules: Rules) -> None:
-        self.names = stored
+    def __init__(self, connection: Connection) -> None:
+        self.names = _stored_names(connection)
         """By id."""
-        self._rules = rules
+        self._rules = Rules(connection, shop_types, zone=None)
         self._highest_used = 0
         # Of two types with one name, the one with the lower id counts.
-        named = [(name, i) for i, name in sorted(stored.items(), reverse=True) if name]
+        named = [(name, i) for i, name in sorted(self.names.items(), reverse=True) if name]
         self._by_name: dict[str, int | str] = dict(named)
         self._by_folded_name: dict[str, int | str] = {folded(name): i for name, i in named}
         self._named: set[int | str] = set()
         self._new: dict[int | str, str] = {}
-
-    @classmethod
-    async def read(cls, connection: AsyncConnection) -> Self:
-        return cls(
-            await _stored_names(connection), await connection.run_sync(Rules, shop_types, None)
-        )
 
     @property
     def new(self) -> list[str]:
@@ -85,7 +79,7 @@ class TypeNames:
         if given := [self._row(i, name) for i, name in self._new.items() if isinstance(i, int)]:
             await write_rows(connection, shop_types, given, is_update=False)
         # Someone may have created one of them while the file was read.
-        stored = await _stored_names(connection)
+        stored = await connection.run_sync(_stored_names)
         ids = {folded(name): type_id for type_id, name in stored.items() if name}
         # Shops may point at a type that is missing, and must not get a new one by chance.
         used = max(self._highest_used, await connection.scalar(func.max(shops.c.type_id)) or 0)
@@ -139,6 +133,6 @@ class TypeNames:
         return {column: self._rules.checks[column](value) for column, value in values.items()}
 
 
-async def _stored_names(connection: AsyncConnection) -> dict[int, str | None]:
-    rows = await connection.execute(select(shop_types.c.id, shop_types.c.name))
+def _stored_names(connection: Connection) -> dict[int, str | None]:
+    rows = connection.execute(select(shop_types.c.id, shop_types.c.name))
     return {row.id: row.name for row in rows}

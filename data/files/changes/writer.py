@@ -56,11 +56,11 @@ class Writer:
 
     async def _delete(self) -> None:
         if self._summary.skipped or not self._summary.deleted:
-            self._summary.deleted, self._summary.deletions = 0, []
+            self._summary.deleted, self._summary.deletions = 0, {}
             return
         await follow_ids(self._connection, self._table)  # so that no id is given out again
         self._summary.deleted = 0
-        for ids in pages_of(self._job.scratch.missing()):
+        for ids in pages_of(self._job.missing):
             try:
                 statement = delete(self._table).where(self._table.c.id.in_(ids))
                 self._summary.deleted += (await self._connection.execute(statement)).rowcount

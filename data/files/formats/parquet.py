@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +35,12 @@ def read(path: Path, columns: Columns) -> Iterator[Record]:
 
     try:
         with ParquetFile(path) as file:
-            geometry, paths, line = _geometry_column(file), columns.paths, 0
+            geometry, paths, lines = _geometry_column(file), columns.paths, count(1)
             for batch in file.iter_batches(ROWS_PER_BATCH):
                 for values in zip(*map(values_of, batch.columns), strict=True):
-                    row, line = dict(zip(batch.schema.names, values, strict=True)), line + 1
+                    row = dict(zip(batch.schema.names, values, strict=True))
                     place = geodata.columns_of_geometry(_as_geojson(row.pop(geometry, None)))
-                    yield nested_record(line, as_cell(row | place), None, paths)
+                    yield nested_record(next(lines), as_cell(row | place), None, paths)
     except (arrow.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
         raise ShopqlError(f"The file cannot be read as Parquet: {error}") from None
 
