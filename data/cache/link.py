@@ -221,6 +221,7 @@ class RedisLink:
         redis-py reconnects silently, perhaps to a server that woke from an old snapshot.
         """
         await connection.on_connect()
+        redis_internals.pack_quickly(connection)
         await connection.send_command("INFO", "server")
         run_id = run_id_in(await connection.read_response(), expects_cluster=self.is_cluster)
         if run_id not in self._servers_met:

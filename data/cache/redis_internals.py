@@ -3,6 +3,7 @@
 import asyncio
 from typing import Any
 
+import hiredis
 from redis.asyncio import Redis, RedisCluster
 from redis.asyncio.connection import AbstractConnection, SSLConnection
 from redis.exceptions import RedisClusterException
@@ -36,6 +37,17 @@ def load_tls_options(options: dict[str, Any]) -> None:
 async def fetch_map_again(cluster: RedisCluster) -> None:
     """Asks the cluster which node has which slot, which `initialize` does only the first time."""
     await cluster.nodes_manager.initialize()
+
+
+def pack_quickly(connection: AbstractConnection) -> None:
+    """redis-py looks each argument over in Python, which is a tenth of a large batch's cost."""
+
+    def pack(*command: Any) -> list[bytes]:
+        if command[0] in ("MGET", "EVAL"):
+            return [hiredis.pack_command(command)]
+        return type(connection).pack_command(connection, *command)
+
+    connection.pack_command = pack  # type: ignore[method-assign]
 
 
 def spare_connections(client: Redis | RedisCluster) -> list[AbstractConnection]:
