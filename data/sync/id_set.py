@@ -1,6 +1,7 @@
 """The ids of all shops, and perhaps of some that were deleted. An id not in it is no shop's."""
 
 import asyncio
+import logging
 import time
 from array import array
 from bisect import bisect_left
@@ -16,6 +17,8 @@ MAX_GONE = 1000
 RENEW_SECONDS = 300
 """Rows can arrive without firing a trigger, so during a flood the scan is repeated this often."""
 RETRY_SECONDS = 1.0
+
+logger = logging.getLogger("shopql")
 
 
 class IdSet:
@@ -72,6 +75,8 @@ class IdSet:
                 scanned.extend(page)
             self._scanned, self.ready = scanned, True
             self._renew_at = time.monotonic() + RENEW_SECONDS
-        except DatabaseFailure:
+        except Exception as error:
+            if not isinstance(error, DatabaseFailure):  # which is logged where it arises
+                logger.exception("The scan of ids failed")
             await asyncio.sleep(RETRY_SECONDS)
             self.forget()

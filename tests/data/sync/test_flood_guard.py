@@ -9,7 +9,7 @@ import pytest
 from shopql.data.sql.reads.store import Store
 from shopql.data.sync.id_set import IdSet
 from support import faults
-from support.processes import eventually
+from support.processes import eventually, until
 from support.shopql_server import codes
 
 RULED_OUT = 'shopql_ids_total{answer="id_set"}'
@@ -71,6 +71,21 @@ async def test_the_id_set_keeps_what_is_logged_during_its_scan(sql, database):
     while not ids.ready:
         await asyncio.sleep(0.01)
     assert {i for i in range(-7000, 8000) if i in ids} == {-5999, 7001, *range(-6000, 6000, 2)}
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+async def test_a_scan_that_fails_oddly_is_logged_and_made_again(sql, database, monkeypatch, caplog):
+    monkeypatch.setattr("shopql.data.sync.id_set.RETRY_SECONDS", 0.05)
+    store = Store(database)
+    ids = IdSet(store)
+    await until(lambda: ids.learn() or ids.ready)
+    ids.forget()
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "scan_ids", lambda: 1 / 0)
+        ids.learn()
+        await asyncio.sleep(0)
+    await until(lambda: ids.learn() or ids.ready)
+    assert "ZeroDivisionError" in caplog.text
 
 
 @pytest.mark.parametrize("dialect", ["sqlite"])
