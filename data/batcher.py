@@ -39,7 +39,7 @@ class Batcher:
         """
         if len(ids) * CALLERS_PER_BATCH <= self.size.ids:
             return await self._join(ids).wait_for(ids)
-        if self._long_reads.locked() and len(ids) <= self.size.ids:
+        if self._long_reads.locked():
             # Those reads may be waiting for SQL, and a list that is all cached need not wait too.
             await self._long_read_from_cache.acquire()
             from_cache = self._reader.read_if_all_cached(ids)

@@ -95,7 +95,9 @@ class ShopReader:
         self._answer_from_sql(batch, await select(self.store, batch.missing))
 
     async def read_if_all_cached(self, ids: Collection[int]) -> Mapping[int, Answer] | None:
-        """The answers for one batch of distinct ids, or None unless Redis has every one of them."""
+        """The answers for these distinct ids, if they fit into one batch and Redis has them all."""
+        if len(ids) > self.cache.read_size.ids:
+            return None
         with suppress(CacheUnavailable):
             await self.relay.require_trust()
             self.metrics.batch_size.observe(len(ids))

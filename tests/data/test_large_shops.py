@@ -1,5 +1,6 @@
 """Shops that are too large to batch are read one at a time, and harm nobody else."""
 
+import asyncio
 import json
 import tracemalloc
 
@@ -8,6 +9,11 @@ import strawberry
 from starlette.testclient import TestClient
 from strawberry.extensions import SchemaExtension
 
+from shopql.data.batcher import LONG_READS_AT_ONCE
+from shopql.data.cache.link import RedisLink
+from shopql.data.cache.shop_cache import CacheSettings
+from shopql.data.catalog import Catalog
+from shopql.data.metrics import Metrics
 from shopql.schema import Context, ShopRecord
 from shopql.server import Settings, create_app
 from support.embedded import ask
@@ -143,6 +149,21 @@ def test_a_list_holds_only_so_much_of_shops_that_are_just_small_enough_to_cache(
         assert redis_server.client.exists(*(f"cache:shop:{i}" for i in ids)) == 1000
         shops = ask(client, f"{{ shops(ids: {ids}) {{ id }} }}")["data"]["shops"]
     assert [int(shop["id"]) for shop in shops] == ids
+
+
+@sqlite_only
+async def test_lists_that_wait_their_turn_heed_the_sizes_met_meanwhile(sql, database, redis_server):
+    ids = range(1, 1001)
+    sql.add_shops(ids, "n" * 4000)
+    async with RedisLink(redis_server.url) as link:
+        catalog = Catalog(database, link, CacheSettings(memory_bytes=0), Metrics())
+        async with catalog.running():
+            await catalog.batcher.read(ids)
+            catalog.batcher.size.ids = 1000  # as if another worker had cached them
+            lists = await asyncio.gather(*(catalog.batcher.read(ids) for _ in range(8)))
+    assert [len(each) for each in lists] == [1000] * 8
+    # Only those that began at once, before any size was known, were read in a single batch.
+    assert redis_server.calls("mget") >= 1 + 2 * 8 - (LONG_READS_AT_ONCE + 1)
 
 
 @sqlite_only
