@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Connection, Table, inspect, text
+from sqlalchemy import Connection, Inspector, Table, inspect
 from sqlalchemy.dialects import mysql
 from sqlalchemy.engine.interfaces import ReflectedColumn
 
@@ -25,10 +25,7 @@ _TIMESTAMPS = (datetime.fromtimestamp(1, UTC), datetime.fromtimestamp(MAX_INT, U
 _DATETIMES = (datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC))
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "MEDIUMINT": 24, "INTEGER": 32}
 _MAX_SINGLE_FLOAT = 3.4028234e38
-_UNIQUE_INDEXES_IN_MYSQL = text(
-    "SELECT index_name, column_name FROM information_schema.statistics WHERE NOT non_unique "
-    "AND table_schema = DATABASE() AND table_name = :table AND column_name IS NOT NULL"
-)
+_DIGITS_INTO_DECIMAL = 15  # PostgreSQL keeps only so many of a float's digits in a decimal
 
 
 class Rules:
@@ -53,12 +50,13 @@ class Rules:
         `own_fields` tell their names in the API. The `coming` columns are in `table`, but have yet
         to be added. `columns` takes the place of the API's descriptions, and so of their limits.
         """
-        dialect = connection.dialect.name
-        reflected = inspect(connection).get_columns(table.name) + [
+        dialect, inspector = connection.dialect.name, inspect(connection)
+        reflected = inspector.get_columns(table.name) + [
             ReflectedColumn(name=name, type=table.c[name].type, nullable=True, default=None)
             for name in coming
         ]
         self.table = table
+        self._dialect = dialect
         # An own field's column has a quoted name, which `lower` would leave as it is.
         self.columns = {str(name): each for name, each in (columns or descriptions(table)).items()}
         self.definition = repr(reflected)
@@ -76,7 +74,7 @@ class Rules:
         self.fields = {name: own.get(name) or field_name(name) for name in self.columns}
         """Each column's name in the API."""
         self.types = {name: real[name]["type"] for name in self.columns}
-        self.constraints = _columns_of_constraints(connection, table.name)
+        self.constraints = _mysql_constraints(inspector, table.name) if dialect == "mysql" else {}
         self._columns_by_field = {field: name for name, field in self.fields.items()}
         self.formulas = {name for name in self.columns if "computed" in real[name]}
         """The columns that are generated from others, and so may change with any write."""
@@ -97,7 +95,7 @@ class Rules:
         self._altering = {
             self.fields[name]
             for name, column in self.columns.items()
-            if not _keeps_every_value(column.kind, self.types[name], dialect)
+            if dialect != "sqlite" and _may_alter(column.kind, self.types[name])
         }
         """The fields whose columns may alter a value, as a decimal rounds one."""
         self.checks = {
@@ -121,7 +119,11 @@ class Rules:
 
     def foresees(self, sent: Mapping[str, Any]) -> bool:
         """Whether, after a write of these values, the row holds just what `stored` has given."""
-        return not self.formulas and self._altering.isdisjoint(sent)
+        doubtful = {field: sent[field] for field in sent.keys() & self._altering}
+        return not self.formulas and all(
+            value is None or _is_in_form(value, self.types[name], self._dialect)
+            for name, value in self.stored(doubtful, faults=[]).items()
+        )
 
     def stored(self, sent: Mapping[str, Any], faults: list[BadInput]) -> dict[str, Any]:
         """What to store in each column, for values that a client sent by the fields' names.
@@ -179,19 +181,18 @@ def join_urls(urls: list[str]) -> str:
     return ",".join(url.replace(",", "%2C") for url in urls)
 
 
-def _columns_of_constraints(connection: Connection, table: str) -> dict[str, list[str]]:
+def _mysql_constraints(inspector: Inspector, table: str) -> dict[str, list[str]]:
     """The columns of MySQL's unique indexes, and of the CHECKs that it has named by a number.
 
     The other databases tell the columns in their messages, or in the names that they make up.
     """
-    found: dict[str, list[str]] = {}
-    if connection.dialect.name == "mysql":
-        for index, column in connection.execute(_UNIQUE_INDEXES_IN_MYSQL, {"table": table}):
-            found.setdefault(index, []).append(column)
-        for check in inspect(connection).get_check_constraints(table):
-            name, columns = str(check["name"]), set(re.findall(r"`(.+?)`", check["sqltext"]))
-            if re.fullmatch(rf"{table}_chk_\d+", name) and len(columns) == 1:
-                found[name] = [*columns]
+    found = {"PRIMARY": ["id"]}
+    for index in inspector.get_unique_constraints(table):
+        found[str(index["name"])] = index["column_names"]
+    for check in inspector.get_check_constraints(table):
+        name, columns = str(check["name"]), set(re.findall(r"`(.+?)`", check["sqltext"]))
+        if re.fullmatch(rf"{table}_chk_\d+", name) and len(columns) == 1:
+            found[name] = [*columns]
     return found
 
 
@@ -284,12 +285,22 @@ def _text_check(field: str, length: int | None, column: Column, none: Callable[[
     return check
 
 
-def _keeps_every_value(kind: Kind, type_: Any, dialect: str) -> bool:
-    """Whether a column of this reflected type stores each value just as it was given.
-
-    When in doubt it says no, which costs only reading the shop back.
-    """
-    if dialect == "sqlite" or kind not in (Kind.TEXT, Kind.URL_LIST, Kind.FLOAT):
-        return True
+def _may_alter(kind: Kind, type_: Any) -> bool:
+    """When in doubt it says yes, which costs only reading the shop back."""
     is_plain = re.fullmatch(r"VARCHAR|\w*TEXT|DOUBLE\w*", type(type_).__name__)
-    return bool(is_plain) and getattr(type_, "scale", None) is None
+    has_scale = getattr(type_, "scale", None) is not None
+    return kind in (Kind.TEXT, Kind.URL_LIST, Kind.FLOAT) and (has_scale or not is_plain)
+
+
+def _is_in_form(value: Any, type_: Any, dialect: str) -> bool:
+    """Whether a column that may alter values is known to keep this one."""
+    match type(type_).__name__, value:
+        case "NUMERIC" | "DECIMAL", int() | float():
+            is_short = float(f"{value:.{_DIGITS_INTO_DECIMAL}g}") == value
+            return is_short and (type_.scale is None or round(value, type_.scale) == value)
+        case "CHAR", str():
+            # MySQL drops the spaces at the end, and PostgreSQL adds them up to the full length.
+            return not value.endswith(" ") if dialect == "mysql" else len(value) == type_.length
+        case "ENUM", str():
+            return value in type_.enums  # MySQL also takes a member in another case, or its number
+    return False

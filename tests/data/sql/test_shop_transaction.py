@@ -150,7 +150,7 @@ async def test_patches_to_one_shop_are_written_as_one_and_answered_as_if_alone(
         ("mysql", "float", [], {16777217.0: 16777200}),
     ],
 )
-async def test_a_value_that_the_table_alters_is_read_back_before_the_next_patch(
+async def test_only_a_value_that_the_table_alters_is_read_back_before_the_next_patch(
     store, sql, database, column, kept, altered
 ):
     sql.add_shops([1])
@@ -159,8 +159,11 @@ async def test_a_value_that_the_table_alters_is_read_back_before_the_next_patch(
     for value in kept:
         assert (await store.update(1, {"own": value})).own_values["own"] == value
 
+    [(logged,)] = sql("SELECT count(*) FROM shopql_change")
     shops = await store.change(*(Update(1, {"own": each}) for each in [*altered, *kept, None] * 2))
     assert [shop.own_values["own"] for shop in shops] == [*altered.values(), *kept, None] * 2
+    [(after,)] = sql("SELECT count(*) FROM shopql_change")
+    assert after - logged <= 2 * len(altered) + 1
 
 
 async def test_the_search_for_a_fault_gives_no_new_shop_an_id_that_the_list_names(store):
