@@ -1,12 +1,10 @@
 """Locking rows in the order of their ids, so that shopql's writes queue instead of deadlocking."""
 
-from functools import lru_cache
-from typing import Any
-
-from sqlalchemy import Select, Table, select
+from sqlalchemy import Table, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.sql.structure.tables import is_among_ids
+from shopql.data.util.pages import pages_of
 
 # MariaDB turns a list of 1,000 ids into a join, which would lock them in an order of its own.
 IDS_PER_LOCK = 250
@@ -24,13 +22,17 @@ async def lock_rows(
 
     Returns the ids of the locked rows, and those of the skipped.
     """
+    query = select(table.c.id).where(is_among_ids(table.c.id, connection.dialect.name))
+    # A scan of the whole table, which MySQL likes if it is small, would wait for the locks on
+    # other rows too.
+    query = query.order_by(table.c.id).with_hint(table, "FORCE INDEX (PRIMARY)", "mysql")
+    # On PostgreSQL, `key_share` leaves others free to rename a type or refer to a shop.
+    locking = query.with_for_update(read=shared, key_share=True, skip_locked=not wait)
     locked: set[int] = set()
     skipped: set[int] = set()
-    ordered = sorted(ids)
-    for start in range(0, len(ordered), IDS_PER_LOCK):
-        wanted = set(ordered[start : start + IDS_PER_LOCK])
+    for page in pages_of(sorted(ids), IDS_PER_LOCK):
+        wanted = set(page)
         while wanted:
-            locking = _locking(table, connection.dialect.name, shared, wait)
             locked.update(await connection.scalars(locking, {"ids": sorted(wanted)}))
             # If the transaction that was waited for has deleted a row and inserted it anew,
             # PostgreSQL's statement finds neither. Only a later statement sees the new row.
@@ -41,13 +43,3 @@ async def lock_rows(
                 skipped |= wanted
                 break
     return locked, skipped
-
-
-@lru_cache(maxsize=32)
-def _locking(table: Table, dialect: str, shared: bool, wait: bool) -> Select[Any]:
-    query = select(table.c.id).where(is_among_ids(table.c.id, dialect))
-    # A scan of the whole table, which MySQL likes if it is small, would wait for the locks on
-    # other rows too.
-    query = query.order_by(table.c.id).with_hint(table, "FORCE INDEX (PRIMARY)", "mysql")
-    # On PostgreSQL, `key_share` leaves others free to rename a type or refer to a shop.
-    return query.with_for_update(read=shared, key_share=True, skip_locked=not wait)

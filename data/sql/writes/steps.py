@@ -8,17 +8,17 @@ another, so all that write the same columns can share a statement.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Executable, Table, bindparam, delete, update
+from sqlalchemy import Table, bindparam, delete, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.records import Shop
 from shopql.data.sql.writes.changes import Change, Create, Delete, Outcome, Update
 from shopql.data.sql.writes.sequences import follow_ids, insert_rows
 from shopql.data.sql.writes.write_rules import Rules
+from shopql.data.util.pages import pages_of
 
 Row = dict[str, Any]
 
@@ -65,9 +65,7 @@ def steps(entries: list[Entry], rules: Rules) -> Iterator[list[Run]]:
         for n, run in enumerate(runs_by_shop[shop_id]):
             nth_runs[n].append(run)
     for runs in (*nth_runs.values(), unnamed):
-        runs.sort(key=_shape)
-        for start in range(0, len(runs), CHANGES_PER_STEP):
-            yield runs[start : start + CHANGES_PER_STEP]
+        yield from pages_of(sorted(runs, key=_shape), CHANGES_PER_STEP)
 
 
 def _can_go_on(run: Run, rules: Rules) -> bool:
@@ -99,11 +97,6 @@ async def write_rows(
         if kind is Delete:
             await follow_ids(connection, table)  # or a deleted id could be picked later
         rows = [row | {_OLD_ID: entry.shop_id} for entry, row in alike]
-        await connection.execute(_by_id(table, kind is Delete), rows)
-
-
-@lru_cache(maxsize=16)
-def _by_id(table: Table, is_delete: bool) -> Executable:
-    """A statement that is kept need not be hashed again, to find its compiled form."""
-    statement = delete(table) if is_delete else update(table)
-    return statement.where(table.c.id == bindparam(_OLD_ID)).execution_options(send_together=True)
+        statement = delete(table) if kind is Delete else update(table)
+        by_id = statement.where(table.c.id == bindparam(_OLD_ID))
+        await connection.execute(by_id, rows, execution_options={"send_together": True})
