@@ -13,7 +13,7 @@ from shopql.data.errors import Conflict, DatabaseFailure
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.search.finder import Search
 from shopql.data.sql.writes.changes import Change, Outcome
-from shopql.data.sql.writes.hooks import USUAL_TERMS, Terms
+from shopql.data.sql.writes.hooks import Terms
 from shopql.data.sql.writes.shop_writes import ShopWrites
 from shopql.data.sql.writes.type_writes import TypeTransaction, TypeWrites
 from shopql.data.sql.writes.write_batcher import WriteBatcher
@@ -45,7 +45,7 @@ class CatalogWriter:
     def __post_init__(self) -> None:
         self._batcher = WriteBatcher(self.shop_writes)
 
-    def make(self, change: Change, terms: Terms = USUAL_TERMS) -> Awaitable[Outcome]:
+    def make(self, change: Change, terms: Terms) -> Awaitable[Outcome]:
         """Begins the change at once. The result comes when every worker sees it.
 
         This is no coroutine, so that a resolver can hand it on without a task of its own.

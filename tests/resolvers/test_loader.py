@@ -12,6 +12,7 @@ from shopql.data.metrics import Metrics
 from shopql.data.sql.reads.store import Store
 from shopql.data.sql.structure.hiding import store_rule
 from shopql.data.sql.writes.changes import Update
+from shopql.data.sql.writes.hooks import Terms
 from shopql.resolvers import reads
 from shopql.resolvers.context import Context
 from support.processes import until
@@ -98,7 +99,7 @@ async def test_staff_get_hidden_shops_of_any_size_and_a_shared_batch_does_not(
 async def test_a_load_after_the_requests_own_write_sees_it(new_request):
     context = new_request()
     assert (await context.loader.load(1)).name == "old"
-    await context.catalog.writer.make(Update(1, {"name": "new"}))
+    await context.catalog.writer.make(Update(1, {"name": "new"}), Terms())
     assert (await context.loader.load(1)).name == "new"
 
 

@@ -135,6 +135,9 @@ async def test_nothing_that_a_hook_does_leaves_a_mutation_half_made(sql, setting
 @pytest.mark.parametrize("dialect", ["sqlite", "postgresql"])
 async def test_a_hook_that_takes_too_long_is_undone(sql, settings, caplog):
     async def hook(context, changes, session):
+        if changes[0][1].name == "stubborn":
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(60)
         if changes[0][1].name == "slow":
             await session.exec(text("INSERT INTO notes VALUES ('slow')"))
             await asyncio.sleep(60)
@@ -144,9 +147,26 @@ async def test_a_hook_that_takes_too_long_is_undone(sql, settings, caplog):
         await ask(RENAME, id=1, name="quick")
         assert codes(await ask(RENAME, id=1, name="slow")) == ["UNAVAILABLE"]
         assert sql("SELECT name FROM tb_shop WHERE id = 1") == [("quick",)]
+        assert codes(await ask(RENAME, id=2, name="stubborn")) == ["UNAVAILABLE"]
         assert "errors" not in await ask(RENAME, id=1, name="quick again")
+    assert sql("SELECT name FROM tb_shop WHERE id = 2") == [("Pho",)]
     assert sql("SELECT note FROM notes") == []
     assert "time ran out in before_commit" in caplog.text
+
+
+@pytest.mark.parametrize("dialect", ["sqlite"])
+async def test_a_hook_that_refuses_is_not_run_again_though_the_table_was_altered(sql, settings):
+    names = []
+
+    async def hook(context, changes, session):
+        names.append(changes[0][1].name)
+        raise BadInput("name", "is not allowed")
+
+    async with serving(create_app(settings, before_commit=hook)) as ask:
+        for name in "ab":
+            assert codes(await ask(RENAME, id=1, name=name)) == ["BAD_USER_INPUT"]
+            sql(f"ALTER TABLE tb_shop ADD {name} int")
+    assert names == ["a", "b"]
 
 
 @strawberry.type

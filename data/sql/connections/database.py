@@ -125,13 +125,23 @@ class Database:
         return await self._run(queue, fetch_with_retry)
 
     async def write(self, queue: QueryQueue, work: Callable[[AsyncConnection], Awaitable[T]]) -> T:
-        """Runs `work` in a transaction and commits it. After a rollback, it may be run again."""
+        """Runs `work` in a transaction and commits it. After a rollback, it may be run again.
+
+        No commit begins once the caller has stopped waiting, as it takes the write to have failed.
+        """
+        is_awaited = True
 
         async def transact() -> T:
             async with self.transaction() as connection:
-                return await work(connection)
+                result = await work(connection)
+                if not is_awaited:
+                    raise TimeoutError
+                return result
 
-        return await self._run(queue, transact)
+        try:
+            return await self._run(queue, transact)
+        finally:
+            is_awaited = False
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[AsyncConnection]:

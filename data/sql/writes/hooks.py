@@ -30,13 +30,6 @@ class Terms:
     known_types: Collection[int] = ()
     """The ids of the types that there were when it was asked for."""
 
-    @property
-    def may_share(self) -> bool:
-        return self.sees_hidden and not self.hooks
-
-
-USUAL_TERMS = Terms()
-
 
 class HookFailed(Exception):
     """Carries a hook's error past the code that would take, say, an OSError for the database's."""

@@ -35,9 +35,15 @@ class ShopWrites:
         return self._reflection is None or self._reflection.may_share(change)
 
     async def write(self, work: Work[T], terms: Terms) -> T:
-        """Runs `work` in a transaction, and commits it.
+        """Runs `work` in a transaction, and commits it."""
+        try:
+            return await self._write_by_rules(work, terms)
+        except HookFailed as failure:
+            error = failure.error
+        raise error
 
-        It goes by a reflection that is up to a second old, but refuses nothing by one. If the write
+    async def _write_by_rules(self, work: Work[T], terms: Terms) -> T:
+        """Goes by a reflection that is up to a second old, but refuses nothing by one. If the write
         is refused and the table turns out to have been altered, it is tried once more.
         """
         earlier = self._reflection
@@ -62,11 +68,7 @@ class ShopWrites:
                 table = await self._reflect(rows, connection)
             return await work(ShopTransaction(connection, table, self._store, terms))
 
-        try:
-            return await self._database.write(self.queue, attempt)
-        except HookFailed as failure:
-            error = failure.error
-        raise error
+        return await self._database.write(self.queue, attempt)
 
     async def _reflect(self, rows: ShopRows, connection: AsyncConnection) -> Reflection:
         now, fields = time.monotonic(), rows.layout.own_fields

@@ -15,6 +15,7 @@ may have come from the commit is everyone's answer, and nothing is tried again.
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 from shopql.data.errors import BadInput, Unavailable
@@ -61,20 +62,14 @@ class WriteBatcher:
 
     async def make(self, change: Change, terms: Terms) -> Entry:
         """Returns once the change has been committed."""
-        deadline = asyncio.timeout(SECONDS)
-
-        async def make_alone(transaction: ShopTransaction) -> Entry:
-            entry = await transaction.make(change)
-            _undo_if(deadline.expired())
-            return entry
-
-        if not (terms.may_share and self._writes.may_share(change)):
+        make_alone = partial(ShopTransaction.make, change=change)
+        if terms.hooks or not terms.sees_hidden or not self._writes.may_share(change):
             return await self._writes.write(make_alone, terms)
         if self._waiting >= MAX_WAITING:
             self._writes.queue.refuse()
         self._waiting += 1
         try:
-            async with deadline:
+            async with asyncio.timeout(SECONDS):
                 shop_id = shop_id_of(change)
                 # Bad input is tried again alone, as the table may have been altered to take it.
                 with suppress(RolledBack, BadInput):
@@ -119,7 +114,8 @@ class WriteBatcher:
 
         async def make_together(transaction: ShopTransaction) -> list[Entry | Exception]:
             entries = await transaction.make_together([each.change for each in batch], wait=wait)
-            _undo_if(any(each.result.cancelled() for each in batch))
+            if any(each.result.cancelled() for each in batch):
+                raise RolledBack  # a client has been told that its change failed
             return [entry.refusal or entry for entry in entries]
 
         try:
@@ -132,9 +128,3 @@ class WriteBatcher:
         for request, result in zip(batch, results, strict=True):
             request.answer(result)
         return True
-
-
-def _undo_if(is_late: bool) -> None:
-    """A change whose client has been told that it failed must not be committed after that."""
-    if is_late:
-        raise RolledBack

@@ -16,6 +16,7 @@ from shopql.data.cache.tracking_connection import TrackingConnection
 from shopql.data.catalog import Catalog
 from shopql.data.metrics import Metrics
 from shopql.data.sql.writes.changes import Update
+from shopql.data.sql.writes.hooks import Terms
 from shopql.data.sync import synced_cache, tracking
 from shopql.resolvers import reads
 from shopql.resolvers.context import Context
@@ -93,7 +94,7 @@ async def test_an_acknowledged_write_is_seen_although_its_message_is_late(
         monkeypatch.setattr(writer_module, "wait_out_leeway", do_nothing)
     if missing == "the reader's ping":
         monkeypatch.setattr(reader.tracker, "allows", lambda _: True)
-    await writer.catalog.writer.make(Update(1, {"name": "new"}))
+    await writer.catalog.writer.make(Update(1, {"name": "new"}), Terms())
     assert await reader.name() == ("old" if missing else "new")
 
 
@@ -153,7 +154,7 @@ async def test_everything_is_dropped_when_messages_may_be_missing(
         redis.flushall()
         redis.delete(KEY)  # which sends no message, as there is no such key
         await asyncio.sleep(2 * tracking.LEEWAY)
-        await worker.catalog.writer.make(Update(1, {"name": "new"}))
+        await worker.catalog.writer.make(Update(1, {"name": "new"}), Terms())
     else:
         [tracked] = (each["id"] for each in redis.client_list() if "t" in each["flags"])
         redis.client_kill_filter(_id=tracked)

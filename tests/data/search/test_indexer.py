@@ -19,6 +19,7 @@ from shopql.data.search import finder, freshness, indexer, process, table
 from shopql.data.search.criteria import Criteria, Order, Question
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.writes.changes import Update
+from shopql.data.sql.writes.hooks import Terms
 from shopql.data.sync import audit
 from support.processes import until
 from support.shopql_server import run_shopql
@@ -43,7 +44,7 @@ class Worker:
                 await asyncio.sleep(0.02)
 
     async def rename(self, shop_id, name):
-        await self.catalog.writer.make(Update(shop_id, {"name": name}))
+        await self.catalog.writer.make(Update(shop_id, {"name": name}), Terms())
 
     def sample(self, name, **labels):
         return self.catalog.metrics.registry.get_sample_value(f"shopql_{name}_total", labels)
