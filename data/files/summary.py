@@ -14,6 +14,9 @@ EXAMPLES = 3
 MAX_SHOWN = 60
 """Characters of one text."""
 
+Examples = list[tuple[int, str]]
+"""Rows in words, each after its line, or if it is deleted, after its id."""
+
 
 @dataclass
 class Summary:
@@ -23,11 +26,10 @@ class Summary:
     skipped: int = 0
     deleted: int = 0
 
-    # Rows in words, by their lines. A deleted shop has no line, and goes by its id.
-    first_rows: dict[int, str] = field(default_factory=dict)
-    additions: dict[int, str] = field(default_factory=dict)
-    updates: dict[int, str] = field(default_factory=dict)
-    deletions: dict[int, str] = field(default_factory=dict)
+    first_rows: Examples = field(default_factory=list)
+    additions: Examples = field(default_factory=list)
+    updates: Examples = field(default_factory=list)
+    deletions: Examples = field(default_factory=list)
 
     new_types: list[str] = field(default_factory=list)
     new_fields: list[OwnField] = field(default_factory=list)
@@ -45,7 +47,7 @@ class Summary:
     def forget_row(self, line: int) -> None:
         """For a row that the database refused in the end."""
         for examples in (self.first_rows, self.additions, self.updates):
-            examples.pop(line, None)
+            examples[:] = [(number, text) for number, text in examples if number != line]
 
 
 def lines_of(summary: Summary, options: Options) -> Iterator[str]:
@@ -57,7 +59,7 @@ def lines_of(summary: Summary, options: Options) -> Iterator[str]:
     if options.delete_missing and summary.skipped:
         yield "--delete-missing deleted nothing, because rows were skipped."
     yield from _section("The first rows, as stored:", "line {}: {}", summary.first_rows)
-    if summary.additions.keys() != summary.first_rows.keys():
+    if summary.updated or summary.unchanged:  # or else the first rows are the examples
         yield from _section("Added, for example:", "line {}: {}", summary.additions)
     yield from _section("Updated, for example:", "line {}: {}", summary.updates)
     yield from _section("Deleted, for example:", "id {}, name {}", summary.deletions)
@@ -82,8 +84,8 @@ def lines_of(summary: Summary, options: Options) -> Iterator[str]:
         yield "This was a dry run, so nothing was changed."
 
 
-def _section(heading: str, form: str, examples: dict[int, str]) -> list[str]:
-    lines = [f"  {form.format(number, text)}" for number, text in examples.items()]
+def _section(heading: str, form: str, examples: Examples) -> list[str]:
+    lines = [f"  {form.format(number, text)}" for number, text in examples]
     return [heading, *lines] if lines else []
 
 

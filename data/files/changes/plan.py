@@ -53,7 +53,7 @@ class Plan:
                 job.missing.extend(sorted(set(ids) - job.scratch.claimed_among(ids)))
             summary.deleted, first = len(job.missing), list(job.missing[:EXAMPLES])
             stored = await job.target.rows(first)
-            summary.deletions = {i: shown(stored[i]["name"]) for i in first if i in stored}
+            summary.deletions = [(i, shown(stored[i]["name"])) for i in first if i in stored]
         if not job.options.overwrite:
             await self.guards.check_plan(len(earlier))
         if job.will_delete and job.options.types:
@@ -124,17 +124,17 @@ class Plan:
                 (inserts if "id" in row.values else inserts_without_id).append(row)
                 summary.added += 1
                 if len(summary.additions) < EXAMPLES:
-                    summary.additions[row.line] = shown(row.values.get("name"))
+                    summary.additions.append((row.line, shown(row.values.get("name"))))
             elif self._differs(row.values, old):
                 updates.append(row)
                 summary.updated += 1
                 if len(summary.updates) < EXAMPLES:
-                    summary.updates[row.line] = self._as_change(row.values, old)
+                    summary.updates.append((row.line, self._as_change(row.values, old)))
                 row.values["id"] = old["id"]
             else:
                 summary.unchanged += 1
             if len(summary.first_rows) < EXAMPLES:
-                summary.first_rows[row.line] = self._as_stored(row.values, old or {})
+                summary.first_rows.append((row.line, self._as_stored(row.values, old or {})))
         scratch.updates.add(updates)
         scratch.inserts.add(inserts)
         scratch.inserts_without_id.add(inserts_without_id)

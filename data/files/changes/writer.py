@@ -56,7 +56,7 @@ class Writer:
 
     async def _delete(self) -> None:
         if self._summary.skipped or not self._summary.deleted:
-            self._summary.deleted, self._summary.deletions = 0, {}
+            self._summary.deleted, self._summary.deletions = 0, []
             return
         await follow_ids(self._connection, self._table)  # so that no id is given out again
         self._summary.deleted = 0

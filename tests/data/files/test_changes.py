@@ -166,7 +166,7 @@ async def test_deleting_is_held_back_when_the_file_may_be_incomplete(load, sql):
     sql("CREATE UNIQUE INDEX own_rule ON tb_shop (name)")
     for last in ("", "a"):  # the first is bad by shopql's rules, and the second by the table's
         summary = await load(numbered(["a", "b", last]), delete_missing=True, skip_bad=True)
-        assert (summary.skipped, summary.deleted, summary.deletions) == (1, 0, {})
+        assert (summary.skipped, summary.deleted, summary.deletions) == (1, 0, [])
     assert sql("SELECT name FROM tb_shop ORDER BY id") == [(name,) for name in "abcd"]
     assert (await load(numbered("ab"), delete_missing=True)).deleted == 2
     assert (await load("id,name\n9,a", delete_missing=True, overwrite=True)).deleted == 2
@@ -185,9 +185,9 @@ async def test_a_dry_run_gives_the_same_summary_while_another_holds_the_lock(loa
     assert sql("SELECT * FROM tb_shop ORDER BY id") == before
     assert sql("SELECT name FROM tb_shop_type") == sql("SELECT name FROM shopql_field") == []
     assert counts(planned) == (1, 1, 1, 1)
-    assert planned.updates == {
-        3: "id 2, 'b': type none -> 'Tea', sold 2 -> 5, award none -> 'gold'"
-    }
+    assert planned.updates == [
+        (3, "id 2, 'b': type none -> 'Tea', sold 2 -> 5, award none -> 'gold'")
+    ]
     assert await load(content, **options) == planned
 
 

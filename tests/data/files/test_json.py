@@ -80,3 +80,8 @@ async def test_an_answer_with_no_features_has_no_shops(load):
 async def test_rows_that_are_arrays_are_not_taken_for_one_column(load):
     with pytest.raises(ShopqlError, match="could be at 'data'"):
         await load('{"data": [["a", "n"], ["b", "s"]]}', "a.json", mapping=["name=0"])
+
+
+async def test_the_summary_shows_each_of_the_rows_that_share_a_line(load):
+    summary = await load('[{"name": "a"}, {"name": "b"}]', "a.json")
+    assert summary.first_rows == [(1, "name 'a'"), (1, "name 'b'")]
