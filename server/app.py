@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from starlette.applications import Starlette
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 from strawberry.extensions import SchemaExtension
 
 from shopql.resolvers.context import BeforeCommit
@@ -64,12 +64,9 @@ class App:
     def __init__(self, worker: Worker) -> None:
         self._unstarted = self._latest = worker
         self._running: dict[asyncio.AbstractEventLoop, _Running] = {}
-        self._serve: ASGIApp = self._pass_to_worker
-        if worker.schema.has_hooks:
-            # Sentry and its like learn where a request begins and ends by patching Starlette.
-            # Without that, what their extensions note of one request is reported with the next.
-            self._serve = starlette = Starlette()
-            starlette.router.default = self._pass_to_worker
+        self._has_hooks = worker.schema.has_hooks
+        self._starlette = Starlette(lifespan=self.lifespan)
+        self._starlette.router.default = self._pass_to_worker
 
     @property
     def schema(self) -> ServedSchema:
@@ -77,13 +74,15 @@ class App:
         return self._latest.schema
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            return await Starlette(lifespan=self.lifespan)(scope, receive, send)
-        return await self._serve(scope, receive, send)
+        # Sentry and its like learn where a request begins and ends by patching Starlette. Without
+        # that, what their extensions' hooks note of one request is reported with the next.
+        if self._has_hooks or scope["type"] == "lifespan":
+            return await self._starlette(scope, receive, send)
+        return await self._pass_to_worker(scope, receive, send)
 
     async def _pass_to_worker(self, scope: Scope, receive: Receive, send: Send) -> None:
         _, started = self._start_once()
-        transport = await asyncio.shield(started)
+        transport = started.result() if started.done() else await asyncio.shield(started)
         return await transport(scope, receive, send)
 
     @asynccontextmanager

@@ -5,6 +5,7 @@ would not be seen at once through another. So its socket has a fixed path, and w
 holds the lock beside it runs the server. When that process ends, another takes over.
 """
 
+import asyncio
 import fcntl
 import hashlib
 import logging
@@ -14,7 +15,6 @@ import socket
 import stat
 import subprocess
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -53,24 +53,33 @@ def is_running(link: Path) -> bool:
 
 @contextmanager
 def kept_running(link: Path) -> Iterator[None]:
-    """Enters once a Redis answers, and keeps it running with a symlink to its socket at `link`."""
-    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    """Keeps a Redis running, with a symlink to its socket at `link`, which is an absolute path."""
+    program = _find_program()
     if not program:
         logger.warning("No Redis is installed, so reads go to SQL. Install redis-server or valkey.")
         yield
         return
     link.parent.mkdir(parents=True, exist_ok=True)
-    stopping, give_up = threading.Event(), time.monotonic() + START_SECONDS
-    arguments = program, _socket_for(link), _absolute(link), stopping
-    keeper = threading.Thread(target=_keep, args=arguments, daemon=True)
+    path, stopping = _socket_for(link), threading.Event()
+    keeper = threading.Thread(target=_keep, args=(program, path, link, stopping), daemon=True)
     keeper.start()
     try:
-        while not is_running(_socket_for(link)) and time.monotonic() < give_up:
-            time.sleep(0.01)
         yield
     finally:
         stopping.set()
         keeper.join()
+
+
+async def wait_until_started(link: Path) -> None:
+    """Without this, a worker would begin by logging an outage."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(START_SECONDS):
+            while _find_program() and not is_running(_socket_for(link)):
+                await asyncio.sleep(0.01)
+
+
+def _find_program() -> str | None:
+    return shutil.which("redis-server") or shutil.which("valkey-server")
 
 
 def _keep(program: str, path: Path, link: Path, stopping: threading.Event) -> None:
@@ -108,10 +117,6 @@ def _run(program: str, path: Path, link: Path, lock: IO[str], stopping: threadin
     link.unlink(missing_ok=True)
 
 
-def _absolute(link: Path) -> Path:
-    return link.parent.resolve() / link.name
-
-
 def _socket_for(link: Path) -> Path:
     """In a directory for this user alone, as the data directory's path may be too long for it."""
     directory = Path("/tmp").resolve() / f"shopql-{os.getuid()}"
@@ -122,4 +127,4 @@ def _socket_for(link: Path) -> Path:
             f"{directory} must be a directory that only this user can open. "
             "Remove it, or set SHOPQL_REDIS_URL."
         )
-    return directory / f"{hashlib.sha256(bytes(_absolute(link))).hexdigest()[:16]}.sock"
+    return directory / f"{hashlib.sha256(bytes(link)).hexdigest()[:16]}.sock"

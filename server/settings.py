@@ -103,7 +103,7 @@ class Settings(BaseSettings):
     def private_redis_link(self) -> Path:
         """Named after the database, so that the demo's Redis is never taken for the real one."""
         digest = hashlib.sha256(self.database.encode()).hexdigest()[:8]
-        return self.data_dir / f"redis-{digest}.sock"
+        return self.data_dir.resolve() / f"redis-{digest}.sock"
 
     @property
     def cache(self) -> CacheSettings:

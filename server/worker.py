@@ -4,9 +4,9 @@ import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from starlette.applications import Starlette
-from starlette.types import Scope
 
 from shopql.data.cache.link import RedisLink
 from shopql.data.catalog import Catalog
@@ -16,7 +16,7 @@ from shopql.data.sql.connections.database import Database
 from shopql.resolvers.context import BeforeCommit
 from shopql.resolvers.staff import IsStaff, Staff
 from shopql.schema import Context
-from shopql.server import graphiql, monitoring
+from shopql.server import graphiql, monitoring, private_redis
 from shopql.server.http.headers import PRIVATE, shared_for
 from shopql.server.http.transport import GraphQLTransport
 from shopql.server.operations import Operations
@@ -48,6 +48,8 @@ class Worker:
         self, scheduler: Scheduler, is_stopping: Callable[[], bool] = lambda: False
     ) -> AsyncIterator[GraphQLTransport]:
         settings = self.settings
+        if not settings.redis_url:
+            await private_redis.wait_until_started(settings.private_redis_link)
         database, link = Database(settings.database, self.metrics), RedisLink(settings.redis)
         catalog = Catalog(database, link, settings.cache, self.metrics)
         staff = Staff(settings.token_bytes, self.is_staff)
@@ -58,21 +60,19 @@ class Worker:
                 return
             self.schema = self.schema.with_own_fields(fields)
             operations.use_schema(self.schema)
-            for name in (each.name for each in self.schema.shadowed):
+            for own in self.schema.shadowed:
                 logger.warning(
-                    "The own field %s is not served, as this application has that name", name
+                    "The own field %s is not served, as this application has that name", own.name
                 )
 
-        def new_context(scope: Scope) -> Context:
-            return Context(
-                catalog,
-                staff,
-                scope,
-                before_commit=self.before_commit,
-                current_schema=lambda: self.schema,
-            )
-
         catalog.store.listeners.append(serve_own_fields)
+        new_context = partial(
+            Context,
+            catalog,
+            staff,
+            before_commit=self.before_commit,
+            current_schema=lambda: self.schema,
+        )
         is_personal = self.schema.runs_hosts_code or self.is_staff is not None
         transport = GraphQLTransport(
             operations,

@@ -3,6 +3,8 @@
 import asyncio
 import gc
 import logging
+import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,7 +22,7 @@ from starlette.testclient import TestClient
 from shopql.data.errors import ShopqlError
 from shopql.server import Settings, create_app
 from support.embedded import EXAMPLES, ask, create, example, metric, run_example
-from support.processes import Process, eventually, free_port
+from support.processes import Process, eventually, free_port, until
 from support.shopql_server import codes, environment, run_shopql
 
 pytestmark = pytest.mark.usefixtures("in_empty_directory")
@@ -125,6 +127,33 @@ async def test_first_requests_that_come_together_start_one_worker():
         assert "shopql_batch_size_count 1.0" in (await client.get("/metrics")).text
     async with app.lifespan():
         pass
+
+
+# It starts only once the host has made the file `go`, and says so if that never comes.
+SLOW_REDIS = """#!/bin/sh
+touch asked
+for _ in $(seq 100); do [ -e go ] && exec {program} "$@"; sleep 0.03; done
+touch gave-up
+exec {program} "$@"
+"""
+
+
+async def test_the_host_goes_on_while_the_private_redis_starts(tmp_path, monkeypatch, caplog):
+    slow = tmp_path / "redis-server"
+    slow.write_text(SLOW_REDIS.format(program=shutil.which("redis-server")))
+    slow.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    async def hosts_own_work():
+        await until((tmp_path / "asked").exists)
+        await asyncio.sleep(0.3)  # in which a worker that did not wait would find Redis down
+        (tmp_path / "go").touch()
+
+    work = asyncio.create_task(hosts_own_work())
+    async with create_app().lifespan():
+        await work
+    assert not (tmp_path / "gave-up").exists()
+    assert "Redis" not in caplog.text
 
 
 def test_a_failure_to_start_is_raised_and_the_next_request_tries_again(tmp_path):
