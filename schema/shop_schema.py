@@ -1,7 +1,7 @@
 """The schema as a whole, with the catalogue's own fields and any that an application adds."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 import strawberry
@@ -66,9 +66,10 @@ class ShopSchema(strawberry.Schema):
     def get_fields(self, type_definition: Any) -> list[Any]:
         # The classes themselves stay as they are, so two schemas in one process can differ.
         declared = self._fields.get(type_definition.origin, type_definition.fields)
+        own_fields = self._served if type_definition.name in _TYPES_IN else []
         # Of two fields with one name, the later is served. So an own field from 0.2.0 stays,
         # in place of the newer `opening`, `openAt` or `updatedSince`.
-        return [*declared, *_own_fields_of(type_definition.name, self._served)]
+        return [*declared, *(_as_field_of(type_definition.name, own) for own in own_fields)]
 
 
 def _merge(target: type, additions: Iterable[type]) -> list[Any]:
@@ -95,30 +96,21 @@ def _name(field: Any) -> str:
     return str(field.graphql_name or field_name(field.python_name))
 
 
-def _own_fields_of(type_name: str, fields: Sequence[OwnField]) -> list[Any]:
-    """The Strawberry fields that join the type of this name.
+def _as_field_of(type_name: str, own: OwnField) -> Any:
+    """Shop's public own fields are plain, so plans read each straight from the record.
 
-    Shop's public ones are plain, so plans read each straight from the record. The inputs' classes
-    have no attribute for them, so such an input must be marked with `inputs.as_sent`.
+    The inputs' classes have no attribute for them, so those must be marked with `inputs.as_sent`.
     """
-    types = _TYPES_IN.get(type_name)
-    if not types or not fields:
-        return []
-    namespace: dict[str, Any] = {}
-    for field in fields:
-        declared = partial(
-            strawberry.field,
-            name=field.name,
-            description=(field.description or NO_DESCRIPTION) + (PRIVATE if field.private else ""),
-            graphql_type=types[field.kind] | None,
-        )
-        if field.private and type_name == "Shop":
-            namespace[field.api_attribute] = declared(resolver=_for_staff(field.api_attribute))
-        else:
-            namespace[field.api_attribute] = declared(default=strawberry.UNSET)
-    declare = strawberry.type if type_name == "Shop" else strawberry.input
-    holder = declare(type(f"OwnFieldsOf{type_name}", (), namespace))
-    return get_object_definition(holder, strict=True).fields
+    resolver: Any = _for_staff(own.api_attribute) if own.private and type_name == "Shop" else None
+    field = strawberry.field(
+        resolver=resolver,
+        name=own.name,
+        description=(own.description or NO_DESCRIPTION) + (PRIVATE if own.private else ""),
+        graphql_type=_TYPES_IN[type_name][own.kind] | None,
+        default=strawberry.UNSET,
+    )
+    field.python_name = own.api_attribute
+    return field
 
 
 def _for_staff(attribute: str) -> Callable[..., Any]:
