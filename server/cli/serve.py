@@ -5,7 +5,6 @@ import shutil
 import signal
 import sys
 from argparse import Namespace
-from collections.abc import Callable
 from functools import cache, partial
 
 from shopql.server.cli import demo, logs
@@ -19,9 +18,7 @@ from shopql.server.settings import Settings
 def serve(settings: Settings, args: Namespace) -> None:
     _exit_cleanly_on_signals()
     # For the person who started the server. Where a program reads the output, it is logged.
-    announce: Callable[[str], None] = partial(print, flush=True)
-    if args.log_format == "json":
-        announce = logs.logger.info
+    announce = logs.logger.info if args.log_format == "json" else partial(print, flush=True)
 
     with bind(args.host, args.port) as listener:
         if args.demo and demo.applies(settings):

@@ -61,7 +61,7 @@ class ApiProtocol(Connection):
 
     async def answer(self, request: Request) -> None:
         # The short way needs no more of ASGI's scope than this.
-        scope = {"type": "http", "method": "POST", "headers": request.header_list}
+        scope = {"type": "http", "method": "POST", "headers": request.headers.items()}
         state = self._api.new_state(scope, request.headers)
         self._answering = request, state
         self._path, self._status = "/graphql", CLIENT_LEFT  # for the access log

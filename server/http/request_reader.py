@@ -27,7 +27,6 @@ class Request(msgspec.Struct, gc=False):
     method: bytes
     url: bytes
     http_version: str
-    header_list: list[tuple[bytes, bytes]]
     headers: Headers
     keep_alive: bool
     head_bytes: int
@@ -37,7 +36,7 @@ class Request(msgspec.Struct, gc=False):
     """Why what was sent is no request that can be answered."""
 
     def size(self) -> int:
-        overhead = _REQUEST_OVERHEAD + _HEADER_OVERHEAD * len(self.header_list)
+        overhead = _REQUEST_OVERHEAD + _HEADER_OVERHEAD * len(self.headers)
         return overhead + self.head_bytes + len(self.body or b"")
 
 
@@ -116,7 +115,7 @@ class RequestReader:
     def _refuse(self, reason: str) -> None:
         # It is queued like a request, so that those before it get their replies first.
         if not self.has_stopped:
-            self.requests.append(Request(b"", b"", "1.1", [], {}, False, 0, refusal=reason))
+            self.requests.append(Request(b"", b"", "1.1", {}, False, 0, refusal=reason))
             self.stop()
 
     def _cut_body_short(self, request: Request) -> None:
@@ -157,24 +156,18 @@ class RequestReader:
             raise _StopParsing
 
     def on_headers_complete(self) -> None:
-        parser, header_list = self._parser, self._header_list
+        parser = self._parser
         if parser.should_upgrade():
             return
-        headers, version = by_name(header_list), parser.get_http_version()
+        headers, version = by_name(self._header_list), parser.get_http_version()
         keep_alive = version == "1.1" and parser.should_keep_alive()
-        self._request = request = Request(
-            parser.get_method(),
-            self._url,
-            version,
-            header_list,
-            headers,
-            keep_alive,
-            self._head_bytes,
+        self._request = Request(
+            parser.get_method(), self._url, version, headers, keep_alive, self._head_bytes
         )
         self._url, self._header_list, self._head_bytes = b"", [], 0
         self._stated_length = int(headers.get(b"content-length", 0))
         if self._stated_length > MAX_BODY_BYTES:
-            self._cut_body_short(request)
+            self._cut_body_short(self._request)
 
     def on_body(self, part: bytes) -> None:
         self._head_bytes = 0

@@ -24,6 +24,7 @@ def test_an_unchanged_reply_of_any_size_is_a_304(demo, shops, fields, encoding):
     query = f"{{ shops(ids: {[1] * shops}) {{ {names} }} }}"
     first = get(demo.http, query, accept_encoding=encoding)
     assert len(first.json()["data"]["shops"]) == shops
+    assert ("content-encoding" in first.headers) == (encoding == "gzip" and shops > 1)
     etag = first.headers["etag"]
     for held in (etag, f'"other", {etag}', etag.removeprefix("W/"), "*"):
         again = get(demo.http, query, accept_encoding=encoding, if_none_match=held)

@@ -56,5 +56,5 @@ def test_nothing_goes_on_for_ever(beginning):
 def test_a_trailer_is_no_header():
     data = CHUNKED + b"2\r\nab\r\n0\r\nauthorization: late\r\n\r\n" + post(SHORT_WAY, b"c")
     first, second = read(data, 7)
-    assert (first.body, first.header_list) == (b"ab", [(b"transfer-encoding", b"chunked")])
-    assert (second.body, second.header_list) == (b"c", [(b"host", b"a"), (b"content-length", b"1")])
+    assert (first.body, first.headers) == (b"ab", {b"transfer-encoding": b"chunked"})
+    assert (second.body, second.headers) == (b"c", {b"host": b"a", b"content-length": b"1"})
