@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
 from decimal import ROUND_HALF_UP, Context, Decimal
 from functools import partial
-from itertools import product, repeat
+from itertools import repeat
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, null, select
@@ -15,10 +15,9 @@ from shopql.data.files.rows import Values
 from shopql.data.files.stored import as_single, stored_columns, untyped
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.own_fields import OwnField
-from shopql.data.records import TIME_COLUMNS
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure.layout import Layout
-from shopql.data.sql.writes.write_rules import Check, Rules
+from shopql.data.sql.writes.write_rules import Rules
 
 ROWS_PER_SCAN = 5000
 
@@ -39,14 +38,12 @@ class Target:
         self.table = table
         self.layout = layout
         self._coming = {each.column for each in coming}
-        rules = partial(Rules, connection, table, layout.writing_zone, coming=self._coming)
+        # With no zone, the checks leave a time as it is. It keeps its own until it is written.
+        rules = partial(Rules, connection, table, None, coming=self._coming)
         self.rules = rules()
         unlimited = {n: _unlimited(c, database.dialect) for n, c in self.rules.columns.items()}
         self.table_rules = rules(columns=unlimited)
         """What the table can hold, which is more than the API lets anyone write."""
-        if layout.writing_zone:  # times keep their zone until they are written
-            for checks, name in product((self.rules.checks, self.table_rules.checks), TIME_COLUMNS):
-                checks[name] = partial(_checked, checks[name])
         self.columns = list(self.rules.columns)
         self._roundings = {
             name: rounding
@@ -99,11 +96,6 @@ def _unlimited(column: Column, dialect: str) -> Column:
     is_float = column.kind is Kind.FLOAT
     limits = (-sys.float_info.max, sys.float_info.max) if is_float else (MIN_ID, MAX_ID)
     return replace(column, limits=limits, required=False, allows_nul=dialect != "postgresql")
-
-
-def _checked(check: Check, value: Any) -> Any:
-    check(value)
-    return value
 
 
 def _rounding(dialect: str, type_: Any) -> Callable[[float], float] | None:

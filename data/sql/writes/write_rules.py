@@ -207,7 +207,7 @@ def _check(
         raise BadInput(field, "must be given" if column.required else "must be given in this table")
 
     if column.kind is Kind.TIME:
-        return _time_check(field, real["type"], zone, none)
+        return _time_check(field, real["type"], dialect, zone, none)
     if column.kind in (Kind.TEXT, Kind.URL_LIST, Kind.LIST):
         length = None if dialect == "sqlite" else getattr(real["type"], "length", None)
         if column.kind is Kind.LIST:
@@ -249,10 +249,12 @@ def _number_check(field: str, low: float, high: float, none: Callable[[], Any]) 
     return check
 
 
-def _time_check(field: str, type_: object, zone: tzinfo | None, none: Callable[[], Any]) -> Check:
+def _time_check(
+    field: str, type_: object, dialect: str, zone: tzinfo | None, none: Callable[[], Any]
+) -> Check:
     whole_seconds = isinstance(type_, mysql.TIMESTAMP | mysql.DATETIME) and not type_.fsp
     first, last = _TIMESTAMPS if isinstance(type_, mysql.TIMESTAMP) else _DATETIMES
-    if zone and first == _DATETIMES[0]:  # so that the wall-clock time is within those years too
+    if dialect == "mysql" and first == _DATETIMES[0]:  # the wall-clock time must fit too
         first, last = first + timedelta(days=1), last - timedelta(days=1)
 
     def check(value: datetime | None) -> Any:

@@ -345,3 +345,11 @@ async def test_columns_that_round_or_have_no_zone_are_no_change(empty_sql, migra
     assert (
         str(empty_sql("SELECT create_time FROM tb_shop WHERE name = 'a'")[0][0])[11:] == "11:30:00"
     )
+
+
+@pytest.mark.parametrize("dialect", ["mysql"])
+async def test_a_time_with_no_wall_clock_time_is_a_bad_row(empty_sql, migrate, tmp_path):
+    create_zoneless_table(empty_sql)
+    content = "name,createTime\na,0001-01-01T00:00:00Z"
+    with pytest.raises(ShopqlError, match=r"line 2, .* must be from 0001-01-02"):
+        await load_twice(empty_sql, migrate, tmp_path / "a.csv", content)
