@@ -17,6 +17,8 @@ from shopql.data.search.engine.columns import Array
 
 SIGNATURE_BITS = 64
 """A usual name sets a fifth of these."""
+LONG_NAME_BYTES = 1000
+"""A longer name would set nearly all, and is given them unread. Or each merge would read it anew."""
 NAMES_PER_PASS = 100
 """Python looks through this many names, one by one, while NumPy compares all with one byte."""
 
@@ -35,9 +37,9 @@ class Names:
         self._text = b"\0".join([*names, b""])
         self._starts = np.cumsum([0, *(len(each) + 1 for each in names)])
         """For each row, and for one more after the last."""
-        bits, rows = _pair_bits(self._text.decode())
-        is_set = np.zeros((SIGNATURE_BITS, len(names)), bool)
-        is_set[bits, rows] = True
+        short = [each if len(each) <= LONG_NAME_BYTES else b"" for each in names]
+        is_set = np.tile([len(each) > LONG_NAME_BYTES for each in names], (SIGNATURE_BITS, 1))
+        is_set[_pair_bits(b"\0".join(short).decode())] = True
         self._signatures = np.packbits(is_set, axis=1)
         """They are kept bit by bit, so that a search reads only the few that its word has."""
 

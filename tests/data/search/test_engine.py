@@ -1,4 +1,5 @@
 import random
+import tracemalloc
 from datetime import timedelta
 from itertools import islice
 from types import SimpleNamespace
@@ -267,6 +268,18 @@ def test_comparing_names_the_rows_that_were_added_changed_or_removed():
     assert index.compare(part_of(shops)) == [3, 5, 20]
     index.store(part_of(shops))
     assert index.compare(part_of(shops)) == []
+
+
+def test_a_long_name_is_found_by_its_end_and_is_not_read_anew_at_each_write():
+    shop = random_shop(random.Random(1))
+    name = "lorem ipsum " * 100_000 + "quick"
+    index = index_of({1: shop | {"name": name}})
+    tracemalloc.start()
+    index.store(part_of({2: shop | {"name": "Buick"}}, [2]))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 5 * len(name)
+    assert [hit.id for hit in answer(index, Question(Criteria("uick"), 9)).hits] == [1, 2]
 
 
 def test_values_of_the_wrong_kind_count_as_missing():
