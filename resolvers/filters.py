@@ -62,12 +62,12 @@ def read_criteria(context: Context, sent: Mapping[str, Any]) -> Criteria:
     return Criteria(sent.get("name"), near, box, filters, order, text, open_at)
 
 
-def facet_column(context: Context, name: str) -> tuple[str, Kind]:
+def facet_column(context: Context, name: str) -> str:
     found = _FACETS.get(name) or _own_field(context, name)
     if not found or found[1] is Kind.FLOAT:
         wanted = "area, typeId, or an own field of text, list, int or bool"
         raise BadInput("facet.field", f"must be {wanted}, but is {name[:100]!r}")
-    return found
+    return found[0]
 
 
 def _own_field(context: Context, name: str) -> tuple[str, Kind] | None:

@@ -10,7 +10,6 @@ from zlib import crc32
 
 import msgspec
 
-from shopql.data.columns import Kind
 from shopql.data.errors import BadInput
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.records import LargeShop, Shop
@@ -56,23 +55,15 @@ class PageInfo:
 
 
 @dataclass(frozen=True)
-class Counted:
-    """A type's id or a facet's value, and how many shops have it."""
-
-    value: Any
-    count: int
-
-
-@dataclass(frozen=True)
 class Connection:
     """It has only the counts, facets and clusters that the query selects."""
 
     edges: list[Edge]
     page_info: PageInfo
     total_count: int | None
-    type_counts: list[Counted]
+    type_counts: list[Count]
     searched_for: str | None
-    facets: dict[str, list[Counted]]
+    facets: dict[str, list[Count]]
     """By field, as many values as any alias asks for."""
     clusters_by_zoom: dict[int, list[Cluster]]
 
@@ -155,7 +146,7 @@ def find_shops(
 
     columns = {each["field"]: facet_column(context, each["field"]) for each in facets}
     limits = sorted(
-        (columns[each["field"]][0], _within("facet.first", each["first"], MAX_FACET_VALUES))
+        (columns[each["field"]], _within("facet.first", each["first"], MAX_FACET_VALUES))
         for each in facets
     )
     cursors = Cursors(criteria)
@@ -193,7 +184,7 @@ async def _page(
     context: Context,
     question: Question,
     cursors: Cursors,
-    facets: Mapping[str, tuple[str, Kind]],
+    facet_columns: Mapping[str, str],
     *,
     loads_shops: bool,
 ) -> Connection:
@@ -219,18 +210,8 @@ async def _page(
         edges,
         PageInfo(len(found.hits) > len(hits), has_previous_page, start, end),
         found.total,
-        [Counted(*each) for each in found.type_counts],
+        found.type_counts,
         found.searched_for,
-        {
-            field: [_facet_value(each, kind) for each in found.facets[column]]
-            for field, (column, kind) in facets.items()
-        },
+        {field: found.facets[column] for field, column in facet_columns.items()},
         found.clusters,
     )
-
-
-def _facet_value(counted: Count, kind: Kind) -> Counted:
-    value, count = counted
-    if value is not None and kind is Kind.BOOLEAN:
-        value = "true" if value else "false"
-    return Counted(None if value is None else str(value), count)

@@ -121,17 +121,17 @@ class TypeCount:
     @field(graphql_type=ShopType | None, description="Null if no type has that id.")
     @staticmethod
     def type(
-        count: strawberry.Parent[search.Counted], info: Info[Context]
+        count: strawberry.Parent[criteria.Count], info: Info[Context]
     ) -> records.ShopType | Awaitable[records.ShopType | None] | None:
         return reads.shop_type(info.context, count.value)
 
-    count: int = field(description="Over all pages.")
+    shops: int = field(name="count", description="Over all pages.")
 
 
 @strawberry.type(description="How many of the shops that a search found have one value.")
 class FacetValue:
     value: str | None = field(description="Null for the shops that have none.")
-    count: int = field(description="Over all pages.")
+    shops: int = field(name="count", description="Over all pages.")
 
 
 @strawberry.type(description="The smallest box that holds some shops.")
@@ -183,7 +183,7 @@ class ShopConnection:
             str, argument(description="`area`, `typeId`, or an own field that is no float.")
         ],
         first: Annotated[int, argument(description="How many values, at most 1,000.")] = 20,
-    ) -> list[search.Counted]:
+    ) -> list[criteria.Count]:
         return found.facets[field][:first]
 
     @field(

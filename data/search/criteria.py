@@ -4,7 +4,7 @@ import math
 import re
 from datetime import datetime
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
@@ -158,8 +158,10 @@ class Question(Struct, frozen=True, tag=True):
     private_columns: list[str] = []
 
 
-Count = tuple[Any, int]
-"""A text, a whole number or None for none, and how many shops have it."""
+class Count(NamedTuple):
+    value: Any
+    """A text, a whole number, true or false, or None for the shops that have no value."""
+    shops: int
 
 
 class Cluster(Struct, frozen=True, array_like=True):

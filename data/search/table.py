@@ -4,18 +4,7 @@ from collections.abc import AsyncIterator
 from datetime import UTC, date
 from typing import Any
 
-from sqlalchemy import (
-    Text,
-    bindparam,
-    case,
-    cast,
-    column,
-    func,
-    literal_column,
-    select,
-    table,
-    text,
-)
+from sqlalchemy import Text, bindparam, case, cast, column, func, select, table, text
 from sqlalchemy.sql import quoted_name
 
 from shopql.data.columns import Kind
@@ -181,4 +170,4 @@ def _readable(value: Any, holding: Holding, dialect: str) -> Any:
 
 def _start_of(value: Any, limit: int = MAX_VALUE_LENGTH) -> Any:
     """One character more than the limit, so that a text cut short equals no filter's value."""
-    return func.substr(value, literal_column("1"), literal_column(str(limit + 1)))
+    return func.substr(value, text("1"), text(str(limit + 1)))

@@ -17,7 +17,7 @@ from shopql.data.search.messages import Holding
 
 Array = NDArray[Any]
 
-BITS = {b"\x00": 0, b"\x01": 1}
+BITS = {b"\x00": False, b"\x01": True}
 """The values of MySQL's BIT(1)."""
 
 _START_OF_1970 = datetime(1970, 1, 1, tzinfo=UTC)

@@ -39,7 +39,7 @@ class Tally:
         totals = np.zeros(len(keys), np.intp)
         totals[first_seen] = np.bincount(value_numbers, np.concatenate(self._counts))
 
-        found: list[Count] = []
+        found: list[tuple[int | str | None, int]] = []
         least = 0
         if limit and len(first_seen) > limit:
             least = int(np.sort(totals[first_seen])[-limit])
@@ -47,7 +47,8 @@ class Tally:
             found += [(value, least) for value in tied]
         found += zip(self._values(totals > least), totals[totals > least].tolist(), strict=True)
         found += [(None, self._missing)] if self._missing else []
-        return sorted(found, key=lambda each: (-each[1], each[0] is None, each[0]))[:limit]
+        counts = map(Count._make, found)
+        return sorted(counts, key=lambda each: (-each.shops, each.value is None, each.value))[:limit]
 
     def _values(self, is_wanted: Array) -> "chain[int | str]":
         ends = np.cumsum([len(positions) for _, positions in self._parts])

@@ -24,7 +24,7 @@ class Labels:
         self.keys = np.array(list(map(_key, distinct)), np.int64)
         """For each value, in rising order, a number that is quicker to compare."""
         has_texts = distinct and isinstance(distinct[0], str)
-        self.values = np.array(distinct, np.dtypes.StringDType()) if has_texts else self.keys
+        self.values = np.array(distinct, np.dtypes.StringDType() if has_texts else None)
         code_of = {value: code for code, value in enumerate([None, *distinct])}
         self.codes = np.array([code_of[each] for each in by_row], np.min_scalar_type(len(distinct)))
         """For each row, 0 if it has no value, or else one more than its index in `values`."""
@@ -107,5 +107,5 @@ def _integer(stored: Any) -> int | None:
     return int(stored) if is_number and stored == int(stored) else None
 
 
-def _flag(stored: Any) -> int | None:
-    return int(stored) if stored in (0, 1) else BITS.get(stored)
+def _flag(stored: Any) -> bool | None:
+    return bool(stored) if stored in (0, 1) else BITS.get(stored)

@@ -95,7 +95,7 @@ def test_pages_facets_and_clusters_equal_brute_force_as_segments_merge_and_thin(
             hits, total, by_type = all_pages(index, search, rng.choice([9, 60]))
             assert_as_by_brute_force(shops, search, hits, total, by_type, types)
 
-            fields = {facet_column(CONTEXT, f)[0]: f for f in rng.sample([*brute_force.FACETS], 3)}
+            fields = {facet_column(CONTEXT, f): f for f in rng.sample([*brute_force.FACETS], 3)}
             limits = {column: rng.choice([0, 1, 2, 5, 1000]) for column in fields}
             offset, zoom = rng.choice([0, 1, 7, 100]), rng.randint(0, 22)
             question = Question(criteria_of(search), 9, None, True, True, None, offset, limits)

@@ -21,7 +21,7 @@ from shopql.data.errors import Unavailable
 from shopql.data.memory import Memory
 from shopql.data.metrics import Metrics
 from shopql.data.records import Shop, ShopType
-from shopql.data.search.criteria import Bounds, Cluster, Found, Hit
+from shopql.data.search.criteria import Bounds, Cluster, Count, Found, Hit
 from shopql.data.util.keeps_json import KeepsJson
 from shopql.resolvers.context import Context
 from shopql.schema import ShopSchema
@@ -245,7 +245,7 @@ def shop_contexts(rows):
         ]
         hits = [Hit(0, i, question.criteria.near and i / 2) for i in sound][: question.count]
         total = len(sound) if question.wants_total else None
-        counts, bounds = [(1, 2), (None, 1)], Bounds(0, 1, 2, 3)
+        counts, bounds = [Count(1, 2), Count(None, 1)], Bounds(0, 1, 2, 3)
         facets = dict.fromkeys(question.facets, counts)
         clusters = {zoom: [Cluster(1, 2, n, bounds, 1) for n in (1, 2)] for zoom in question.zooms}
         return Found(hits, total, counts, facets=facets, clusters=clusters)
