@@ -119,7 +119,7 @@ class Criteria(Struct, frozen=True):
         return self.order is Order.DISTANCE
 
 
-class Hit(Struct, frozen=True, array_like=True, order=True):
+class Hit(Struct, frozen=True, array_like=True):
     """A shop that matches. In every order, shops go by `key` and then by `id`, both rising."""
 
     key: float | str

@@ -48,7 +48,9 @@ class Tally:
         found += zip(self._values(totals > least), totals[totals > least].tolist(), strict=True)
         found += [(None, self._missing)] if self._missing else []
         counts = map(Count._make, found)
-        return sorted(counts, key=lambda each: (-each.shops, each.value is None, each.value))[:limit]
+        return sorted(counts, key=lambda each: (-each.shops, each.value is None, each.value))[
+            :limit
+        ]
 
     def _values(self, is_wanted: Array) -> "chain[int | str]":
         ends = np.cumsum([len(positions) for _, positions in self._parts])

@@ -91,9 +91,9 @@ def _narrow_to_circle(segment: Segment, passes: Array, circle: Circle) -> Array:
     """Clears the flags in `passes` of the rows outside, and gives the others' rough distances."""
     rows, rough = passes.nonzero()[0], np.zeros(len(passes), np.float32)
     xs, ys = segment.numbers["x"].take(rows), segment.numbers["y"].take(rows)
-    rough[rows] = places.rough_distances(circle, xs, ys)
+    rough[rows] = distances = places.rough_distances(circle, xs, ys)
     edge = places.as_rough(circle.radius)
-    passes &= rough <= edge + places.ROUGHNESS
-    if len(unsure := (passes & (rough >= edge - places.ROUGHNESS)).nonzero()[0]):
+    passes &= rough <= edge
+    if len(unsure := rows[np.abs(distances - edge) <= places.ROUGHNESS]):
         passes[unsure] = segment.metres_from(circle, unsure) <= circle.radius
     return rough

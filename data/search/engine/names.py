@@ -18,7 +18,7 @@ from shopql.data.search.engine.columns import Array
 SIGNATURE_BITS = 64
 """A usual name sets a fifth of these."""
 LONG_NAME_BYTES = 1000
-"""A longer name would set nearly all, and is given them unread. Or each merge would read it anew."""
+"""A longer name sets nearly all. It is given them unread, or each merge would read it anew."""
 NAMES_PER_PASS = 100
 """Python looks through this many names, one by one, while NumPy compares all with one byte."""
 

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -30,9 +30,10 @@ _ROUGH_PER_RANK = 2.0
 
 class Page:
     def __init__(self, question: Question) -> None:
-        self.hits: list[Hit] = []
-        """The first shops after the cursor among those considered, before `offset` skips any."""
+        self._best: list[tuple[Any, ...]] = []
+        """The first shops after the cursor so far, as a key, an id, and with `near` x and y."""
         self._criteria = question.criteria
+        self._offset = question.offset
         self._size = question.offset + question.count
         self._after = question.after
         self._last: Hit | None = None
@@ -52,12 +53,19 @@ class Page:
         else:
             rows, numbers = self._best_by_number(segment, found)
             keys = numbers.tolist()
-        if keys:
-            centre = self._criteria.near
-            metres = segment.metres_from(centre, rows).tolist() if centre else repeat(None)
-            new = map(Hit, keys, segment.ids.take(rows).tolist(), metres)
-            self.hits = sorted([*self.hits, *new])[: self._size]
-            self._last = self.hits[-1] if len(self.hits) == self._size else None
+        place = [segment.numbers["x"], segment.numbers["y"]] if self._criteria.near else []
+        columns = [each.take(rows).tolist() for each in (segment.ids, *place)]
+        self._best = sorted([*self._best, *zip(keys, *columns, strict=True)])[: self._size]
+        if len(self._best) == self._size:
+            self._last = Hit(*self._best[-1][:2])
+
+    def hits(self) -> list[Hit]:
+        entries, centre = self._best[self._offset :], self._criteria.near
+        if not (centre and entries):
+            return [Hit(*each) for each in entries]
+        keys, ids, xs, ys = zip(*entries, strict=True)
+        metres = places.metres_from(centre, np.array(xs), np.array(ys))
+        return list(map(Hit, keys, ids, metres.tolist()))
 
     def _best_by_name(self, segment: Segment, found: Matches) -> Array:
         """Each segment knows this order, so few names need be read."""

@@ -32,7 +32,7 @@ def answer(index: Index, question: Question) -> Found:
             clusters.add(segment, found.flags)
 
     return Found(
-        page.hits[question.offset :],
+        page.hits(),
         total if question.wants_total else None,
         by_type.most_common(),
         matcher.text.reading if matcher.text else None,

@@ -91,10 +91,8 @@ def match_text(index: Index, text: str, question: Question) -> TextMatches | Non
     is_found = _have_all(kept)
     rows = np.flatnonzero(is_found)
     ranks = np.full(len(is_found), NOT_FOUND, np.int32)
-    ranks[rows] = sum(
-        (_PENALTIES.take(word.grades.take(rows)) for word in kept),
-        start=~_is_whole_name(kept, shops).take(rows) * np.int32(PART_OF_NAME_PENALTY),
-    )
+    penalties = sum(_PENALTIES.take(word.grades.take(rows)) for word in kept)
+    ranks[rows] = penalties + ~_is_whole_name(kept, shops, rows) * np.int32(PART_OF_NAME_PENALTY)
     searched = [_as_searched(word, is_found) for word in kept]
     is_as_typed = searched == [word.typed for word in words]
     return TextMatches(
@@ -192,10 +190,11 @@ def _fewest_to_drop(words: list[_Word], shops: _Shops) -> list[int]:
     for n, word in enumerate(words):
         sets |= (word.grades != NO_MATCH) * np.uint16(1 << n)
     shops_with = [int(np.count_nonzero(word.grades != NO_MATCH)) for word in words]
-    whole_names = set(np.unique(sets[_is_whole_name(words, shops)]).tolist())
+    rows = np.flatnonzero(sets != 0)
+    whole_names = set(np.unique(sets[rows[_is_whole_name(words, shops, rows)]]).tolist())
 
     choices = []
-    for bits in np.flatnonzero(np.bincount(sets)).tolist():
+    for bits in np.flatnonzero(np.bincount(sets.take(rows))).tolist():
         kept = [n for n in range(len(words)) if bits >> n & 1]
         size = sum(len(words[n].letters.encode()) for n in kept)
         if bits in whole_names or size >= MIN_KEPT_BYTES:
@@ -208,17 +207,16 @@ def _fewest_to_drop(words: list[_Word], shops: _Shops) -> list[int]:
     return [n for n in range(len(words)) if n not in kept]
 
 
-def _is_whole_name(words: list[_Word], shops: _Shops) -> Array:
-    """For each row, whether the words that its name has are as long as it is, give or take a
-    letter for each typo."""
-    letters = np.zeros(len(words[0].grades), np.int16)
-    typos = np.zeros(len(letters), np.uint8)
+def _is_whole_name(words: list[_Word], shops: _Shops, rows: Array) -> Array:
+    """For each of the rows, whether the words that its name has are as long as it is, give or take
+    a letter for each typo."""
+    letters, typos = np.zeros((2, len(rows)), np.int16)
     for word in words:
-        is_in_name = (word.grades & OUTSIDE_NAME) == 0
+        grades = word.grades.take(rows)
+        is_in_name = (grades & OUTSIDE_NAME) == 0
         letters += is_in_name * np.int16(len(word.letters))
-        if word.corrections:
-            typos += is_in_name * (word.grades // TYPO)
-    is_whole = (np.abs(shops.name_lengths - letters) <= typos).any(axis=0)
+        typos += is_in_name * (grades // TYPO)
+    is_whole = (np.abs(shops.name_lengths.take(rows, axis=1) - letters) <= typos).any(axis=0)
     return np.asarray(is_whole & (letters > 0))
 
 
