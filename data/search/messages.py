@@ -4,7 +4,7 @@ Each message is MessagePack after its length. Every request gets one reply, in t
 """
 
 from enum import Flag, auto
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 import msgspec
 from msgspec import Struct
@@ -66,7 +66,7 @@ class Failure(Struct, frozen=True, tag=True):
 Request = Reset | Call | Question
 Reply = list[int] | Found | Failure | None
 
-decode_request = msgspec.msgpack.Decoder(Request).decode
+_decode_request = msgspec.msgpack.Decoder(Request).decode
 decode_reply = msgspec.msgpack.Decoder(Reply).decode
 _encode = msgspec.msgpack.Encoder(decimal_format="number").encode
 
@@ -74,3 +74,10 @@ _encode = msgspec.msgpack.Encoder(decimal_format="number").encode
 def framed(message: Request | Reply) -> bytes:
     body = _encode(message)
     return len(body).to_bytes(LENGTH_BYTES) + body
+
+
+def read_request(stream: BinaryIO) -> Request | None:
+    """None once the worker has gone, even in the middle of a message."""
+    length = int.from_bytes(stream.read(LENGTH_BYTES))
+    body = stream.read(length)
+    return _decode_request(body) if body and len(body) == length else None

@@ -13,15 +13,7 @@ from contextlib import suppress
 from shopql.data.search.criteria import Question
 from shopql.data.search.engine.index import Index
 from shopql.data.search.engine.searching import answer
-from shopql.data.search.messages import (
-    LENGTH_BYTES,
-    Call,
-    Failure,
-    Reply,
-    Reset,
-    decode_request,
-    framed,
-)
+from shopql.data.search.messages import Call, Failure, Reply, Reset, framed, read_request
 
 NICENESS = 7
 """On a core that both want, the worker gets five sixths of the time. So a build of the index, or a
@@ -37,12 +29,9 @@ def main() -> None:
     index = Index({})
     with suppress(ConnectionError), socket.socket(fileno=0) as worker:
         requests = worker.makefile("rb")
-        while length := int.from_bytes(requests.read(LENGTH_BYTES)):
-            body = requests.read(length)
-            if len(body) < length:
-                return
+        while request := read_request(requests):
             reply: Reply = None
-            match decode_request(body):
+            match request:
                 case Reset(columns):
                     index = Index(columns)
                 case Call(method, arguments):

@@ -32,8 +32,8 @@ _KOREAN_KEYS = {
     "ㅢ": "ㅡㅣ",
 }
 
-# Each begins with the letter sought and then looks behind, as that is much quicker to search for.
-_INNER_CAPITAL = re.compile("[A-Z](?<=[a-z].)")  # as in McDonald
+_BEFORE_INNER_CAPITAL = re.compile("(?<=[a-z])(?=[A-Z])")  # as in McDonald
+# These begin with the letter sought and then look behind, as that is much quicker to search for.
 _UMLAUT_AS_E = re.compile("[eE](?<=[aouAOU].)")
 _HAS_OTHER_FORM = re.compile("[äöüÄÖÜ\u0308&eE](?<![^aouAOU][eE])(?<!^[eE])")
 
@@ -55,7 +55,7 @@ def spellings_of(stored: str, *, romanised: bool) -> tuple[str, str]:
 
     The second has ue for ü, u for ue, nothing for &, and if `romanised` only Latin letters.
     """
-    text = _INNER_CAPITAL.sub(_after_gap, stored[:MAX_VALUE_LENGTH])
+    text = _BEFORE_INNER_CAPITAL.sub(GAP, stored[:MAX_VALUE_LENGTH])
     folded, other = fold(text), _HAS_OTHER_FORM.sub(_other_form, text)
     first = _spell_folded(folded)
     if romanised and not first.isascii():
@@ -70,10 +70,6 @@ def joined(spelling: str) -> str:
 def without_umlauts(letters: str) -> str:
     """`mueller` as `muller`."""
     return _UMLAUT_AS_E.sub("", letters)
-
-
-def _after_gap(match: re.Match[str]) -> str:
-    return GAP + match[0]
 
 
 def _other_form(match: re.Match[str]) -> str:

@@ -14,7 +14,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
-from itertools import chain
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -37,12 +36,11 @@ class _Spans:
         self.entry_count = 0
         self._starts, self._ends, self._entries = array("H"), array("H"), array("I")
 
-    def add(self, entry: int, edges: Sequence[int]) -> None:
-        """`edges` has each span's start and end side by side."""
+    def add(self, entry: int, spans: Sequence[tuple[int, int]]) -> None:
         self.entry_count += 1
-        self._starts.extend(edges[::2])
-        self._ends.extend(edges[1::2])
-        self._entries.extend([entry] * (len(edges) // 2))
+        self._starts.extend(start for start, _ in spans)
+        self._ends.extend(end for _, end in spans)
+        self._entries.extend([entry] * len(spans))
 
     def entries_open_in(self, minute: int) -> Array:
         covers = (np.asarray(self._starts) <= minute) & (minute < np.asarray(self._ends))
@@ -94,6 +92,6 @@ class Timetable:
             is_open[self._weeks[zone].entries_open_in(clock.weekday() * 24 * 60 + minute)] = True
             day = self._day_so_far(clock.date())[zone]
             for entry, hours in self._irregular[zone][day.entry_count :]:
-                day.add(entry, list(chain(*hours.open_minutes_on(clock.date()))))
+                day.add(entry, hours.open_minutes_on(clock.date()))
             is_open[day.entries_open_in(minute)] = True
         return is_open

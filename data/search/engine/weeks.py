@@ -7,12 +7,11 @@ fewer patterns than hours, so the library reads the pattern, and the times are t
 
 import re
 from functools import lru_cache
-from itertools import chain
 
 from shopql.data.opening_hours import ordinary_week
 
 MAX_PATTERNS = 10_000
-"""How many are kept as read. Each takes under 1 kB."""
+"""How many are kept as read. Each takes about 1 kB."""
 
 _DAY = 24 * 60
 _CLOCKS = [f"{minute // 60:02}:{minute % 60:02}" for minute in range(_DAY)]
@@ -21,24 +20,19 @@ _MINUTES = {clock: minute for minute, clock in enumerate(_CLOCKS)}
 _END_OF_DAY = "00:00|23:59|24:00"
 _RANKED_TIME = re.compile(rf"((?<![\d:])(?!{_END_OF_DAY})(?:[01][0-9]|2[0-3]):[0-5][0-9](?![\d:]))")
 _ONLY_RANKED_TIMES = re.compile(rf"(?:\D|{_END_OF_DAY})*")
+_week_of_pattern = lru_cache(MAX_PATTERNS)(ordinary_week)
 
 
-def week_of(text: str) -> list[int] | None:
-    """What `ordinary_week` gives, with each span's start and end side by side."""
+def week_of(text: str) -> list[tuple[int, int]] | None:
+    """What `ordinary_week` gives."""
     parts = _RANKED_TIME.split(text)
     times = sorted({"00:00", *parts[1::2]})
     ranks = dict(zip(times, _CLOCKS, strict=False))
     parts[1::2] = [ranks[each] for each in parts[1::2]]
-    edges = _week_of_pattern("".join(parts))
-    if edges is None:
+    if (spans := _week_of_pattern("".join(parts))) is None:
         return None
     if not _ONLY_RANKED_TIMES.fullmatch(" ".join(parts[::2])):  # as in `Mo 8-17:30`
-        return list(chain(*ordinary_week(text) or ()))
+        return ordinary_week(text) or []
     minutes = {rank: _MINUTES[time] for rank, time in enumerate(times)} | {_DAY - 1: _DAY - 1}
-    return [edge - edge % _DAY + minutes[edge % _DAY] for edge in edges]
-
-
-@lru_cache(MAX_PATTERNS)
-def _week_of_pattern(pattern: str) -> tuple[int, ...] | None:
-    spans = ordinary_week(pattern)
-    return None if spans is None else tuple(chain(*spans))
+    edges = [edge - edge % _DAY + minutes[edge % _DAY] for span in spans for edge in span]
+    return list(zip(edges[::2], edges[1::2], strict=True))

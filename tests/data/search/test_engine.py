@@ -180,7 +180,7 @@ def test_a_week_read_by_its_pattern_is_the_week_of_the_hours_themselves():
         text = rng.choice(["; ", ", "]).join(rules)
         # No week at all is always safe, as the library is then asked about each day.
         if (week := week_of(text)) is not None:
-            assert list(zip(week[::2], week[1::2], strict=True)) == ordinary_week(text), text
+            assert week == ordinary_week(text), text
         else:
             assert not ordinary_week(text), text
 
