@@ -1,5 +1,6 @@
 """What shopql takes from the insides of Strawberry."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any
 import strawberry
 from graphql import GraphQLArgument, GraphQLError, GraphQLField, GraphQLSchema
 from graphql.pyutils import is_awaitable
+from graphql.type.definition import GraphQLResolveInfoHelpers
 from strawberry.http.async_base_view import AsyncBaseHTTPView
 from strawberry.schema.schema import _OperationContextAwareGraphQLResolveInfo
 from strawberry.schema.schema import validate_document as validate_document
@@ -16,9 +18,15 @@ from strawberry.types.field import StrawberryField
 from strawberry.types.graphql import OperationType
 
 from shopql.data.util.field_marks import TAKES_ARGUMENTS_AS_SENT
+from shopql.data.util.futures import give_up
 
 OPERATION_TYPES = frozenset(OperationType)
 _PLAIN_TYPES = (str, int, float, bool, strawberry.ID)
+# graphql-core calls these to find an interface's type, if an `is_type_of` is `async`.
+_ASYNC_HELPERS = GraphQLResolveInfoHelpers(
+    gather=lambda each: asyncio.gather(*each),
+    track=lambda each: give_up(asyncio.gather(*each, return_exceptions=True)),
+)
 
 
 def core_schema(schema: strawberry.Schema) -> GraphQLSchema:
@@ -35,7 +43,7 @@ def metadata_of(definition: GraphQLField) -> Mapping[Any, Any]:
 def new_resolve_info(**parts: Any) -> Any:
     """graphql-core's resolve info, in the longer form that Strawberry's resolvers expect."""
     return _OperationContextAwareGraphQLResolveInfo(
-        is_awaitable=is_awaitable, abort_signal=None, async_helpers=None, **parts
+        is_awaitable=is_awaitable, abort_signal=None, async_helpers=_ASYNC_HELPERS, **parts
     )
 
 

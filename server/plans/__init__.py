@@ -12,10 +12,8 @@ All of this is charged to the request's `budget.py`, and gives way to others (`s
 
 The replies are those of Strawberry's own executor, as test_equal_to_strawberry.py checks, but:
 
-- Values are awaited in the order of the document, not as each becomes ready. When several fields
-  fail beneath one null, a different one of those errors may therefore be reported.
+- When several fields fail beneath one null, a different one of those errors may be reported.
 - When an error nulls an object, resolvers already called for it are awaited, not cancelled.
-- There are no subscriptions, `@defer` or `@stream`. A list cannot be an asynchronous iterator, and
-  `is_type_of` and `resolve_type` cannot be `async`.
+- There are no subscriptions, `@defer` or `@stream`.
 - A list may leave out the items that fail (`failed_items.py`).
 """

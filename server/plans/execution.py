@@ -9,7 +9,9 @@ gives way to other requests (see `scheduling/job.py`).
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections import deque
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
+from functools import partial
 from types import CoroutineType
 from typing import Any
 
@@ -26,6 +28,8 @@ from shopql.server.plans.projection import encode_to_keep
 
 Describe = Callable[[Exception, Sequence[Node]], dict[str, Any]]
 """Gives an error's `message`, and its `extensions` if it has any."""
+Then = Callable[[Any], None]
+"""What is to be done with a value once it has arrived."""
 
 # An error is charged more bytes than it takes in the reply, because errors are slow to make.
 BYTES_PER_ERROR = 1000
@@ -34,13 +38,14 @@ ROOT_FIELDS_SECONDS = 0.01
 
 
 class Execution:
-    __slots__ = ("_budget", "_context", "_describe", "_to_thin_out", "_waiting")
+    __slots__ = ("_budget", "_context", "_describe", "_to_thin_out", "_waiting", "_waits")
 
     def __init__(self, context: Any, budget: Budget, describe: Describe) -> None:
         self._context = context
         self._budget = budget
         self._describe = describe
-        self._waiting: list[tuple[Run, Any, Place]] = []  # values that have yet to be awaited
+        self._waiting: deque[tuple[Run, Any, Place, Then | None]] = deque()  # see `_when_ready`
+        self._waits = 0  # how many have joined that queue so far
         self._to_thin_out: list[tuple[Run, list[Any], Place]] = []  # see `failed_items.py`
 
     async def run_queries(self, runs: Iterable[Run]) -> None:
@@ -55,16 +60,22 @@ class Execution:
                     # Most values come from memory with their JSON, and so need nothing more.
                     if (json := field.output.recall(value, budget)) is not None:
                         run.data[field.key] = json
+                    elif type(value) is CoroutineType:
+                        self._complete_later(run, value, run.root().child(run.data, field))
                     else:
                         started.append((run, value, field))
                     if now() > budget.next_check:
                         budget.allow_head_start(ROOT_FIELDS_SECONDS)
                         await budget.give_way()
-            if len(started) == 1 and hasattr(started[0][1], "__await__") and not budget.is_large:
+            is_alone = len(started) == 1 and not self._waiting
+            if is_alone and hasattr(started[0][1], "__await__") and not budget.is_large:
                 # With nothing else to do meanwhile, the wait is spared the cost of being pausable.
                 run, awaitable, field = started[0]
                 budget.stop_charging()
-                value = await _value_or_error(awaitable)
+                try:
+                    value = await awaitable
+                except Exception as error:
+                    value = error
                 selection = field.output.selection
                 if selection and selection.projection.is_quick:  # so little is left to do
                     started.clear()
@@ -78,14 +89,8 @@ class Execution:
             raise
 
     async def _finish_queries(self, started: list[tuple[Run, Any, Field]]) -> None:
-        """Completes what is at hand first. Each value is let go of once it is in the reply."""
-        started.sort(key=lambda each: hasattr(each[1], "__await__"))
-        while started:
-            run, value, field = started[0]
-            if hasattr(value, "__await__"):
-                value = await _value_or_error(value)
-            del started[0]
-            self._complete_root(run, value, field)
+        while started:  # each value is let go of once it is in the reply
+            self._complete_root(*started.pop(0))
         await self._settle()
 
     async def run_mutation(self, run: Run) -> None:
@@ -105,10 +110,10 @@ class Execution:
 
     async def _settle(self) -> None:
         """Awaits and completes every value that is still missing from the replies."""
-        # Completing a value may add more to the end of the list.
-        for run, awaitable, place in self._waiting:
-            self._complete(run, await _value_or_error(awaitable), place)
-        self._waiting.clear()
+        while self._waiting:  # completing a value may add more
+            run, awaitable, place, then = self._waiting[0]
+            await (self._receive(run, awaitable, place, then) if then else awaitable)
+            self._waiting.popleft()
         # Items can be removed only now, because each place in a list is known by its index.
         while self._to_thin_out:
             run, items, place = self._to_thin_out.pop()
@@ -143,12 +148,12 @@ class Execution:
                 source.keep_json(selection.shape.name, row, in_list=place.is_item)
             return None
         place.put(row)
-        waiting_before, bytes_before = len(self._waiting), self._budget.bytes
+        waits_before, bytes_before = self._waits, self._budget.bytes
         for field in left:
             child = place.child(row, field)
             if "errors" not in run.reply or not child.is_nulled():
                 self._complete(run, self._call(run, field, source, child), child)
-        is_finished = len(self._waiting) == waiting_before and "errors" not in run.reply
+        is_finished = self._waits == waits_before and "errors" not in run.reply
         is_short = bytes_before - self._budget.bytes <= MAX_JSON_BYTES
         if is_finished and is_short and selection.shape and isinstance(source, KeepsJson):
             source.keep_json(selection.shape.name, encode_to_keep(row), in_list=place.is_item)
@@ -157,28 +162,44 @@ class Execution:
     def _call(self, run: Run, field: Field, source: Any, place: Place) -> Any:
         """The field's value, an awaitable of it, or its error."""
         try:
-            value = field.call(run, source, place)
+            return field.call(run, source, place)
         except Exception as error:
             return error
-        return self._start(run, value) if type(value) is CoroutineType else value
 
-    def _start(self, run: Run, coroutine: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        """A coroutine does nothing until it is run, so it needs a task to join a batch."""
-        task = asyncio.create_task(self._resolve(coroutine, may_stop=not run.is_mutation))
+    def _complete_later(self, run: Run, awaitable: Awaitable[Any], place: Place) -> None:
+        self._when_ready(run, awaitable, place, partial(self._complete, run, place=place))
+
+    def _when_ready(self, run: Run, value: Any, place: Place, then: Then) -> None:
+        """Calls `then` with the value, after awaiting it if need be."""
+        if not hasattr(value, "__await__"):
+            return then(value)
+        self._waits += 1
+        if type(value) is not CoroutineType:
+            return self._waiting.append((run, value, place, then))
+        # A coroutine does nothing until it is run, so it needs a task to join a batch.
+        task = asyncio.create_task(self._resolve(run, value, place, then))
         # If the task ends before the coroutine has begun, Python would warn of that.
-        task.add_done_callback(lambda _: coroutine.close())
-        return task
+        task.add_done_callback(lambda _: value.close())
+        return self._waiting.append((run, task, place, None))
 
-    async def _resolve(self, coroutine: Coroutine[Any, Any, Any], *, may_stop: bool) -> Any:
-        await self._budget.wait_for_slice(may_stop=may_stop)
-        return await self._budget.pausable(coroutine, may_stop=may_stop)
+    async def _resolve(self, run: Run, coroutine: Awaitable[Any], place: Place, then: Then) -> None:
+        """The task charges for its own value, so that others wait or stop before they make more."""
+        budget, may_stop = self._budget, not run.is_mutation
+        await budget.wait_for_turn(may_stop=may_stop)
+        budget.check_bytes_left(0)
+        await budget.pausable(self._receive(run, coroutine, place, then), may_stop=may_stop)
+
+    async def _receive(self, run: Run, awaitable: Awaitable[Any], place: Place, then: Then) -> None:
+        try:
+            then(await awaitable)
+        except Exception as error:
+            self._complete(run, error, place)
 
     def _complete(self, run: Run, value: Any, place: Place) -> None:
         """Puts `value` at `place`, which holds None until then."""
         output, budget = place.output, self._budget
         if is_awaitable := hasattr(value, "__await__"):
-            started = self._start(run, value) if type(value) is CoroutineType else value
-            self._waiting.append((run, started, place))
+            self._complete_later(run, value, place)
         if budget.now() > budget.next_check:
             budget.checkpoint()
         if is_awaitable or ("errors" in run.reply and place.is_nulled()):
@@ -202,12 +223,43 @@ class Execution:
                 elif output.serialize:
                     self._complete_leaf(output.serialize, value, place)
                 else:
-                    self._fill(run, _checked_selection(run, value, place), value, place)
+                    self._check_and_fill(run, value, place)
             except Exception as error:
                 self._fail(run, error, place)
 
+    def _check_and_fill(self, run: Run, value: Any, place: Place) -> None:
+        """For a value of a union or an interface, or of a type that checks its values."""
+        output, info = place.output, run.resolve_info(place)
+
+        def check(type_name: str) -> None:
+            selection = output.selection or output.selection_by_type.get(type_name)
+            is_type_of = selection and selection.type.is_type_of
+            fits = is_type_of(value, info) if is_type_of else True
+            self._when_ready(run, fits, place, partial(fill, selection))
+
+        def fill(selection: Selection | None, fits: bool) -> None:
+            if not (selection and fits):
+                got = inspect(value)
+                raise GraphQLError(f"Expected value of type '{output.type}' but got: {got}.")
+            self._fill(run, selection, value, place)
+
+        if output.selection:
+            return check(output.type.name)
+        resolve_type = output.type.resolve_type or default_type_resolver
+        return self._when_ready(run, resolve_type(value, info, output.type), place, check)
+
+    async def _gather_items(self, items: AsyncIterable[Any]) -> list[Any]:
+        gathered = []
+        async for item in items:
+            gathered.append(item)
+            self._budget.checkpoint()  # the iterator may never wait, and never end
+        return gathered
+
     def _complete_list(self, run: Run, items: Output, value: Any, place: Place) -> None:
         if type(value) is not list:
+            if isinstance(value, AsyncIterable):
+                self._complete_later(run, self._gather_items(value), place)
+                return
             if not is_iterable(value):
                 message = f"but did not find one for field '{_coordinate(place)}'."
                 raise GraphQLError(f"Expected Iterable, {message}")
@@ -261,32 +313,11 @@ class Execution:
         place.put(None)
 
 
-async def _value_or_error(awaitable: Awaitable[Any]) -> Any:
-    try:
-        return await awaitable
-    except Exception as error:
-        return error
-
-
-def _cancel(waiting: Iterable[tuple[Run, Any, Any]]) -> None:
-    for _, future, _ in waiting:
+def _cancel(waiting: Iterable[tuple[Any, ...]]) -> None:
+    for _, future, *_ in waiting:
         # A root field's value that was at hand is here too, and its own `cancel` is not for us.
         if hasattr(future, "__await__"):
             give_up(future)
-
-
-def _checked_selection(run: Run, value: Any, place: Place) -> Selection:
-    """For a value of a union or an interface, or of a type that checks its values."""
-    output, info = place.output, run.resolve_info(place)
-    selection = output.selection
-    if output.selection_by_type is not None:
-        name: Any = (output.type.resolve_type or default_type_resolver)(value, info, output.type)
-        selection = output.selection_by_type.get(name)
-    if selection is None or (
-        selection.type.is_type_of and not selection.type.is_type_of(value, info)
-    ):
-        raise GraphQLError(f"Expected value of type '{output.type}' but got: {inspect(value)}.")
-    return selection
 
 
 def _coordinate(place: Place) -> str:

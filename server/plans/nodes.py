@@ -86,7 +86,7 @@ class Output:
     serialize: Callable[[Any], Any] | None = None
     items: "Output | None" = None
     selection: "Selection | None" = None
-    selection_by_type: "dict[str, Selection] | None" = None
+    selection_by_type: "dict[str, Selection]" = field(default_factory=dict)
     kept: "Selection | None" = None
     """The selection for values that keep JSON, if their type is known. See `renderings.py`."""
     leaves_out_failed_items: bool = False

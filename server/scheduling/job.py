@@ -99,7 +99,7 @@ class Job:
         self.check_time()
         if self._must_wait():
             self.stop_charging()
-            await self._wait()
+            await self.wait_for_turn()
             self._charge()
 
     def stop_charging(self) -> None:
@@ -169,6 +169,13 @@ class Job:
                 return
             yield from self.scheduler.queue_job(self)
 
+    async def wait_for_turn(self, *, may_stop: bool = False) -> None:
+        """Waits until the job has time, and the lock too if it is large by then."""
+        await self.wait_for_slice(may_stop=may_stop)
+        while self._got_lock and self.awaits_lock:
+            await self._got_lock.wait()
+            await self.wait_for_slice(may_stop=may_stop)
+
     def _has_time(self) -> bool:
         scheduler, head_start = self.scheduler, self._head_start or HEAD_START_SECONDS
         return (
@@ -179,11 +186,6 @@ class Job:
 
     def _must_wait(self) -> bool:
         return self.awaits_lock or not self._has_time()
-
-    async def _wait(self) -> None:
-        if self._got_lock:
-            await self._got_lock.wait()
-        await self.wait_for_slice()
 
     def _charge(self) -> None:
         now = self.scheduler.processor_time()
@@ -251,7 +253,7 @@ class Job:
         self._enter(runner, runner.switch, None)
         while runner.step:  # it has paused at a checkpoint
             try:
-                yield from self._wait().__await__()
+                yield from self.wait_for_turn().__await__()
             except BaseException as error:
                 self._enter(runner, runner.throw, error)
             else:

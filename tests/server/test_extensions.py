@@ -233,6 +233,52 @@ def test_hooks_see_every_field_plain_values_and_the_cause_of_an_error():
     assert str(results[-1].errors[0].original_error) == "the password is hush"
 
 
+@strawberry.interface
+class Drink:
+    name: str
+
+
+@strawberry.type
+class Tea(Drink):
+    @classmethod
+    async def is_type_of(cls, drink, _info):
+        return drink.name == "tea"
+
+
+@strawberry.type
+class Milk(Drink):
+    pass
+
+
+@strawberry.type
+class Menu:
+    @strawberry.field
+    def tea(self, name: str) -> Tea | None:
+        return Tea(name=name)
+
+    @strawberry.field
+    def milk(self) -> Milk:
+        return Milk(name="milk")
+
+    @strawberry.field
+    async def drinks(self, fail: bool) -> list[Drink] | None:
+        yield Tea(name="tea")
+        yield Milk(name="milk")
+        if fail:
+            raise BadInput("fail", "was asked for")
+
+
+@pytest.mark.parametrize("extensions", [[], [OpenTelemetryExtension]])
+def test_a_list_may_be_an_async_iterator_and_a_types_check_async(extensions):
+    with TestClient(create_app(extensions=extensions, query_fields=[Menu])) as client:
+        reply = ask(client, '{ drinks(fail: false) { __typename } tea(name: "tea") { name } }')
+        drinks = [{"__typename": "Tea"}, {"__typename": "Milk"}]
+        assert reply == {"data": {"drinks": drinks, "tea": {"name": "tea"}}}
+        reply = ask(client, '{ drinks(fail: true) { name } tea(name: "gin") { name } }')
+        assert reply["data"] == {"drinks": None, "tea": None}
+        assert sorted(codes(reply)) == ["BAD_USER_INPUT", "INTERNAL_SERVER_ERROR"]
+
+
 def test_an_extension_can_forbid_mutations():
     class ReadOnly(SchemaExtension):
         def on_operation(self):

@@ -14,6 +14,7 @@ import pytest
 import strawberry
 from strawberry.extensions import SchemaExtension
 from strawberry.scalars import JSON
+from strawberry.utils.await_maybe import await_maybe
 
 from shopql.resolvers.staff import Staff
 from shopql.server.http.transport import GraphQLTransport
@@ -34,7 +35,7 @@ class Processor:
     """A clock that resolvers move on, and within `counting_calls` every call of a function."""
 
     seconds = 0.0
-    writes = 0
+    writes = made = 0
     watched = None
     staff, is_staff = Staff(), False
 
@@ -68,6 +69,11 @@ class Item:
         return 1
 
     @strawberry.field
+    async def fresh(self, info: strawberry.Info) -> str:
+        info.context.made += 1
+        return LONG_TEXT * 10
+
+    @strawberry.field
     def blob(self) -> JSON:
         return {"nested": [LONG_TEXT * 10], 7: {}}
 
@@ -95,6 +101,12 @@ class Query:
     @strawberry.field
     async def hang(self) -> int:
         return await asyncio.Future()
+
+    @strawberry.field
+    async def endless(self, info: strawberry.Info) -> list[int]:
+        while True:
+            info.context.seconds += 0.001
+            yield 1
 
     @strawberry.field
     def brief(self, info: strawberry.Info) -> int:
@@ -155,7 +167,12 @@ class Worker:
         return max(later - earlier for earlier, later in pairwise(times)), replies.result()
 
 
-@pytest.fixture(params=[[], [SchemaExtension]], ids=["plans", "hooks"])
+class AsyncHook(SchemaExtension):
+    async def resolve(self, next_, root, info, **arguments):
+        return await await_maybe(next_(root, info, **arguments))
+
+
+@pytest.fixture(params=[[], [SchemaExtension], [AsyncHook]], ids=["plans", "hooks", "async hooks"])
 def worker(request):
     return Worker(request.param)
 
@@ -244,6 +261,22 @@ async def test_async_resolvers_give_way_and_are_held_to_the_limit(worker):
     assert codes(reply) == ["LIMIT_EXCEEDED"]
     assert 1.6 <= worker.clock() < 1.61
     assert longest < 0.02
+
+
+async def test_an_endless_async_iterator_gives_way_and_is_held_to_the_limit(worker):
+    longest, [reply] = await worker.longest_iteration(worker.ask("{ endless }"))
+    assert codes(reply) == ["LIMIT_EXCEEDED"]
+    assert longest < 0.02
+
+
+async def test_async_resolvers_make_no_more_than_the_lock_and_the_limit_allow(worker):
+    async with worker.scheduler.large_job_lock():
+        request = asyncio.create_task(worker.ask("{ items(count: 500) { fresh } }"))
+        for _ in range(200):
+            await asyncio.sleep(0)
+        assert worker.clock.made == 2  # with which it is past 1 MiB
+    assert (await request)["errors"][0]["message"] == "A reply may be at most 64 MiB."
+    assert worker.clock.made == 114
 
 
 async def test_a_few_slow_resolvers_are_held_to_the_limit(worker):
