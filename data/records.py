@@ -60,11 +60,16 @@ def _as_datetime(millis: int | None) -> datetime | None:
 
 # The API shows these kinds in another form.
 _FOR_API: dict[Kind, Callable[[Any], Any]] = {Kind.URL_LIST: _as_list, Kind.TIME: _as_datetime}
+_DOCUMENTED_ATTRIBUTES = {
+    "images": "image_list",
+    "create_time": "created_at",
+    "update_time": "updated_at",
+}
 
 
 def attribute_for_api(name: str, column: Column) -> str:
     """The attribute of a record that gives this column's value as the API shows it."""
-    return f"{name}_for_api" if column.kind in _FOR_API else name
+    return _DOCUMENTED_ATTRIBUTES.get(name, f"{name}_for_api") if column.kind in _FOR_API else name
 
 
 def _converting(name: str, convert: Callable[[Any], Any]) -> property:
@@ -151,18 +156,6 @@ class Shop(_ShopColumns, frozen=True):
         """It counts characters, so it holds for every row within SMALL_SHOP_BYTES."""
         texts = (value for value in msgspec.structs.astuple(self) if type(value) is str)
         return sum(map(len, texts)) <= SMALL_SHOP_BYTES
-
-    @property
-    def image_list(self) -> list[str]:
-        return _as_list(self.images)
-
-    @property
-    def created_at(self) -> datetime | None:
-        return _as_datetime(self.create_time)
-
-    @property
-    def updated_at(self) -> datetime | None:
-        return _as_datetime(self.update_time)
 
 
 class WideShop(Shop, frozen=True):
