@@ -22,7 +22,6 @@ from typing import NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
-    ScalarSelect,
     Update,
     bindparam,
     delete,
@@ -112,7 +111,8 @@ class ChangeLog:
         else:
             self._position, head = changes.c.position, log.c.head
             waiting = UNNUMBERED[database.dialect].limit(1).scalar_subquery()
-        columns = (log.c.epoch, head, self._stamp_at(head), log.c.pruned)
+        stamp = select(changes.c.stamp).where(self._position == head).scalar_subquery()
+        columns = (log.c.epoch, head, stamp, log.c.pruned)
         self._state = select(*columns, waiting, self._is_other_server.label("moved"))
         # The change at `after` is read too, for its stamp.
         self._page = (
@@ -191,19 +191,15 @@ class ChangeLog:
         await self._database.write(self._queue, lambda connection: connection.execute(rows))
 
     async def prune_expired(self, longest_ttl: int) -> None:
-        """Deletes each change once every entry that was cached before it must have expired.
+        """Deletes each change once all that any server cached before it must have expired.
 
         Until then it may be needed again, for a Redis that comes back from an old snapshot.
-        """
-        await self.prune(longest_ttl + KEEP_PAST_TTL, int(time.time()))
-
-    async def prune(self, keep_seconds: int, now: int) -> None:
-        """Deletes changes older than the longest `keep_seconds` that any server has asked for.
 
         Changes carry no time. Instead the log's row keeps a checkpoint: a position, and the time
         when it was the head. Once that time is long enough ago, all changes before that position
         are deleted, and the checkpoint moves to the present head.
         """
+        keep_seconds, now = longest_ttl + KEEP_PAST_TTL, int(time.time())
         head = (await self.state()).head
 
         async def move_checkpoint(connection: AsyncConnection) -> int:
@@ -242,9 +238,6 @@ class ChangeLog:
             return start, False
         self._last_page = _page_of(set(shop_ids), start, Place(max(positions), stamp))
         return self._last_page.end, len(positions) == PAGE
-
-    def _stamp_at(self, position: ColumnElement[int]) -> ScalarSelect[int]:
-        return select(changes.c.stamp).where(self._position == position).scalar_subquery()
 
     async def _went_back_in_time(self) -> WentBackInTime:
         await self.begin_epoch()

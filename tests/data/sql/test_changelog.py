@@ -1,9 +1,11 @@
 import asyncio
 import time
+from types import SimpleNamespace
 
 import pytest
 
-from shopql.data.sql.log.changelog import ChangeLog
+from shopql.data.sql.log import changelog
+from shopql.data.sql.log.changelog import KEEP_PAST_TTL, ChangeLog
 from support.processes import eventually
 from support.shopql_server import run_shopql
 from support.writing import until_waiting_for_locks
@@ -43,18 +45,27 @@ async def test_two_workers_number_each_change_once_and_a_late_commit_last(sql, d
         assert (await log.next_page(first.place, head)).shop_ids == [1]
 
 
-async def test_changes_are_pruned_once_older_than_the_longest_keep_asked_for(sql, database):
+@pytest.fixture
+def prune(database, monkeypatch):
+    async def prune(keep_seconds, now):
+        monkeypatch.setattr(changelog, "time", SimpleNamespace(time=lambda: now))
+        await ChangeLog(database).prune_expired(keep_seconds - KEEP_PAST_TTL)
+
+    return prune
+
+
+async def test_changes_are_pruned_once_older_than_the_longest_keep_asked_for(sql, database, prune):
     log = ChangeLog(database)
     sql.add_shops(range(1, 2501))
-    await log.prune(keep_seconds=100, now=1000)
+    await prune(keep_seconds=100, now=1000)
     sql.add_shops([9999])
     head = (await log.state()).head
 
-    await log.prune(keep_seconds=10, now=1100)
+    await prune(keep_seconds=10, now=1100)
     assert sql("SELECT count(*) FROM shopql_change") == [(2501,)]
-    await log.prune(keep_seconds=10, now=1101)
+    await prune(keep_seconds=10, now=1101)
     assert sql("SELECT shop_id FROM shopql_change ORDER BY shop_id") == [(2500,), (9999,)]
-    await log.prune(keep_seconds=10, now=1202)
+    await prune(keep_seconds=10, now=1202)
     assert sql("SELECT shop_id FROM shopql_change") == [(9999,)]  # a reader's place
     state = await log.state()
     assert state.head == state.pruned == head
@@ -62,14 +73,13 @@ async def test_changes_are_pruned_once_older_than_the_longest_keep_asked_for(sql
 
 
 @pytest.mark.parametrize("dialect", ["sqlite"])
-async def test_pruning_goes_on_after_a_clock_was_a_year_ahead(sql, database):
-    log = ChangeLog(database)
-    await log.prune(keep_seconds=100, now=365 * 86_400)
+async def test_pruning_goes_on_after_a_clock_was_a_year_ahead(sql, prune):
+    await prune(keep_seconds=100, now=365 * 86_400)
     sql.add_shops(range(1, 11))
     for now in (1000, 1101):
-        await log.prune(keep_seconds=100, now=now)
+        await prune(keep_seconds=100, now=now)
         assert sql("SELECT count(*) FROM shopql_change") == [(10,)]
-    await log.prune(keep_seconds=100, now=1202)
+    await prune(keep_seconds=100, now=1202)
     assert sql("SELECT count(*) FROM shopql_change") == [(1,)]
 
 
