@@ -3,14 +3,11 @@
 import argparse
 import asyncio
 
-from sqlalchemy import inspect
-
 from shopql.data.errors import ShopqlError
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.own_fields import KINDS, OwnField
 from shopql.data.sql import migrations
 from shopql.data.sql.structure import own_fields
-from shopql.data.sql.structure.tables import field_list
 from shopql.server import private_redis
 from shopql.server.cli import demo
 from shopql.server.cli.commands import opened, report
@@ -51,7 +48,7 @@ async def remove(settings: Settings, args: argparse.Namespace) -> None:
     async with opened(settings) as database:
         await migrations.prepare(database)
         async with database.transaction() as connection:
-            field = await own_fields.remove_field(connection, args.name)
+            field = await connection.run_sync(own_fields.remove_field, args.name)
     print(f"Removed the field {field.name}. The column {field.column} keeps its values.")
     await _wait_for_servers()
 
@@ -89,9 +86,7 @@ async def _listed(settings: Settings) -> dict[OwnField, str | None]:
         if database.is_missing_file:
             return {}
         async with database.command_engine.connect() as connection:
-            if not await connection.run_sync(lambda sync: inspect(sync).has_table(field_list.name)):
-                return {}
-            return await own_fields.list_fields(connection)
+            return await connection.run_sync(own_fields.list_fields)
 
 
 async def _wait_for_servers() -> None:

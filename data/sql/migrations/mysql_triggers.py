@@ -14,7 +14,7 @@ from shopql.data.sql.log import triggers
 from shopql.data.sql.log.triggers import Trigger
 from shopql.data.sql.migrations.step import Step, statements
 
-_INSTALLED = text(
+INSTALLED = text(
     "SELECT trigger_name, event_object_table, action_statement, definer = CURRENT_USER() "
     "FROM information_schema.triggers WHERE event_object_schema = DATABASE()"
 )
@@ -99,7 +99,7 @@ def _stand_in(trigger: Trigger) -> str:
 
 def _installed(connection: Connection) -> dict[str, tuple[str, str, bool]]:
     """Each trigger's table, its body, and whether this account is its definer."""
-    rows = connection.execute(_INSTALLED)
+    rows = connection.execute(INSTALLED)
     return {name: (table, body, bool(is_mine)) for name, table, body, is_mine in rows}
 
 

@@ -12,7 +12,12 @@ from sqlalchemy import Connection, NullPool, bindparam, create_engine, inspect, 
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.connections.engines import existing_file_uri
 from shopql.data.sql.log import triggers
-from shopql.data.sql.migrations import mysql_triggers, postgresql_triggers, revisions
+from shopql.data.sql.migrations import (
+    mysql_triggers,
+    postgresql_triggers,
+    revisions,
+    sqlite_triggers,
+)
 from shopql.data.sql.migrations.step import Step, run_stages, statements
 from shopql.data.sql.structure import locks
 from shopql.data.sql.structure.tables import field_list, hiding_rule
@@ -21,13 +26,7 @@ from shopql.data.sql.structure.tables import field_list, hiding_rule
 _TABLES = (revisions.VERSION_TABLE, field_list.name, *triggers.LOG_TABLES, hiding_rule.name)
 
 # Triggers are found by name, so that those of a table that has been renamed are found too.
-_TRIGGERS = {
-    "sqlite": "SELECT name, tbl_name FROM sqlite_master WHERE type = 'trigger'",
-    "mysql": (
-        "SELECT trigger_name, event_object_table FROM information_schema.triggers "
-        "WHERE event_object_schema = DATABASE()"
-    ),
-}
+_TRIGGERS = {"sqlite": sqlite_triggers.INSTALLED, "mysql": mysql_triggers.INSTALLED}
 # Another schema may hold another catalogue, so a function must be on our path or serve our tables.
 _FUNCTIONS = text(
     """
@@ -75,7 +74,7 @@ def _triggers(connection: Connection) -> list[Step]:
     if dialect != "postgresql":
         return [
             Step(statements(f"DROP TRIGGER IF EXISTS {name}"), table, [f"Removed trigger {name}"])
-            for name, table in sorted(connection.execute(text(_TRIGGERS[dialect])))
+            for name, table, *_ in sorted(connection.execute(_TRIGGERS[dialect]))
             if name in mysql_triggers.all_names()  # among which are SQLite's
         ]
     functions = connection.execute(_FUNCTIONS, {"names": postgresql_triggers.all_names()})

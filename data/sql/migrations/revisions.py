@@ -76,8 +76,7 @@ def require_columns(connection: Connection, table: str, names: list[str]) -> Non
 
 
 def _missing_tables(connection: Connection) -> list[str]:
-    inspector = inspect(connection)
-    return [name for name in sorted(_TABLES) if not inspector.has_table(name)]
+    return [name for name in sorted(_TABLES) if not inspect(connection).has_table(name)]
 
 
 def _is_whole(connection: Connection) -> bool:

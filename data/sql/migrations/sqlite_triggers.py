@@ -5,11 +5,11 @@ from sqlalchemy import Connection, text
 from shopql.data.sql.log import triggers
 from shopql.data.sql.migrations.step import Step, statements
 
-_INSTALLED = text("SELECT name, sql FROM sqlite_master WHERE type = 'trigger'")
+INSTALLED = text("SELECT name, tbl_name, sql FROM sqlite_master WHERE type = 'trigger'")
 
 
 def steps(connection: Connection) -> list[Step]:
-    installed = {row.name: row.sql for row in connection.execute(_INSTALLED)}
+    installed = {row.name: row.sql for row in connection.execute(INSTALLED)}
     return [
         Step(
             # These two are one transaction, so no write falls between them.

@@ -1,5 +1,6 @@
 """The list of own fields, which the table `shopql_field` holds, and their columns in tb_shop."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -24,13 +25,7 @@ MAX_DESCRIPTION = 2000
 
 LISTED = select(field_list).order_by(field_list.c.position)
 
-_NEW_COLUMN_TYPES = {
-    Kind.TEXT: "TEXT",
-    Kind.INTEGER: "INTEGER",
-    Kind.FLOAT: "DOUBLE PRECISION",
-    Kind.BOOLEAN: "BOOLEAN",
-    Kind.LIST: "TEXT",
-}
+_NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
 _UNKNOWN_TO_OLD_WORKERS = {"column_name": "(this field needs a newer shopql)", "kind": "text"}
 """A worker of 0.2.0 would publish a private field, and fail on a list. It leaves out a field whose
 column is missing, so these are listed with such a column, and have theirs in `real_column`."""
@@ -88,9 +83,11 @@ def fault_of(field: OwnField, dialect: str, types: Mapping[str, str]) -> str | N
     return None
 
 
-async def list_fields(connection: AsyncConnection) -> dict[OwnField, str | None]:
+def list_fields(connection: Connection) -> dict[OwnField, str | None]:
     """Every listed field, with the reason why it cannot be served, or None if it can."""
-    listed, types = await connection.run_sync(_list_and_columns)
+    if not inspect(connection).has_table(field_list.name):
+        return {}
+    listed, types = _list_and_columns(connection)
     return {field: fault_of(field, connection.dialect.name, types) for field in listed}
 
 
@@ -98,7 +95,7 @@ async def propose_field(
     connection: AsyncConnection, heading: str, kind: Kind | None = None
 ) -> Proposal:
     """What `add_field` would do, or the ShopqlError that it would raise. It changes nothing."""
-    return await connection.run_sync(_propose, heading, kind, None)
+    return await connection.run_sync(_propose, heading, kind)
 
 
 async def add_field(
@@ -124,10 +121,11 @@ async def add_field(
     """
 
     def add(connection: Connection) -> Proposal:
-        proposal = _propose(connection, heading, kind, description)
+        proposal = _propose(connection, heading, kind)
         if publish and not proposal.listed:
             field_names.refuse_if_built_in(proposal.field.name)
-        proposal = _with_settings(proposal, searchable, private)
+        field = _with_settings(proposal.field, description, searchable, private)
+        proposal = replace(proposal, field=field)
         _carry_out(connection, proposal, publish=publish)
         return proposal
 
@@ -140,18 +138,19 @@ async def add_field(
 
 def publish_field(connection: Connection, field: OwnField) -> None:
     """Adds a proposed field in the caller's transaction. One that is private by now stays so."""
-    proposal = _propose(connection, field.column, field.kind, None)
-    _carry_out(connection, _with_settings(proposal, None, field.private or None), publish=True)
+    proposal = _propose(connection, field.column, field.kind)
+    field = _with_settings(proposal.field, private=field.private or None)
+    _carry_out(connection, replace(proposal, field=field), publish=True)
 
 
-async def remove_field(connection: AsyncConnection, heading: str) -> OwnField:
+def remove_field(connection: Connection, heading: str) -> OwnField:
     """Takes a field off the list, and returns it. Its column and its values stay."""
-    listed, _ = await connection.run_sync(_list_and_columns)
+    listed, _ = _list_and_columns(connection)
     field = next((each for each in listed if each.is_called(heading)), None)
     if field is None:
         names = ", ".join(each.name for each in listed) or "none"
         raise ShopqlError(f"There is no own field {heading!r}. The own fields are: {names}.")
-    await connection.execute(delete(field_list).where(field_list.c.name == field.name))
+    connection.execute(delete(field_list).where(field_list.c.name == field.name))
     return field
 
 
@@ -165,21 +164,14 @@ def _list_and_columns(connection: Connection) -> tuple[tuple[OwnField, ...], dic
     return fields_in(listed), {row[0]: row[1] for row in types}
 
 
-def _propose(
-    connection: Connection, heading: str, kind: Kind | None, description: str | None
-) -> Proposal:
+def _propose(connection: Connection, heading: str, kind: Kind | None) -> Proposal:
     field = OwnField.named(heading)
     field_names.refuse_if_taken(field.name)
-    if description and (len(description) > MAX_DESCRIPTION or not _is_plain_text(description)):
-        raise ShopqlError(f"A description must be text of at most {MAX_DESCRIPTION} characters.")
-
     fields, types = _list_and_columns(connection)
     listed = field_names.listed_field(field.name, heading, fields)
     if listed is None and len(fields) >= MAX_FIELDS:
         raise ShopqlError(f"A catalogue may have at most {MAX_FIELDS} own fields.")
     field = listed or field
-    if description is not None:
-        field = replace(field, description=description)
 
     has_column = listed is not None and listed.column in types
     column = field.column if has_column else field_names.existing_column(field, heading, types)
@@ -205,15 +197,23 @@ def _refuse_if_it_hid_shops(connection: Connection, column: str) -> None:
         )
 
 
-def _with_settings(proposal: Proposal, searchable: bool | None, private: bool | None) -> Proposal:
+def _with_settings(
+    field: OwnField,
+    description: str | None = None,
+    searchable: bool | None = None,
+    private: bool | None = None,
+) -> OwnField:
     """A setting that is None stays as it is."""
-    field, is_text = proposal.field, proposal.field.kind in (Kind.TEXT, Kind.LIST)
+    if description and (len(description) > MAX_DESCRIPTION or _NOT_TEXT.search(description)):
+        raise ShopqlError(f"A description must be text of at most {MAX_DESCRIPTION} characters.")
+    is_text = field.kind in (Kind.TEXT, Kind.LIST)
     if searchable and not is_text:
         kind = TYPE_NAMES[field.kind]
         raise ShopqlError(f"Only a text or a list can be searchable, and {field.name} is {kind}.")
+    description = field.description if description is None else description
     searchable = field.searchable and is_text if searchable is None else searchable
     private = field.private if private is None else private
-    return replace(proposal, field=replace(field, searchable=searchable, private=private))
+    return replace(field, description=description, searchable=searchable, private=private)
 
 
 def _carry_out(connection: Connection, proposal: Proposal, *, publish: bool) -> None:
@@ -224,13 +224,9 @@ def _carry_out(connection: Connection, proposal: Proposal, *, publish: bool) -> 
         _put_in_list(connection, proposal)
 
 
-def _is_plain_text(text: str) -> bool:
-    return not any(each == "\x00" or "\ud800" <= each <= "\udfff" for each in text)
-
-
 def _add_column_statement(connection: Connection, field: OwnField) -> str:
     name = connection.dialect.identifier_preparer.quote_identifier(field.column)
-    type_ = _NEW_COLUMN_TYPES[field.kind]
+    type_ = sql_column(field.column, field.as_column).type.compile(connection.dialect)
     if connection.dialect.name != "mysql":
         return f"ALTER TABLE tb_shop ADD COLUMN {name} {type_}"
     if type_ == "TEXT":  # the table's own character set may lack some characters

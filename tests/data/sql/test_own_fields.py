@@ -32,7 +32,7 @@ async def test_fields_of_each_kind_are_written_read_logged_and_hidden(database, 
         assert (await add_field(database, heading, kind)).needs_column
     values = {"order": "云 🍵", "seat_count": -(2**31), "from": 0.1, "ids": False}
     async with database.transaction() as connection:
-        fields = tuple(await list_fields(connection))
+        fields = tuple(await connection.run_sync(list_fields))
         await connection.execute(insert(shops_with(fields)).values(id=1, name="a", **values))
     sql.add_shops([2])
     assert fields[1] == OwnField("seatCount", "seat_count", Kind.INTEGER)
@@ -45,7 +45,7 @@ async def test_fields_of_each_kind_are_written_read_logged_and_hidden(database, 
     assert logged_by(sql, "UPDATE tb_shop SET seat_count = 7 WHERE id = 2") == [2]
 
     async with database.transaction() as connection:
-        await remove_field(connection, "seat_count")
+        await connection.run_sync(remove_field, "seat_count")
     await store.read_layout()
     assert told == [fields, (fields[0], *fields[2:])]
     assert "seatCount" not in (await store.read([2]))[2].own_values
@@ -145,7 +145,9 @@ async def test_adding_again_changes_only_what_is_given(database):
     assert again == Proposal(first.field, needs_column=False, listed=first.field)
     await add_field(database, "seats", description="Indoors.")
     async with database.transaction() as connection:
-        assert await list_fields(connection) == {replace(first.field, description="Indoors."): None}
+        assert await connection.run_sync(list_fields) == {
+            replace(first.field, description="Indoors."): None
+        }
 
 
 async def test_commands_that_race_add_one_column(database, sql):
