@@ -91,8 +91,8 @@ class Catalog:
         # Each is done again and again, after a pause of so many seconds. Some never end.
         self._background_work: list[tuple[Work, float]] = [
             (self.follower.run, 0),
-            (self.relay.run, 0),
-            (synced.envelopes.keep_refreshing, 0),
+            (self.relay.step, 0),
+            (synced.envelopes.refresh_next, 0),
             (indexer.run, 0),
             (IndexAudit(ChangeLog(database), indexer, metrics).run, 0),
             (partial(log.prune_expired, longest_ttl), PRUNE_SECONDS),

@@ -5,7 +5,6 @@ import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
 
 from shopql.data.cache.link import CacheUnavailable
 from shopql.data.cache.shop_cache import ShopCache
@@ -17,8 +16,6 @@ from shopql.data.sql.reads.store import Store
 from shopql.data.sync.flood_guard import FloodGuard
 from shopql.data.sync.relay import Relay
 from shopql.data.util.notifier import Notifier
-
-T = TypeVar("T")
 
 LEASE_WAIT = 0.41
 """The seconds that a reader waits for another reader's query and write-back."""
@@ -46,6 +43,9 @@ class Batch:
             self.answers.update(answers)
             self.missing.difference_update(answers)
             self._answered.notify()
+
+    def wanted_among(self, answers: Mapping[int, Answer]) -> dict[int, Answer]:
+        return {i: answer for i, answer in answers.items() if i in self.missing}
 
     async def wait_for(self, ids: Collection[int]) -> dict[int, Answer]:
         """All the answers so far, once these ids are among them."""
@@ -115,16 +115,16 @@ class ShopReader:
         # along with this one saves a lease, a query and a write-back for each.
         wanted_back = self.cache.copies.take_wanted_back()
         lease = await self.cache.lease(batch.missing | wanted_back)
-        self._answer_from_redis(batch, _missing_among(lease.found, batch))
+        self._answer_from_redis(batch, batch.wanted_among(lease.found))
         answers = await select(self.store, lease.ids)
         await self.cache.fill(lease, answers)
-        answers = _missing_among(answers, batch)
+        answers = batch.wanted_among(answers)
         self._answer_from_sql(batch, answers)
         self.flood_guard.count_absent([i for i, answer in answers.items() if answer is None])
         if wanted_back:
             await self.cache.get(wanted_back)  # which brings back their copies
 
-    def _answer_from_redis(self, batch: Batch, answers: Mapping[int, Shop | None]) -> None:
+    def _answer_from_redis(self, batch: Batch, answers: Mapping[int, Answer]) -> None:
         self.metrics.count_cached(answers.values())
         batch.answer(answers)
 
@@ -151,7 +151,3 @@ async def select(
         return await store.read(ids, with_hidden=with_hidden) if ids else {}
     except DatabaseFailure as error:
         return dict.fromkeys(ids, error)
-
-
-def _missing_among(answers: Mapping[int, T], batch: Batch) -> dict[int, T]:
-    return {i: answer for i, answer in answers.items() if i in batch.missing}

@@ -23,6 +23,7 @@ from shopql.data.cache.server_info import run_id_in, why_unusable
 from shopql.data.errors import ShopqlError
 from shopql.data.util.deadline import Deadline
 from shopql.data.util.outage import Outage, one_line
+from shopql.data.util.pages import pages_of
 
 T = TypeVar("T")
 Command = tuple[Any, ...]
@@ -91,12 +92,10 @@ class RedisLink:
         slots: dict[int, list[T]] = defaultdict(list)
         for item in items:
             slots[key_slot(key(item))].append(item)
-        groups = list(slots.values())
         replies = []
-        for start in range(0, len(groups), COMMANDS_PER_PIPELINE):
-            commands = map(command, groups[start : start + COMMANDS_PER_PIPELINE])
-            replies += await self._run_pipeline(list(commands))
-        return list(zip(groups, replies, strict=True))
+        for commands in pages_of(map(command, slots.values()), COMMANDS_PER_PIPELINE):
+            replies += await self._run_pipeline(commands)
+        return list(zip(slots.values(), replies, strict=True))
 
     async def scan(self, pattern: bytes) -> AsyncIterator[list[bytes]]:
         """The matching keys of every master, a page at a time."""

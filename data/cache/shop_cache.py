@@ -7,16 +7,8 @@ import asyncio
 import random
 import secrets
 import time
-from collections.abc import (
-    AsyncGenerator,
-    Callable,
-    Collection,
-    Iterable,
-    Iterator,
-    Mapping,
-    Sequence,
-)
-from contextlib import aclosing, suppress
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any, Literal
@@ -36,6 +28,7 @@ from shopql.data.cache.values import (
 from shopql.data.hiding import HidingRule
 from shopql.data.own_fields import OwnField
 from shopql.data.records import Answer, LargeShop, Shop
+from shopql.data.util.pages import pages_of
 
 LEASE_MILLISECONDS = 3000
 BYTES_PER_FILL = 10**6
@@ -119,20 +112,19 @@ class ShopCache:
             self.copies.keep(unchanged, found.answers, found.ends)
         return found
 
-    async def values(self, ids: Iterable[int], *, may_be_large: bool = False) -> dict[int, bytes]:
+    async def values(self, ids: Collection[int], *, may_be_large: bool = False) -> dict[int, bytes]:
         """The value of each of these ids that has one, unless it is very large.
 
         An MGET of many large values could time out, and open the breaker for everyone. So if they
         `may_be_large`, and for a while after one has been met, a slower script takes its place.
         """
         ids, key = list(ids), self.keys.shop
-        replies: Iterable[tuple[int, Any]]
         if may_be_large or self.read_size.expects_oversized:
-            replies = (await self.inspect(ids)).items()
+            replies = await self.inspect(ids)
         else:
             groups = await self.link.run_by_slot(ids, key, lambda some: ("MGET", *map(key, some)))
-            replies = _pairs(groups)
-        values = {i: value for i, value in replies if isinstance(value, bytes)}
+            replies = _by_id(groups)
+        values = {i: value for i, value in replies.items() if isinstance(value, bytes)}
         self.read_size.note(values.values())
         if self.read_size.expects_oversized:
             return {i: v for i, v in values.items() if len(v) <= scripts.MAX_VALUE_BYTES}
@@ -147,15 +139,15 @@ class ShopCache:
 
     async def sample_sizes(self) -> None:
         """Learns how large the cached values are, so that the first MGET is not far too large."""
-        async with aclosing(self.scan_ids()) as pages:
-            await self.values((await anext(pages))[:SIZE_SAMPLE], may_be_large=True)
+        first_page = await anext(self.scan_ids())
+        await self.values(first_page[:SIZE_SAMPLE], may_be_large=True)
 
-    async def scan_ids(self) -> AsyncGenerator[list[int], None]:
+    async def scan_ids(self) -> AsyncIterator[list[int]]:
         """The cached ids, a page at a time. A page may be empty."""
         async for keys in self.link.scan(self.keys.shops_pattern):
             yield self.keys.ids_of(keys)
 
-    async def lease(self, ids: Iterable[int]) -> Lease:
+    async def lease(self, ids: Collection[int]) -> Lease:
         """Takes the lease on each of these ids that still has no usable value, if it is free."""
         token = secrets.token_hex(8)
         terms = (token, LEASE_MILLISECONDS, _now())
@@ -178,8 +170,7 @@ class ShopCache:
 
     async def invalidate(self, ids: Sequence[int]) -> None:
         """Deletes these shops' keys, except for envelopes, which are marked stale instead."""
-        for start in range(0, len(ids), MAX_BATCH_IDS):
-            some = ids[start : start + MAX_BATCH_IDS]
+        for some in pages_of(ids, MAX_BATCH_IDS):
             # The leases go first. The other way round, a fill could land between the two steps.
             await self._unlink(list(map(self.keys.lease, some)))
             await self._invalidate_keys(some)
@@ -265,7 +256,7 @@ class ShopCache:
         def command(group: list[int]) -> Command:
             return "EVAL", script, len(group), *map(self.keys.shop, group), *arguments
 
-        replies = dict(_pairs(await self.link.run_by_slot(ids, self.keys.shop, command)))
+        replies = _by_id(await self.link.run_by_slot(ids, self.keys.shop, command))
         # Keys on both sides of a moving slot cannot be used together, but each can by itself.
         for shop_id in (i for i in ids if i not in replies):
             [replies[shop_id]] = await self.link.run(*command([shop_id]))
@@ -285,7 +276,7 @@ class ShopCache:
             # EVAL, not EVALSHA: the scripts are short, and a restart of Redis cannot lose them.
             return "EVAL", script, len(keys), *keys, *arguments, *further
 
-        return dict(_pairs(await self.link.run_by_slot(list(for_each), self.keys.shop, command)))
+        return _by_id(await self.link.run_by_slot(list(for_each), self.keys.shop, command))
 
     async def _unlink(self, keys: list[bytes]) -> None:
         await self.link.run_by_slot(keys, bytes, lambda group: ("UNLINK", *group))
@@ -296,7 +287,6 @@ def _now() -> int:
     return int(time.time() * 1000)
 
 
-def _pairs(replies: list[tuple[list[int], Any]]) -> Iterable[tuple[int, Any]]:
-    """Each id with its part of its group's reply. A group whose script could not run has none."""
-    for group, reply in replies:
-        yield from zip(group, reply or (), strict=False)
+def _by_id(replies: list[tuple[list[int], Any]]) -> dict[int, Any]:
+    """Each id's part of its group's reply. A group whose script could not run has none."""
+    return {i: part for ids, reply in replies if reply for i, part in zip(ids, reply, strict=True)}

@@ -4,9 +4,6 @@ It finds what neither the change log nor `search/audit.py` can: a wrong value th
 has cached, and a change that fired no trigger while no worker was running.
 """
 
-from collections import deque
-from collections.abc import AsyncIterator
-
 from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.metrics import Metrics
 from shopql.data.sync.repairer import Repairer
@@ -47,8 +44,8 @@ class Audit:
         self._cache = cache
         self._repairer = repairer
         self._repairs = metrics.repaired_by_audit
-        self._scan: AsyncIterator[list[int]] | None = None
-        self._ahead: deque[int] = deque()
+        self._scan = cache.scan_ids()
+        self._ahead: list[int] = []
         self._pace = Pace()
 
     async def step(self) -> None:
@@ -64,12 +61,12 @@ class Audit:
         for _ in range(SCANS_PER_STEP):
             if len(self._ahead) >= count:
                 break
-            self._scan = self._scan or self._cache.scan_ids()
             page = await anext(self._scan, None)
             if page is None:
-                self._scan = None
+                self._scan = self._cache.scan_ids()
                 if self._ahead:
                     break
             else:
                 self._ahead += page
-        return [self._ahead.popleft() for _ in range(min(len(self._ahead), count))]
+        ids, self._ahead = self._ahead[:count], self._ahead[count:]
+        return ids

@@ -16,7 +16,6 @@ from shopql.data.errors import DatabaseFailure
 from shopql.data.records import Shop
 from shopql.data.sql.reads.store import Store
 
-RETRY_SECONDS = 0.5
 LEASE_PAUSE = 0.02
 LEASE_TRIES = 10
 """With that pause between them, these outlast another reader's query."""
@@ -48,14 +47,13 @@ class Envelopes:
         while not self.cache.marked_stale.empty():
             await self.refresh(self.cache.marked_stale.get_nowait())
 
-    async def keep_refreshing(self) -> None:
-        while True:
-            ids = await self.cache.marked_stale.get()
-            try:
-                await self.refresh(ids)
-            except (CacheUnavailable, DatabaseFailure):
-                self.cache.marked_stale.put_nowait(ids)
-                await asyncio.sleep(RETRY_SECONDS)
+    async def refresh_next(self) -> None:
+        ids = await self.cache.marked_stale.get()
+        try:
+            await self.refresh(ids)
+        except (CacheUnavailable, DatabaseFailure):
+            self.cache.marked_stale.put_nowait(ids)
+            raise
 
     async def _fill(self, lease: Lease) -> set[int]:
         """Reads and writes back the leased rows. Returns the ids that have no shop to write."""

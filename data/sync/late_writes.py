@@ -19,6 +19,7 @@ from shopql.data.sync.bookmark import Bookmark
 from shopql.data.sync.follower import Follower
 from shopql.data.sync.leader import Leader
 from shopql.data.sync.repairer import Repairer
+from shopql.data.util.pages import pages_of
 
 WATCH_SECONDS = 30
 """The longest that the service is expected to take from reading a row to caching it."""
@@ -69,9 +70,8 @@ class LateWrites:
         await self._add_new_changes()
         now = time.monotonic()
         self._watches = {i: watch for i, watch in self._watches.items() if watch.ends > now}
-        ids = list(self._watches)
-        for start in range(0, len(ids), PAGE):
-            values = await self.cache.values(ids[start : start + PAGE])
+        for ids in pages_of(self._watches, PAGE):
+            values = await self.cache.values(ids)
             new = {i: v for i, v in values.items() if hash(v) != self._watches[i].checked}
             for shop_id, comparison in (await self.repairer.repair(new, self.repairs)).items():
                 if not comparison.wrong:

@@ -114,21 +114,17 @@ class Relay:
         # Without the database, shops may be being added that no log tells of.
         return reached and self.is_current
 
-    async def run(self) -> None:
-        while True:
-            poll = self.follower.latest
-            # After a failure trust runs out by itself; the breaker or the follower has said why.
-            with suppress(CacheUnavailable, DatabaseFailure):
-                await self._pass(poll)
-            if self.link.breaker.active:
-                await asyncio.sleep(RETRY_SECONDS)
-                await self.link.reconnect()
-            else:
-                await self._next_poll(poll)
-
-    async def _next_poll(self, last: Poll | None) -> None:
-        follower = self.follower
-        await follower.polled.wait_until(lambda: follower.latest is not last, RETRY_SECONDS)
+    async def step(self) -> None:
+        """Makes one pass, and waits until the next is due."""
+        follower, poll = self.follower, self.follower.latest
+        # After a failure trust runs out by itself; the breaker or the follower has said why.
+        with suppress(CacheUnavailable, DatabaseFailure):
+            await self._pass(poll)
+        if self.link.breaker.active:
+            await asyncio.sleep(RETRY_SECONDS)
+            await self.link.reconnect()
+        else:
+            await follower.polled.wait_until(lambda: follower.latest is not poll, RETRY_SECONDS)
 
     async def _pass(self, poll: Poll | None) -> None:
         servers = await self.link.identify()

@@ -15,6 +15,7 @@ from shopql.data.cache.scripts import TOO_LARGE
 from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.sql.connections.query_queue import QueryQueue
 from shopql.data.sql.reads.store import Store
+from shopql.data.util.pages import pages_of
 
 
 @dataclass(frozen=True)
@@ -36,8 +37,8 @@ class Repairer:
     async def find_suspects(self, ids: Sequence[int]) -> dict[int, Comparison]:
         """Those of these shops whose entries differ from their rows at first sight."""
         suspects: dict[int, Comparison] = {}
-        for start in range(0, len(ids), MAX_BATCH_IDS):
-            entries = await self.cache.inspect(ids[start : start + MAX_BATCH_IDS])
+        for page in pages_of(ids, MAX_BATCH_IDS):
+            entries = await self.cache.inspect(page)
             values = {i: value for i, value in entries.items() if value != TOO_LARGE}
             comparisons = await self._compare(values)
             suspects |= {i: each for i, each in comparisons.items() if each.differences}

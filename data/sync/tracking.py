@@ -116,8 +116,9 @@ class Tracker:
             for each in self._link.spare_connections()
         ]
         try:
-            async with Deadline(CONNECT_DEADLINE):
-                await self._open(connections)
+            for each in connections:
+                async with Deadline(CONNECT_DEADLINE):
+                    await each.open(self._keys.prefix, can_be_demoted=self._link.can_be_demoted)
             self._copies_off.end()
             self._connections, self._tracked_view = connections, view
             self._ping_due = -math.inf
@@ -131,13 +132,6 @@ class Tracker:
             self._stop()
             for each in connections:
                 await each.close()
-
-    async def _open(self, connections: list[TrackingConnection]) -> None:
-        prefix, can_be_demoted = self._keys.prefix, self._link.can_be_demoted
-        opening = (each.open(prefix, can_be_demoted=can_be_demoted) for each in connections)
-        for outcome in await asyncio.gather(*opening, return_exceptions=True):
-            if outcome is not None:
-                raise outcome
 
     async def _require_answers(self) -> None:
         """Treats a ping that Redis does not answer in time like any other failed call."""

@@ -43,7 +43,7 @@ class Upkeep:
         self.late_writes = LateWrites(
             log, follower, self.leader, bookmark, repairer, cache, metrics.repaired_late_writes
         )
-        self.jobs = {follower.run: 0, self.relay.run: 0, self.leader.try_to_lead: RENEW_SECONDS}
+        self.jobs = {follower.run: 0, self.relay.step: 0, self.leader.try_to_lead: RENEW_SECONDS}
 
     async def settle(self):
         async with asyncio.timeout(10):
