@@ -88,14 +88,15 @@ class HookedOperation:
         hooks = schema.create_extensions_runner(context, extensions)
         try:
             async with hooks.operation():
-                result = await self._take_steps(context, hooks)
+                await self._take_steps(context, hooks)
         except GraphQLError as error:
-            result = _conclude(context, ExecutionResult(None, [error]))
+            _conclude(context, ExecutionResult(None, [error]))
         except Exception as error:
-            result = _conclude(context, ExecutionResult(None, [located_error(error)]))
+            _conclude(context, ExecutionResult(None, [located_error(error)]))
         if self._exceeded:
             raise self._exceeded
 
+        result: Any = context.result  # which a hook may have changed or replaced
         reply: Reply = {"data": result.data} if self._has_data or result.data else {}
         if result.errors:
             reply["errors"] = list(map(_with_code, result.errors))
@@ -104,8 +105,8 @@ class HookedOperation:
             reply["extensions"] = results
         self.reply = reply
 
-    async def _take_steps(self, context: ExecutionContext, hooks: SchemaExtensionsRunner) -> Any:
-        """Errors are returned, as raising them through the hooks would leave tracing spans open."""
+    async def _take_steps(self, context: ExecutionContext, hooks: SchemaExtensionsRunner) -> None:
+        """It raises no errors of its own, as in the hooks those would leave tracing spans open."""
         async with hooks.parsing():
             context.pre_execution_errors = errors = self._parse(context)
         if not errors:
@@ -211,13 +212,12 @@ def _keep_whole(error: Exception, nodes: Sequence[Node]) -> dict[str, Any]:
     return {"error": located_error(error, nodes)}
 
 
-def _conclude(context: ExecutionContext, result: Any) -> Any:
+def _conclude(context: ExecutionContext, result: Any) -> None:
     """Puts the result where the hooks that have yet to end will look for it."""
     context.result = result
     if result.errors:
         context.pre_execution_errors = result.errors
         context.schema.process_errors(result.errors, context)
-    return result
 
 
 def _as_error(formatted: dict[str, Any]) -> GraphQLError:
