@@ -1,8 +1,7 @@
 """What shopql takes from the insides of Strawberry."""
 
 import asyncio
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +14,7 @@ from strawberry.schema.schema import _OperationContextAwareGraphQLResolveInfo
 from strawberry.schema.schema import validate_document as validate_document
 from strawberry.types.base import StrawberryList, StrawberryOptional
 from strawberry.types.field import StrawberryField
+from strawberry.types.fields.resolver import StrawberryResolver as StrawberryResolver
 from strawberry.types.graphql import OperationType
 
 from shopql.data.util.field_marks import TAKES_ARGUMENTS_AS_SENT
@@ -80,44 +80,20 @@ def plain_attribute(definition: GraphQLField) -> str | None:
     return field.python_name if field and field.is_basic_field else None
 
 
-@dataclass(frozen=True)
-class PlainResolver:
-    """A resolver that can be called without Strawberry's wrapper. Numbers index its parameters."""
-
-    function: Callable[..., Any]
-    defaults: list[Any]
-    """One for each parameter, which is `Parameter.empty` if it has none."""
-    arguments: dict[str, int]
-    """Where each argument goes, by its name in GraphQL."""
-    sources: list[int]
-    """Where the object goes whose field is resolved."""
-    info: int | None
-
-
-def plain_resolver(definition: GraphQLField) -> PlainResolver | None:
+def plain_resolver(definition: GraphQLField) -> StrawberryResolver[Any] | None:
     """The field's resolver, unless Strawberry's wrapper has work to do for it.
 
     It has for field extensions, which include permissions, and for arguments that it converts.
     """
-    field = _declared(definition)
-    if not (field and field.base_resolver and _takes_plain_arguments(field)) or field.extensions:
+    field: StrawberryField | None = _declared(definition)
+    if field is None or field.extensions or not _takes_plain_arguments(field):
         return None
-    resolver = field.base_resolver
-    parameters = resolver.signature.parameters
-    if any(each.kind is not each.POSITIONAL_OR_KEYWORD for each in parameters.values()):
-        return None
-    index_of = {name: index for index, name in enumerate(parameters)}
-    takers = (resolver.self_parameter, resolver.parent_parameter, resolver.root_parameter)
-    function: Any = resolver.wrapped_func
-    return PlainResolver(
-        function=function,
-        defaults=[each.default for each in parameters.values()],
-        arguments={
-            name: index_of[_declared(arg).python_name] for name, arg in definition.args.items()
-        },
-        sources=[index_of[each.name] for each in takers if each],
-        info=index_of[resolver.info_parameter.name] if resolver.info_parameter else None,
-    )
+    return field.base_resolver
+
+
+def parameter_names(definition: GraphQLField) -> dict[str, str]:
+    """The name in Python of each of the field's arguments."""
+    return {name: _declared(argument).python_name for name, argument in definition.args.items()}
 
 
 def _declared(definition: GraphQLField | GraphQLArgument) -> Any:

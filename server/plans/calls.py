@@ -1,6 +1,5 @@
 """Calling a field's resolver: directly, unless Strawberry's wrapper has work to do."""
 
-from inspect import Parameter
 from typing import Any
 
 from graphql import (
@@ -14,11 +13,13 @@ from graphql import (
     get_argument_values,
 )
 
-from shopql.server.internals.strawberry import LazyInfo, PlainResolver
+from shopql.server.internals.strawberry import LazyInfo, StrawberryResolver, parameter_names
 from shopql.server.plans.nodes import Call, Place, Run
 
 
-def compile_call(definition: GraphQLField, node: FieldNode, resolver: PlainResolver | None) -> Call:
+def compile_call(
+    definition: GraphQLField, node: FieldNode, resolver: StrawberryResolver[Any] | None
+) -> Call:
     def wrapped(run: Run, source: Any, place: Place) -> Any:
         arguments = get_argument_values(definition, node, VariableValues({}, run.variables))
         resolve: Any = definition.resolve
@@ -30,7 +31,7 @@ def compile_call(definition: GraphQLField, node: FieldNode, resolver: PlainResol
 
 
 def _direct_call(
-    resolver: PlainResolver, definition: GraphQLField, node: FieldNode, wrapped: Call
+    resolver: StrawberryResolver[Any], definition: GraphQLField, node: FieldNode, wrapped: Call
 ) -> Call:
     """Works out now every argument that is the same in each run, and leaves gaps for the rest."""
     variables = {
@@ -42,36 +43,33 @@ def _direct_call(
     mixed = {each.name.value for each in node.arguments or () if _hides_variable(each.value)}
     mixed_part = _with_only(definition, mixed)
     constant_part = _with_only(definition, definition.args.keys() - variables.keys() - mixed)
-    values = get_argument_values(constant_part, node)
-    constants = {resolver.arguments[name]: value for name, value in values.items()}
-
-    # Arguments are passed by position, which is quicker than by name.
-    function, sources, info = resolver.function, resolver.sources, resolver.info
-    template = [constants.get(index, default) for index, default in enumerate(resolver.defaults)]
-    from_variables = [(resolver.arguments[name], variable) for name, variable in variables.items()]
-    lists = [index for index, value in constants.items() if type(value) is list]
-    filled = {*sources, info, *(resolver.arguments[name] for name in (*variables, *mixed))}
-    if any(value is Parameter.empty and i not in filled for i, value in enumerate(template)):
-        return wrapped
+    names = parameter_names(definition)
+    constants = {names[n]: value for n, value in get_argument_values(constant_part, node).items()}
+    lists = [name for name, value in constants.items() if type(value) is list]
+    from_variables = [(names[name], variable) for name, variable in variables.items()]
+    sources = [each.name for each in (resolver.parent_parameter, resolver.root_parameter) if each]
+    info = resolver.info_parameter.name if resolver.info_parameter else None
+    takes_self = bool(resolver.self_parameter)
+    function: Any = resolver.wrapped_func
 
     def call(run: Run, source: Any, place: Place) -> Any:
-        arguments = template.copy()
-        for index in lists:  # which are copied, because a resolver may change the one that it gets
-            arguments[index] = template[index].copy()
-        for index, variable in from_variables:
+        """As in Strawberry, all but `self` is passed by name, which a decorator may rely on."""
+        arguments = constants.copy()
+        for name in lists:  # which are copied, because a resolver may change the one that it gets
+            arguments[name] = constants[name].copy()
+        for name, variable in from_variables:
             value = run.variables.get(variable)
             if value is None:  # graphql-core decides whether a default applies, or an error
                 return wrapped(run, source, place)
-            arguments[index] = value.copy() if type(value) is list else value
+            arguments[name] = value.copy() if type(value) is list else value
         if mixed:
             coerced = get_argument_values(mixed_part, node, VariableValues({}, run.variables))
-            for name, value in coerced.items():
-                arguments[resolver.arguments[name]] = value
-        for index in sources:
-            arguments[index] = source
-        if info is not None:
+            arguments |= {names[name]: value for name, value in coerced.items()}
+        for name in sources:
+            arguments[name] = source
+        if info:
             arguments[info] = LazyInfo(run, place)
-        return function(*arguments)
+        return function(source, **arguments) if takes_self else function(**arguments)
 
     return call
 

@@ -1,6 +1,7 @@
 """Turning one operation of a valid document into a plan."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from graphql import (
@@ -57,7 +58,7 @@ class Compiler:
         )
         self._selections: dict[tuple[Any, ...], Selection] = {}
         self._fields: dict[tuple[Any, ...], Field] = {}
-        self._getters: dict[tuple[str, str], Getter | None] = {}
+        self._getter = cache(_getter)  # so that the aliases of a field share its getter
 
     def plan(self) -> Plan:
         root = self._schema.get_root_type(self._operation.node.operation)
@@ -76,7 +77,10 @@ class Compiler:
         except GraphQLError as error:
             groups, failure = {}, error
         fields = [self._field(type_, key, nodes) for key, nodes in groups.items()]
-        getters = {field.key: self._getter(type_, field.name) for field in fields}
+        getters = {
+            field.key: None if self._has_hooks else self._getter(type_, field.name)
+            for field in fields
+        }
         resolved = [field for field in fields if getters[field.key] is None]
         selection = Selection(type_, fields, Projection(getters), resolved, failure)
         selection.shape = None if self._has_hooks else renderings.shape_of(selection)
@@ -118,22 +122,16 @@ class Compiler:
         output.recall = renderings.recaller(output)
         return output
 
-    def _getter(self, parent: GraphQLObjectType, name: str) -> Getter | None:
-        """The getter of a plain field, which its aliases share. None if it needs a resolver."""
-        if (parent.name, name) not in self._getters:
-            self._getters[parent.name, name] = self._new_getter(parent, name)
-        return self._getters[parent.name, name]
 
-    def _new_getter(self, parent: GraphQLObjectType, name: str) -> Getter | None:
-        if self._has_hooks:
-            return None
-        if name == "__typename":
-            return lambda _: parent.name
-        definition = parent.fields.get(name)
-        if definition is None or not is_leaf_type(get_named_type(definition.type)):
-            return None
-        attribute = plain_attribute(definition)
-        return attribute_getter(attribute, definition.type) if attribute else None
+def _getter(parent: GraphQLObjectType, name: str) -> Getter | None:
+    """The getter of a plain field. None if the field needs a resolver."""
+    if name == "__typename":
+        return lambda _: parent.name
+    definition = parent.fields.get(name)
+    if definition is None or not is_leaf_type(get_named_type(definition.type)):
+        return None
+    attribute = plain_attribute(definition)
+    return attribute_getter(attribute, definition.type) if attribute else None
 
 
 def _selected(above: Sequence[Any]) -> Iterator[object]:

@@ -48,7 +48,7 @@ class Variables:
             for name, coerce, default in self._quick:
                 if (value := sent.get(name, default)) is not Undefined:
                     coerced[name] = coerce(value)
-        except (GraphQLError, _Unusual):
+        except GraphQLError:  # graphql-core will try, and word any error
             return None
         return coerced
 
@@ -60,12 +60,8 @@ class Variables:
         return values if isinstance(values, list) else values.coerced
 
 
-class _Unusual(Exception):
-    """This value is left to graphql-core, which also words any error."""
-
-
 def _unusual(_: object) -> Any:
-    raise _Unusual
+    raise GraphQLError("This value cannot be coerced quickly.")
 
 
 def _default(definition: VariableDefinitionNode) -> Any:
@@ -91,7 +87,7 @@ def _value_coercer(type_: Any) -> Coercer:
 
     def coerce_list(items: Any) -> Any:
         if type(items) is not list:
-            raise _Unusual
+            return _unusual(items)
         return items if set(map(type, items)) == unchanged else list(map(coerce_item, items))
 
     return coerce_list

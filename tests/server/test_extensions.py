@@ -3,10 +3,11 @@
 import json
 import subprocess
 import sys
+from functools import wraps
 
 import pytest
 import strawberry
-from graphql import GraphQLError, parse
+from graphql import ExecutionResult, GraphQLError, parse
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -277,6 +278,43 @@ def test_a_list_may_be_an_async_iterator_and_a_types_check_async(extensions):
         reply = ask(client, '{ drinks(fail: true) { name } tea(name: "gin") { name } }')
         assert reply["data"] == {"drinks": None, "tea": None}
         assert sorted(codes(reply)) == ["BAD_USER_INPUT", "INTERNAL_SERVER_ERROR"]
+
+
+@pytest.mark.parametrize("hook", ["on_operation", "on_execute"])
+def test_a_result_that_an_extension_replaces_is_not_sent(hook):
+    def withhold(self):
+        yield
+        self.execution_context.result = ExecutionResult(None, [GraphQLError("Withheld.")])
+
+    extension = type("Withhold", (SchemaExtension,), {hook: withhold})
+    with TestClient(create_app(extensions=[extension])) as client:
+        reply = ask(client, "{ __typename }")
+    assert (reply["data"], reply["errors"][0]["message"]) == (None, "Withheld.")
+
+
+@pytest.mark.parametrize("extensions", [[], [Marker]])
+def test_a_resolvers_decorator_finds_the_arguments_by_name(extensions):
+    def at_most_nine(resolver):
+        @wraps(resolver)
+        def guarded(*positional, **named):
+            if named.get("count", 0) > 9:
+                raise BadInput("count", "is too high")
+            return resolver(*positional, **named)
+
+        return guarded
+
+    @strawberry.type
+    class Guarded:
+        @strawberry.field
+        @at_most_nine
+        def echo(self, count: int) -> int | None:
+            return count
+
+    with TestClient(create_app(extensions=extensions, query_fields=[Guarded])) as client:
+        assert ask(client, "{ a: echo(count: 9) b: echo(count: 10) }")["data"] == {
+            "a": 9,
+            "b": None,
+        }
 
 
 def test_an_extension_can_forbid_mutations():
