@@ -102,9 +102,7 @@ def test_entities_share_one_batch_and_keep_the_limits(client, monkeypatch):
         reply = ask(client, f"query($k: [_Any!]!) {{ {aliases} }}", k=[each] * 1000)
         assert "at most 10,000 shops" in reply["errors"][0]["message"]
     wide = NAMES.replace("name", " ".join(f"a{n}: id" for n in range(501)))
-    if "extensions" not in ask(
-        client, "{ __typename }"
-    ):  # with hooks it takes seconds to get there
+    if "extensions" not in ask(client, "{ __typename }"):  # hooks take seconds to get there
         assert codes(ask(client, wide, keys=[key("1")] * 1000)) == ["LIMIT_EXCEEDED"]
 
 
