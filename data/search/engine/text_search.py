@@ -215,7 +215,8 @@ def _is_whole_name(words: list[_Word], shops: _Shops, rows: Array) -> Array:
         grades = word.grades.take(rows)
         is_in_name = (grades & OUTSIDE_NAME) == 0
         letters += is_in_name * np.int16(len(word.letters))
-        typos += is_in_name * (grades // TYPO)
+        if word.corrections:
+            typos += is_in_name * (grades // TYPO)
     is_whole = (np.abs(shops.name_lengths.take(rows, axis=1) - letters) <= typos).any(axis=0)
     return np.asarray(is_whole & (letters > 0))
 
