@@ -8,8 +8,6 @@ from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.own_fields import KINDS, OwnField
 from shopql.data.sql import migrations
 from shopql.data.sql.structure import own_fields
-from shopql.server import private_redis
-from shopql.server.cli import demo
 from shopql.server.cli.commands import opened, report
 from shopql.server.settings import Settings
 
@@ -38,9 +36,6 @@ async def add(settings: Settings, args: argparse.Namespace) -> None:
     else:
         print(f"The field {named} is there already.")
         return
-    demos_redis = demo.settings_for(settings).private_redis_link
-    if demo.applies(settings) and private_redis.is_running(demos_redis):
-        print("The demo shops have a database of their own, so a server of those will not show it.")
     await _wait_for_servers()
 
 
