@@ -74,7 +74,7 @@ async def _propose(
 ) -> Proposal:
     kind = Kind.LIST if heading in options.keep_list else in_export.kind if in_export else None
     try:
-        proposal = await propose_field(connection, heading, kind)
+        proposal = await connection.run_sync(propose_field, heading, kind)
         if not (proposal.listed or in_export):
             field_names.refuse_if_built_in(proposal.field.name)
     except ShopqlError as error:

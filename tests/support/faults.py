@@ -18,8 +18,8 @@ from shopql.data.cache import link, scripts, shop_cache
 from shopql.data.search import indexer
 from shopql.data.search.audit import IndexAudit
 from shopql.data.sql.log import changelog
-from shopql.data.sql.log.tables import changes, log
 from shopql.data.sql.reads import store
+from shopql.data.sql.structure.tables import changes, log
 from shopql.data.sql.writes import write_batcher
 from shopql.data.sync import audit, bookmark, leader, relay
 from shopql.server import settings

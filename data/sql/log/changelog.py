@@ -39,7 +39,7 @@ from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log import triggers
 from shopql.data.sql.log.numbering import PAGE, UNNUMBERED, number_page
-from shopql.data.sql.log.tables import changes, log
+from shopql.data.sql.structure.tables import changes, log
 
 PRUNE_SECONDS = 60
 KEEP_PAST_TTL = 600

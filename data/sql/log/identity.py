@@ -9,7 +9,7 @@ from sqlalchemy import URL, select, update
 
 from shopql.data.errors import Unavailable
 from shopql.data.sql.connections.database import Database
-from shopql.data.sql.log.tables import changes, log
+from shopql.data.sql.structure.tables import changes, log
 
 _IDENTITY = select(log.c.catalogue, log.c.made_shop_table, log.c.challenge)
 # The other options of a URL do not say where it leads, and one of them may be a password.

@@ -11,7 +11,7 @@ from sqlalchemy import BigInteger, bindparam, select, text, update
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.sql.connections.database import Database
-from shopql.data.sql.log.tables import changes, log
+from shopql.data.sql.structure.tables import changes, log
 
 PAGE = 1000
 """How many changes are numbered, read or pruned at once, so that each query stays short."""

@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Connection, MetaData, Table, delete, insert, inspect, select, text, update
-from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.sql import quoted_name
 
 from shopql.data.columns import Kind
@@ -91,13 +90,6 @@ def list_fields(connection: Connection) -> dict[OwnField, str | None]:
     return {field: fault_of(field, connection.dialect.name, types) for field in listed}
 
 
-async def propose_field(
-    connection: AsyncConnection, heading: str, kind: Kind | None = None
-) -> Proposal:
-    """What `add_field` would do, or the ShopqlError that it would raise. It changes nothing."""
-    return await connection.run_sync(_propose, heading, kind)
-
-
 async def add_field(
     database: Database,
     heading: str,
@@ -121,7 +113,7 @@ async def add_field(
     """
 
     def add(connection: Connection) -> Proposal:
-        proposal = _propose(connection, heading, kind)
+        proposal = propose_field(connection, heading, kind)
         if publish and not proposal.listed:
             field_names.refuse_if_built_in(proposal.field.name)
         field = _with_settings(proposal.field, description, searchable, private)
@@ -138,7 +130,7 @@ async def add_field(
 
 def publish_field(connection: Connection, field: OwnField) -> None:
     """Adds a proposed field in the caller's transaction. One that is private by now stays so."""
-    proposal = _propose(connection, field.column, field.kind)
+    proposal = propose_field(connection, field.column, field.kind)
     field = _with_settings(proposal.field, private=field.private or None)
     _carry_out(connection, replace(proposal, field=field), publish=True)
 
@@ -164,7 +156,8 @@ def _list_and_columns(connection: Connection) -> tuple[tuple[OwnField, ...], dic
     return fields_in(listed), {row[0]: row[1] for row in types}
 
 
-def _propose(connection: Connection, heading: str, kind: Kind | None) -> Proposal:
+def propose_field(connection: Connection, heading: str, kind: Kind | None) -> Proposal:
+    """What `add_field` would do, or the ShopqlError that it would raise. It changes nothing."""
     field = OwnField.named(heading)
     field_names.refuse_if_taken(field.name)
     fields, types = _list_and_columns(connection)

@@ -110,17 +110,30 @@ def descriptions(table: Table) -> dict[str, Column]:
     return {column.name: column.info["column"] for column in table.c}
 
 
+def _columns(type_: Any, *names: str) -> list[sqlalchemy.ColumnClause[Any]]:
+    return [sqlalchemy.column(name, type_) for name in names]
+
+
 shops = _core_table(ShopRow)
 shop_types = _core_table(ShopTypeRow)
 field_list = sqlalchemy.table(
     "shopql_field",
-    *(sqlalchemy.column(name, Text) for name in ("name", "column_name", "kind", "description")),
-    sqlalchemy.column("position", Integer),
-    *(sqlalchemy.column(name, Boolean) for name in ("searchable", "private")),
-    *(sqlalchemy.column(name, Text) for name in ("real_column", "real_kind")),
+    *_columns(Text, "name", "column_name", "kind", "description", "real_column", "real_kind"),
+    *_columns(Integer, "position"),
+    *_columns(Boolean, "searchable", "private"),
 )
 """Each row is an own field. See `own_fields`."""
-hiding_rule = sqlalchemy.table(
-    "shopql_hiding", *(sqlalchemy.column(name) for name in ("id", "word", "column_name"))
-)
+hiding_rule = sqlalchemy.table("shopql_hiding", *_columns(None, "id", "word", "column_name"))
 """Its one row is the rule for hiding shops. See `hiding`."""
+changes = sqlalchemy.table(
+    "shopql_change", *_columns(BigInteger, "id", "shop_id", "position", "stamp")
+)
+"""Each row is a trigger's record that a shop changed, or with no `shop_id`, that a type did."""
+log = sqlalchemy.table(
+    "shopql_log",
+    *_columns(Integer, "id"),
+    *_columns(Text, "epoch", "server", "catalogue", "challenge"),
+    *_columns(BigInteger, "head", "pruned", "keep_seconds", "marked_position", "marked_at"),
+    *_columns(Boolean, "made_shop_table"),
+)
+"""Its one row describes the change log. See `log/changelog.py` and `log/identity.py`."""

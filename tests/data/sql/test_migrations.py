@@ -8,9 +8,9 @@ from sqlalchemy import Column, Double, MetaData, Text, inspect
 
 from shopql.data.errors import ShopqlError
 from shopql.data.sql.connections.database import Database
-from shopql.data.sql.log.tables import changes, log
 from shopql.data.sql.migrations import migrate, revisions
 from shopql.data.sql.structure import tables
+from shopql.data.sql.structure.tables import changes, log
 from support.shopql_server import codes, run_shopql
 
 servers_only = pytest.mark.parametrize("dialect", ["postgresql", "mysql"])
