@@ -1,12 +1,13 @@
 """Looking ahead at what a query selects from a field's result.
 
 Strawberry's own `info.selected_fields` writes out every fragment at each place where it is used,
-which for some small documents never ends. So this reads the info beneath Strawberry's.
+which for some small documents never ends. So this asks graphql-core, as an executor does.
 """
 
 from typing import Any
 
-import graphql
+from graphql import VariableValues, get_argument_values, get_named_type
+from graphql.execution import collect_fields  # noqa: TID251
 from strawberry import Info
 
 
@@ -15,33 +16,16 @@ def selected_fields(info: Info[Any]) -> dict[str, list[dict[str, Any]]]:
 
     By its name, each has the arguments of every alias under which it is selected.
     """
-    fragments = info._raw_info.fragments
-    result_type: Any = graphql.get_named_type(info._raw_info.return_type)
-    variables = graphql.VariableValues({}, info.variable_values)
-    parents: list[Any] = list(info._raw_info.field_nodes)
-    by_alias: dict[str, graphql.FieldNode] = {}
-    spread: set[str] = set()
-    while parents:
-        for node in parents.pop().selection_set.selections:
-            if node.directives and _is_skipped(node, variables):
-                continue
-            if isinstance(node, graphql.FieldNode):
-                by_alias[(node.alias or node.name).value] = node
-            elif not isinstance(node, graphql.FragmentSpreadNode):
-                parents.append(node)
-            elif node.name.value not in spread:
-                spread.add(node.name.value)
-                parents.append(fragments[node.name.value])
-
+    raw, variables = info._raw_info, VariableValues({}, info.variable_values)
+    result_type: Any = get_named_type(raw.return_type)
+    fragments = {name: collect_fields.FragmentDetails(each) for name, each in raw.fragments.items()}
+    parents = [collect_fields.FieldDetails(node, None) for node in raw.field_nodes]
+    collected = collect_fields.collect_subfields(
+        raw.schema, fragments, variables, raw.operation, result_type, parents
+    )
     selected: dict[str, list[dict[str, Any]]] = {}
-    for node in by_alias.values():
+    for node in (group[0].node for group in collected.grouped_field_set.values()):
         field = node.arguments and result_type.fields[node.name.value]
-        arguments = graphql.get_argument_values(field, node, variables) if field else {}
+        arguments = get_argument_values(field, node, variables) if field else {}
         selected.setdefault(node.name.value, []).append(arguments)
     return selected
-
-
-def _is_skipped(node: Any, variables: graphql.VariableValues) -> bool:
-    skip = graphql.get_directive_values(graphql.GraphQLSkipDirective, node, variables)
-    include = graphql.get_directive_values(graphql.GraphQLIncludeDirective, node, variables)
-    return skip == {"if": True} or include == {"if": False}

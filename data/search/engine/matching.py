@@ -22,8 +22,8 @@ class Matches(NamedTuple):
     """The same without the filters on that column, for each facet that has any."""
     ranks: Array | None
     """In the order RELEVANCE, how well a shop that is found fits. The lowest is the best."""
-    rough: Array | None
-    """With `near`, the rough distance of a shop that is found."""
+    metres: Array | None
+    """With `near`, the distance of a shop that is found."""
 
 
 class Matcher:
@@ -52,7 +52,7 @@ class Matcher:
         if self.text and is_ranked:
             ranks = self.text.ranks[segment]
         circle = self._criteria.near
-        rough = _narrow_to_circle(segment, passes, circle) if circle else None
+        metres = _narrow_to_circle(segment, passes, circle) if circle else None
 
         by_facet = {each.column: passes.copy() for each in self._on_facets}
         for each in self._on_facets:
@@ -60,7 +60,7 @@ class Matcher:
             passes &= verdict
             for column in by_facet.keys() - {each.column}:
                 by_facet[column] &= verdict
-        return Matches(passes, by_facet, ranks, rough)
+        return Matches(passes, by_facet, ranks, metres)
 
     def _quick_tests(self, segment: Segment) -> Array:
         """For each row, whether it passes the tests that are quick to make for all."""
@@ -88,12 +88,9 @@ def _passes(segment: Segment, given: Between | OneOf) -> Array:
 
 
 def _narrow_to_circle(segment: Segment, passes: Array, circle: Circle) -> Array:
-    """Clears the flags in `passes` of the rows outside, and gives the others' rough distances."""
-    rows, rough = passes.nonzero()[0], np.zeros(len(passes), np.float32)
+    """Clears the flags in `passes` of the rows outside, and gives the others' distances."""
+    rows, metres = passes.nonzero()[0], np.zeros(len(passes))
     xs, ys = segment.numbers["x"].take(rows), segment.numbers["y"].take(rows)
-    rough[rows] = distances = places.rough_distances(circle, xs, ys)
-    edge = places.as_rough(circle.radius)
-    passes &= rough <= edge
-    if len(unsure := rows[np.abs(distances - edge) <= places.ROUGHNESS]):
-        passes[unsure] = segment.metres_from(circle, unsure) <= circle.radius
-    return rough
+    metres[rows] = places.metres_from(circle, xs, ys, segment.cosines.take(rows))
+    passes &= metres <= circle.radius
+    return metres

@@ -1,9 +1,4 @@
-"""Which points lie in a box or a circle, how far from its centre, and in which cell of a map.
-
-An exact distance costs too much to work out for a million shops. So each first gets a *rough* one
-in single precision, and only those that are too close to call get an exact one. A rough distance
-is half the straight line through a globe of radius 1, which grows as the real distance does.
-"""
+"""Which points lie in a box, how far from a centre, and in which cell of a map."""
 
 import math
 
@@ -13,9 +8,6 @@ from shopql.data.search.criteria import MAX_ZOOM, Box, Circle
 from shopql.data.search.engine.columns import Array
 
 EARTH_RADIUS = 6_371_008.8  # metres, the mean
-ROUGHNESS = 2e-6
-"""No rough distance is wrong by this much. Close by, it is about 25 metres."""
-
 _MARGIN = 1e-7  # degrees, against rounding at a box's edge
 _CELL_BITS = MAX_ZOOM + 2  # at zoom 0, the world is 256 pixels wide, which is four cells
 
@@ -61,26 +53,14 @@ def box_around(circle: Circle) -> Box:
     return Box(circle.x - width, south, circle.x + width, north)
 
 
-def metres_from(centre: Circle, xs: Array, ys: Array) -> Array:
-    """Rounded to a micrometre, so that hosts whose sines differ in the last bit agree on ties."""
-    half_chords = _half_chords(centre, xs.astype(np.float64), ys.astype(np.float64), np.float64)
+def metres_from(centre: Circle, xs: Array, ys: Array, cosines: Array) -> Array:
+    """By the haversine formula, for which `cosines` has those of the latitudes.
+
+    It is rounded to a micrometre, so that hosts whose sines differ in the last bit agree on ties.
+    """
+    radians = math.pi / 180
+    across = np.sin(np.subtract(xs, centre.x, dtype=np.float64) * (radians / 2))
+    up = np.sin(np.subtract(ys, centre.y, dtype=np.float64) * (radians / 2))
+    half_chords = np.sqrt(up * up + cosines * math.cos(centre.y * radians) * across * across)
     metres: Array = np.round(2 * EARTH_RADIUS * np.arcsin(np.minimum(half_chords, 1)), 6)
     return metres
-
-
-def rough_distances(centre: Circle, xs: Array, ys: Array) -> Array:
-    return _half_chords(centre, xs, ys, np.float32)
-
-
-def as_rough(metres: float) -> float:
-    return math.sin(min(max(metres, 0) / EARTH_RADIUS, math.pi) / 2)
-
-
-def _half_chords(centre: Circle, xs: Array, ys: Array, precision: type) -> Array:
-    """The haversine formula, short of its last step."""
-    radians = math.pi / 180
-    across = np.sin((xs - centre.x).astype(precision) * (radians / 2))
-    up = np.sin((ys - centre.y).astype(precision) * (radians / 2))
-    narrowing = np.abs(np.cos(ys.astype(precision) * radians)) * math.cos(centre.y * radians)
-    half_chords: Array = np.sqrt(up * up + narrowing * across * across)
-    return half_chords

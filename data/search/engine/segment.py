@@ -7,11 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from shopql.data.search.criteria import Circle
 from shopql.data.search.engine.columns import Array, read_numbers
 from shopql.data.search.engine.labels import Labels, Lists, read_labels
 from shopql.data.search.engine.names import Names
-from shopql.data.search.engine.places import cells_of, has_place, metres_from
+from shopql.data.search.engine.places import cells_of, has_place
 from shopql.data.search.engine.texts import read_names, read_words
 from shopql.data.search.engine.timetable import Timetable
 from shopql.data.search.engine.vocabulary import Vocabulary
@@ -79,7 +78,7 @@ class Segment:
 
     def prepare(self) -> None:
         """Works out now all that otherwise waits until a search needs it."""
-        _ = self.by_name, self.by_cell, self.name_words.in_order
+        _ = self.by_name, self.by_cell, self.cosines, self.name_words.in_order
         _ = [each.in_order for each in self.words.values()]
         _ = [each.items for each in self.labels.values() if isinstance(each, Lists)]
 
@@ -98,8 +97,10 @@ class Segment:
         order = cells.argsort()
         return rows[order].astype(np.min_scalar_type(len(xs))), cells[order]
 
-    def metres_from(self, centre: Circle, rows: Array) -> Array:
-        return metres_from(centre, self.numbers["x"].take(rows), self.numbers["y"].take(rows))
+    @cached_property
+    def cosines(self) -> Array:
+        """Of the latitudes. They would be a quarter of the work of every distance."""
+        return np.cos(np.radians(self.numbers["y"], dtype=np.float64))
 
     def visible(self, *, to_staff: bool) -> Array:
         """For each row, whether it is a shop that this asker may know of. It is a new array."""

@@ -19,10 +19,9 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from shopql.data.opening_hours import YEARS, Hours, read_hours, zone_at
+from shopql.data.opening_hours import YEARS, Hours, ordinary_week, read_hours, zone_at
 from shopql.data.search.engine.columns import Array
 from shopql.data.search.engine.places import has_place
-from shopql.data.search.engine.weeks import week_of
 
 # For how many minutes and days the answers are cached. Most people ask about now, or this week.
 MAX_MINUTES = 16
@@ -77,7 +76,7 @@ class Timetable:
             return self._entries.get(key, 0)
         entry = self._entries[key] = len(self._entries) + 1
         self._open_at.cache_clear()
-        if (week := week_of(text)) is not None:
+        if (week := ordinary_week(text)) is not None:
             self._weeks[zone_name].add(entry, week)
         elif hours := read_hours(text, zone_name):
             self._irregular[zone_name].append((entry, hours))

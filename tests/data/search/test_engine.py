@@ -5,20 +5,18 @@ from itertools import islice
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
-import numpy as np
 import pytest
 import tzfpy
 from msgspec.structs import astuple, replace
 
 from shopql.data.ids import MAX_ID, MIN_ID
-from shopql.data.opening_hours import ordinary_week, read_hours, zone_at
+from shopql.data.opening_hours import read_hours, zone_at
 from shopql.data.own_fields import KINDS, OwnField
 from shopql.data.search.criteria import Circle, Criteria, Order, Question
-from shopql.data.search.engine import clusters, places
+from shopql.data.search.engine import clusters
 from shopql.data.search.engine import index as index_module
 from shopql.data.search.engine.index import Index
 from shopql.data.search.engine.searching import answer
-from shopql.data.search.engine.weeks import week_of
 from shopql.data.search.messages import HIDDEN, Holding, Rows
 from shopql.data.search.table import FIXED_COLUMNS
 from shopql.resolvers.filters import facet_column, read_criteria
@@ -167,24 +165,6 @@ def test_open_at_agrees_with_opening_on_both_sides_of_each_change():
             assert [hit.id for hit in hits] == [i for i in hours if hours[i].is_open(at)], at
 
 
-def test_a_week_read_by_its_pattern_is_the_week_of_the_hours_themselves():
-    rng = random.Random(1)
-    times = ["00:00", "00:01", "00:02", "02:30", "09:00", "17:45", "23:58", "23:59", "24:00"]
-    times = times * 4 + ["26:00", "8", "7:30", "25:61", "17:45+"]
-    days = ["", "Mo-Fr", "Sa,Su", "Fr", "Sunday", "PH", "Su-Tu", "Dec 24"]
-    for _ in range(1500):
-        rules = [
-            f"{day} {rng.choice(times)}-{rng.choice(times)}{rng.choice(['', '', '', ' off'])}"
-            for day in rng.choices(days, k=rng.randint(1, 3))
-        ]
-        text = rng.choice(["; ", ", "]).join(rules)
-        # No week at all is always safe, as the library is then asked about each day.
-        if (week := week_of(text)) is not None:
-            assert week == ordinary_week(text), text
-        else:
-            assert not ordinary_week(text), text
-
-
 def test_the_pages_of_a_build_are_merged_into_full_segments(monkeypatch):
     monkeypatch.setattr(index_module, "FULL_ROWS", 60)
     rng, index = random.Random(1), Index(COLUMNS)
@@ -294,15 +274,3 @@ def test_values_of_the_wrong_kind_count_as_missing():
     found = answer(index, Question(Criteria(), 9, facets=facets, zooms=[0]))
     assert (list(found.facets.values()), found.clusters) == ([[(None, 5)]] * 2, {0: []})
     assert answer(index, Question(Criteria(near=Circle(0, 0, 1e9)), 9)).hits == []
-
-
-def test_no_rough_distance_is_wrong_by_half_of_what_is_allowed_for():
-    rng = np.random.default_rng(1)
-    for x, y in [(0, 0), (180, 45), (-179.9, -89.999), (12, 90), (120.15, 30.3)]:
-        for spread in (1e-4, 1, 360):
-            xs = (x + rng.uniform(-spread, spread, 20_000) + 180) % 360 - 180
-            ys = (y + rng.uniform(-spread, spread, 20_000) / 2).clip(-90, 90)
-            centre = Circle(x, y, 1)
-            exact = np.sin(places.metres_from(centre, xs, ys) / places.EARTH_RADIUS / 2)
-            error = np.abs(places.rough_distances(centre, xs, ys) - exact).max()
-            assert error < places.ROUGHNESS / 2
