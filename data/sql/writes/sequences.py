@@ -26,7 +26,12 @@ async def insert_rows(
     await follow_ids(connection, table)
     exhausted = BadInput("id", "must be given, because the highest possible id has been used")
     try:
-        ids = await _insert_with_new_ids(connection, table, rows)
+        if len(rows) > 1 and connection.dialect.insert_executemany_returning:
+            # The rows are given rising ids in their order, but RETURNING may list them in any.
+            ids = sorted(await connection.scalars(insert(table).returning(table.c.id), rows))
+        else:  # MySQL has no RETURNING, and tells only one id for each statement
+            results: list[Any] = [await connection.execute(insert(table), row) for row in rows]
+            ids = [result.inserted_primary_key[0] for result in results]
     except DBAPIError as error:
         code = error_code(error)
         if code == "SQLITE_FULL":  # SQLite reports it as it does a full disk
@@ -69,14 +74,3 @@ def skip_taken_ids(table: str) -> str:
         f"max(id) AS highest FROM {table}) AS ids "
         "WHERE highest > coalesce(pg_sequence_last_value(sequence), 0)"
     )
-
-
-async def _insert_with_new_ids(
-    connection: AsyncConnection, table: Table, rows: list[dict[str, Any]]
-) -> list[int]:
-    if len(rows) > 1 and connection.dialect.insert_executemany_returning:
-        # The rows are given rising ids in their order, but RETURNING may list them in any.
-        return sorted(await connection.scalars(insert(table).returning(table.c.id), rows))
-    # MySQL has no RETURNING, and tells only one id for each statement.
-    results = [await connection.execute(insert(table), row) for row in rows]
-    return [result.inserted_primary_key[0] for result in results]  # type: ignore[index]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, Inspector, Table, inspect
@@ -84,14 +85,9 @@ class Rules:
             if (identity := real[name].get("identity"))
         }
         """PostgreSQL's identity columns, each with whether it is GENERATED ALWAYS."""
-        self._computed = {
-            field
-            for name, field in self.fields.items()
-            if name in self.formulas or self.identities.get(name)
-        }
-        """The fields that take no value, as the database gives them theirs."""
-        self._takes_null = {field for name, field in own.items() if real[name]["nullable"]}
-        self._takes_null -= self._computed
+        self._computed = self.formulas | {n for n, always in self.identities.items() if always}
+        """The columns that take no value, as the database gives them theirs."""
+        self._takes_null = {own[n] for n in own.keys() - self._computed if real[n]["nullable"]}
         self._altering = {
             self.fields[name]
             for name, column in self.columns.items()
@@ -134,7 +130,7 @@ class Rules:
         for field, value in sent.items():
             try:
                 name = self.column_of(field)
-                if field in self._computed:
+                if name in self._computed:
                     raise BadInput(field, "is computed by the database, and cannot be written")
                 match None if value is None else self.columns[name].kind:
                     case Kind.ID:
@@ -199,23 +195,27 @@ def _mysql_constraints(inspector: Inspector, table: str) -> dict[str, list[str]]
 def _check(
     field: str, column: Column, real: ReflectedColumn, dialect: str, zone: tzinfo | None
 ) -> Check:
-    def none() -> Any:
+    check_value: Check | None = None  # a boolean needs none
+    if column.kind is Kind.TIME:
+        check_value = _time_check(field, real["type"], dialect, zone)
+    elif column.kind in (Kind.TEXT, Kind.URL_LIST, Kind.LIST):
+        length = None if dialect == "sqlite" else getattr(real["type"], "length", None)
+        if column.kind is Kind.LIST:
+            length = min(length or MAX_LIST_LENGTH, MAX_LIST_LENGTH)
+        check_value = partial(_check_text, field, length, column, column.kind is Kind.LIST)
+    elif column.kind is not Kind.BOOLEAN:
+        check_value = partial(_check_number, field, *_range(column, real, dialect))
+
+    def check(value: Any) -> Any:
+        if value is not None:
+            return check_value(value) if check_value else value
         if real["nullable"] and not column.required:
             return None
         if column.empty is not None:
             return column.empty
         raise BadInput(field, "must be given" if column.required else "must be given in this table")
 
-    if column.kind is Kind.TIME:
-        return _time_check(field, real["type"], dialect, zone, none)
-    if column.kind in (Kind.TEXT, Kind.URL_LIST, Kind.LIST):
-        length = None if dialect == "sqlite" else getattr(real["type"], "length", None)
-        if column.kind is Kind.LIST:
-            length = min(length or MAX_LIST_LENGTH, MAX_LIST_LENGTH)
-        return _text_check(field, length, column, none)
-    if column.kind is Kind.BOOLEAN:
-        return lambda value: none() if value is None else value
-    return _number_check(field, *_range(column, real, dialect), none)
+    return check
 
 
 def _range(column: Column, real: ReflectedColumn, dialect: str) -> tuple[float, float]:
@@ -238,28 +238,19 @@ def _largest_float(type_: Any) -> float:
     return _MAX_SINGLE_FLOAT if name in ("REAL", "FLOAT") else math.inf
 
 
-def _number_check(field: str, low: float, high: float, none: Callable[[], Any]) -> Check:
-    def check(value: float | None) -> Any:
-        if value is None:
-            return none()
-        if not low <= value <= high:
-            raise BadInput(field, f"must be from {low} to {high}, but is {value}")
-        return value
-
-    return check
+def _check_number(field: str, low: float, high: float, value: float) -> float:
+    if not low <= value <= high:
+        raise BadInput(field, f"must be from {low} to {high}, but is {value}")
+    return value
 
 
-def _time_check(
-    field: str, type_: object, dialect: str, zone: tzinfo | None, none: Callable[[], Any]
-) -> Check:
+def _time_check(field: str, type_: object, dialect: str, zone: tzinfo | None) -> Check:
     whole_seconds = isinstance(type_, mysql.TIMESTAMP | mysql.DATETIME) and not type_.fsp
     first, last = _TIMESTAMPS if isinstance(type_, mysql.TIMESTAMP) else _DATETIMES
     if dialect == "mysql" and first == _DATETIMES[0]:  # the wall-clock time must fit too
         first, last = first + timedelta(days=1), last - timedelta(days=1)
 
-    def check(value: datetime | None) -> Any:
-        if value is None:
-            return none()
+    def check(value: datetime) -> datetime:
         if not first <= value <= last:
             raise BadInput(field, f"must be from {first.date()} to {last.date()} in this table")
         if whole_seconds and value.microsecond:
@@ -269,22 +260,15 @@ def _time_check(
     return check
 
 
-def _text_check(field: str, length: int | None, column: Column, none: Callable[[], Any]) -> Check:
-    is_list = column.kind is Kind.LIST
-
-    def check(value: str | None) -> Any:
-        if value is None:
-            return none()
-        if column.required and not value.strip(BLANKS):
-            raise BadInput(field, "must not be empty")
-        characters = "".join(list_in(value) or ()) if is_list else value
-        if "\x00" in characters and not column.allows_nul:
-            raise BadInput(field, "must not hold the character U+0000")
-        if length is not None and len(value) > length:
-            raise BadInput(field, f"holds {length} characters in this table, but has {len(value)}")
-        return value
-
-    return check
+def _check_text(field: str, length: int | None, column: Column, is_list: bool, value: str) -> str:
+    if column.required and not value.strip(BLANKS):
+        raise BadInput(field, "must not be empty")
+    characters = "".join(list_in(value) or ()) if is_list else value
+    if "\x00" in characters and not column.allows_nul:
+        raise BadInput(field, "must not hold the character U+0000")
+    if length is not None and len(value) > length:
+        raise BadInput(field, f"holds {length} characters in this table, but has {len(value)}")
+    return value
 
 
 def _may_alter(kind: Kind, type_: Any) -> bool:
