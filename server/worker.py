@@ -4,9 +4,9 @@ import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from functools import partial
 
 from starlette.applications import Starlette
+from starlette.types import Scope
 
 from shopql.data.cache.link import RedisLink
 from shopql.data.catalog import Catalog
@@ -54,6 +54,7 @@ class Worker:
         catalog = Catalog(database, link, settings.cache, self.metrics)
         staff = Staff(settings.token_bytes, self.is_staff)
         operations = Operations(self.schema)
+        hook, get_schema = self.before_commit, lambda: self.schema
 
         def serve_own_fields(fields: tuple[OwnField, ...], _rule: object) -> None:
             if fields == self.schema.own_fields:
@@ -65,14 +66,10 @@ class Worker:
                     "The own field %s is not served, as this application has that name", own.name
                 )
 
+        def new_context(scope: Scope) -> Context:
+            return Context(catalog, staff, scope, before_commit=hook, current_schema=get_schema)
+
         catalog.store.listeners.append(serve_own_fields)
-        new_context = partial(
-            Context,
-            catalog,
-            staff,
-            before_commit=self.before_commit,
-            current_schema=lambda: self.schema,
-        )
         is_personal = self.schema.runs_hosts_code or self.is_staff is not None
         transport = GraphQLTransport(
             operations,

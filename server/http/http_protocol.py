@@ -43,6 +43,7 @@ class ApiProtocol(Connection):
         self._root_path = root_path
         self._log_request = log_request
         self._answering: tuple[Request, RequestState] | None = None
+        self._path, self._status = "-", CLIENT_LEFT  # of the latest request, for the access log
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -64,7 +65,7 @@ class ApiProtocol(Connection):
         scope = {"type": "http", "method": "POST", "headers": request.headers.items()}
         state = self._api.new_state(scope, request.headers)
         self._answering = request, state
-        self._path, self._status = "/graphql", CLIENT_LEFT  # for the access log
+        self._path, self._status = "/graphql", CLIENT_LEFT
         try:
             if (
                 request.url == b"/graphql"
