@@ -83,8 +83,8 @@ class Context(msgspec.Struct, dict=True):
         if self.shops_asked > MAX_SHOPS:
             raise RequestOverLimit(f"A request may ask for at most {MAX_SHOPS:,} shops.")
 
-    def count_search(self) -> None:
-        self.searches_asked += 1
+    def count_searches(self, count: int) -> None:
+        self.searches_asked += count
         if self.searches_asked > MAX_SEARCHES:
             raise RequestOverLimit(f"A request may hold at most {MAX_SEARCHES} searches.")
 

@@ -53,11 +53,8 @@ def read_criteria(context: Context, sent: Mapping[str, Any]) -> Criteria:
             filters.append(_filter(f"where.{name}", *found, part))
 
     text, near, box = sent.get("text"), sent.get("near"), sent.get("box")
-    order = Order.DISTANCE if near else Order.ID
-    if order_by := sent.get("orderBy"):
-        order = Order(order_by.value)
-    elif text is not None:
-        order = Order.RELEVANCE
+    usual = Order.RELEVANCE if text is not None else Order.DISTANCE if near else Order.ID
+    order = sent.get("orderBy") or usual
     near, box = near and Circle(**near), box and Box(**box)
     return Criteria(sent.get("name"), near, box, filters, order, text, open_at)
 
@@ -114,7 +111,5 @@ def _in_utc(path: str, time: datetime) -> datetime:
 
 
 def _limit(path: str, values: list[str]) -> None:
-    if len(values) > MAX_VALUES:
-        raise FieldOverLimit(
-            f"{path} takes at most {MAX_VALUES:,} values, but got {len(values):,}."
-        )
+    if (count := len(values)) > MAX_VALUES:
+        raise FieldOverLimit(f"{path} takes at most {MAX_VALUES:,} values, but got {count:,}.")

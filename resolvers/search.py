@@ -14,7 +14,6 @@ from shopql.data.errors import BadInput
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.records import LargeShop, Shop
 from shopql.data.search.criteria import (
-    MAX_ZOOM,
     Cluster,
     Count,
     Criteria,
@@ -71,7 +70,7 @@ class Connection:
 class _Cursor(msgspec.Struct, array_like=True, forbid_unknown_fields=True, omit_defaults=True):
     """A shop's place in an order. The server keeps nothing for it."""
 
-    order: Order
+    order: str
     basis: int
     """A checksum of what else the order depends on: the centre, the name or the text."""
     key: float | str
@@ -79,17 +78,17 @@ class _Cursor(msgspec.Struct, array_like=True, forbid_unknown_fields=True, omit_
     reading: Reading | None = None
 
     @property
-    def has_fitting_key(self) -> bool:
+    def is_sound(self) -> bool:
         if isinstance(self.key, str):
-            return self.order is Order.NAME
-        return self.order is not Order.NAME and not math.isnan(self.key)
+            return self.order == "NAME"
+        return self.order in Order.__members__ and self.order != "NAME" and not math.isnan(self.key)
 
 
 class Cursors:
     """Writes and reads the cursors of one order."""
 
     def __init__(self, criteria: Criteria) -> None:
-        self._order = criteria.order
+        self._order = criteria.order.name
         self._arguments: dict[str, str] = {}
         """Those that must stay the same from page to page."""
         if criteria.text is not None:
@@ -112,10 +111,10 @@ class Cursors:
             cursor = msgspec.msgpack.decode(packed, type=_Cursor)
         except ValueError:
             cursor = None
-        if cursor is None or not cursor.has_fitting_key:
+        if cursor is None or not cursor.is_sound:
             raise BadInput("after", "is not a cursor that findShops gave")
-        if cursor.order is not self._order:
-            orders = f"{cursor.order.value}, not {self._order.value}"
+        if cursor.order != self._order:
+            orders = f"{cursor.order}, not {self._order}"
             raise BadInput("after", f"is a cursor from a search in the order {orders}")
         if cursor.basis != self._basis:
             arguments = " or ".join(f"`{each}`" for each in self._arguments or ["text"])
@@ -136,8 +135,7 @@ def find_shops(
     criteria = read_criteria(context, sent)
     first, after, offset = sent["first"], sent.get("after"), sent.get("offset")
     facets, maps = selected.get("facet", []), selected.get("clusters", [])
-    for _ in range(1 + len(facets) + len(maps)):
-        context.count_search()
+    context.count_searches(1 + len(facets) + len(maps))
     if len(facets) + len(maps) > MAX_SUMMARIES:
         raise FieldOverLimit(f"A search may have at most {MAX_SUMMARIES} facets and clusters.")
     context.count_shops(_within("first", first, MAX_FIRST))
@@ -160,7 +158,7 @@ def find_shops(
         reading=reading,
         offset=_within("offset", offset or 0, MAX_OFFSET),
         facets=dict(limits),  # of a column's limits, the highest comes last and stays
-        zooms=[_zoom(each["zoom"]) for each in maps],
+        zooms=[each["zoom"] for each in maps],
         is_staff=context.is_staff,
     )
     return _page(context, question, cursors, columns, loads_shops="edges" in selected)
@@ -172,12 +170,6 @@ def _within(argument: str, count: int, limit: int) -> int:
     if count < 0:
         raise BadInput(argument, f"must not be negative, but is {count}")
     return count
-
-
-def _zoom(zoom: int) -> int:
-    if not 0 <= zoom <= MAX_ZOOM:
-        raise BadInput("clusters.zoom", f"must be from 0 to {MAX_ZOOM}, but is {zoom}")
-    return zoom
 
 
 async def _page(

@@ -1,18 +1,20 @@
 """Creating, changing and deleting shops and their types. Inputs are as the client sent them."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import TypedDict, Unpack
+from typing import TypedDict, TypeVar, Unpack
 
 from shopql.data.ids import parse_id
-from shopql.data.records import ShopType
 from shopql.data.sql.writes.changes import Change, Create, Delete, Fields, Outcome, Update
 from shopql.data.sql.writes.hooks import Terms, is_in_hook
+from shopql.data.sql.writes.type_writes import TypeTransaction
 from shopql.resolvers.context import BeforeCommit, Context
 from shopql.resolvers.errors import FieldOverLimit
 
 MAX_CHANGES = 1000
 MAX_CHANGES_IN_REQUEST = 10_000
+
+T = TypeVar("T")
 
 
 class Options(TypedDict, total=False):
@@ -49,29 +51,12 @@ def limit_changes(index: int) -> None:
         raise FieldOverLimit(f"changeShops takes at most {MAX_CHANGES:,} changes.")
 
 
-async def create_shop_type(context: Context, values: Fields) -> ShopType | None:
+async def write_type(context: Context, work: Callable[[TypeTransaction], Awaitable[T]]) -> T:
+    """`work` gives None or False if it has found no type to write."""
     context.require_staff()
-    created = await context.catalog.writer.write_type(lambda types: types.create(values))
-    context.has_written_types = True
-    return created
-
-
-async def update_shop_type(context: Context, type_id: str, patch: Fields) -> ShopType | None:
-    context.require_staff()
-    if (parsed := parse_id(type_id)) is None:
-        return None
-    updated = await context.catalog.writer.write_type(lambda types: types.update(parsed, patch))
-    context.has_written_types |= updated is not None
-    return updated
-
-
-async def delete_shop_type(context: Context, type_id: str) -> bool:
-    context.require_staff()
-    if (parsed := parse_id(type_id)) is None:
-        return False
-    existed = await context.catalog.writer.write_type(lambda types: types.delete(parsed))
-    context.has_written_types |= existed
-    return existed
+    result = await context.catalog.writer.write_type(work)
+    context.has_written_types |= bool(result)
+    return result
 
 
 def _begin(

@@ -6,7 +6,6 @@ from typing import Any, NoReturn, Unpack, cast
 
 from graphql import (
     GraphQLError,
-    GraphQLField,
     GraphQLInputField,
     GraphQLInputObjectType,
     coerce_input_value,
@@ -28,7 +27,7 @@ class AppContext(Context, kw_only=True):
     current_schema: Callable[[], ShopSchema]
 
     async def find_shops(self, **arguments: Any) -> search.Connection:
-        sent = _coerced(self._field("Query", "findShops"), arguments)
+        sent = self._coerced("Query", "findShops", arguments)
         page = await search.find_shops(self, sent, selected={"edges": [], "totalCount": []})
         edges = [replace(edge, node=await _whole(edge.node)) for edge in page.edges]
         return replace(page, edges=[edge for edge in edges if edge.node])
@@ -66,27 +65,23 @@ class AppContext(Context, kw_only=True):
         # A browser sends a GET, with its cookies, for any page that links to it.
         if self.scope["method"] != "POST":
             raise RuntimeError(f"{mutation} was called for a request that is not a POST.")
-        return _coerced(self._field("Mutation", mutation), arguments)
+        return self._coerced("Mutation", mutation, arguments)
 
-    def _field(self, type_name: str, name: str) -> Any:
-        root: Any = self.current_schema()._schema.type_map[type_name]
-        return root.fields[name]
+    def _coerced(self, root: str, field: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments as the field would get them from a client. Raises BadInput if wrong."""
+        root_type: Any = self.current_schema()._schema.type_map[root]
+        parts = {
+            name: GraphQLInputField(each.type, each.default_value, default=each.default)
+            for name, each in root_type.fields[field].args.items()
+        }
+        whole = GraphQLInputObjectType("Arguments", parts)
+        validate_input_value(arguments, whole, _refuse)
+        coerced: dict[str, Any] = coerce_input_value(arguments, whole)
+        return coerced
 
 
-def _coerced(field: GraphQLField, arguments: dict[str, Any]) -> dict[str, Any]:
-    """The arguments as the field would get them from a client. Raises BadInput for a wrong one."""
-
-    def refuse(error: GraphQLError, path: Sequence[str | int]) -> NoReturn:
-        raise BadInput(".".join(map(str, path)) or "arguments", f"is not valid: {error.message}")
-
-    parts = {
-        name: GraphQLInputField(each.type, each.default_value, default=each.default)
-        for name, each in field.args.items()
-    }
-    whole = GraphQLInputObjectType("Arguments", parts)
-    validate_input_value(arguments, whole, refuse)
-    coerced: dict[str, Any] = coerce_input_value(arguments, whole)
-    return coerced
+def _refuse(error: GraphQLError, path: Sequence[str | int]) -> NoReturn:
+    raise BadInput(".".join(map(str, path)) or "arguments", f"is not valid: {error.message}")
 
 
 async def _whole(answer: object) -> Any:

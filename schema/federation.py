@@ -56,7 +56,7 @@ class FederationFields:
     def federation_entities(
         self,
         info: Info[Context],
-        representations: Annotated[list[Representation], argument(description="At most 1,000.")],
+        representations: Annotated[list[Representation], argument("At most 1,000.")],
     ) -> list[Any] | Awaitable[list[Any]]:
         return entities.entities(info.context, representations)
 

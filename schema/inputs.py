@@ -43,7 +43,7 @@ def _as_sent_and_counted(cls: T) -> T:
     return cls
 
 
-def _optional(description: str) -> Any:
+def optional(description: str) -> Any:
     return strawberry.field(default=UNSET, description=description)
 
 
@@ -51,7 +51,7 @@ def _optional(description: str) -> Any:
 @strawberry.input(description="A new shop. Only the name is needed; `x` and `y` go together.")
 @input_fields(records.SHOP_COLUMNS)
 class ShopInput:
-    id: ID | None = _optional("Left out, the database picks one that was never used.")
+    id: ID | None = optional("Left out, the database picks one that was never used.")
     name: str = strawberry.field(description="Must not be empty.")
 
 
@@ -62,7 +62,7 @@ class ShopInput:
 )
 @input_fields(records.SHOP_COLUMNS)
 class ShopPatch:
-    name: str | None = _optional("Cannot be cleared or made empty.")
+    name: str | None = optional("Cannot be cleared or made empty.")
 
 
 @as_sent
@@ -71,31 +71,31 @@ class ShopPatch:
     "its column holds."
 )
 class ShopIncrement:
-    sold: int | None = _optional("Added to `sold`.")
-    comments: int | None = _optional("Added to `comments`.")
+    sold: int | None = optional("Added to `sold`.")
+    comments: int | None = optional("Added to `comments`.")
 
 
 @strawberry.input(description="What `updateShop` takes.")
 class ShopUpdate:
     id: ID = strawberry.field(description=SHOP_ID)
     patch: ShopPatch = strawberry.field(default_factory=dict, description=PATCH)
-    increment: ShopIncrement | None = _optional(INCREMENT)
-    expect: ShopPatch | None = _optional(EXPECT)
+    increment: ShopIncrement | None = optional(INCREMENT)
+    expect: ShopPatch | None = optional(EXPECT)
 
 
 @_as_sent_and_counted
 @strawberry.input(one_of=True, description="One change. Give exactly one of its fields.")
 class ShopChange:
-    create: ShopInput | None = _optional("Adds a shop. A taken id is a `CONFLICT`.")
-    update: ShopUpdate | None = _optional("Changes a shop. A missing one is a `CONFLICT`.")
-    delete: ID | None = _optional("Removes the shop with this id, if there is one.")
+    create: ShopInput | None = optional("Adds a shop. A taken id is a `CONFLICT`.")
+    update: ShopUpdate | None = optional("Changes a shop. A missing one is a `CONFLICT`.")
+    delete: ID | None = optional("Removes the shop with this id, if there is one.")
 
 
 @as_sent
 @strawberry.input(description="A new category. Only the name is needed.")
 @input_fields(records.SHOP_TYPE_FIELDS)
 class ShopTypeInput:
-    id: ID | None = _optional("Left out, one is picked that no type or shop has used.")
+    id: ID | None = optional("Left out, one is picked that no type or shop has used.")
     name: str = strawberry.field(description="Must not be empty.")
 
 
@@ -103,4 +103,4 @@ class ShopTypeInput:
 @strawberry.input(description="Changes to a category. A field left out stays; null clears it.")
 @input_fields(records.SHOP_TYPE_FIELDS)
 class ShopTypePatch:
-    name: str | None = _optional("Cannot be cleared or made empty.")
+    name: str | None = optional("Cannot be cleared or made empty.")

@@ -18,8 +18,8 @@ def _sent(graphql_type: Any, description: str) -> Any:
 
 
 Sent = dict[str, Any]
-ShopId = Annotated[ID, argument(description=inputs.SHOP_ID)]
-TypeId = Annotated[ID, argument(description="The category's id.")]
+ShopId = Annotated[ID, argument(inputs.SHOP_ID)]
+TypeId = Annotated[ID, argument("The category's id.")]
 
 
 @strawberry.type(
@@ -83,7 +83,7 @@ class Mutation:
         info: Info[Context],
         input: Annotated[Sent, _sent(inputs.ShopTypeInput, "The category.")],
     ) -> Any:
-        return await writes.create_shop_type(info.context, input)
+        return await writes.write_type(info.context, lambda types: types.create(input))
 
     @strawberry.mutation(
         graphql_type=ShopType | None,
@@ -95,11 +95,11 @@ class Mutation:
         id: TypeId,
         patch: Annotated[Sent, _sent(inputs.ShopTypePatch, inputs.PATCH)],
     ) -> Any:
-        return await writes.update_shop_type(info.context, id, patch)
+        return await writes.write_type(info.context, lambda types: types.update(id, patch))
 
     @strawberry.mutation(
         description="Removes a category. False if there is no such category, and a `CONFLICT` if "
         "shops use it. Null only with an error."
     )
     async def delete_shop_type(self, info: Info[Context], id: TypeId) -> bool | None:
-        return await writes.delete_shop_type(info.context, id)
+        return await writes.write_type(info.context, lambda types: types.delete(id))

@@ -2,11 +2,10 @@
 
 from collections.abc import Awaitable
 from datetime import datetime
-from enum import Enum
 from typing import Annotated, Any
 
 import strawberry
-from strawberry import ID, UNSET, Info, argument, enum_value, field
+from strawberry import ID, Info, argument, field
 
 from shopql.data import records
 from shopql.data.columns import Kind
@@ -14,7 +13,7 @@ from shopql.data.search import criteria
 from shopql.data.util.field_marks import LEAVE_OUT_FAILED_ITEMS
 from shopql.resolvers import reads, search
 from shopql.resolvers.context import Context
-from shopql.schema.inputs import as_sent
+from shopql.schema.inputs import as_sent, optional
 from shopql.schema.shop import Shop, ShopType
 
 
@@ -44,14 +43,14 @@ class TextFilter:
 
 @strawberry.input(description="Which whole numbers pass.")
 class IntRange:
-    min: int | None = field(default=UNSET, description="The lowest that passes.")
-    max: int | None = field(default=UNSET, description="The highest that passes.")
+    min: int | None = optional("The lowest that passes.")
+    max: int | None = optional("The highest that passes.")
 
 
 @strawberry.input(description="Which numbers pass.")
 class FloatRange:
-    min: float | None = field(default=UNSET, description="The lowest that passes.")
-    max: float | None = field(default=UNSET, description="The highest that passes.")
+    min: float | None = optional("The lowest that passes.")
+    max: float | None = optional("The highest that passes.")
 
 
 FILTER_PARTS: dict[Kind, Any] = {
@@ -69,34 +68,23 @@ FILTER_PARTS: dict[Kind, Any] = {
     description="A shop must pass every part given. It passes no part for which it has no value."
 )
 class ShopFilter:
-    type_ids: list[ID] | None = field(default=UNSET, description="Its type is one of these.")
-    area: TextFilter | None = field(default=UNSET, description="Its district.")
-    score: IntRange | None = field(default=UNSET, description="Its rating, from 0 to 50.")
-    avg_price: IntRange | None = field(default=UNSET, description="What a visit costs.")
-    sold: IntRange | None = field(default=UNSET, description="Its number of sales.")
-    comments: IntRange | None = field(default=UNSET, description="Its number of reviews.")
-    open_at: datetime | None = field(default=UNSET, description="It is known to be open then.")
-    updated_since: datetime | None = field(
-        default=UNSET, description="Its `updateTime` is this or later."
-    )
+    type_ids: list[ID] | None = optional("Its type is one of these.")
+    area: TextFilter | None = optional("Its district.")
+    score: IntRange | None = optional("Its rating, from 0 to 50.")
+    avg_price: IntRange | None = optional("What a visit costs.")
+    sold: IntRange | None = optional("Its number of sales.")
+    comments: IntRange | None = optional("Its number of reviews.")
+    open_at: datetime | None = optional("It is known to be open then.")
+    updated_since: datetime | None = optional("Its `updateTime` is this or later.")
 
 
-@strawberry.enum(description="An order of shops. Ties go by id, and those with no value come last.")
-class ShopOrder(Enum):
-    ID = enum_value("ID", description="Lowest id first.")
-    DISTANCE = enum_value("DISTANCE", description="Nearest first. It needs `near`.")
-    RELEVANCE = enum_value(
-        "RELEVANCE",
-        description="The best fit first. It needs `text` or `name`, and with both goes by `text`.",
-    )
-    SCORE_DESC = enum_value("SCORE_DESC", description="Best rated first.")
-    PRICE_ASC = enum_value("PRICE_ASC", description="Cheapest first.")
-    PRICE_DESC = enum_value("PRICE_DESC", description="Dearest first.")
-    SOLD_DESC = enum_value("SOLD_DESC", description="Most sales first.")
-    COMMENTS_DESC = enum_value("COMMENTS_DESC", description="Most reviews first.")
-    NEWEST = enum_value("NEWEST", description="Latest `createTime` first.")
-    NAME = enum_value("NAME", description="From A to Z, whatever the case and accents.")
-    UPDATED = enum_value("UPDATED", description="Latest `updateTime` first.")
+ShopOrder: Any = strawberry.enum(
+    criteria.Order,
+    name="ShopOrder",
+    description="An order of shops. Ties go by id, and those with no value come last.",
+)
+for order in ShopOrder.__strawberry_definition__.values:
+    order.description = order.value
 
 
 @strawberry.type(description="A shop that a search found.")
@@ -179,10 +167,8 @@ class ShopConnection:
     @staticmethod
     def facet(
         found: strawberry.Parent[search.Connection],
-        field: Annotated[
-            str, argument(description="`area`, `typeId`, or an own field that is no float.")
-        ],
-        first: Annotated[int, argument(description="How many values, at most 1,000.")] = 20,
+        field: Annotated[str, argument("`area`, `typeId`, or an own field that is no float.")],
+        first: Annotated[int, argument("How many values, at most 1,000.")] = 20,
     ) -> list[criteria.Count]:
         return found.facets[field][:first]
 
@@ -194,6 +180,6 @@ class ShopConnection:
     @staticmethod
     def clusters(
         found: strawberry.Parent[search.Connection],
-        zoom: Annotated[int, argument(description="The map's zoom, from 0 to 22.")],
+        zoom: Annotated[int, argument("The map's zoom, from 0 to 22.")],
     ) -> list[criteria.Cluster]:
         return found.clusters_by_zoom[zoom]

@@ -56,6 +56,6 @@ class Shop:
     def opening(
         shop: strawberry.Parent[records.Shop],
         info: Info[Context],
-        at: Annotated[datetime | None, argument(description="With an offset. Null is now.")] = None,
+        at: Annotated[datetime | None, argument("With an offset. Null is now.")] = None,
     ) -> hours.Opening | None:
         return hours.opening(info.context, shop, at)

@@ -24,17 +24,19 @@ MAX_ZOOM = 22
 
 
 class Order(Enum):
-    ID = "ID"
-    DISTANCE = "DISTANCE"
-    RELEVANCE = "RELEVANCE"
-    SCORE_DESC = "SCORE_DESC"
-    PRICE_ASC = "PRICE_ASC"
-    PRICE_DESC = "PRICE_DESC"
-    SOLD_DESC = "SOLD_DESC"
-    COMMENTS_DESC = "COMMENTS_DESC"
-    NEWEST = "NEWEST"
-    NAME = "NAME"
-    UPDATED = "UPDATED"
+    """Each value is the order's description in the API."""
+
+    ID = "Lowest id first."
+    DISTANCE = "Nearest first. It needs `near`."
+    RELEVANCE = "The best fit first. It needs `text` or `name`, and with both goes by `text`."
+    SCORE_DESC = "Best rated first."
+    PRICE_ASC = "Cheapest first."
+    PRICE_DESC = "Dearest first."
+    SOLD_DESC = "Most sales first."
+    COMMENTS_DESC = "Most reviews first."
+    NEWEST = "Latest `createTime` first."
+    NAME = "From A to Z, whatever the case and accents."
+    UPDATED = "Latest `updateTime` first."
 
 
 class Circle(Struct, frozen=True):
@@ -43,8 +45,8 @@ class Circle(Struct, frozen=True):
     radius: float
 
     def __post_init__(self) -> None:
-        _require_degrees("near.x", self.x, 180)
-        _require_degrees("near.y", self.y, 90)
+        _require_between("near.x", self.x, -180, 180)
+        _require_between("near.y", self.y, -90, 90)
         if not 0 < self.radius < math.inf:
             raise BadInput("near.radius", f"must be more than 0 metres, but is {self.radius}")
 
@@ -69,8 +71,8 @@ class Box(Bounds, frozen=True):
                 raise BadInput(f"box.{edge}", f"must be a finite number, but is {degrees}")
             wrapped = end_of_world if is_whole_world else math.remainder(degrees, 360)
             force_setattr(self, edge, wrapped)
-        _require_degrees("box.south", self.south, 90)
-        _require_degrees("box.north", self.north, 90)
+        _require_between("box.south", self.south, -90, 90)
+        _require_between("box.north", self.north, -90, 90)
         if self.south > self.north:
             raise BadInput("box.south", f"must not lie north of box.north, but is {self.south}")
 
@@ -157,6 +159,10 @@ class Question(Struct, frozen=True, tag=True):
     """For anyone else, hidden shops do not exist and `text` does not look in private columns."""
     private_columns: list[str] = []
 
+    def __post_init__(self) -> None:
+        for zoom in self.zooms:
+            _require_between("clusters.zoom", zoom, 0, MAX_ZOOM)
+
 
 class Count(NamedTuple):
     value: Any
@@ -203,6 +209,6 @@ def require_text(field: str, text: str, max_length: int) -> None:
         raise BadInput(field, "must not hold half of a surrogate pair") from None
 
 
-def _require_degrees(field: str, degrees: float, limit: int) -> None:
-    if not -limit <= degrees <= limit:
-        raise BadInput(field, f"must be from -{limit} to {limit}, but is {degrees}")
+def _require_between(field: str, number: float, low: int, high: int) -> None:
+    if not low <= number <= high:
+        raise BadInput(field, f"must be from {low} to {high}, but is {number}")

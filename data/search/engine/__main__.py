@@ -10,7 +10,6 @@ import socket
 import traceback
 from contextlib import suppress
 
-from shopql.data.search.criteria import Question
 from shopql.data.search.engine.index import Index
 from shopql.data.search.engine.searching import answer
 from shopql.data.search.messages import Call, Failure, Reply, Reset, framed, read_request
@@ -37,16 +36,11 @@ def main() -> None:
                 case Call(method, arguments):
                     reply = getattr(index, method)(*arguments)
                 case question:
-                    reply = _answer_safely(index, question)
+                    try:
+                        reply = answer(index, question)
+                    except Exception:  # which must not cost everyone else the index
+                        reply = Failure(traceback.format_exc())
             worker.sendall(framed(reply))
-
-
-def _answer_safely(index: Index, question: Question) -> Reply:
-    """A question that meets a fault must not cost everyone else the index."""
-    try:
-        return answer(index, question)
-    except Exception:
-        return Failure(traceback.format_exc())
 
 
 if __name__ == "__main__":

@@ -39,18 +39,15 @@ class Tally:
         totals = np.zeros(len(keys), np.intp)
         totals[first_seen] = np.bincount(value_numbers, np.concatenate(self._counts))
 
-        found: list[tuple[int | str | None, int]] = []
+        counts = [Count(None, self._missing)] if self._missing else []
         least = 0
         if limit and len(first_seen) > limit:
             least = int(np.sort(totals[first_seen])[-limit])
             tied = heapq.nsmallest(limit, self._values(totals == least))
-            found += [(value, least) for value in tied]
-        found += zip(self._values(totals > least), totals[totals > least].tolist(), strict=True)
-        found += [(None, self._missing)] if self._missing else []
-        counts = map(Count._make, found)
-        return sorted(counts, key=lambda each: (-each.shops, each.value is None, each.value))[
-            :limit
-        ]
+            counts += [Count(value, least) for value in tied]
+        counts += map(Count, self._values(totals > least), totals[totals > least].tolist())
+        counts.sort(key=lambda each: (-each.shops, each.value is None, each.value))
+        return counts[:limit]
 
     def _values(self, is_wanted: Array) -> "chain[int | str]":
         ends = np.cumsum([len(positions) for _, positions in self._parts])

@@ -47,19 +47,15 @@ _TRIGGERS = {
         UNION SELECT rulename::text FROM pg_rewrite WHERE ev_class = to_regclass('tb_shop')
     """,
 }
+_OF_SHOPS = "table_schema = DATABASE() AND table_name = 'tb_shop'"
+_ENGINE_IN_MYSQL = text(f"SELECT engine FROM information_schema.tables WHERE {_OF_SHOPS}")
 # A functional index has no column's name.
 _INDEXED_IN_MYSQL = text(
-    "SELECT lower(column_name) FROM information_schema.statistics "
-    "WHERE table_schema = DATABASE() AND table_name = 'tb_shop'"
+    f"SELECT lower(column_name) FROM information_schema.statistics WHERE {_OF_SHOPS}"
 )
 _CHANGING_UNASKED_IN_MYSQL = text(
-    "SELECT lower(column_name) FROM information_schema.columns "
-    "WHERE table_schema = DATABASE() AND table_name = 'tb_shop' "
+    f"SELECT lower(column_name) FROM information_schema.columns WHERE {_OF_SHOPS} "
     "AND lower(extra) REGEXP 'on update|virtual|stored'"
-)
-_ENGINE_IN_MYSQL = text(
-    "SELECT engine FROM information_schema.tables "
-    "WHERE table_schema = DATABASE() AND table_name = 'tb_shop'"
 )
 # A timeout of 0 would mean none. A deferred constraint would be checked only against what all the
 # changes come to, and its failure could not be told from that of the commit.

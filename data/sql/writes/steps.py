@@ -8,7 +8,7 @@ another, so all that write the same columns can share a statement.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import Any
 
 from sqlalchemy import Table, bindparam, delete, update
@@ -59,13 +59,10 @@ def steps(entries: list[Entry], rules: Rules) -> Iterator[list[Run]]:
             runs[-1].append(entry)
         else:
             runs.append([entry])
-    nth_runs: defaultdict[int, list[Run]] = defaultdict(list)
     # Inserting an id locks it too, and locks are taken in the order of ids to avoid deadlocks.
-    for shop_id in sorted(runs_by_shop):
-        for n, run in enumerate(runs_by_shop[shop_id]):
-            nth_runs[n].append(run)
-    for runs in (*nth_runs.values(), unnamed):
-        yield from pages_of(sorted(runs, key=_shape), CHANGES_PER_STEP)
+    by_id = (runs_by_shop[shop_id] for shop_id in sorted(runs_by_shop))
+    for nth_runs in (*zip_longest(*by_id), unnamed):
+        yield from pages_of(sorted(filter(None, nth_runs), key=_shape), CHANGES_PER_STEP)
 
 
 def _can_go_on(run: Run, rules: Rules) -> bool:

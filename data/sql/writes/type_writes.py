@@ -10,6 +10,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import BadInput, Conflict, InvalidFields
+from shopql.data.ids import parse_id
 from shopql.data.records import BLANKS, ShopType
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.reads.store import SELECT_TYPES, Store
@@ -44,7 +45,9 @@ class TypeTransaction:
             return await self.create({**values, "id": unused})
         return await self._read(type_id)
 
-    async def update(self, type_id: int, values: Fields) -> ShopType | None:
+    async def update(self, sent_id: str, values: Fields) -> ShopType | None:
+        if (type_id := parse_id(sent_id)) is None:
+            return None
         faults = _blank_name(values)
         row = self.rules.stored({**values, "updateTime": time_of_write()}, faults)
         InvalidFields.raise_any(faults)
@@ -55,11 +58,12 @@ class TypeTransaction:
             await self.connection.execute(update(shop_types).where(shop_types.c.id == type_id), row)
         return await self._read(type_id)
 
-    async def delete(self, type_id: int) -> bool:
+    async def delete(self, sent_id: str) -> bool:
+        type_id = parse_id(sent_id)
         # A write that gives a shop this type holds a shared lock on it until it commits. So once
         # this lock is granted, the next statement sees every such shop.
         locking = select(shop_types.c.id).where(shop_types.c.id == type_id).with_for_update()
-        if await self.connection.scalar(locking) is None:
+        if type_id is None or await self.connection.scalar(locking) is None:
             return False
         if (shop_id := await self._a_shop_of(type_id)) is not None:
             raise Conflict(f"The type {type_id} is in use: the shop {shop_id} has it.")

@@ -48,7 +48,7 @@ def part_of(shops, ids=None):
 
 def criteria_of(search):
     return read_criteria(
-        CONTEXT, search | {"orderBy": search["orderBy"] and Order(search["orderBy"])}
+        CONTEXT, search | {"orderBy": search["orderBy"] and Order[search["orderBy"]]}
     )
 
 

@@ -37,16 +37,16 @@ async def test_a_type_is_created_changed_and_deleted(types, store):
     with pytest.raises(BadInput, match=r"^name must not be empty; id must be .*; icon must not"):
         await types.create({"id": "x", "name": " ", "icon": "\x00"})
     with pytest.raises(BadInput, match=r"^name must not be empty$"):
-        await types.update(7, {"name": None})
-    assert await types.update(7, {"icon": "i", "sort": None}) == ShopType(7, "茶", "i", None)
-    assert await types.update(7, {}) == ShopType(7, "茶", "i", None)
+        await types.update("7", {"name": None})
+    assert await types.update("7", {"icon": "i", "sort": None}) == ShopType(7, "茶", "i", None)
+    assert await types.update("7", {}) == ShopType(7, "茶", "i", None)
 
     shop = await store.create({"name": "a", "typeId": "7"})
     with pytest.raises(Conflict, match="in use"):
-        await types.delete(7)
+        await types.delete("7")
     await store.delete(shop.id)
-    assert (await types.delete(7), await types.delete(7)) == (True, False)
-    assert await types.update(7, {"name": "gone"}) is None
+    assert (await types.delete("7"), await types.delete("7")) == (True, False)
+    assert await types.update("7", {"name": "gone"}) is None
     assert (await types.create({"name": "next"})).id > 7
 
 
@@ -73,7 +73,7 @@ async def test_a_delete_waits_for_a_write_that_has_begun_to_use_the_type(types, 
         service("UPDATE tb_shop SET sold = 1 WHERE id = 1")  # which keeps the write from ending
         using = asyncio.create_task(store.change(Update(1, {"typeId": "1"})))
         await until_waiting_for_locks(sql, 1)
-        deleting = asyncio.create_task(types.delete(1))
+        deleting = asyncio.create_task(types.delete("1"))
         await until_waiting_for_locks(sql, 2)
         service("COMMIT")
     assert (await using)[0].type_id == 1
