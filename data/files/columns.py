@@ -75,6 +75,8 @@ class Columns:
                 raise ShopqlError(f"--keep {column}: {self.labels[own]} is kept twice.")
         for text in options.mapping:
             self._read_mapping(text)
+        self.paths = [column for column in self._mapped.values() if "." in column]
+        """The columns that were asked for and may be paths into nested JSON."""
 
         self.key = list(dict.fromkeys(map(self._key_field, options.key)))
         self.identifying = {"id", "name", *self.key}
@@ -83,11 +85,6 @@ class Columns:
         self.filled: set[str] = set()
         """The fields that any of the columns seen so far fills."""
         self._used: dict[str, bool] = {}
-
-    @property
-    def paths(self) -> list[str]:
-        """The columns that were asked for and may be paths into nested JSON."""
-        return [column for column in self._mapped.values() if "." in column]
 
     def fields_named(self, names: Iterable[str]) -> set[str]:
         """The fields that these would fill, if they were the names of the columns."""

@@ -1,5 +1,6 @@
 """Folding a name, or what was typed to find it, into the one form in which they are compared."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,15 +17,10 @@ _LONE_JAMO = range(0x3131, 0x318F)
 _HALF_WIDTH_KANA = range(0xFF66, 0xFF9E)
 # The accents of Latin, Greek and Cyrillic, and the selectors of a glyph's variants. The marks of
 # other scripts lie in those scripts' own blocks, and stay: they make another letter.
-_DROPPED_MARKS = [
-    range(0x300, 0x370),
-    range(0x483, 0x48A),
-    range(0x1AB0, 0x1B00),
-    range(0x1DC0, 0x1E00),
-    range(0xFE00, 0xFE10),
-    range(0xFE20, 0xFE30),
-    range(0xE0100, 0xE01F0),
-]
+_DROPPED_MARK = re.compile(
+    "[\u0300-\u036f\u0483-\u0489\u1ab0-\u1aff\u1dc0-\u1dff\ufe20-\ufe2f"
+    "\ufe00-\ufe0f\U000e0100-\U000e01ef]"
+)
 
 
 def fold(text: str) -> str:
@@ -78,7 +74,7 @@ def _fold_character(character: str) -> str:
     if (simpler := character.casefold()) != character:
         return "".join(map(_fold_character, simpler))
     category = unicodedata.category(character)
-    if category == "Cf" or any(code in marks for marks in _DROPPED_MARKS):
+    if category == "Cf" or _DROPPED_MARK.match(character):
         return ""  # Cf is what cannot be seen, such as a soft hyphen
     # Only letters are taken apart from their marks, or ≠ would become =.
     simpler = unicodedata.normalize("NFKD" if category[0] == "L" else "NFKC", character)

@@ -5,8 +5,8 @@ import operator
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Container, Mapping
-from functools import lru_cache
+from collections.abc import Container
+from functools import lru_cache, reduce
 from pathlib import Path, PurePosixPath
 from typing import Any
 from xml.etree import ElementTree
@@ -49,8 +49,8 @@ def of_xls(path: Path, sheet_name: str) -> Notes:
     notes = Notes()
     try:
         with xlrd.open_workbook(path, io.StringIO(), formatting_info=True, on_demand=True) as book:
-            codes = [book.format_map[style.format_key].format_str for style in book.xf_list]
-            padding = _with_leading_zeros(dict(enumerate(codes)))
+            codes = [book.format_map[style.format_key].format_str or "" for style in book.xf_list]
+            padding = _with_leading_zeros(codes)
             for row, cells in enumerate(book.sheet_by_name(sheet_name) if padding else ()):
                 styles = enumerate(cell.xf_index for cell in cells)
                 notes.formats[row] = {c: padding[style] for c, style in styles if style in padding}
@@ -96,9 +96,7 @@ def of_xlsx(path: Path, sheet_name: str) -> Notes:
 
 @lru_cache(1024)
 def _column_index(letters: str) -> int:
-    return (
-        sum((ord(c) - 64) * 26**place for place, c in enumerate(reversed(letters.upper()[:9]))) - 1
-    )
+    return reduce(lambda index, letter: 26 * index + ord(letter) - 64, letters.upper()[:9], 0) - 1
 
 
 def _part_of(archive: zipfile.ZipFile, sheet_name: str) -> str:
@@ -111,19 +109,18 @@ def _part_of(archive: zipfile.ZipFile, sheet_name: str) -> str:
     return str(PurePosixPath("/xl", target)).removeprefix("/")
 
 
-def _formats_of_styles(archive: zipfile.ZipFile) -> dict[int, str]:
+def _formats_of_styles(archive: zipfile.ZipFile) -> list[str]:
     if "xl/styles.xml" not in archive.namelist():
-        return {}
+        return []
     styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
     formats = styles.iterfind("{*}numFmts/{*}numFmt")
     codes = {each.get("numFmtId"): each.get("formatCode", "") for each in formats}
-    used = styles.iterfind("{*}cellXfs/{*}xf")
-    return {style: codes.get(each.get("numFmtId"), "") for style, each in enumerate(used)}
+    return [codes.get(each.get("numFmtId"), "") for each in styles.iterfind("{*}cellXfs/{*}xf")]
 
 
-def _with_leading_zeros(codes: Mapping[int, str | None]) -> dict[int, str]:
-    """The formats that show 1 with a zero before it, as for postcodes and phones."""
-    return {s: code for s, code in codes.items() if code and re.search("0.*1", _as_shown(1, code))}
+def _with_leading_zeros(codes: list[str]) -> dict[int, str]:
+    """By style, the formats that show 1 with a zero before it, as for postcodes and phones."""
+    return {s: code for s, code in enumerate(codes) if re.search("0.*1", _as_shown(1, code))}
 
 
 def _as_shown(number: int, code: str) -> str:

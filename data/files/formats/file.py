@@ -108,19 +108,16 @@ class File:
         """csv, json, jsonl, parquet or workbook."""
         if options.sheet is not None and self.format not in ("workbook", "json"):
             raise ShopqlError(f"--sheet {options.sheet}: this file has only one table.")
-        self.records = self._reader()
+        self.records: Callable[[Columns], Iterator[Record]] = self._stream
         """Gives the records from the start, each time that it is called."""
-
-    def _reader(self) -> Callable[[Columns], Iterator[Record]]:
         if self.format == "workbook":
-            return Workbook(self._path, self._options.sheet).records
-        if self.format == "parquet":
-            return partial(parquet.read, self._path)
-        if self.format == "json":
-            table = "tb_shop_type" if self._options.types else "tb_shop"
+            self.records = Workbook(path, options.sheet).records
+        elif self.format == "parquet":
+            self.records = partial(parquet.read, path)
+        elif self.format == "json":
+            table = "tb_shop_type" if options.types else "tb_shop"
             with self._text() as text:
-                return json_file.Document(text.read(), self._options.sheet, table).records
-        return self._stream
+                self.records = json_file.Document(text.read(), options.sheet, table).records
 
     def _stream(self, columns: Columns) -> Iterator[Record]:
         with self._text() as text:

@@ -29,9 +29,6 @@ _is_empty = re.compile(rb"\[\s*\]").match
 # Whether an array `features` is empty or holds map features, and not what a shop offers.
 _holds_features = re.compile(rb'(?s)\[\s*\]|\[.*?"(?:geometry|properties|attributes)"\s*:').match
 
-_Row = tuple[Raw, str | None]
-"""A row, and the key that a `*` in its path stood for."""
-
 
 def read_lines(text: TextIO, columns: Columns) -> Iterator[Record]:
     lines = ((n, _without_nan(line), None) for n, line in enumerate(text, 1) if line.strip())
@@ -61,7 +58,7 @@ class Document:
                 table = "elements"
             elif _holds_features(members.get("features", b"")):
                 table = "features"
-            paths = [table] if table in members else _likely_paths(top)
+            paths = [table] if table in members else _likely_paths(members)
             path = sheet or paths[0]
             self._rows = list(_rows_at(top, path))
             if (not sheet and len(paths) > 1) or (not self._rows and path not in (*members, ".")):
@@ -120,8 +117,7 @@ def _as_tables(top: Raw) -> Raw:
     return Raw(msgspec.json.encode(tables)) if "version" in header else top
 
 
-def _likely_paths(top: Raw) -> list[str]:
-    members = _members(top) if _is_object(top) else {}
+def _likely_paths(members: dict[str, Raw]) -> list[str]:
     arrays = [key for key, value in members.items() if _holds_arrays(value)]
     if len(arrays) < len(members) and _from_columns(members):
         return ["."]
@@ -147,8 +143,9 @@ def _collections(members: dict[str, Raw], prefix: str, depth: int) -> Iterator[s
         yield from deeper
 
 
-def _rows_at(value: Raw, path: str, key: str | None = None) -> Iterator[_Row]:
-    """An array gives a row for each item. Anything else is one row, as is what a last `*` finds."""
+def _rows_at(value: Raw, path: str, key: str | None = None) -> Iterator[tuple[Raw, str | None]]:
+    """Each row, with the key that a `*` stood for. An array gives a row for each item. Anything
+    else is one row, as is what a last `*` finds."""
     if path in ("", "."):
         rows = _split(value) if _is_array(value) else _from_columns(_members(value)) or [value]
         yield from ((row, key) for row in rows)  # type: ignore[misc]
