@@ -249,17 +249,20 @@ def test_an_interrupted_import_leaves_nothing_and_reads_go_on_meanwhile(
 def test_what_an_import_changed_is_no_longer_served_from_the_cache(
     sql, worker, redis_server, tmp_path
 ):
+    def run_import(text, **settings):
+        (tmp_path / "shops.csv").write_text(text)
+        done = run_shopql(tmp_path, "import", "shops.csv", database_url=sql.url, **settings)
+        assert (done.returncode, done.stderr) == (0, "")
+
     sql.add_shops([1])
     server = worker()
     assert server.names_of([1, 2]) == ["old", None]
-    (tmp_path / "shops.csv").write_text("id,name,type\n1,new,Tea\n2,new,Tea")
-    run_shopql(tmp_path, "import", "shops.csv", database_url=sql.url)
+    run_import("id,name,type\n1,new,Tea\n2,new,Tea")
     shops = server.data("{ shops(ids: [1, 2]) { name type { name } } }")["shops"]
     assert shops == [{"name": "new", "type": {"name": "Tea"}}] * 2
 
     server.stop()
-    (tmp_path / "shops.csv").write_text("id,name\n1,newer\n2,newer")
-    run_shopql(tmp_path, "import", "shops.csv", database_url=sql.url, redis_url=redis_server.url)
+    run_import("id,name\n1,newer\n2,newer", redis_url=redis_server.url)
     assert redis_server.client.keys("cache:shop:*") == []
 
 
