@@ -6,25 +6,43 @@ rules for writes, the import's parsers and the API's fields are made from these 
 
 import re
 from dataclasses import dataclass
-from enum import Enum, auto
-
-from shopql.data.ids import MAX_ID, MIN_ID
+from datetime import datetime
+from enum import StrEnum, auto
+from sys import float_info
+from typing import Any
 
 MAX_INT = 2**31 - 1  # the largest number that GraphQL's Int holds
+NO_LIMITS = (-float_info.max, float_info.max)
+BOOLEANS = {0: False, 1: True, b"\x00": False, b"\x01": True}  # the bytes are MySQL's BIT(1)
 
 
-class Kind(Enum):
+class Kind(StrEnum):
+    """A kind that an own field can have is spelt as users know it, and as it is stored."""
+
     ID = auto()
-    INTEGER = auto()
+    INTEGER = "int"
     BIG_INTEGER = auto()
-    FLOAT = auto()
-    BOOLEAN = auto()
-    TEXT = auto()
+    FLOAT = "float"
+    BOOLEAN = "bool"
+    TEXT = "text"
     URL_LIST = auto()
     """Stored as one text, joined with commas. A comma within a URL is stored as %2C."""
-    LIST = auto()
+    LIST = "list"
     """An own field's texts, stored as one text. See `lists.py`."""
     TIME = auto()
+
+
+VALUE_TYPES: dict[Kind, Any] = {
+    Kind.ID: int,
+    Kind.INTEGER: int,
+    Kind.BIG_INTEGER: int,
+    Kind.FLOAT: float,
+    Kind.BOOLEAN: bool,
+    Kind.TEXT: str,
+    Kind.URL_LIST: str,
+    Kind.LIST: str,
+    Kind.TIME: datetime,
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +50,7 @@ class Column:
     kind: Kind
     description: str
     """What users read about the field in the API's documentation."""
-    limits: tuple[float, float] = (MIN_ID, MAX_ID)
+    limits: tuple[float, float]
     """The lowest and the highest value that may be written, if the column holds numbers."""
     required: bool = False
     allows_nul: bool = False

@@ -12,8 +12,7 @@ from sqlalchemy import BigInteger, Boolean, FetchedValue, Float, Integer, Table
 from sqlalchemy.orm import registry
 from sqlmodel import AutoString, Field, SQLModel
 
-from shopql.data.columns import MAX_INT, Column, Kind
-from shopql.data.ids import MAX_ID, MIN_ID
+from shopql.data.columns import MAX_INT, NO_LIMITS, Column, Kind
 from shopql.data.model_types import Id, TextList, Time
 
 
@@ -112,7 +111,7 @@ def columns_of(model: type[Row]) -> dict[str, Column]:
     columns = {}
     for column in table_of(model).c:
         field, kind = model.model_fields[column.name], _KINDS[type(column.type)]
-        limits = (_constraint(field, "ge", MIN_ID), _constraint(field, "le", MAX_ID))
+        limits = (_constraint(field, "ge", NO_LIMITS[0]), _constraint(field, "le", NO_LIMITS[1]))
         may_be_blank = kind in (Kind.TEXT, Kind.URL_LIST) and not _constraint(field, "min_length")
         default = None if field.is_required() else field.default
         columns[column.name] = Column(

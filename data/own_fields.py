@@ -14,22 +14,14 @@ import unicodedata
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from sys import float_info
 from typing import Any
 
-from shopql.data.columns import MAX_INT, Column, Kind, field_name
+from shopql.data.columns import MAX_INT, NO_LIMITS, Column, Kind, field_name
 from shopql.data.errors import ShopqlError
 from shopql.data.lists import list_as_text, list_in
 
-KINDS = {
-    "text": Kind.TEXT,
-    "int": Kind.INTEGER,
-    "float": Kind.FLOAT,
-    "bool": Kind.BOOLEAN,
-    "list": Kind.LIST,
-}
+KINDS = {k.value: k for k in (Kind.TEXT, Kind.INTEGER, Kind.FLOAT, Kind.BOOLEAN, Kind.LIST)}
 """The kinds that an own field can have, by the name that users know each by."""
-TYPE_NAMES = {kind: name for name, kind in KINDS.items()}
 
 MAX_COLUMN_LENGTH = 63  # PostgreSQL would silently cut a longer name short
 
@@ -58,7 +50,7 @@ class OwnField:
     """Whether only staff may read it, or search by it."""
 
     @classmethod
-    def named(cls, heading: str, kind: Kind = Kind.TEXT, description: str = "") -> "OwnField":
+    def named(cls, heading: str, kind: Kind = Kind.TEXT) -> "OwnField":
         """The field for a typed NAME or a file's heading, as it would be with a new column.
 
         `Award` gives `award`. `Phone Number`, `phone_number` and `PhoneNumber` all give
@@ -78,7 +70,7 @@ class OwnField:
                 f"{heading!r} cannot name a field, as its column's name would have "
                 f"{len(column)} characters. The most is {MAX_COLUMN_LENGTH}."
             )
-        return cls(field_name(column), column, kind, description)
+        return cls(field_name(column), column, kind)
 
     def is_called(self, heading: str) -> bool:
         """Whether a heading means this field, whatever its case, accents and punctuation."""
@@ -88,7 +80,7 @@ class OwnField:
     def summary(self) -> str:
         """Its type and its settings, as commands show them: `list, private`."""
         marks = [mark for mark in ("searchable", "private") if getattr(self, mark)]
-        return ", ".join([TYPE_NAMES[self.kind], *marks])
+        return ", ".join([self.kind, *marks])
 
     @cached_property
     def attribute(self) -> str:
@@ -97,18 +89,12 @@ class OwnField:
         The prefix keeps it apart from Python's keywords and from every other attribute. With the
         kind in it, a request that began before the field changed its kind cannot misread it.
         """
-        return f"own_{TYPE_NAMES[self.kind]}_{self.name}"
+        return f"own_{self.kind}_{self.name}"
 
     @cached_property
     def api_attribute(self) -> str:
         """The attribute that gives its value as the API shows it. A list is held as its text."""
         return f"own_items_{self.name}" if self.kind is Kind.LIST else self.attribute
-
-    @staticmethod
-    def name_in(attribute: str) -> str | None:
-        """The name of the field that has this `attribute`, or None if no own field could."""
-        match = re.fullmatch(r"own_[a-z]+_(\w+)", attribute)
-        return match[1] if match else None
 
     @cached_property
     def cache_key(self) -> str:
@@ -118,9 +104,8 @@ class OwnField:
     @property
     def as_column(self) -> Column:
         """The field described as shopql's fixed columns are, with the range that may be written."""
-        if self.kind is Kind.FLOAT:
-            return Column(self.kind, self.description, (-float_info.max, float_info.max))
-        return Column(self.kind, self.description, (-MAX_INT - 1, MAX_INT))
+        limits = NO_LIMITS if self.kind is Kind.FLOAT else (-MAX_INT - 1, MAX_INT)
+        return Column(self.kind, self.description, limits)
 
     def value_of(self, stored: Any) -> Any:
         """What a shop holds for a value from SQL or from Redis: a str, int, float, bool or None.
@@ -142,17 +127,14 @@ class OwnField:
                     return number
             case Kind.BOOLEAN if isinstance(stored, int) and stored in (0, 1):
                 return bool(stored)
-        return self.unfit()
+        return unfit(self.name, self.kind)
 
     def items_in(self, held: Any) -> Any:
         """What the API shows for the value that a shop holds of a list."""
         try:
             return list_in(held) if isinstance(held, str) else held
         except ValueError:
-            return self.unfit()
-
-    def unfit(self) -> UnreadableField:
-        return unfit(self.name, self.kind)
+            return unfit(self.name, self.kind)
 
 
 def unfit(name: str, kind: Kind) -> UnreadableField:

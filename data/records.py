@@ -1,5 +1,6 @@
 """Shops and types as they are read. Each has an attribute for each column of its model."""
 
+import re
 from collections.abc import Awaitable, Callable, Generator
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
 import msgspec
 
-from shopql.data.columns import MAX_INT, Column, Kind
+from shopql.data.columns import MAX_INT, VALUE_TYPES, Column, Kind
 from shopql.data.errors import Unavailable
 from shopql.data.models import ShopRow, ShopTypeRow, columns_of
 from shopql.data.own_fields import OwnField
@@ -36,18 +37,7 @@ TIME_COLUMNS = {name: each for name, each in SHOP_COLUMNS.items() if each.kind i
 COUNTS = tuple(name for name, column in SHOP_COLUMNS.items() if column.empty == 0)
 _counts_of = attrgetter(*COUNTS)
 
-# A record holds values as Redis does.
-_TYPES: dict[Kind, Any] = {
-    Kind.ID: int,
-    Kind.INTEGER: int,
-    Kind.BIG_INTEGER: int,
-    Kind.FLOAT: float,
-    Kind.BOOLEAN: bool,
-    Kind.TEXT: str,
-    Kind.URL_LIST: str,
-    Kind.LIST: str,
-    Kind.TIME: EpochMillis,
-}
+_TYPES = VALUE_TYPES | {Kind.TIME: EpochMillis}  # a record holds values as Redis does
 
 
 def _as_list(joined: str | None) -> list[str]:
@@ -212,8 +202,8 @@ def as_changed_field(error: Exception) -> Unavailable | None:
     """
     if not (isinstance(error, AttributeError) and isinstance(error.obj, Shop)):
         return None
-    name = OwnField.name_in(error.name or "")
-    return Unavailable(f"The field {name} has just been removed or changed.") if name else None
+    own = re.fullmatch(r"own_[a-z]+_(\w+)", error.name or "")  # as `OwnField.attribute` spells it
+    return Unavailable(f"The field {own[1]} has just been removed or changed.") if own else None
 
 
 # Three bounds on size. The first two are on the bytes of text in a shop's row.

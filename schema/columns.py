@@ -1,27 +1,16 @@
 """The API's plain fields, made from the columns that `data/models.py` defines."""
 
 from collections.abc import Callable, Mapping
-from datetime import datetime
 from typing import Any, TypeVar
 
 import strawberry
 
-from shopql.data.columns import MAX_INT, Column, Kind, field_name
+from shopql.data.columns import MAX_INT, VALUE_TYPES, Column, Kind, field_name
 from shopql.data.records import attribute_for_api
 
 T = TypeVar("T", bound=type)
 
-API_TYPES: dict[Kind, Any] = {
-    Kind.ID: strawberry.ID,
-    Kind.INTEGER: int,
-    Kind.BIG_INTEGER: int,
-    Kind.FLOAT: float,
-    Kind.BOOLEAN: bool,
-    Kind.TEXT: str,
-    Kind.URL_LIST: list[str],
-    Kind.LIST: list[str],
-    Kind.TIME: datetime,
-}
+API_TYPES = VALUE_TYPES | {Kind.ID: strawberry.ID, Kind.URL_LIST: list[str], Kind.LIST: list[str]}
 
 
 def output_fields(columns: Mapping[str, Column]) -> Callable[[T], T]:

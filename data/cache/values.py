@@ -23,7 +23,7 @@ import msgspec
 from shopql.data.columns import field_name
 from shopql.data.errors import Unavailable
 from shopql.data.hiding import HidingRule
-from shopql.data.own_fields import OwnField, UnreadableField
+from shopql.data.own_fields import OwnField, UnreadableField, unfit
 from shopql.data.records import (
     BLANKS,
     TIME_COLUMNS,
@@ -227,9 +227,9 @@ def _own_fields_decoder(fields: tuple[OwnField, ...]) -> _Decode:
 
 
 def _own_value(field: OwnField, cached: dict[str, Any]) -> Any:
-    unfit = cached.get(UNFIT_KEY)
-    if isinstance(unfit, list) and field.name in unfit:
-        return field.unfit()
+    marked = cached.get(UNFIT_KEY)
+    if isinstance(marked, list) and field.name in marked:
+        return unfit(field.name, field.kind)
     if field.cache_key in cached:
         value = field.value_of(cached[field.cache_key])
         if not isinstance(value, UnreadableField):

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 import msgspec
 from sqlalchemy import Select, select
 
-from shopql.data.columns import Kind
+from shopql.data.columns import VALUE_TYPES, Kind
 from shopql.data.errors import ShopqlError
 from shopql.data.files import literal
 from shopql.data.files.columns import TYPE_NAME, Columns
@@ -40,18 +40,14 @@ def _as_text(time: datetime) -> str:
     return text.replace("+00:00", "Z")
 
 
-# For each kind of column, the type of its values, and what converts them for CSV and for JSON.
-_FORMS: dict[Kind, tuple[Any, Any, Any]] = {
-    Kind.ID: (int, None, str),  # as in the API, since JavaScript would round a number of 64 bits
-    Kind.INTEGER: (int, None, None),
-    Kind.BIG_INTEGER: (int, None, None),
-    Kind.FLOAT: (float, None, None),
-    Kind.BOOLEAN: (bool, {True: "true", False: "false"}.get, None),
-    Kind.TEXT: (str, literal.guard, None),
-    Kind.URL_LIST: (str, literal.guard, None),
-    Kind.LIST: (str, literal.guard, msgspec.Raw),
-    Kind.TIME: (datetime, _as_text, _as_text),
+# What converts the kinds of value that CSV or JSON does not take as they are.
+_IN_CSV: dict[Kind, Any] = {
+    **dict.fromkeys((Kind.TEXT, Kind.URL_LIST, Kind.LIST), literal.guard),
+    Kind.BOOLEAN: {True: "true", False: "false"}.get,
+    Kind.TIME: _as_text,
 }
+# An id is text as in the API, since JavaScript would round a number of 64 bits.
+_IN_JSON: dict[Kind, Any] = {Kind.ID: str, Kind.LIST: msgspec.Raw, Kind.TIME: _as_text}
 
 
 async def export_file(
@@ -109,8 +105,8 @@ def _query(columns: Columns, layout: Layout) -> Select[Any]:
 
 def _cells(page: dict[str, Sequence[Any]], columns: Columns, field: str, is_csv: bool) -> list[Any]:
     """A column's values as the file has them. Raises ShopqlError for one that none could hold."""
-    held, in_csv, in_json = _FORMS[columns.kinds[field]]
-    values, convert = page[field], in_csv if is_csv else in_json
+    values, kind = page[field], columns.kinds[field]
+    held, convert = VALUE_TYPES[kind], (_IN_CSV if is_csv else _IN_JSON).get(kind)
     for row_id, value in zip(page["id"], values, strict=True):
         if not (value is None or (type(value) is held and (held is not float or isfinite(value)))):
             raise ShopqlError(

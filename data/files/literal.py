@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from shopql.data.errors import ShopqlError
-from shopql.data.own_fields import KINDS, TYPE_NAMES, OwnField
+from shopql.data.own_fields import KINDS, OwnField
 
 MARKER = "shopql_export"
 _VERSION = "v1"
@@ -30,7 +30,7 @@ _GUARDED_BREAK = re.compile(rf"([;\t\r\n])'(?= *{_SIGN})")
 
 
 def marker_for(fields: Iterable[OwnField]) -> str:
-    words = (f"{f.name}:{TYPE_NAMES[f.kind]}{':private' if f.private else ''}" for f in fields)
+    words = (f"{f.name}:{f.kind}{':private' if f.private else ''}" for f in fields)
     return " ".join([_VERSION, *words])
 
 

@@ -1,6 +1,5 @@
 """The table that an import goes into: its rules, and the rows that it holds now."""
 
-import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
 from decimal import ROUND_HALF_UP, Context, Decimal
@@ -10,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, null, select
 
-from shopql.data.columns import Column, Kind
+from shopql.data.columns import NO_LIMITS, Column, Kind
 from shopql.data.files.rows import Values
 from shopql.data.files.stored import as_single, stored_columns, untyped
 from shopql.data.ids import MAX_ID, MIN_ID
@@ -93,9 +92,7 @@ class Target:
 
 
 def _unlimited(column: Column, dialect: str) -> Column:
-    is_float = column.kind is Kind.FLOAT
-    limits = (-sys.float_info.max, sys.float_info.max) if is_float else (MIN_ID, MAX_ID)
-    return replace(column, limits=limits, required=False, allows_nul=dialect != "postgresql")
+    return replace(column, limits=NO_LIMITS, required=False, allows_nul=dialect != "postgresql")
 
 
 def _rounding(dialect: str, type_: Any) -> Callable[[float], float] | None:

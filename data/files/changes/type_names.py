@@ -134,5 +134,4 @@ class TypeNames:
 
 
 def _stored_names(connection: Connection) -> dict[int, str | None]:
-    rows = connection.execute(select(shop_types.c.id, shop_types.c.name))
-    return {row.id: row.name for row in rows}
+    return dict(connection.execute(select(shop_types.c.id, shop_types.c.name)).all())

@@ -11,14 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from shopql.data.columns import BOOLEANS
 from shopql.data.lists import MAX_LIST_LENGTH, list_in
 from shopql.data.search.criteria import MAX_VALUE_LENGTH
 from shopql.data.search.messages import Holding
 
 Array = NDArray[Any]
-
-BITS = {b"\x00": False, b"\x01": True}
-"""The values of MySQL's BIT(1)."""
 
 _START_OF_1970 = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_START_OF_1970 = datetime(1970, 1, 1)
@@ -53,7 +51,7 @@ def read_list(stored: Any) -> list[str]:
 
 def _number(value: Any) -> float:
     try:
-        return float(BITS.get(value, value))
+        return float(BOOLEANS.get(value, value))
     except (ValueError, TypeError):
         return math.nan
 

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from shopql.data.columns import BOOLEANS
 from shopql.data.ids import MAX_ID, MIN_ID
-from shopql.data.search.engine.columns import BITS, Array, read_list
+from shopql.data.search.engine.columns import Array, read_list
 from shopql.data.search.messages import Holding
 
 FEW_VALUES = 8
@@ -88,7 +89,7 @@ class Lists(Labels):
 
 
 def read_labels(stored: Sequence[Any], holding: Holding) -> Labels:
-    read = {Holding.INTEGER: _integer, Holding.FLAG: _flag}.get(holding, _text)
+    read: Any = {Holding.INTEGER: _integer, Holding.FLAG: BOOLEANS.get}.get(holding, _text)
     return (Lists if Holding.LIST in holding else Labels)(list(map(read, stored)))
 
 
@@ -105,7 +106,3 @@ def _text(stored: Any) -> str | None:
 def _integer(stored: Any) -> int | None:
     is_number = isinstance(stored, int | float) and MIN_ID <= stored <= MAX_ID
     return int(stored) if is_number and stored == int(stored) else None
-
-
-def _flag(stored: Any) -> bool | None:
-    return bool(stored) if stored in (0, 1) else BITS.get(stored)

@@ -134,15 +134,12 @@ class Layout:
         if type(value) is date:
             value = datetime.combine(value, time())
         elif isinstance(value, time):
-            value = datetime.combine(self._today(), value)
+            value = datetime.combine(datetime.now(self.zone).date(), value)
         elif isinstance(value, timedelta):  # which is how MySQL's driver gives a time of day
-            value = datetime.combine(self._today(), time()) + value
+            value = datetime.combine(datetime.now(self.zone).date(), time()) + value
         if isinstance(value, datetime) and value.tzinfo is None:
             return value.replace(tzinfo=UTC if holds is Holds.INSTANT else self.zone)
         return value
-
-    def _today(self) -> date:
-        return datetime.now(self.zone).date()
 
 
 async def read_digest(database: Database) -> object:

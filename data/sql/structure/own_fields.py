@@ -11,7 +11,7 @@ from sqlalchemy.sql import quoted_name
 
 from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
-from shopql.data.own_fields import KINDS, TYPE_NAMES, OwnField
+from shopql.data.own_fields import KINDS, OwnField
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.connections.failures import error_code
 from shopql.data.sql.structure import field_names, locks
@@ -74,11 +74,10 @@ def fields_in(rows: Iterable[Any]) -> tuple[OwnField, ...]:
 
 def fault_of(field: OwnField, dialect: str, types: Mapping[str, str]) -> str | None:
     """Why a listed field cannot be served from a table whose columns have these declared types."""
-    if field.column not in types:
+    if (declared := types.get(field.column)) is None:
         return f"tb_shop has no column {field.column}"
-    if field.kind not in kinds_that_fit(dialect, types[field.column]):
-        kind = TYPE_NAMES[field.kind]
-        return f"the column {field.column} is {types[field.column]}, which does not fit {kind}"
+    if field.kind not in kinds_that_fit(dialect, declared):
+        return f"the column {field.column} is {declared}, which does not fit {field.kind}"
     return None
 
 
@@ -169,25 +168,22 @@ def propose_field(connection: Connection, heading: str, kind: Kind | None) -> Pr
     has_column = listed is not None and listed.column in types
     column = field.column if has_column else field_names.existing_column(field, heading, types)
     if column is None:
-        _refuse_if_it_hid_shops(connection, field.column)
+        if connection.scalar(select(hiding_rule.c.column_name)) == field.column:
+            raise ShopqlError(
+                f"The column {field.column} says which shops are hidden, and tb_shop has lost it. "
+                "A new one would be empty, so bring the old one back, or first change the rule "
+                "with shopql hide."
+            )
         return Proposal(replace(field, kind=kind or field.kind), True, listed)
     fitting = kinds_that_fit(connection.dialect.name, types[column])
     found = f"tb_shop has a column {column} of the type {types[column]}"
     if not fitting:
         raise ShopqlError(f"{found}, which is not text, JSON, a number or a boolean.")
     if kind and kind not in fitting:
-        options = " or ".join(TYPE_NAMES[each] for each in fitting)
-        raise ShopqlError(f"{found}, so its field can be {options}, but not {TYPE_NAMES[kind]}.")
+        options = " or ".join(fitting)
+        raise ShopqlError(f"{found}, so its field can be {options}, but not {kind}.")
     kind = kind or (listed.kind if listed and listed.kind in fitting else fitting[0])
     return Proposal(replace(field, column=column, kind=kind), False, listed)
-
-
-def _refuse_if_it_hid_shops(connection: Connection, column: str) -> None:
-    if connection.scalar(select(hiding_rule.c.column_name)) == column:
-        raise ShopqlError(
-            f"The column {column} says which shops are hidden, and tb_shop has lost it. A new one "
-            "would be empty, so bring the old one back, or first change the rule with shopql hide."
-        )
 
 
 def _with_settings(
@@ -201,7 +197,7 @@ def _with_settings(
         raise ShopqlError(f"A description must be text of at most {MAX_DESCRIPTION} characters.")
     is_text = field.kind in (Kind.TEXT, Kind.LIST)
     if searchable and not is_text:
-        kind = TYPE_NAMES[field.kind]
+        kind = field.kind
         raise ShopqlError(f"Only a text or a list can be searchable, and {field.name} is {kind}.")
     description = field.description if description is None else description
     searchable = field.searchable and is_text if searchable is None else searchable
@@ -232,7 +228,7 @@ def _put_in_list(connection: Connection, proposal: Proposal) -> None:
     field = proposal.field
     row = {
         "column_name": field.column,
-        "kind": TYPE_NAMES[field.kind],
+        "kind": field.kind.value,
         "description": field.description,
         "searchable": field.searchable,
         "private": field.private,

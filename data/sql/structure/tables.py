@@ -22,10 +22,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import JSON, TypeEngine
 
-from shopql.data.columns import Column, Kind
+from shopql.data.columns import BOOLEANS, Column, Kind
 from shopql.data.models import Row, ShopRow, ShopTypeRow, columns_of, table_of
-
-_BOOLEANS = {0: False, 1: True, b"\x00": False, b"\x01": True}
 
 
 class Instant(TypeDecorator[datetime]):
@@ -51,7 +49,7 @@ class Instant(TypeDecorator[datetime]):
 def as_boolean(value: Any) -> Any:
     """A value that is neither true nor false stays as it is. SQLAlchemy would read a 2 as true,
     and also the zero byte of MySQL's BIT(1)."""
-    return _BOOLEANS.get(value, value)
+    return BOOLEANS.get(value, value)
 
 
 class _PostgresqlList(TypeDecorator[str]):

@@ -12,6 +12,7 @@ import msgspec
 
 from shopql.data.columns import Kind
 from shopql.data.errors import BadInput, Conflict, InvalidFields
+from shopql.data.ids import parse_id
 from shopql.data.records import LargeShop, Shop, to_epoch_millis
 from shopql.data.sql.writes.write_rules import Rules, as_id
 
@@ -155,7 +156,5 @@ def _half_a_place(values: Fields, shop: Shop | None) -> list[BadInput]:
 
 
 def _id_in(values: Fields, field: str) -> int | None:
-    try:
-        return None if values.get(field) is None else as_id(field, values[field])
-    except BadInput:
-        return None  # it is reported with the change's other faults
+    given = values.get(field)  # one that is no id is reported with the change's other faults
+    return parse_id(given) if isinstance(given, str) else given

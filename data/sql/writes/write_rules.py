@@ -14,7 +14,7 @@ from sqlalchemy.engine.interfaces import ReflectedColumn
 
 from shopql.data.columns import MAX_INT, Column, Kind, field_name
 from shopql.data.errors import BadInput, StatementRefused
-from shopql.data.ids import ID_RULE, parse_id
+from shopql.data.ids import ID_RULE, MAX_ID, parse_id
 from shopql.data.lists import MAX_LIST_LENGTH, list_as_text, list_in
 from shopql.data.own_fields import OwnField
 from shopql.data.records import BLANKS, attribute_for_api
@@ -227,7 +227,7 @@ def _range(column: Column, real: ReflectedColumn, dialect: str) -> tuple[float, 
         return (max(low, 0) if getattr(real["type"], "unsigned", False) else low), high
     bits = 64 if dialect == "sqlite" else _INTEGER_BITS.get(type(real["type"]).__name__, 64)
     if getattr(real["type"], "unsigned", False):
-        return max(low, 0), min(high, 2**bits - 1)
+        return max(low, 0), min(high, 2**bits - 1, MAX_ID)
     return max(low, -(2 ** (bits - 1))), min(high, 2 ** (bits - 1) - 1)
 
 
