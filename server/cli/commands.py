@@ -1,4 +1,4 @@
-"""`shopql migrate`, `check` and `take-over`, and what all commands share."""
+"""`shopql migrate` and `take-over`, and what all commands share."""
 
 import logging
 from argparse import Namespace
@@ -7,9 +7,8 @@ from contextlib import asynccontextmanager
 from functools import partial
 
 from shopql.data.cache.link import RedisLink
-from shopql.data.check import Checker
 from shopql.data.errors import ShopqlError
-from shopql.data.hiding import describe, stop_if_faulty
+from shopql.data.hiding import describe
 from shopql.data.sql import migrations
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.structure.layout import Layout
@@ -17,8 +16,6 @@ from shopql.data.sql.structure.tables import shops
 from shopql.data.sync.synced_cache import SyncedCache
 from shopql.data.util.outage import one_line
 from shopql.server import private_redis
-from shopql.server.cli import demo
-from shopql.server.cli.progress import Progress
 from shopql.server.settings import Settings
 
 LOCK_WAIT = 60  # seconds; unlike a worker, a command has no client to answer meanwhile
@@ -36,32 +33,6 @@ async def migrate(settings: Settings, args: Namespace) -> None:
             print("The database is up to date.")
         if rule := (await Layout.read(database, shops)).hiding_rule:  # which may guess one
             print(describe(rule))
-
-
-async def check(settings: Settings, args: Namespace) -> int:
-    ids, repair = list(dict.fromkeys(args.ids)), args.repair
-    if demo.applies(settings) and has_redis(demo.settings_for(settings)):
-        settings = demo.settings_for(settings)
-    if not has_redis(settings):
-        raise ShopqlError("No cache to check: start shopql serve here, or set SHOPQL_REDIS_URL.")
-    async with opened(settings) as database, RedisLink(settings.redis) as link:
-        await migrations.prepare(database)
-        stop_if_faulty((await Layout.read(database, shops)).hiding_rule)
-        checker = Checker(await SyncedCache.connect(database, link, settings.cache, writes=repair))
-        if ids:
-            for shop_id in ids:
-                print(f"{settings.key_prefix}{shop_id}: {await checker.describe(shop_id)}")
-            count, differing = len(ids), await checker.check(ids)
-        else:
-            with Progress("entries") as progress:
-                count, differing = await checker.check_all(progress.show)
-        for shop_id, comparison in differing.items():
-            print(f"{settings.key_prefix}{shop_id} differs: {'; '.join(comparison.differences)}")
-        if repair:
-            await checker.repair(list(differing))
-    advice = " They were removed, or refreshed." if repair else " To repair: shopql check --repair"
-    print(f"Entries: {count} checked, {len(differing)} differ.{advice if differing else ''}")
-    return 1 if differing else 0
 
 
 async def take_over(settings: Settings, _: Namespace) -> None:

@@ -150,7 +150,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--off", action="store_true", default=None, help="hide no shops")
 
     summary = "Compare the cache with the database. Exits with 1 if they differ."
-    add = command("check", "commands:check", summary)
+    add = command("check", "check:check", summary)
     add(
         "ids", nargs="*", type=_number(MIN_ID, MAX_ID), metavar="ID", help="show just these entries"
     )
