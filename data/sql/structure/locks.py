@@ -26,7 +26,6 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 from shopql.data.errors import ShopqlError
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.connections.failures import error_code
-from shopql.data.sql.connections.named_locks import NamedLock, mysql_lock_name
 from shopql.data.sql.structure import mysql_readers
 from shopql.data.sql.structure.mysql_readers import InUse
 
@@ -71,14 +70,20 @@ _CANCEL = {
     "postgresql": f"SELECT pg_cancel_backend(pid) {_AWAITED_LOCK}",
     "mysql": "KILL QUERY :id",
 }
-_THE_LOCK = "the lock that lets one shopql change the schema at a time"
-_LOCK = {"postgresql": "hashtext('shopql migrate')", "mysql": mysql_lock_name("migrate")}
+COMMAND_LOCK = "the lock that lets one shopql {} at a time"
+# MySQL shares the names of locks among all of a server's databases, and allows 64 characters. So
+# the database's name goes in as a hash.
+_MYSQL_LOCK_NAME = "CONCAT('shopql {} ', LEFT(SHA2(DATABASE(), 256), 40))"
+_POSTGRESQL_LOCK_KEYS = {
+    "migrate": "hashtext('shopql migrate')",
+    "import": "'tb_shop'::regclass::oid::int, hashtext('shopql import')",
+}
 
 
 async def retry(
     attempt: Callable[[], Awaitable[T]],
     needs: str,
-    report: Callable[[str], None],
+    report: Callable[[str], None] = lambda _: None,
     pause: Callable[[], float] = lambda: PAUSE_SECONDS,
     advice: str = "",
 ) -> T:
@@ -202,23 +207,47 @@ async def runner_for(
         async with database.file.in_use(writing=True), _private(database.write_engine) as worker:
             yield Runner(database, worker, None, report)
         return
-    async with (
-        _private(database.write_engine) as worker,
-        NamedLock.on(database, _LOCK[database.dialect]) as lock,
-    ):
-
-        async def take_lock() -> None:
-            if not await lock.take():
-                raise InUse
-
-        # Another `migrate` might drop a trigger that this one relies on.
-        await retry(take_lock, _THE_LOCK, report, lambda: QUEUE_SECONDS)
+    # Another `migrate` might drop a trigger that this one relies on.
+    lock = command_lock(database, "migrate", report)
+    async with _private(database.write_engine) as worker, lock as holder:
         # The connection that holds the lock also watches the steps. It keeps its place in a
         # pooler, even when all the other places are taken by those who queue behind a step.
-        runner = Runner(database, worker, lock.connection, report)
+        runner = Runner(database, worker, holder, report)
         if database.dialect == "mysql":
             await runner.take_care(allow_rollbacks=allow_rollbacks)
         yield runner
+
+
+@asynccontextmanager
+async def command_lock(
+    database: Database, command: str, report: Callable[[str], None] = lambda _: None
+) -> AsyncIterator[AsyncConnection]:
+    """Runs a command one at a time on PostgreSQL or MySQL. Yields the connection with the lock.
+
+    That is a connection of its own, so the lock ends with the process at the latest.
+    """
+    async with database.reading() as connection:
+        try:
+            take = partial(take_command_lock, connection, command)
+            await retry(take, COMMAND_LOCK.format(command), report, lambda: QUEUE_SECONDS)
+            yield connection
+        finally:
+            await connection.invalidate()  # which closes it, even if it has broken
+
+
+async def take_command_lock(connection: AsyncConnection, command: str) -> None:
+    """On PostgreSQL it belongs to a transaction that stays open. Behind a pooler, a lock of the
+    session would pass to another program with that session, and might never be released.
+    """
+    if connection.dialect.name == "mysql":
+        take = f"SELECT GET_LOCK({_MYSQL_LOCK_NAME.format(command)}, 0)"
+    else:
+        take = f"SELECT pg_try_advisory_xact_lock({_POSTGRESQL_LOCK_KEYS[command]})"
+    if not await connection.scalar(text(take)):
+        await connection.rollback()  # so that those who wait take up no place in a pooler
+        raise InUse
+    if connection.dialect.name == "postgresql":
+        await connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
 
 
 async def turn_on_wal(database: Database, report: Callable[[str], None]) -> None:

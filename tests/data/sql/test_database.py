@@ -6,8 +6,8 @@ from sqlalchemy import text
 from shopql.data.errors import Unavailable
 from shopql.data.metrics import Metrics
 from shopql.data.sql.connections.database import Database
-from shopql.data.sql.connections.named_locks import NamedLock
 from shopql.data.sql.connections.query_queue import QueryQueue
+from shopql.data.sql.structure.locks import command_lock
 from support.outages import hang
 
 
@@ -95,5 +95,5 @@ async def test_a_connection_that_died_in_the_pool_fails_no_command(sql, database
 
     await kill_the_pooled_connection()
     await kill_the_pooled_connection()
-    async with NamedLock.on(database, "1") as lock:
-        assert await lock.take()
+    async with command_lock(database, "migrate"):
+        assert sql("SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND granted")

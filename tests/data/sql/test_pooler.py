@@ -9,8 +9,9 @@ from sqlalchemy import text
 
 from shopql.data.errors import Unavailable
 from shopql.data.sql.connections.database import Database
-from shopql.data.sql.connections.named_locks import NamedLock
 from shopql.data.sql.reads.store import Store
+from shopql.data.sql.structure.locks import command_lock, take_command_lock
+from shopql.data.sql.structure.mysql_readers import InUse
 from support.migrating import load_0_1_0, run_migrate
 from support.pgbouncer import PLACES, PgBouncer
 from support.processes import eventually
@@ -122,12 +123,15 @@ async def test_the_timeouts_hold_and_a_neighbours_settings_change_no_value(poole
 
 
 async def test_a_named_lock_has_one_holder_and_ends_with_it(pooled):
-    async with Database(pooled.url) as database, NamedLock.on(database, "17") as second:
-        async with NamedLock.on(database, "17") as first:
-            assert await first.take()
-            assert not any([await second.take() for _ in range(2 * PLACES)])
-        eventually(lambda: not pooled("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'"))
-        assert await second.take()
+    held = "SELECT 1 FROM pg_locks WHERE locktype = 'advisory'"
+    async with Database(pooled.url) as database, database.reading() as second:
+        async with command_lock(database, "migrate"):
+            for _ in range(2 * PLACES):
+                with pytest.raises(InUse):
+                    await take_command_lock(second, "migrate")
+        eventually(lambda: not pooled(held))
+        await take_command_lock(second, "migrate")
+        assert pooled(held)
 
 
 def test_migrate_puts_the_log_beside_the_table_in_every_session(pooled, sql):
