@@ -34,13 +34,7 @@ from shopql.data.cache.values import name_in
 from shopql.data.errors import ShopqlError
 from shopql.data.records import Shop
 from shopql.data.sql.connections.database import Database
-from shopql.data.sql.log.identity import (
-    Identity,
-    changed_among,
-    read_identity,
-    rename_catalogue,
-    renew_challenge,
-)
+from shopql.data.sql.log.identity import Identity, changed_among, read_identity, renew
 from shopql.data.sql.reads.store import Store
 from shopql.data.util.outage import Outage
 
@@ -135,7 +129,7 @@ class Ownership:
         """Claims the keys whoever has them. The caller must then sweep the cache, and `acquire`."""
         # With a new name, a clone that was running on these keys cannot claim them again.
         await self._identity()
-        await rename_catalogue(self._database)
+        await renew(self._database, "catalogue")
         while self.token is None:
             await self._replace(await self._read_claim(), await self._identity())
         self.token = None  # a running worker of this database will replace the claim with its own
@@ -172,7 +166,7 @@ class Ownership:
 
     async def _join_if_echoed(self) -> None:
         """Returns with no token if the heartbeat stops meanwhile."""
-        await renew_challenge(self._database)
+        await renew(self._database, "challenge")
         give_up = time.monotonic() + ECHO_SECONDS
         while (claim := await self._read_claim()).is_live:
             # Another newcomer may have renewed the challenge again, and its echo will do as well.

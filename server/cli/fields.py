@@ -36,7 +36,7 @@ async def add(settings: Settings, args: argparse.Namespace) -> None:
     else:
         print(f"The field {named} is there already.")
         return
-    await _wait_for_servers()
+    await asyncio.sleep(FRESH_SECONDS)  # so that a script's next line finds it in every server
 
 
 async def remove(settings: Settings, args: argparse.Namespace) -> None:
@@ -45,7 +45,7 @@ async def remove(settings: Settings, args: argparse.Namespace) -> None:
         async with database.transaction() as connection:
             field = await connection.run_sync(own_fields.remove_field, args.name)
     print(f"Removed the field {field.name}. The column {field.column} keeps its values.")
-    await _wait_for_servers()
+    await asyncio.sleep(FRESH_SECONDS)  # so that a script's next line finds it in no server
 
 
 async def show(settings: Settings, _: argparse.Namespace) -> None:
@@ -82,8 +82,3 @@ async def _listed(settings: Settings) -> dict[OwnField, str | None]:
             return {}
         async with database.command_engine.connect() as connection:
             return await connection.run_sync(own_fields.list_fields)
-
-
-async def _wait_for_servers() -> None:
-    """So that the next line of a script finds the change in every server that is keeping up."""
-    await asyncio.sleep(FRESH_SECONDS)

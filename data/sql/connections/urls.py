@@ -81,7 +81,9 @@ def parse_database_url(text: str) -> URL:
         raise ValueError("must name a database, or for SQLite a file")
     if dialect == "sqlite":
         return url
-    _refuse_blank_security_options(text)
+    # SQLAlchemy drops an option with no value, such as an unset variable leaves in a script.
+    if blank := _BLANK_SECURITY_OPTION.search(re.sub(_UP_TO_THE_HOST, "", text, count=1)):
+        raise ValueError(f"gives no value for its option {blank[1]}")
     options = (_postgresql_options if dialect == "postgresql" else _mysql_options)(url.query)
     seconds = options.setdefault("connect_timeout", str(CONNECT_SECONDS))
     if not (seconds.isascii() and seconds.isdigit()):
@@ -104,12 +106,6 @@ def _split(text: str) -> URL:
     hosts = ",".join(each.host or "" for each in servers)
     ports = ",".join(str(each.port or "") for each in servers)
     return make_url(start + end).update_query_dict({"host": hosts, "port": ports}, append=True)
-
-
-def _refuse_blank_security_options(text: str) -> None:
-    """SQLAlchemy drops an option with no value, such as an unset variable leaves in a script."""
-    if found := _BLANK_SECURITY_OPTION.search(re.sub(_UP_TO_THE_HOST, "", text, count=1)):
-        raise ValueError(f"gives no value for its option {found[1]}")
 
 
 def _postgresql_options(query: Mapping[str, Any]) -> dict[str, Any]:

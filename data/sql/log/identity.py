@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from sqlalchemy import URL, select, update
 
@@ -42,14 +43,10 @@ async def changed_among(database: Database, ids: Collection[int]) -> set[int]:
     return {int(shop_id) for (shop_id,) in await database.read(database.upkeep, query)}
 
 
-async def renew_challenge(database: Database) -> None:
-    renew = update(log).values(challenge=secrets.token_hex(8))
-    await database.write(database.upkeep, lambda connection: connection.execute(renew))
-
-
-async def rename_catalogue(database: Database) -> None:
-    rename = update(log).values(catalogue=secrets.token_hex(8))
-    await database.write(database.upkeep, lambda connection: connection.execute(rename))
+async def renew(database: Database, part: Literal["catalogue", "challenge"]) -> None:
+    """Gives this part of the identity a new random value."""
+    change = update(log).values({part: secrets.token_hex(8)})
+    await database.write(database.upkeep, lambda connection: connection.execute(change))
 
 
 def _address(url: URL) -> str:

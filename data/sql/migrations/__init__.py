@@ -31,10 +31,6 @@ _TRIGGER_STEPS = {
     "postgresql": postgresql_triggers.steps,
     "mysql": mysql_triggers.steps,
 }
-_OUTLAST_WRITERS = {
-    "postgresql": postgresql_triggers.outlast_writers,
-    "mysql": mysql_triggers.outlast_writers,
-}
 _PRIVILEGES = {
     "postgresql": "CREATE on the schema, and to own tb_shop, tb_shop_type and shopql's tables",
     "mysql": (
@@ -70,9 +66,8 @@ async def migrate(
                 return []
         async with locks.runner_for(database, report, allow_rollbacks) as runner:
             if database.dialect == "postgresql":
-                runner.search_path = await runner.run(
-                    postgresql_triggers.path_to_the_tables_schema, "tb_shop"
-                )
+                path = postgresql_triggers.PATH_TO_TB_SHOP
+                runner.search_path = await runner.run(lambda sync: sync.scalar(path), "tb_shop")
             return await run_stages(runner, _STAGES)
     except DATABASE_ERRORS as error:
         raise _explain(database, error) from error
@@ -114,10 +109,11 @@ def _trigger_steps(connection: Connection) -> list[Step]:
         return []
     # A transaction that wrote while the log was missing may still be open. If it committed after
     # the new epoch had begun, nothing would remove its shops from the cache.
-    if dialect in _OUTLAST_WRITERS:
-        # On MySQL, installing a trigger has already waited for its table's transactions.
-        outlasted = {step.needs for step in steps if dialect == "mysql"}
-        steps += [_OUTLAST_WRITERS[dialect](t) for t in triggers.TABLES if t not in outlasted]
+    if dialect == "postgresql":
+        steps += map(postgresql_triggers.outlast_writers, triggers.TABLES)
+    elif dialect == "mysql":  # where installing a trigger has waited for its table's writers
+        outlasted = {step.needs for step in steps}
+        steps += [mysql_triggers.outlast_writers(t) for t in triggers.TABLES if t not in outlasted]
     # Changes may have gone unlogged, so a new epoch begins once the triggers are in. One begins
     # before that too, since a run that is interrupted after the last trigger leaves no other trace.
     begin_epoch = Step(lambda connection: connection.execute(new_epoch()), "shopql_log")

@@ -34,8 +34,9 @@ _PUBLICATIONS = text(
 )
 # Rows that were replicated earlier may have taken ids that the log's sequence has yet to give.
 _SKIP_TAKEN_IDS = skip_taken_ids("shopql_change")
-# New objects go to the first schema on the path, which by default is one named after the user.
-_PATH_TO_THE_TABLES_SCHEMA = text(
+# A search path that puts a new log beside tb_shop, where all users of that table find it. New
+# objects go to the first schema on the path, which by default is one named after the user.
+PATH_TO_TB_SHOP = text(
     "SELECT relnamespace::regnamespace::text || ', ' || current_setting('search_path') "
     "FROM pg_class WHERE oid = to_regclass('tb_shop') "
     "AND has_schema_privilege(relnamespace, 'CREATE') AND to_regclass('shopql_change') IS NULL"
@@ -51,12 +52,6 @@ class _Definition:
     fires: str
     """ALWAYS, or REPLICA for only while replicated changes are applied."""
     body: str
-
-
-def path_to_the_tables_schema(connection: Connection) -> str | None:
-    """A search path that puts a new log beside tb_shop, where all users of that table find it."""
-    path: str | None = connection.scalar(_PATH_TO_THE_TABLES_SCHEMA)
-    return path
 
 
 def steps(connection: Connection) -> list[Step]:
