@@ -58,26 +58,24 @@ class Catalog:
 
         # The JSON that is kept on a copy may hold its type's name, so a change to a type drops it.
         self.types = ShopTypes(database, store, cache.copies.drop_all)
-        self.follower = Follower(database, log, store, self.types, ids)
+        self.follower = follower = Follower(database, log, store, self.types, ids)
         # Redis's messages are quicker, but SWAPDB sends none, and neither do the writes after it.
-        self.follower.listeners.append(cache.copies.drop)
-        self.relay = Relay(database, self.follower, link, bookmark, self.ownership)
+        follower.listeners.append(cache.copies.drop)
+        self.relay = Relay(database, follower, link, bookmark, self.ownership)
         flood_guard = FloodGuard(ids, self.relay, metrics)
         tracker = Tracker(cache, self.relay)
         self.memory = Memory(cache.copies, tracker, metrics)
         reader = ShopReader(self.memory, cache, store, self.relay, flood_guard, metrics)
         self.batcher = Batcher(reader)
-        indexer = Indexer(database, self.follower, store, metrics)
-        freshness = Freshness(database, self.follower, self.relay, indexer, bookmark)
+        indexer = Indexer(database, follower, store, metrics)
+        freshness = Freshness(database, follower, self.relay, indexer, bookmark)
         self.search = Search(freshness, self.types, store, metrics)
 
         leader = Leader(cache, self.relay)
         repairer = Repairer(cache, store, self.relay.publish, database.repairs)
         auditor = audit.Audit(cache, repairer, metrics)
         repairs = metrics.repaired_late_writes
-        late = late_writes.LateWrites(
-            log, self.follower, leader, bookmark, repairer, cache, repairs
-        )
+        late = late_writes.LateWrites(log, follower, leader, bookmark, repairer, cache, repairs)
         self.writer = CatalogWriter(
             ShopWrites(database, store),
             TypeWrites(database, store),
@@ -85,16 +83,16 @@ class Catalog:
             cache,
             self.relay,
             synced.envelopes,
-            self.search,
+            freshness,
         )
         longest_ttl = max(settings.shop_ttl, settings.absent_ttl)
         # Each is done again and again, after a pause of so many seconds. Some never end.
         self._background_work: list[tuple[Work, float]] = [
-            (self.follower.run, 0),
+            (follower.run, 0),
             (self.relay.step, 0),
             (synced.envelopes.refresh_next, 0),
             (indexer.run, 0),
-            (IndexAudit(ChangeLog(database), indexer, metrics).run, 0),
+            (IndexAudit(ChangeLog(database), indexer, metrics).step, audit.PAUSE_SECONDS),
             (partial(log.prune_expired, longest_ttl), PRUNE_SECONDS),
             (self.ownership.beat, ownership.HEARTBEAT_SECONDS),
             (tracker.track, tracking.RETRY_SECONDS),

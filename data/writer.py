@@ -11,7 +11,7 @@ from shopql.data.cache.link import CacheUnavailable
 from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.errors import Conflict, DatabaseFailure
 from shopql.data.freshness import FRESH_SECONDS
-from shopql.data.search.finder import Search
+from shopql.data.search.freshness import Freshness
 from shopql.data.sql.writes.changes import Change, Outcome
 from shopql.data.sql.writes.hooks import Terms
 from shopql.data.sql.writes.shop_writes import ShopWrites
@@ -37,7 +37,7 @@ class CatalogWriter:
     cache: ShopCache
     relay: Relay
     envelopes: Envelopes
-    search: Search
+    search_freshness: Freshness
     _tasks: Tasks = field(default_factory=Tasks, init=False)
     _unpublished: set[int] = field(default_factory=set, init=False)
     _next_publication: asyncio.Task[None] | None = field(default=None, init=False)
@@ -118,7 +118,7 @@ class CatalogWriter:
         committed = time.monotonic()
         is_invalidated = await self.relay.publish()
         if self.relay.may_change_keys:
-            await self.search.note_write(committed)
+            await self.search_freshness.note_write(committed)
             with suppress(CacheUnavailable, DatabaseFailure):
                 if not is_invalidated:
                     # If it is the database that has gone, workers will go on believing Redis.

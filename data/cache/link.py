@@ -94,7 +94,7 @@ class RedisLink:
             slots[key_slot(key(item))].append(item)
         replies = []
         for commands in pages_of(map(command, slots.values()), COMMANDS_PER_PIPELINE):
-            replies += await self._run_pipeline(commands)
+            replies += await self._call(partial(self._send_pipeline, commands))
         return list(zip(slots.values(), replies, strict=True))
 
     async def scan(self, pattern: bytes) -> AsyncIterator[list[bytes]]:
@@ -108,9 +108,6 @@ class RedisLink:
                 cursor = after[target["target_nodes"].name] if target else after
                 if not cursor:
                     break
-
-    async def count_keys(self) -> int:
-        return int(await self._call(self._client.dbsize))
 
     async def identify(self, *, afresh: bool = False) -> str:
         """The masters' run ids, which change whenever one restarts or is replaced."""
@@ -173,20 +170,17 @@ class RedisLink:
                     return reply
         raise CacheUnavailable("Redis changed during the call")
 
-    async def _run_pipeline(self, commands: list[Command]) -> list[Any]:
-        async def send() -> list[Any]:
-            pipeline = self._client.pipeline()
-            for command in commands:
-                pipeline.execute_command(*command)
-            replies: list[Any] = await pipeline.execute(raise_on_error=False)
-            for index, reply in enumerate(replies):
-                if type(reply) is ClusterError and commands[index][0] == "EVAL":
-                    replies[index] = None
-                elif isinstance(reply, Exception):
-                    raise reply
-            return replies
-
-        return await self._call(send)
+    async def _send_pipeline(self, commands: list[Command]) -> list[Any]:
+        pipeline = self._client.pipeline()
+        for command in commands:
+            pipeline.execute_command(*command)
+        replies: list[Any] = await pipeline.execute(raise_on_error=False)
+        for index, reply in enumerate(replies):
+            if type(reply) is ClusterError and commands[index][0] == "EVAL":
+                replies[index] = None
+            elif isinstance(reply, Exception):
+                raise reply
+        return replies
 
     def _masters(self) -> list[dict[str, Any]]:
         """For each master, the options that send a command to it."""

@@ -12,10 +12,8 @@ Traffic from a database is often billed, so each step makes three cheap checks:
 3. The values in a short page of rows.
 """
 
-import asyncio
 from contextlib import suppress
 
-from shopql.data.errors import DatabaseFailure
 from shopql.data.ids import MAX_ID, MIN_ID
 from shopql.data.metrics import Metrics
 from shopql.data.search.indexer import Build, Indexer
@@ -38,14 +36,12 @@ class IndexAudit:
         self._count_from = self._compare_from = MIN_ID
         self._pace = audit.Pace()
 
-    async def run(self) -> None:
-        while True:
-            await asyncio.sleep(audit.PAUSE_SECONDS)
-            if build := self._indexer.usable:
-                with suppress(DatabaseFailure, IndexLost):  # others log these
-                    await self._step(build)
+    async def step(self) -> None:
+        if build := self._indexer.usable:
+            with suppress(IndexLost):  # which the indexer logs
+                await self._check(build)
 
-    async def _step(self, build: Build) -> None:
+    async def _check(self, build: Build) -> None:
         assert build.poll is not None
         indexed_up_to = build.poll.log.head
         was_restored = await build.table.trigger_version() != build.trigger_version

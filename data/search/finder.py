@@ -29,7 +29,6 @@ class Search:
         self, freshness: Freshness, types: ShopTypes, store: Store, metrics: Metrics
     ) -> None:
         self.has_built = freshness.indexer.has_built
-        self.note_write = freshness.note_write
         self._freshness = freshness
         self._types = types
         self._store = store

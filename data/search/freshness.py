@@ -43,7 +43,6 @@ class Freshness:
 
     def __post_init__(self) -> None:
         self._marks = SingleFlight(self._read_mark)
-        self._last_writes = SingleFlight(self._read_last_write)
 
     async def index_for(self, asked: float) -> Build:
         """The index, once it is current enough for a search that arrived at the time `asked`."""
@@ -52,11 +51,11 @@ class Freshness:
         if mark and not self.follower.has_reached(mark.epoch, mark.head):
             self.follower.hurry()
 
-        def is_current() -> bool:
+        def current() -> Build | None:
             build = self.indexer.usable
-            return bool(build and build.poll and _covers(build.poll, asked, mark))
+            return build if build and build.poll and _covers(build.poll, asked, mark) else None
 
-        while not is_current():
+        while not (build := current()):
             if self.follower.no_triggers.active:
                 raise Unavailable(
                     "Searches need the change log, whose triggers are missing. Run: shopql migrate"
@@ -69,9 +68,8 @@ class Freshness:
                 raise Unavailable(
                     "The search index is being built, or is behind the database's changes."
                 )
-            await self.indexer.advanced.wait_until(is_current, POLL_SECONDS)
-        assert self.indexer.usable is not None
-        return self.indexer.usable
+            await self.indexer.advanced.wait_until(lambda: current() is not None, POLL_SECONDS)
+        return build
 
     def is_overdue(self, asked: float) -> bool:
         return time.monotonic() >= asked + WAIT_SECONDS
@@ -85,12 +83,15 @@ class Freshness:
                 await self.bookmark.advance_note(WRITTEN_NOTE, poll.log.epoch, position)
 
     async def _index_in_outage(self) -> Build:
-        written = await self._last_writes.run()
+        written = None
+        if self.relay.trusted:
+            with suppress(CacheUnavailable):
+                written = await self.bookmark.read_note(WRITTEN_NOTE)
         build, latest = self.indexer.usable, self.follower.latest
         # In an outage, the index's age is counted up to the last poll and not up to now.
         if build and build.poll and latest and latest.begun < build.poll.begun + FRESH_SECONDS:
-            epoch, position = written or (None, 0)
-            if epoch != build.poll.log.epoch or position <= build.poll.log.head:
+            epoch, position = written.split() if written else (None, 0)
+            if epoch != build.poll.log.epoch or int(position) <= build.poll.log.head:
                 return build
         raise Unavailable("The database is unavailable, and the search index is behind it.")
 
@@ -102,13 +103,6 @@ class Freshness:
                 scope = poll and scope_of(poll.log, self.relay.servers)
                 if self.relay.trusted and mark.scope == scope:
                     return mark
-        return None
-
-    async def _read_last_write(self) -> tuple[str, int] | None:
-        with suppress(CacheUnavailable):
-            if self.relay.trusted and (note := await self.bookmark.read_note(WRITTEN_NOTE)):
-                epoch, position = note.split()
-                return epoch, int(position)
         return None
 
 

@@ -110,7 +110,7 @@ class Indexer:
         # so the build begins after it, rather than be told of each of those shops.
         if before := self._follower.latest:
             self._follower.hurry()
-        await self._poll_after(before, math.inf)
+        await self._follower.wait_for_poll(after=before, seconds=None)
         table = IndexedTable(self._database, self._store.layout)
         self._build = build = Build(process, table, self._basis())
         await process.ask(Reset(table.columns))
@@ -149,7 +149,7 @@ class Indexer:
         """Stores the shops that the latest poll has found, or waits a little for the next poll."""
         poll = self._follower.latest
         if poll is None or poll is build.poll:
-            await self._poll_after(poll, 2 * POLL_SECONDS)
+            await self._follower.wait_for_poll(after=poll, seconds=2 * POLL_SECONDS)
             return
         # A shop that changes again from here on is noted again, and stored again next time.
         changed, build.changed = build.changed, set()
@@ -166,10 +166,6 @@ class Indexer:
         self.advanced.notify()
         rest = min(REST_SECONDS_PER_SHOP * len(changed), LONGEST_REST_SECONDS)
         await self._searched.wait_until(lambda: time.monotonic() < self._in_use_until, rest)
-
-    async def _poll_after(self, poll: Poll | None, seconds: float) -> None:
-        follower = self._follower
-        await follower.polled.wait_until(lambda: follower.latest not in (None, poll), seconds)
 
     def _note_changes(self, ids: list[int]) -> None:
         if (build := self._build) and not build.is_outdated:

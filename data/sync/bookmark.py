@@ -182,7 +182,7 @@ class Bookmark:
         if seen.scope and (seen.epoch != log.epoch or seen.place.position < log.pruned):
             return True  # the log cannot tell what changed
         pending = log.head - (seen.place.position if seen.scope == scope else log.pruned)
-        return pending > SWEEP_PAST and pending > await self._link.count_keys()
+        return pending > SWEEP_PAST and pending > await self._link.run("DBSIZE")
 
 
 async def read_bookmark(link: RedisLink, keys: Keys) -> BookmarkState:

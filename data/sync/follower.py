@@ -73,6 +73,9 @@ class Follower:
         poll = self.latest
         return poll is not None and poll.log.epoch == epoch and poll.log.head >= position
 
+    async def wait_for_poll(self, *, after: Poll | None, seconds: float | None) -> None:
+        await self.polled.wait_until(lambda: self.latest not in (None, after), seconds)
+
     async def run(self) -> None:
         while True:
             self._hurry.clear()
@@ -125,7 +128,6 @@ class Follower:
         if not await self._log.has_triggers():
             self.no_triggers.begin("run: shopql migrate")
             self.latest = None
-            self.polled.notify()
         elif self.no_triggers.active:
             await self._log.begin_epoch()  # no one knows what changed while they were missing
             self.no_triggers.end()

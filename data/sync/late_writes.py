@@ -14,7 +14,6 @@ from prometheus_client import Counter
 
 from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.sql.log.changelog import ChangeLog
-from shopql.data.sql.log.numbering import PAGE
 from shopql.data.sync.bookmark import Bookmark
 from shopql.data.sync.follower import Follower
 from shopql.data.sync.leader import Leader
@@ -70,7 +69,7 @@ class LateWrites:
         await self._add_new_changes()
         now = time.monotonic()
         self._watches = {i: watch for i, watch in self._watches.items() if watch.ends > now}
-        for ids in pages_of(self._watches, PAGE):
+        for ids in pages_of(self._watches):
             values = await self.cache.values(ids)
             new = {i: v for i, v in values.items() if hash(v) != self._watches[i].checked}
             for shop_id, comparison in (await self.repairer.repair(new, self.repairs)).items():

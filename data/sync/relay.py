@@ -116,7 +116,7 @@ class Relay:
 
     async def step(self) -> None:
         """Makes one pass, and waits until the next is due."""
-        follower, poll = self.follower, self.follower.latest
+        poll = self.follower.latest
         # After a failure trust runs out by itself; the breaker or the follower has said why.
         with suppress(CacheUnavailable, DatabaseFailure):
             await self._pass(poll)
@@ -124,7 +124,7 @@ class Relay:
             await asyncio.sleep(RETRY_SECONDS)
             await self.link.reconnect()
         else:
-            await follower.polled.wait_until(lambda: follower.latest is not poll, RETRY_SECONDS)
+            await self.follower.wait_for_poll(after=poll, seconds=RETRY_SECONDS)
 
     async def _pass(self, poll: Poll | None) -> None:
         servers = await self.link.identify()

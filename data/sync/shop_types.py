@@ -22,7 +22,7 @@ class ShopTypes:
         """The types, however long ago they were read. Each reading makes a new dictionary."""
         self._fresh_until = 0.0  # as long as they have never been read
         # One load at a time, so that an older one never replaces a newer.
-        self._loads = SingleFlight(self._load)
+        self.reload = SingleFlight(self._load).run
 
     def current(self) -> dict[int, ShopType] | None:
         """The types in their order, if they are known without asking SQL."""
@@ -37,9 +37,6 @@ class ShopTypes:
         while asked >= self._fresh_until:
             await self.reload()
         return self.last_read
-
-    async def reload(self) -> None:
-        await self._loads.run()
 
     async def _load(self) -> None:
         begun = time.monotonic()

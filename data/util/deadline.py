@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from types import TracebackType
+from typing import Any
 
 TICK = 0.025  # seconds
 
@@ -27,11 +27,9 @@ class Deadline:
         await self._timeout.__aenter__()
         self._schedule()
 
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    async def __aexit__(self, *failure: Any) -> None:
         self._timer.cancel()
-        await self._timeout.__aexit__(kind, error, None)
+        await self._timeout.__aexit__(*failure)
 
     def _schedule(self) -> None:
         self._timer = self._loop.call_later(TICK, self._tick, self._loop.time())

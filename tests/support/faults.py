@@ -158,7 +158,7 @@ def no_numbering():
         return changelog.Place(await connection.scalar(select(log.c.head)), 0), False
 
     changelog.ChangeLog._number = lambda self: self._database.write(self._queue, by_id)
-    IndexAudit.run = lambda self: asyncio.sleep(60)  # which would in time find what was missed
+    IndexAudit.step = lambda self: asyncio.sleep(60)  # which would in time find what was missed
 
 
 def no_bookmark_of_its_own():

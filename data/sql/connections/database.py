@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from time import monotonic
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from sqlalchemy import Executable, text
 from sqlalchemy.exc import DBAPIError, NoSuchTableError
@@ -30,7 +30,7 @@ PROBE_SECONDS = 0.5
 DATABASE_ERRORS = (DBAPIError, NoSuchTableError, OSError)
 
 
-class Database:
+class Database(AbstractAsyncContextManager["Database"]):
     """`read` and `write` fail in one of two ways.
 
     Unavailable means that trying again later may work. StatementRefused means that the database
@@ -84,9 +84,6 @@ class Database:
     @property
     def is_missing_file(self) -> bool:
         return self.file is not None and not self.file.path.exists()
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         queues = (self.reads, self.indexing, self.writes, self.upkeep, self.repairs, self._probes)

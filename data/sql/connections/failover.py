@@ -6,6 +6,7 @@ finishes what it is doing, and is opened anew before its next use.
 """
 
 import math
+from contextlib import closing
 from time import monotonic
 from typing import Any
 
@@ -65,7 +66,11 @@ class Failover:
             self._leave_read_only()
 
     def _on_connect(self, connection: Any, _: object) -> None:
-        if _takes_no_writes(self._write_engine.dialect.name, connection):
+        with closing(connection.cursor()) as cursor:
+            cursor.execute(WHY_READ_ONLY[self._write_engine.dialect.name])
+            [why_read_only] = cursor.fetchone()
+        connection.rollback()
+        if why_read_only:
             self.met_read_only = True
         elif self.met_read_only and self._retire(*self._engines):
             self.met_read_only = False
@@ -78,12 +83,3 @@ class Failover:
         for engine in engines:  # as SQLAlchemy does itself when a connection is lost
             engine.pool._invalidate(None, _checkin=False)  # type: ignore[arg-type]
         return True
-
-
-def _takes_no_writes(dialect: str, connection: Any) -> bool:
-    cursor = connection.cursor()
-    cursor.execute(WHY_READ_ONLY[dialect])
-    [why] = cursor.fetchone()
-    cursor.close()
-    connection.rollback()
-    return why is not None

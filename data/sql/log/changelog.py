@@ -30,6 +30,7 @@ from sqlalchemy import (
     literal_column,
     null,
     select,
+    text,
     update,
 )
 from sqlalchemy.ext.asyncio import AsyncConnection
@@ -245,7 +246,7 @@ class ChangeLog:
 
     async def _triggers_work(self) -> bool:
         dialect = self._database.dialect
-        rows = await self._database.read(self._queue, triggers.working(dialect))
+        rows = await self._database.read(self._queue, text(triggers.WORKING[dialect]))
         return {trigger.name for trigger in triggers.required(dialect)} <= {n for (n,) in rows}
 
 

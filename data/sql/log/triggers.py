@@ -6,8 +6,6 @@ in `migrations` that installs them.
 
 from typing import NamedTuple
 
-from sqlalchemy import TextClause, text
-
 TABLES = ("tb_shop", "tb_shop_type")
 LOG_TABLES = ("shopql_change", "shopql_log")
 
@@ -38,15 +36,9 @@ def required(dialect: str) -> list[Trigger]:
     return [Trigger(table, event) for table in TABLES for event in events]
 
 
-def working(dialect: str) -> TextClause:
-    """A query for the names of the triggers whose rows reach the log.
-
-    A trigger that cannot find the log lets the write go ahead unlogged, so it does not count.
-    """
-    return text(_WORKING[dialect])
-
-
-_WORKING = {
+# Queries for the names of the triggers whose rows reach the log. A trigger that cannot find the log
+# lets the write go ahead unlogged, so it does not count.
+WORKING = {
     "sqlite": f"""
         SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name IN {TABLES}
         AND 2 = (SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name IN {LOG_TABLES})
