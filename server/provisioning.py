@@ -8,7 +8,6 @@ from shopql.data.hiding import stop_if_faulty
 from shopql.data.sql import migrations
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure.layout import Layout
-from shopql.data.sql.structure.tables import shops
 from shopql.data.sync.synced_cache import SyncedCache
 from shopql.server import private_redis
 from shopql.server.settings import Settings
@@ -23,7 +22,7 @@ async def prepare_to_serve(settings: Settings) -> None:
     async with Database(settings.database, lock_wait=30) as database:
         with suppress(Unavailable):  # a worker logs that the database is down, and waits for it
             await prepare(database, settings)
-            stop_if_faulty((await Layout.read(database, shops)).hiding_rule)
+            stop_if_faulty((await Layout.read(database)).hiding_rule)
 
 
 async def prepare(database: Database, settings: Settings) -> None:

@@ -12,7 +12,6 @@ from shopql.data.hiding import describe
 from shopql.data.sql import migrations
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.structure.layout import Layout
-from shopql.data.sql.structure.tables import shops
 from shopql.data.sync.synced_cache import SyncedCache
 from shopql.data.util.outage import one_line
 from shopql.server import private_redis
@@ -31,7 +30,7 @@ async def migrate(settings: Settings, args: Namespace) -> None:
     async with opened(settings) as database:
         if not await migrations.migrate(database, report, allow_rollbacks=args.allow_rollbacks):
             print("The database is up to date.")
-        if rule := (await Layout.read(database, shops)).hiding_rule:  # which may guess one
+        if rule := (await Layout.read(database)).hiding_rule:  # which may guess one
             print(describe(rule))
 
 

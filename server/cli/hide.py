@@ -24,11 +24,11 @@ async def hide(settings: Settings, args: argparse.Namespace) -> None:
         if database.is_missing_file:
             raise ShopqlError("There is no database yet. Import shops, or add a field, first.")
         await migrations.prepare(database)
-        layout = await Layout.read(database, shops)
+        layout = await Layout.read(database)
         if word:
             column = "" if word == OFF else _column_called(getattr(args, word), layout)
             await store_rule(database, word, column)
-            layout = await Layout.read(database, shops)
+            layout = await Layout.read(database)
         stop_if_faulty(layout.hiding_rule)
         print(describe(layout.hiding_rule))
         if layout.hiding_rule:

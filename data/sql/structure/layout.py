@@ -66,7 +66,9 @@ class Layout:
     """Each column's declared type."""
 
     @classmethod
-    async def read(cls, database: Database, table: Table, zone: tzinfo | None = None) -> Self:
+    async def read(
+        cls, database: Database, table: Table = shops, zone: tzinfo | None = None
+    ) -> Self:
         """Without the database's default `zone`, it asks for that too."""
         dialect, zone = database.dialect, zone or await default_zone(database)
         # The list is read first, as a field is listed only after its column has been added.

@@ -79,8 +79,10 @@ def yielding_to_readers(
             return
         if not can_see_readers(connection):
             raise ShopqlError(_CANNOT_SEE_READERS.format(min(changed)))
-        if any(_was_just_written(connection, table) for table in changed):
-            raise InUse
+        connection.exec_driver_sql("SET information_schema_stats_expiry = 0")  # or they are stale
+        for table in changed:
+            if connection.scalar(_JUST_WRITTEN, {"table": table, "seconds": QUIET_SECONDS}):
+                raise InUse
         if changed.intersection(connection.scalars(_READ_BY_OTHERS)):
             raise InUse
 
@@ -89,8 +91,3 @@ def yielding_to_readers(
         yield
     finally:
         event.remove(connection, "before_cursor_execute", check)
-
-
-def _was_just_written(connection: Connection, table: str) -> bool:
-    connection.exec_driver_sql("SET information_schema_stats_expiry = 0")  # or it may be a day old
-    return bool(connection.scalar(_JUST_WRITTEN, {"table": table, "seconds": QUIET_SECONDS}))
