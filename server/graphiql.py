@@ -19,29 +19,6 @@ _PAGE_HEADERS = {"vary": "accept", "cache-control": "no-store"}
 # Each file's URL has its version, so a browser keeps no old copy after an upgrade.
 _FILE_HEADERS = {"cache-control": "max-age=86400"}
 
-_PAGE = """\
-<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>shopql</title>
-<link rel="icon" href="data:,">
-{assets}
-<link rel="stylesheet" href="graphiql/layout.css?v={version}">
-</head>
-<body>
-<div id="graphiql">
-  GraphiQL could not be loaded. Without access to its CDN, run scripts/setup in a clone of shopql
-  and install from there.
-</div>
-<script src="graphiql/examples.js?v={version}"></script>
-<script src="graphiql/storage.js?v={version}"></script>
-<script src="graphiql/start.js?v={version}"></script>
-</body>
-</html>
-"""
-
 
 def routes() -> list[Route]:
     """The files are held in memory, so that a flood of requests for them opens none."""
@@ -68,7 +45,8 @@ async def _redirect_to_page(request: Request) -> Response:
 def page() -> str:
     assets = json.loads((STATIC / "assets.json").read_text())
     version = zlib.crc32(b"".join(file.read_bytes() for file in sorted(STATIC.glob("*.*"))))
-    return _PAGE.format(assets="\n".join(_tag(**asset) for asset in assets), version=version)
+    template = (STATIC / "page.html").read_text()
+    return template.format(assets="\n".join(_tag(**asset) for asset in assets), version=version)
 
 
 def _tag(package: str, path: str, integrity: str) -> str:
