@@ -1,7 +1,6 @@
 """The catalogue as one worker holds it: its parts put together, and their background work."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -32,6 +31,7 @@ from shopql.data.sync.repairer import Repairer
 from shopql.data.sync.shop_types import ShopTypes
 from shopql.data.sync.synced_cache import SyncedCache
 from shopql.data.sync.tracking import Tracker
+from shopql.data.util.logs import logger
 from shopql.data.writer import CatalogWriter
 
 FIRST_LAYOUT_SECONDS = 2  # a slow database must not hold up a worker's start for longer
@@ -40,8 +40,6 @@ RETRY_SECONDS, RESTART_SECONDS = 0.1, 1
 """After background work has met an outage or a bug, so that neither keeps the worker busy."""
 
 Work = Callable[[], Awaitable[None]]
-
-logger = logging.getLogger("shopql")
 
 
 class Catalog:

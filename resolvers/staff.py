@@ -1,7 +1,6 @@
 """Who is staff: those with the write token, or else those whom the application accepts."""
 
 import hmac
-import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from inspect import isawaitable
@@ -10,13 +9,12 @@ from starlette.requests import HTTPConnection
 from starlette.types import Scope
 
 from shopql.data.util.deadline import Deadline
+from shopql.data.util.logs import logger
 from shopql.resolvers.errors import Unauthenticated
 
 IS_STAFF_SECONDS = 5  # enough to ask another service, and less than a client's usual patience
 
 IsStaff = Callable[[HTTPConnection], bool | Awaitable[bool]]
-
-logger = logging.getLogger("shopql")
 
 
 @dataclass(frozen=True, slots=True)

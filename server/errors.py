@@ -1,6 +1,5 @@
 """How errors look to a client."""
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +17,7 @@ from shopql.data.errors import (
 )
 from shopql.data.own_fields import UnreadableField, unfit
 from shopql.data.records import SHOP_COLUMNS, SHOP_TYPE_COLUMNS, as_changed_field
+from shopql.data.util.logs import logger
 from shopql.resolvers.errors import FieldOverLimit, Unauthenticated
 
 Reply = dict[str, Any]
@@ -36,8 +36,6 @@ _NUMBERS = {
     for name, column in (SHOP_COLUMNS | SHOP_TYPE_COLUMNS).items()
     if column.kind in (Kind.INTEGER, Kind.BIG_INTEGER, Kind.FLOAT)
 }
-
-logger = logging.getLogger("shopql")
 
 
 class HttpError(Exception):

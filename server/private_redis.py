@@ -8,7 +8,6 @@ holds the lock beside it runs the server. When that process ends, another takes 
 import asyncio
 import fcntl
 import hashlib
-import logging
 import os
 import shutil
 import socket
@@ -22,6 +21,7 @@ from typing import IO
 from urllib.parse import quote
 
 from shopql.data.errors import ShopqlError
+from shopql.data.util.logs import logger
 
 START_SECONDS = 5
 RESTART_PAUSE = 0.2
@@ -35,8 +35,6 @@ _OPTIONS = [
 # A shell that cleans up if this process is killed. It reads a pipe that only this process writes
 # to, so the read fails when the process dies, even by SIGKILL.
 _WATCHDOG = 'read -r done || { kill -9 "$1"; rm -f "$2" "$3"; }'
-
-logger = logging.getLogger("shopql")
 
 
 def url_of(link: Path) -> str:

@@ -2,7 +2,6 @@
 
 import difflib
 import hashlib
-import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +15,7 @@ from shopql.data.cache.redis_url import parse_redis_url
 from shopql.data.cache.shop_cache import CacheSettings, Service
 from shopql.data.errors import ShopqlError
 from shopql.data.sql.connections.urls import parse_database_url
+from shopql.data.util.logs import logger
 from shopql.data.util.zones import parse_zone
 from shopql.server import private_redis
 
@@ -24,8 +24,6 @@ Seconds = Annotated[int, Field(ge=1, le=365 * 86_400)]
 # Each of these may be in a file instead, which SHOPQL_<NAME>_FILE names.
 _SECRETS = ("write_token", "database_url", "redis_url")
 MAX_SECRET_BYTES = 2**16
-
-logger = logging.getLogger("shopql")
 
 
 def _checked_by(parse: Callable[[str], object]) -> AfterValidator:

@@ -13,6 +13,7 @@ from shopql.data.catalog import Catalog
 from shopql.data.metrics import Metrics
 from shopql.data.own_fields import OwnField
 from shopql.data.sql.connections.database import Database
+from shopql.data.util.logs import logger
 from shopql.resolvers.context import BeforeCommit
 from shopql.resolvers.staff import IsStaff, Staff
 from shopql.schema import Context
@@ -23,8 +24,6 @@ from shopql.server.operations import Operations
 from shopql.server.scheduling.scheduler import Scheduler
 from shopql.server.served_schema import ServedSchema
 from shopql.server.settings import Settings
-
-logger = logging.getLogger("shopql")
 
 # SQLAlchemy logs a traceback for each connection that an outage breaks, or that is in use when the
 # event loop shuts down. This quietens shopql's own pools, and leaves those of a host alone.

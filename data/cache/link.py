@@ -22,7 +22,7 @@ from shopql.data.cache.sentinels import Sentinels
 from shopql.data.cache.server_info import run_id_in, why_unusable
 from shopql.data.errors import ShopqlError
 from shopql.data.util.deadline import Deadline
-from shopql.data.util.outage import Outage, one_line
+from shopql.data.util.logs import Outage, one_line
 from shopql.data.util.pages import pages_of
 
 T = TypeVar("T")

@@ -22,7 +22,7 @@ from shopql.data.cache.redis_url import Address, RedisUrl
 from shopql.data.cache.server_info import WrongServer
 from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.util.deadline import Deadline
-from shopql.data.util.outage import one_line
+from shopql.data.util.logs import one_line
 
 ANSWER_SECONDS = 0.5
 """Half of the time for which Redis is trusted, so that one silent Sentinel does not end that."""

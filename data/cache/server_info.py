@@ -2,7 +2,7 @@
 
 from redis.exceptions import AuthenticationError, NoPermissionError, RedisError
 
-from shopql.data.util.outage import one_line
+from shopql.data.util.logs import one_line
 
 _IS_A_CLUSTER = (
     "the server is part of a cluster, so its URL must begin redis+cluster:// "

@@ -25,7 +25,7 @@ from shopql.data.files.stored import stored_columns, untyped
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.structure.layout import Layout
 from shopql.data.sql.structure.tables import shop_types, shops
-from shopql.data.util.outage import one_line
+from shopql.data.util.logs import one_line
 
 SUFFIXES = (".csv", ".jsonl", ".ndjson", ".geojson")
 ROWS_PER_PAGE = 1000

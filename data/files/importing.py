@@ -28,7 +28,7 @@ from shopql.data.files.values.conventions import Conventions
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.structure import own_fields, tables
 from shopql.data.sql.structure.layout import Layout
-from shopql.data.util.outage import one_line
+from shopql.data.util.logs import one_line
 
 
 async def import_file(

@@ -1,7 +1,6 @@
 """Building a worker's search index from the table, and keeping it current from the change log."""
 
 import asyncio
-import logging
 import math
 import time
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log.changelog import REBUILD_INDEXES
 from shopql.data.sql.reads.store import Store
 from shopql.data.sync.follower import POLL_SECONDS, Follower, Poll
+from shopql.data.util.logs import logger
 from shopql.data.util.notifier import Notifier
 
 MAX_CHANGED = 100_000
@@ -35,8 +35,6 @@ LONGEST_REST_SECONDS = 0.3
 """Well within the second for which an index counts as fresh, should the database then go down."""
 FIRST_PAUSE_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 30
-
-logger = logging.getLogger("shopql")
 
 
 @dataclass(eq=False)

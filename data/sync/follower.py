@@ -13,8 +13,8 @@ from shopql.data.sql.reads.store import Store
 from shopql.data.sql.structure.layout import Layout, read_digest
 from shopql.data.sync.id_set import IdSet
 from shopql.data.sync.shop_types import ShopTypes
+from shopql.data.util.logs import Outage, logger, one_line
 from shopql.data.util.notifier import Notifier
-from shopql.data.util.outage import Outage, one_line
 
 POLL_SECONDS = 0.1
 """A tenth of the time for which a poll is trusted, so that a few slow ones do not end the trust."""
@@ -24,8 +24,6 @@ OVERDUE_SECONDS = 0.25
 """While a poll takes longer than this, the database is probed to see whether it is down."""
 FAILURES_TO_LOG = 3
 """So many polls in a row must fail, while the database answers, before that is logged."""
-
-logger = logging.getLogger("shopql")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The ids of all shops, and perhaps of some that were deleted. An id not in it is no shop's."""
 
 import asyncio
-import logging
 import time
 from array import array
 from bisect import bisect_left
@@ -9,6 +8,7 @@ from collections.abc import Iterable
 
 from shopql.data.errors import DatabaseFailure
 from shopql.data.sql.reads.store import Store
+from shopql.data.util.logs import logger
 
 MAX_ADDED = 200_000
 """Past this many ids from the log, the set is scanned anew, as the array takes less memory."""
@@ -17,8 +17,6 @@ MAX_GONE = 1000
 RENEW_SECONDS = 300
 """Rows can arrive without firing a trigger, so during a flood the scan is repeated this often."""
 RETRY_SECONDS = 1.0
-
-logger = logging.getLogger("shopql")
 
 
 class IdSet:

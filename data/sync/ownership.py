@@ -36,7 +36,7 @@ from shopql.data.records import Shop
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.log.identity import Identity, changed_among, read_identity, renew
 from shopql.data.sql.reads.store import Store
-from shopql.data.util.outage import Outage
+from shopql.data.util.logs import Outage
 
 HEARTBEAT_SECONDS = 0.25
 """A newcomer waits about this long for its echo."""

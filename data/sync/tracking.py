@@ -23,8 +23,8 @@ from shopql.data.cache.shop_cache import ShopCache
 from shopql.data.cache.tracking_connection import TrackingConnection, TrackingRefused
 from shopql.data.sync.relay import Relay
 from shopql.data.util.deadline import Deadline, sleep_at_least
+from shopql.data.util.logs import Outage
 from shopql.data.util.notifier import Notifier
-from shopql.data.util.outage import Outage
 
 LEEWAY = 0.01
 """Every write waits this long. A shorter time would make more reads wait for a ping."""

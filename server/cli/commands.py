@@ -13,7 +13,7 @@ from shopql.data.sql import migrations
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
 from shopql.data.sql.structure.layout import Layout
 from shopql.data.sync.synced_cache import SyncedCache
-from shopql.data.util.outage import one_line
+from shopql.data.util.logs import one_line
 from shopql.server import private_redis
 from shopql.server.settings import Settings
 

@@ -5,11 +5,11 @@ reply, so a client that reads nothing is owed one reply at most.
 """
 
 import asyncio
-import logging
 import time
 from abc import ABC, abstractmethod
 
 from shopql.data.util.eager import start_eagerly
+from shopql.data.util.logs import logger
 from shopql.server.http.request_reader import Request, RequestReader
 from shopql.server.scheduling.scheduler import Scheduler
 
@@ -21,8 +21,6 @@ MIN_BYTES_A_SECOND = 500
 FIRST_PROBE_SECONDS = 0.01
 
 START_OF_ANY_REPLY = b"HTTP/1.1 "
-
-logger = logging.getLogger("shopql")
 
 
 class Connection(asyncio.Protocol, ABC):

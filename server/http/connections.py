@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection
 
 from shopql.data.metrics import Metrics
-from shopql.data.util.outage import SparseLog
+from shopql.data.util.logs import SparseLog
 from shopql.server.http.connection import Connection
 
 # Each connection takes a file, and some files must be left for SQL, Redis and the process itself.

@@ -21,7 +21,7 @@ from shopql.data.sql.connections.failures import cause_of, is_read_only, is_temp
 from shopql.data.sql.connections.query_queue import QueryQueue
 from shopql.data.sql.connections.sqlite_file import FileUnusable, SqliteFile
 from shopql.data.sql.connections.urls import parse_database_url
-from shopql.data.util.outage import Outage, SparseLog, one_line
+from shopql.data.util.logs import Outage, SparseLog, one_line
 
 T = TypeVar("T")
 

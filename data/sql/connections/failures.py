@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from sqlalchemy.exc import DataError, DBAPIError, NoSuchTableError
 
-from shopql.data.util.outage import one_line
+from shopql.data.util.logs import one_line
 
 # The errors that pass by themselves are few and well known, so it is those that are listed. Any
 # other needs a person to act. A code in text matches by its beginning.

@@ -16,7 +16,6 @@ all the locks that SQLite holds on it in this process.
 
 import asyncio
 import fcntl
-import logging
 import os
 import sqlite3
 import time
@@ -31,15 +30,13 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from shopql.data.sql.connections.engines import existing_file_uri
-from shopql.data.util.outage import SparseLog
+from shopql.data.util.logs import SparseLog, logger
 
 CHECKPOINT_WAIT = 0.02
 """The seconds for which emptying the WAL after our own write waits for running reads to end."""
 QUIET_SECONDS = 0.08
 """Emptying the WAL keeps writers out for a moment, which fails one that has no busy timeout. So
 after another program's write, the WAL must first stand still for about one poll of the log."""
-
-logger = logging.getLogger("shopql")
 
 
 class FileUnusable(OSError):

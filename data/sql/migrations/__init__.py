@@ -22,7 +22,7 @@ from shopql.data.sql.migrations import (
 )
 from shopql.data.sql.migrations.step import Step, run_stages
 from shopql.data.sql.structure import locks, tables
-from shopql.data.util.outage import one_line
+from shopql.data.util.logs import one_line
 
 logger = logging.getLogger("shopql.migrations")
 

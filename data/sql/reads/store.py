@@ -1,7 +1,6 @@
 """Reading shops and their types from SQL. A hidden shop is read as none, unless `with_hidden`."""
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from datetime import tzinfo
 from functools import partial
@@ -28,13 +27,12 @@ from shopql.data.sql.connections.query_queue import QueryQueue
 from shopql.data.sql.reads.shop_rows import ShopRows
 from shopql.data.sql.structure.layout import Layout
 from shopql.data.sql.structure.tables import shop_types, shops
+from shopql.data.util.logs import logger
 from shopql.data.util.tasks import SingleFlight
 
 IDS_PER_SCAN = 5000
 LARGE_READS_AT_ONCE = 2
 SELECT_TYPES = select(*(shop_types.c[name] for name in SHOP_TYPE_FIELDS))
-
-logger = logging.getLogger("shopql")
 
 
 class Store:

@@ -17,7 +17,7 @@ from shopql.data.sql.connections.failures import error_code
 from shopql.data.sql.structure import field_names, locks
 from shopql.data.sql.structure.column_types import declared_types, kinds_that_fit
 from shopql.data.sql.structure.tables import field_list, hiding_rule, shops, sql_column
-from shopql.data.util.outage import one_line
+from shopql.data.util.logs import one_line
 
 MAX_FIELDS = 100
 MAX_DESCRIPTION = 2000

@@ -1,7 +1,6 @@
 """Running an application's `before_commit` inside the transaction of a write."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -11,14 +10,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlmodel.ext.asyncio.session import AsyncSession
 
 from shopql.data.records import Shop
+from shopql.data.util.logs import logger
 
 Pair = tuple[Shop | None, Shop | None]
 """A shop before a change and after it."""
 Hook = Callable[[list[Pair], AsyncSession], Awaitable[object]]
 
 is_in_hook = ContextVar("is_in_hook", default=False)
-
-logger = logging.getLogger("shopql")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError
 from shopql.data.errors import BadInput, Conflict, InvalidFields, RefusedWrite
 from shopql.data.sql.connections.failures import error_code
 from shopql.data.sql.writes.write_rules import Rules
-from shopql.data.util.outage import one_line
+from shopql.data.util.logs import one_line
 
 # A code is PostgreSQL's SQLSTATE, MySQL's error number or SQLite's name for the error.
 _TAKEN = {"23505", 1062, "SQLITE_CONSTRAINT_PRIMARYKEY", "SQLITE_CONSTRAINT_UNIQUE"}

@@ -1,9 +1,9 @@
-from shopql.data.util.outage import MAX_LINES, REPEAT_SECONDS, SparseLog
+from shopql.data.util.logs import MAX_LINES, REPEAT_SECONDS, SparseLog
 from support.clock import ManualClock
 
 
 def test_a_repeated_fault_is_logged_once_a_minute(caplog, monkeypatch):
-    monkeypatch.setattr("shopql.data.util.outage.time", clock := ManualClock())
+    monkeypatch.setattr("shopql.data.util.logs.time", clock := ManualClock())
     log = SparseLog()
     for message in ("no grant for row 1", "no column", "no grant for row 22"):
         log.error(message)

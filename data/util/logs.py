@@ -1,4 +1,4 @@
-"""Logging a fault that lasts or repeats, without a line for each request that meets it."""
+"""The logger, and ways to log a lasting fault without a line for each request that meets it."""
 
 import logging
 import math
