@@ -3,48 +3,35 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    BindParameter,
-    ColumnClause,
-    ColumnElement,
-    DateTime,
-    Dialect,
-    Text,
-    TypeDecorator,
-    cast,
-    func,
-    literal_column,
-    type_coerce,
-)
+import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.sql.operators import is_comparison
 from sqlmodel.sql.sqltypes import UTCDateTime
 
 
-class Id(BigInteger):
+class Id(sa.BigInteger):
     """The id of a shop or a type. The API sends it as a string."""
 
 
-class TextList(Text):
+class TextList(sa.Text):
     """Texts that are joined with commas. The API shows them as a list."""
 
 
 class _SqliteTime(UTCDateTime):
     """SQLite has no type for times. It holds text, in UTC unless the text has an offset."""
 
-    impl = Text  # type: ignore[assignment]
+    impl = sa.Text  # type: ignore[assignment]
     cache_ok = True
 
     def __init__(self) -> None:
-        TypeDecorator.__init__(self)
+        sa.TypeDecorator.__init__(self)
 
-    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> Any:
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> Any:
         in_utc = super().process_bind_param(value, dialect)
         return in_utc and in_utc.replace(tzinfo=None).isoformat(" ", "milliseconds")
 
-    def process_result_value(self, value: Any, dialect: Dialect) -> datetime | None:
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> datetime | None:
         return super().process_result_value(value and datetime.fromisoformat(value), dialect)
 
 
@@ -53,8 +40,8 @@ class _PostgresqlTime(UTCDateTime):
 
     cache_ok = True
 
-    def column_expression(self, column: ColumnElement[Any]) -> ColumnElement[Any]:
-        return type_coerce(cast(column, DateTime(timezone=True)), self)
+    def column_expression(self, column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+        return sa.type_coerce(sa.cast(column, sa.DateTime(timezone=True)), self)
 
 
 class _MysqlTime(UTCDateTime):
@@ -62,25 +49,25 @@ class _MysqlTime(UTCDateTime):
 
     cache_ok = True
 
-    def column_expression(self, column: ColumnElement[Any]) -> ColumnElement[Any]:
-        return type_coerce(_convert(column, "@@session.time_zone", "'+00:00'"), self)
+    def column_expression(self, column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+        return sa.type_coerce(_convert(column, "@@session.time_zone", "'+00:00'"), self)
 
-    def bind_expression(self, value: BindParameter[Any]) -> ColumnElement[Any]:
-        return _convert(func.timestamp(value), "'+00:00'", "@@session.time_zone")
+    def bind_expression(self, value: sa.BindParameter[Any]) -> sa.ColumnElement[Any]:
+        return _convert(sa.func.timestamp(value), "'+00:00'", "@@session.time_zone")
 
 
-def _convert(time: ColumnElement[Any], source: str, target: str) -> ColumnElement[Any]:
+def _convert(time: sa.ColumnElement[Any], source: str, target: str) -> sa.ColumnElement[Any]:
     """MySQL's CONVERT_TZ silently leaves a time outside the years 1970 to 2037 as it is. So this
     finds the zones' difference at the nearest time within those years, and adds that.
     """
-    sql: Any = literal_column
-    nearest = func.least(
-        func.greatest(time, sql("TIMESTAMP'1970-01-03 00:00:00'")),
+    sql: Any = sa.literal_column
+    nearest = sa.func.least(
+        sa.func.greatest(time, sql("TIMESTAMP'1970-01-03 00:00:00'")),
         sql("TIMESTAMP'2038-01-01 00:00:00'"),
     )
-    converted = func.convert_tz(nearest, sql(source), sql(target))
-    seconds = func.timestampdiff(sql("SECOND"), nearest, converted)
-    return func.timestampadd(sql("SECOND"), seconds, time)
+    converted = sa.func.convert_tz(nearest, sql(source), sql(target))
+    seconds = sa.func.timestampdiff(sql("SECOND"), nearest, converted)
+    return sa.func.timestampadd(sql("SECOND"), seconds, time)
 
 
 class _Comparable(FunctionElement[datetime]):
@@ -92,7 +79,7 @@ class _Comparable(FunctionElement[datetime]):
 @compiles(_Comparable)
 def _compile(time: _Comparable, compiler: Any, **options: Any) -> Any:
     if compiler.dialect.name == "sqlite":
-        return compiler.process(func.strftime("%Y-%m-%d %H:%M:%f", *time.clauses), **options)
+        return compiler.process(sa.func.strftime("%Y-%m-%d %H:%M:%f", *time.clauses), **options)
     return compiler.process(*time.clauses, **options)
 
 
@@ -104,7 +91,7 @@ class _Time(UTCDateTime):
             compared: Any = super().operate(op, *others, **options)
             if is_comparison(op):
                 compared.left = _Comparable(compared.left)
-                if isinstance(compared.right, ColumnClause):
+                if isinstance(compared.right, sa.ColumnClause):
                     compared.right = _Comparable(compared.right)
             return compared
 

@@ -20,19 +20,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import (
-    ColumnElement,
-    Update,
-    bindparam,
-    delete,
-    func,
-    insert,
-    literal_column,
-    null,
-    select,
-    text,
-    update,
-)
+import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shopql.data.errors import StatementRefused, Unavailable
@@ -100,25 +88,25 @@ class ChangeLog:
         self._was_missing = False
         self._last_page: Changes | None = None
         """The follower and the relay both want the page that has just been numbered or read."""
-        self._this_server: ColumnElement[str] = literal_column(_THIS_SERVER[database.dialect])
+        self._this_server: sa.ColumnElement[str] = sa.literal_column(_THIS_SERVER[database.dialect])
         self._is_other_server = log.c.server.is_distinct_from(self._this_server)
-        self._position: ColumnElement[int]
-        head: ColumnElement[int]
-        waiting: ColumnElement[int] | ColumnElement[None]
+        self._position: sa.ColumnElement[int]
+        head: sa.ColumnElement[int]
+        waiting: sa.ColumnElement[int] | sa.ColumnElement[None]
         if database.dialect == "sqlite":
-            self._position, waiting = changes.c.id, null()
-            last = select(func.max(changes.c.id)).correlate(None).scalar_subquery()
-            head = func.coalesce(last, log.c.pruned)
+            self._position, waiting = changes.c.id, sa.null()
+            last = sa.select(sa.func.max(changes.c.id)).correlate(None).scalar_subquery()
+            head = sa.func.coalesce(last, log.c.pruned)
         else:
             self._position, head = changes.c.position, log.c.head
             waiting = UNNUMBERED[database.dialect].limit(1).scalar_subquery()
-        stamp = select(changes.c.stamp).where(self._position == head).scalar_subquery()
+        stamp = sa.select(changes.c.stamp).where(self._position == head).scalar_subquery()
         columns = (log.c.epoch, head, stamp, log.c.pruned)
-        self._state = select(*columns, waiting, self._is_other_server.label("moved"))
+        self._state = sa.select(*columns, waiting, self._is_other_server.label("moved"))
         # The change at `after` is read too, for its stamp.
         self._page = (
-            select(self._position, changes.c.stamp, changes.c.shop_id)
-            .where(self._position.between(bindparam("after"), bindparam("head")))
+            sa.select(self._position, changes.c.stamp, changes.c.shop_id)
+            .where(self._position.between(sa.bindparam("after"), sa.bindparam("head")))
             .order_by(self._position)
             .limit(PAGE)
         )
@@ -181,14 +169,14 @@ class ChangeLog:
         was_missing, self._was_missing = self._was_missing, False
         if was_missing or not await self._triggers_work():
             return False
-        return bool(await self._database.read(self._queue, select(log.c.id)))
+        return bool(await self._database.read(self._queue, sa.select(log.c.id)))
 
     async def begin_epoch(self) -> None:
         await self._database.write(self._queue, lambda connection: connection.execute(new_epoch()))
 
     async def note_changes(self, ids: Iterable[int]) -> None:
         """Logs these shops as a trigger would. That reaches every worker, on any Redis."""
-        rows = insert(changes).values([{"shop_id": shop_id} for shop_id in ids])
+        rows = sa.insert(changes).values([{"shop_id": shop_id} for shop_id in ids])
         await self._database.write(self._queue, lambda connection: connection.execute(rows))
 
     async def prune_expired(self, longest_ttl: int) -> None:
@@ -204,11 +192,13 @@ class ChangeLog:
         head = (await self.state()).head
 
         async def move_checkpoint(connection: AsyncConnection) -> int:
-            longer = update(log).where(log.c.keep_seconds < keep_seconds)
+            longer = sa.update(log).where(log.c.keep_seconds < keep_seconds)
             await connection.execute(longer.values(keep_seconds=keep_seconds))
             # A time from a clock that was ahead would not grow old until that time had come.
-            await connection.execute(update(log).where(log.c.marked_at > now).values(marked_at=now))
-            due = update(log).where(log.c.marked_at + log.c.keep_seconds < now)
+            await connection.execute(
+                sa.update(log).where(log.c.marked_at > now).values(marked_at=now)
+            )
+            due = sa.update(log).where(log.c.marked_at + log.c.keep_seconds < now)
             await connection.execute(
                 due.ordered_values(  # MySQL assigns from left to right
                     (log.c.pruned, log.c.marked_position),
@@ -216,15 +206,15 @@ class ChangeLog:
                     (log.c.marked_at, now),
                 )
             )
-            return int((await connection.execute(select(log.c.pruned))).scalar_one())
+            return int((await connection.execute(sa.select(log.c.pruned))).scalar_one())
 
         pruned = await self._database.write(self._queue, move_checkpoint)
 
         # The change at `pruned` itself stays, as it may be the place that a reader remembers.
         async def delete_page(connection: AsyncConnection) -> bool:
-            old = select(self._position).where(self._position < pruned).order_by(self._position)
+            old = sa.select(self._position).where(self._position < pruned).order_by(self._position)
             last = await connection.scalar(old.offset(PAGE).limit(1))
-            await connection.execute(delete(changes).where(self._position < (last or pruned)))
+            await connection.execute(sa.delete(changes).where(self._position < (last or pruned)))
             return last is not None
 
         while await self._database.write(self._queue, delete_page):
@@ -246,13 +236,13 @@ class ChangeLog:
 
     async def _triggers_work(self) -> bool:
         dialect = self._database.dialect
-        rows = await self._database.read(self._queue, text(triggers.WORKING[dialect]))
+        rows = await self._database.read(self._queue, sa.text(triggers.WORKING[dialect]))
         return {trigger.name for trigger in triggers.required(dialect)} <= {n for (n,) in rows}
 
 
-def new_epoch() -> Update:
+def new_epoch() -> sa.Update:
     """The statement that tells every cache that changes may have gone unlogged."""
-    return update(log).values(epoch=secrets.token_hex(8))
+    return sa.update(log).values(epoch=secrets.token_hex(8))
 
 
 def _page_of(logged_ids: set[int | None], start: Place, end: Place) -> Changes:

@@ -9,20 +9,7 @@ from operator import add
 from typing import Any
 
 import msgspec
-from sqlalchemy import (
-    ColumnElement,
-    LargeBinary,
-    Row,
-    Text,
-    and_,
-    bindparam,
-    cast,
-    column,
-    func,
-    literal_column,
-    select,
-    table,
-)
+import sqlalchemy as sa
 from sqlalchemy.sql import quoted_name
 
 from shopql.data.columns import field_name
@@ -54,7 +41,7 @@ class ShopRows:
         self.layout = layout
         self._times = {field_name(name): layout.holds(name) for name in TIME_COLUMNS}
 
-        fixed = {field_name(each.name): column(each.name, each.type) for each in shops.c}
+        fixed = {field_name(each.name): sa.column(each.name, each.type) for each in shops.c}
         others: dict[str, Any] = {}
         self._others: dict[str, Holds] = {}
         # Two columns can have one name in Java. Then the published one has it, or else the first.
@@ -63,23 +50,25 @@ class ShopRows:
             field = field_name(name)
             is_new = name.lower() not in SHOP_COLUMNS and field not in fixed
             if is_new and each is not Holds.BYTES and owners.setdefault(field, name) == name:
-                others[field], self._others[field] = column(quoted_name(name, quote=True)), each
+                others[field], self._others[field] = sa.column(quoted_name(name, quote=True)), each
         self._fields = [*fixed, *others]
         self._record: type[WideShop] = with_own_fields(WideShop, layout.own_fields)
 
-        rows = table(shops.name, *fixed.values(), *others.values())
+        rows = sa.table(shops.name, *fixed.values(), *others.values())
         selected: list[Any] = [*fixed.values()]
         for field, each in others.items():
             selected.append(self._select_other(each, field).label(f"other_{len(selected)}"))
-        self.one = select(*selected).where(rows.c.id == bindparam("id"))
+        self.one = sa.select(*selected).where(rows.c.id == sa.bindparam("id"))
 
-        texts = [each for each in fixed.values() if isinstance(each.type, Text)]
+        texts = [each for each in fixed.values() if isinstance(each.type, sa.Text)]
         texts += [others[field] for field, each in self._others.items() if each not in _TIMES]
-        fits = reduce(add, map(self._bytes_in, texts)) <= bindparam("max_bytes", SMALL_SHOP_BYTES)
+        fits = reduce(add, map(self._bytes_in, texts)) <= sa.bindparam(
+            "max_bytes", SMALL_SHOP_BYTES
+        )
         wanted = shops.alias("wanted")
         self.batch = (
-            select(*selected, wanted.c.id.label("wanted_id"))
-            .select_from(wanted.outerjoin(rows, and_(rows.c.id == wanted.c.id, fits)))
+            sa.select(*selected, wanted.c.id.label("wanted_id"))
+            .select_from(wanted.outerjoin(rows, sa.and_(rows.c.id == wanted.c.id, fits)))
             .where(is_among_ids(wanted.c.id, layout.dialect))
         )
 
@@ -103,7 +92,7 @@ class ShopRows:
         }
         return ShopRows(replace(self.layout, columns=columns))
 
-    def shop(self, row: Row[Any]) -> Shop:
+    def shop(self, row: sa.Row[Any]) -> Shop:
         """Raises ValueError for a row that is no shop, as SQLite lets any column hold anything."""
         values = dict(zip(self._fields, row, strict=False))
         for field, holds in self._times.items():
@@ -123,22 +112,24 @@ class ShopRows:
             msgspec.structs.force_setattr(shop, each.attribute, each.value_of(value))
         return shop
 
-    def _bytes_in(self, each: ColumnElement[Any]) -> ColumnElement[int]:
+    def _bytes_in(self, each: sa.ColumnElement[Any]) -> sa.ColumnElement[int]:
         match self.layout.dialect:
             case "sqlite":
-                size = func.length(cast(each, LargeBinary))
+                size = sa.func.length(sa.cast(each, sa.LargeBinary))
             case "postgresql":
-                size = func.octet_length(cast(each, Text))
+                size = sa.func.octet_length(sa.cast(each, sa.Text))
             case _:
-                size = func.length(each)
-        return func.coalesce(size, literal_column("0"))
+                size = sa.func.length(each)
+        return sa.func.coalesce(size, sa.literal_column("0"))
 
-    def _select_other(self, other: ColumnElement[Any], field: str) -> ColumnElement[Any]:
+    def _select_other(self, other: sa.ColumnElement[Any], field: str) -> sa.ColumnElement[Any]:
         if self.layout.dialect != "postgresql":
             return other
         # PostgreSQL has types without number, and values such as the time 24:00 that would make
         # its driver fail the whole query. As JSON text, each can be read or passed over by itself.
-        return cast(other if self._others[field] is Holds.JSON else func.to_json(other), Text)
+        return sa.cast(
+            other if self._others[field] is Holds.JSON else sa.func.to_json(other), sa.Text
+        )
 
     def _other(self, value: Any, holds: Holds) -> Any:
         if value is None:
