@@ -17,7 +17,7 @@ from shopql.data.cache.copies import NOT_HELD, Copies
 from shopql.data.metrics import Metrics
 from shopql.data.records import Answer, LargeShop, Shop
 from shopql.data.sync.tracking import Tracker
-from shopql.data.util.futures import Later
+from shopql.data.util.tasks import Later
 
 Ids = Sequence[int | None]
 Answers = list[Answer] | Awaitable[list[Answer]]

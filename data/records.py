@@ -1,6 +1,5 @@
 """Shops and types as they are read. Each has an attribute for each column of its model."""
 
-import re
 from collections.abc import Awaitable, Callable, Generator
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -11,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 import msgspec
 
 from shopql.data.columns import MAX_INT, VALUE_TYPES, Column, Kind
-from shopql.data.errors import Unavailable
 from shopql.data.models import ShopRow, ShopTypeRow, columns_of
 from shopql.data.own_fields import OwnField
 from shopql.data.util.keeps_json import KeepsJson
@@ -192,18 +190,6 @@ def with_own_fields(record: type[S], fields: tuple[OwnField, ...]) -> type[S]:
         kw_only=True,
     )
     return subclass  # type: ignore[no-any-return]
-
-
-def as_changed_field(error: Exception) -> Unavailable | None:
-    """What to tell a client, if the error came of reading an own field that its shop lacks.
-
-    A request keeps to the schema that it began with, but gets its shops with the fields of the
-    moment. A `__getattr__` on Shop could tell of that, but would slow down every other attribute.
-    """
-    if not (isinstance(error, AttributeError) and isinstance(error.obj, Shop)):
-        return None
-    own = re.fullmatch(r"own_[a-z]+_(\w+)", error.name or "")  # as `OwnField.attribute` spells it
-    return Unavailable(f"The field {own[1]} has just been removed or changed.") if own else None
 
 
 # Three bounds on size. The first two are on the bytes of text in a shop's row.

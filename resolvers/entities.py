@@ -10,7 +10,7 @@ from typing import Any
 from shopql.data.errors import BadInput
 from shopql.data.ids import parse_id
 from shopql.data.records import Answer
-from shopql.data.util.futures import Later
+from shopql.data.util.tasks import Later
 from shopql.resolvers import reads
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit

@@ -10,7 +10,7 @@ from functools import partial
 from shopql.data.ids import parse_id, parse_ids
 from shopql.data.memory import Answers, Ids, only_shop_of
 from shopql.data.records import Answer, Shop, ShopType
-from shopql.data.util.futures import Later
+from shopql.data.util.tasks import Later
 from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
 

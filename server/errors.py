@@ -1,5 +1,6 @@
 """How errors look to a client."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from shopql.data.errors import (
     Unavailable,
 )
 from shopql.data.own_fields import UnreadableField, unfit
-from shopql.data.records import SHOP_COLUMNS, SHOP_TYPE_COLUMNS, as_changed_field
+from shopql.data.records import SHOP_COLUMNS, SHOP_TYPE_COLUMNS, Shop
 from shopql.data.util.logs import logger
 from shopql.resolvers.errors import FieldOverLimit, Unauthenticated
 
@@ -65,7 +66,7 @@ def describe(error: Exception, field: str = "") -> dict[str, Any]:
 
     `field` is the name of the field that failed, if one did.
     """
-    error = as_changed_field(error) or _as_unfit_number(error, field) or error
+    error = _as_changed_field(error) or _as_unfit_number(error, field) or error
     if code := next((_CODES[kind] for kind in type(error).__mro__ if kind in _CODES), None):
         return {"message": str(error), "extensions": {"code": code, **_details(error)}}
     if isinstance(error, GraphQLError) and _is_for_clients(error):
@@ -75,6 +76,18 @@ def describe(error: Exception, field: str = "") -> dict[str, Any]:
     if not isinstance(error, StatementRefused):  # Database has logged the cause of that
         logger.error("Unexpected error", exc_info=error)
     return {"message": "Internal server error.", "extensions": {"code": "INTERNAL_SERVER_ERROR"}}
+
+
+def _as_changed_field(error: Exception) -> Unavailable | None:
+    """What to tell a client, if the error came of reading an own field that its shop lacks.
+
+    A request keeps to the schema that it began with, but gets its shops with the fields of the
+    moment. A `__getattr__` on Shop could tell of that, but would slow down every other attribute.
+    """
+    if not (isinstance(error, AttributeError) and isinstance(error.obj, Shop)):
+        return None
+    own = re.fullmatch(r"own_[a-z]+_(\w+)", error.name or "")  # as `OwnField.attribute` spells it
+    return Unavailable(f"The field {own[1]} has just been removed or changed.") if own else None
 
 
 def _as_unfit_number(error: Exception, field: str) -> UnreadableField | None:

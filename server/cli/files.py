@@ -22,8 +22,7 @@ from shopql.data.sql.log.changelog import ChangeLog
 from shopql.data.sql.migrations import revisions
 from shopql.data.sync.synced_cache import SyncedCache
 from shopql.server.cli import demo
-from shopql.server.cli.commands import LOCK_WAIT, has_redis, opened
-from shopql.server.cli.progress import Progress
+from shopql.server.cli.commands import LOCK_WAIT, Progress, has_redis, opened
 from shopql.server.provisioning import prepare
 from shopql.server.settings import Settings, sqlite_url
 

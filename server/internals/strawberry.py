@@ -18,7 +18,7 @@ from strawberry.types.fields.resolver import StrawberryResolver as StrawberryRes
 from strawberry.types.graphql import OperationType
 
 from shopql.data.util.field_marks import TAKES_ARGUMENTS_AS_SENT
-from shopql.data.util.futures import give_up
+from shopql.data.util.tasks import give_up
 
 OPERATION_TYPES = frozenset(OperationType)
 _PLAIN_TYPES = (str, int, float, bool, strawberry.ID)

@@ -18,8 +18,8 @@ from typing import Any
 import msgspec
 from graphql import GraphQLError, Node, Undefined, default_type_resolver
 
-from shopql.data.util.futures import give_up
 from shopql.data.util.keeps_json import MAX_JSON_BYTES, KeepsJson
+from shopql.data.util.tasks import give_up
 from shopql.server.internals.graphql_core import inspect, is_iterable
 from shopql.server.plans.budget import Budget
 from shopql.server.plans.failed_items import leave_out_failed_items

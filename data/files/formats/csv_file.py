@@ -14,12 +14,7 @@ from typing import TextIO
 
 from shopql.data.errors import ShopqlError
 from shopql.data.files.columns import Columns
-from shopql.data.files.formats.header import (
-    HEADER_WITHIN_LINES,
-    Candidate,
-    column_names,
-    find_header,
-)
+from shopql.data.files.formats import headers
 from shopql.data.files.formats.record import Record
 from shopql.data.files.literal import MARKER
 
@@ -29,10 +24,10 @@ MAX_CELL = 2**24
 
 def read(text: TextIO, columns: Columns, quotes: str | None) -> Iterator[Record]:
     csv.field_size_limit(MAX_CELL)
-    lines = list(islice(text, HEADER_WITHIN_LINES))
+    lines = list(islice(text, headers.HEADER_WITHIN_LINES))
     cuts = list(_first_rows(lines, columns))
-    header, delimiter, span = cuts[find_header([row for row, _, _ in cuts])]
-    names = column_names(header.cells, columns)
+    header, delimiter, span = cuts[headers.find_header([row for row, _, _ in cuts])]
+    names = headers.column_names(header.cells, columns)
     is_padded = f"{delimiter} " in lines[span.start]
     if MARKER in names:
         quotes = quotes or "standard"
@@ -57,7 +52,9 @@ def read(text: TextIO, columns: Columns, quotes: str | None) -> Iterator[Record]
         yield Record(line, names, cells, fault)
 
 
-def _first_rows(lines: list[str], columns: Columns) -> Iterator[tuple[Candidate, str, range]]:
+def _first_rows(
+    lines: list[str], columns: Columns
+) -> Iterator[tuple[headers.Candidate, str, range]]:
     """Each row and its lines, as cut by the delimiter that gives the most fields, or else cells."""
     start = 0
     while start < len(lines):
@@ -66,9 +63,9 @@ def _first_rows(lines: list[str], columns: Columns) -> Iterator[tuple[Candidate,
             # A name may be wrapped over several lines, and a title may have a stray quote.
             rows = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
             try:
-                row = Candidate(next(rows), columns)
+                row = headers.Candidate(next(rows), columns)
             except csv.Error:
-                row = Candidate([lines[start]], columns)
+                row = headers.Candidate([lines[start]], columns)
             cuts.append(
                 (row, delimiter, range(start, start + (rows.line_num if row.fields else 1)))
             )

@@ -24,13 +24,7 @@ from python_calamine import (
 from shopql.data.columns import Kind
 from shopql.data.errors import ShopqlError
 from shopql.data.files.columns import Columns, listed
-from shopql.data.files.formats import cell_notes
-from shopql.data.files.formats.header import (
-    HEADER_WITHIN_LINES,
-    Candidate,
-    column_names,
-    find_header,
-)
+from shopql.data.files.formats import cell_notes, headers
 from shopql.data.files.formats.record import Record, as_cell
 
 MAX_UNPACKED_MB = 200
@@ -56,7 +50,7 @@ class Workbook:
     def records(self, columns: Columns) -> Iterator[Record]:
         name = self._sheet_name or self._only_sheet(columns)
         index, header = self._header(name, columns)
-        names = column_names(header, columns)
+        names = headers.column_names(header, columns)
         fields = columns.match(names)
         # An id that is shown as S-0001 is still the number 1.
         texts = {i for field, i in fields.items() if columns.kinds[field] in (Kind.TEXT, Kind.LIST)}
@@ -98,8 +92,8 @@ class Workbook:
         return tables[0]
 
     def _header(self, name: str, columns: Columns) -> tuple[int, list[str]]:
-        top = [list(map(str, row)) for row in islice(self._rows(name), HEADER_WITHIN_LINES)]
-        index = find_header([Candidate(row, columns) for row in top])
+        top = [list(map(str, row)) for row in islice(self._rows(name), headers.HEADER_WITHIN_LINES)]
+        index = headers.find_header([headers.Candidate(row, columns) for row in top])
         return index, top[index]
 
     def _rows(self, name: str, texts: Container[int] = ()) -> Iterator[list[Any]]:
