@@ -16,8 +16,7 @@ from shopql.data.memory import Ids
 from shopql.data.records import Answer, Shop
 from shopql.data.sql.writes.hooks import Pair
 from shopql.resolvers.errors import RequestOverLimit
-from shopql.resolvers.large_shops import LargeShops
-from shopql.resolvers.loader import LoadShops, ManyIds, ShopKey
+from shopql.resolvers.loader import LargeShops, LoadShops, ManyIds, ShopKey
 from shopql.resolvers.staff import Staff
 
 MAX_SHOPS = 10_000

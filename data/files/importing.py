@@ -4,15 +4,17 @@ An import has two halves. The first reads the whole file and makes a plan, which
 added, changed and deleted. The second carries out the plan in one transaction.
 """
 
+import fcntl
+import os
 import sqlite3
-from collections.abc import Callable
-from contextlib import closing, nullcontext, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 from shopql.data.errors import ShopqlError
 from shopql.data.files import literal
-from shopql.data.files.changes.import_lock import import_lock
 from shopql.data.files.changes.job import Job
 from shopql.data.files.changes.plan import Plan
 from shopql.data.files.changes.target import Target
@@ -26,8 +28,9 @@ from shopql.data.files.rows import BadRow, RowParser
 from shopql.data.files.summary import Summary
 from shopql.data.files.values.conventions import Conventions
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
-from shopql.data.sql.structure import own_fields, tables
+from shopql.data.sql.structure import locks, own_fields, tables
 from shopql.data.sql.structure.layout import Layout
+from shopql.data.sql.structure.mysql_readers import InUse
 from shopql.data.util.logs import one_line
 
 
@@ -106,3 +109,28 @@ async def _carry_out(job: Job, plan: Plan, new: NewFields) -> None:
         await Writer(job, connection).write()
         await plan.guards.check_still_hidden(connection)
         job.check_something_is_left()
+
+
+@asynccontextmanager
+async def import_lock(database: Database) -> AsyncIterator[None]:
+    """One import runs at a time. Two that planned side by side would each add the same shops."""
+    if database.file is None:
+        async with locks.command_lock(database, "import"):
+            yield
+        return
+    path = Path(f"{database.file.path.resolve()}-import")
+    with await locks.retry(lambda: _lock_file(path), locks.COMMAND_LOCK.format("import")):
+        try:
+            yield
+        finally:
+            path.unlink(missing_ok=True)
+
+
+async def _lock_file(path: Path) -> BinaryIO:
+    file = os.fdopen(os.open(path, os.O_RDONLY | os.O_CREAT, 0o666), "rb")
+    with suppress(BlockingIOError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if os.fstat(file.fileno()).st_nlink:  # or its last holder has just removed it
+            return file
+    file.close()
+    raise InUse

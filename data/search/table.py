@@ -16,6 +16,7 @@ from shopql.data.search.messages import HIDDEN, Holding, Rows
 from shopql.data.sql.connections.database import Database
 from shopql.data.sql.structure.layout import Holds, Layout
 from shopql.data.sql.structure.tables import is_among_ids, shops
+from shopql.data.util.pages import pages_of
 
 VALUES_PER_PAGE = 14_000
 """That is 1,000 rows without own fields, which hold up the worker for a few milliseconds."""
@@ -108,8 +109,7 @@ class IndexedTable:
 
     async def rows_of(self, ids: list[int]) -> AsyncIterator[Rows]:
         """The rows of these ids, which must be in order."""
-        for start in range(0, len(ids), self.page_size):
-            some = ids[start : start + self.page_size]
+        for some in pages_of(ids, self.page_size):
             rows = await self._read_rows(self._by_ids, ids=some)
             async for part in self._with_whole_names(Rows(rows, some[0], some[-1], some)):
                 yield part

@@ -10,7 +10,7 @@ from unittest.mock import patch
 import uvloop
 
 from shopql.data.metrics import Metrics
-from shopql.resolvers.large_shops import LargeShops
+from shopql.resolvers.loader import LargeShops
 from shopql.server.http import connection, connections
 from shopql.server.http.connections import Connections
 from shopql.server.http.http_protocol import ApiProtocol

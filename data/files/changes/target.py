@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, null, select
 
-from shopql.data.columns import NO_LIMITS, Column, Kind
+from shopql.data.columns import NO_LIMITS, Kind
 from shopql.data.files.rows import Values
 from shopql.data.files.stored import as_single, stored_columns, untyped
 from shopql.data.ids import MAX_ID, MIN_ID
@@ -40,8 +40,9 @@ class Target:
         # With no zone, the checks leave a time as it is. It keeps its own until it is written.
         rules = partial(Rules, connection, table, None, coming=self._coming)
         self.rules = rules()
-        unlimited = {n: _unlimited(c, database.dialect) for n, c in self.rules.columns.items()}
-        self.table_rules = rules(columns=unlimited)
+        allows_nul = database.dialect != "postgresql"
+        unlimited = partial(replace, limits=NO_LIMITS, required=False, allows_nul=allows_nul)
+        self.table_rules = rules(columns={n: unlimited(c) for n, c in self.rules.columns.items()})
         """What the table can hold, which is more than the API lets anyone write."""
         self.columns = list(self.rules.columns)
         self._roundings = {
@@ -89,10 +90,6 @@ class Target:
         rows = await self.database.read(self.database.upkeep, query)
         columns = stored_columns(self.table, self.layout, names, rows).values()
         return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
-
-
-def _unlimited(column: Column, dialect: str) -> Column:
-    return replace(column, limits=NO_LIMITS, required=False, allows_nul=dialect != "postgresql")
 
 
 def _rounding(dialect: str, type_: Any) -> Callable[[float], float] | None:

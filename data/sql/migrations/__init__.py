@@ -62,7 +62,7 @@ async def migrate(
             if database.dialect != "sqlite":
                 await connection.run_sync(_require_writable)
             # Looking first needs no write lock, which an import may be holding.
-            if await connection.run_sync(_is_complete):
+            if not await connection.run_sync(lambda sync: any(stage(sync) for stage in _STAGES)):
                 return []
         async with locks.runner_for(database, report, allow_rollbacks) as runner:
             if database.dialect == "postgresql":
@@ -137,10 +137,6 @@ _STAGES = (
     revisions.later_steps,
     _require_columns,
 )
-
-
-def _is_complete(connection: Connection) -> bool:
-    return not any(stage(connection) for stage in _STAGES)
 
 
 def _explain(database: Database, error: Exception) -> ShopqlError:
