@@ -21,10 +21,9 @@ from shopql.data.util.notifier import Notifier
 
 MAX_CHANGED = 100_000
 """With more changed shops than this waiting, the index is built anew instead."""
-BUSY_ITERATION_SECONDS = 0.002
-PAGES_WHEN_BUSY = 5
-"""A query takes many iterations of the event loop however few rows it reads. When clients make
-those long, a build reads more rows at once, or it would take many times as long."""
+PAGES_AT_ONCE = 5
+"""For a build. A query takes many iterations of the event loop however few rows it reads, and when
+clients make those long, reading single pages would take many times as long."""
 UNUSED_SECONDS = 600
 """An index that nobody has searched for so long may lag a little. One that is in use never does, as
 it would be useless throughout an outage that began while it lacked an acknowledged write."""
@@ -130,12 +129,9 @@ class Indexer:
         """Reads the rest of the table. The process stores each part while the next is read."""
         if build.unread_from == MIN_ID:
             build.trigger_version = await build.table.trigger_version()
-        stored = None
+        stored, size = None, PAGES_AT_ONCE * build.table.page_size
         while build.unread_from <= MAX_ID and self._is_sound(build):
-            pages = PAGES_WHEN_BUSY if await _is_worker_busy() else 1
-            async for part in build.table.page_from(
-                build.unread_from, pages * build.table.page_size
-            ):
+            async for part in build.table.page_from(build.unread_from, size):
                 if stored:
                     await build.process.receive(stored)
                 stored = build.process.send(Call("store", [part]))
@@ -177,10 +173,3 @@ class Indexer:
     def _basis(self) -> object:
         fields = [(each.attribute, each.column, each.searchable) for each in self._store.own_fields]
         return self._follower.gaps, fields, self._store.hiding_rule
-
-
-async def _is_worker_busy() -> bool:
-    """Goes by processor time, as the index's process may take the core for a whole iteration."""
-    begun = time.thread_time()
-    await asyncio.sleep(0)
-    return time.thread_time() - begun > BUSY_ITERATION_SECONDS

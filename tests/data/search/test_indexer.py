@@ -147,6 +147,7 @@ async def test_searches_wait_for_the_first_build_and_then_give_up(start, gate, m
 @sqlite_only
 async def test_shops_that_change_during_a_build_are_not_missed(sql, start, monkeypatch):
     monkeypatch.setattr(table, "VALUES_PER_PAGE", 2 * (2 + len(table.FIXED_COLUMNS)))
+    monkeypatch.setattr(indexer, "PAGES_AT_ONCE", 1)
     sql.add_shops(range(6, 101))
     worker, rng, renamed = await start(built=False), random.Random(1), set()
     while len(renamed) < 20 or not worker.catalog.search.has_built.is_set():
@@ -233,7 +234,7 @@ async def test_searches_that_are_abandoned_do_not_pile_up_in_the_process(start, 
 
 
 @sqlite_only
-async def test_a_busy_worker_builds_in_larger_pages(sql, start, monkeypatch):
+async def test_a_build_reads_several_pages_at_once(sql, start, monkeypatch):
     sizes, read = [], table.IndexedTable._read
 
     async def read_and_note(self, query, **parameters):
@@ -243,7 +244,6 @@ async def test_a_busy_worker_builds_in_larger_pages(sql, start, monkeypatch):
 
     monkeypatch.setattr(table.IndexedTable, "_read", read_and_note)
     monkeypatch.setattr(table, "VALUES_PER_PAGE", 2 * (2 + len(table.FIXED_COLUMNS)))
-    monkeypatch.setattr(indexer, "BUSY_ITERATION_SECONDS", -1)
     sql.add_shops(range(6, 26))
     assert await (await start()).find() == list(range(1, 26))
     assert sizes[:3] == [10, 10, 5]
