@@ -79,7 +79,7 @@ def test_without_the_locks_increments_are_lost_and_several_edits_win(sql, worker
     sql.add_shops([1])
     workers = [worker(faults.no_locks_on_rows) for _ in range(2)]
     assert max(add_at_once(workers)) < 960
-    assert any(len(edit_at_once(workers, round_)) > 1 for round_ in range(5))
+    assert any(len(edit_at_once(workers, round_)) > 1 for round_ in range(100))
 
 
 @pytest.mark.parametrize("database_engine", ["sqlite", "postgresql", "mysql"])

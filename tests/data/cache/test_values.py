@@ -85,18 +85,20 @@ def test_every_other_column_is_cached_as_hutool_would_but_not_published(sql, wor
         )
     expected = {key: value for _, _, key, value in columns if value is not None}
 
-    def cached_others():
+    def cached_value():  # the sweep for the new columns may empty the key at any moment
         assert server.name_of(1) == "old"
-        cached = json.loads(redis_server.client.get("cache:shop:1") or "{}")
+        return redis_server.client.get("cache:shop:1") or b"{}"
+
+    def cached_others():
+        cached = json.loads(cached_value())
         own = {"id", "name", "sold", "comments", "score", "createTime", "updateTime"}
         return {key: value for key, value in cached.items() if key not in own}
 
     def without_the_day(values):  # a time of day gets today's date, and midnight may pass
         return {k: v % 86_400_000 if k in ("opens", "closes") else v for k, v in values.items()}
 
-    eventually(lambda: len(cached_others()) >= len(expected))
-    assert without_the_day(cached_others()) == without_the_day(expected)
-    assert b'"minSpend":12.5,' in redis_server.client.get("cache:shop:1")
+    eventually(lambda: without_the_day(cached_others()) == without_the_day(expected))
+    eventually(lambda: b'"minSpend":12.5,' in cached_value())
     assert "Cannot query field" in server.ask("{ shop(id: 1) { ownerId } }")["errors"][0]["message"]
 
     sql("ALTER TABLE tb_shop DROP COLUMN phone_number")
