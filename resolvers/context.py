@@ -44,19 +44,25 @@ class Context(msgspec.Struct, dict=True):
     searches_asked: int = 0
     changes_asked: int = 0
     has_written_types: bool = False
+    _loader: DataLoader[ShopKey, Shop | None] | None = None
+    _large_shops: LargeShops | None = None
 
     __repr__ = object.__repr__  # so that no log or error tracker is shown the request's headers
 
-    @cached_property
+    @property  # `cached_property` takes a lock, which every read from Redis would feel
     def loader(self) -> DataLoader[ShopKey, Shop | None]:
-        store = self.catalog.store if self.is_staff else None
-        # Without a cache, a read that follows a mutation in the same request sees what it wrote.
-        # An id that is asked for twice is still read once, because a batch is a set.
-        return DataLoader(LoadShops(self.catalog.batcher, self.large_shops, store), cache=False)
+        if self._loader is None:
+            store = self.catalog.store if self.is_staff else None
+            load = LoadShops(self.catalog.batcher, self.large_shops, store)
+            # Without a cache, a read that follows a mutation in the same request sees its write.
+            # An id that is asked for twice is still read once, because a batch is a set.
+            self._loader = DataLoader(load, cache=False)
+        return self._loader
 
-    @cached_property
+    @property
     def large_shops(self) -> LargeShops:
-        return LargeShops()
+        self._large_shops = self._large_shops or LargeShops()
+        return self._large_shops
 
     @cached_property
     def long_list_lock(self) -> asyncio.Lock:
