@@ -3,7 +3,7 @@
 import math
 import re
 from datetime import datetime
-from enum import Enum
+from enum import Enum, unique
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -23,6 +23,7 @@ MAX_ZOOM = 22
 """The closest zoom of the usual web maps."""
 
 
+@unique
 class Order(Enum):
     """Each value is the order's description in the API."""
 

@@ -42,9 +42,7 @@ class Tasks:
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
         self._running.remove(task)
-        if not task.cancelled():
-            # asyncio logs an error that nobody has looked at, and the caller may have left.
-            task.exception()
+        give_up(task)  # it has ended, but its caller may have left without looking at its error
 
 
 class SingleFlight(Generic[T]):

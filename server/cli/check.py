@@ -14,6 +14,7 @@ from shopql.data.freshness import FRESH_SECONDS
 from shopql.data.hiding import stop_if_faulty
 from shopql.data.sql import migrations
 from shopql.data.sql.log.changelog import REBUILD_INDEXES
+from shopql.data.sql.structure.layout import Layout
 from shopql.data.sync.repairer import Repairer
 from shopql.data.sync.synced_cache import SyncedCache
 from shopql.server.cli import demo
@@ -29,8 +30,9 @@ async def check(settings: Settings, args: Namespace) -> int:
         raise ShopqlError("No cache to check: start shopql serve here, or set SHOPQL_REDIS_URL.")
     async with opened(settings) as database, RedisLink(settings.redis) as link:
         await migrations.prepare(database)
+        stop_if_faulty((await Layout.read(database)).hiding_rule)
         synced = await SyncedCache.connect(database, link, settings.cache, writes=repair)
-        stop_if_faulty((await synced.store.read_layout()).hiding_rule)
+        await synced.store.read_layout()  # a cached time is read in the database's zone
         for shop_id in ids:
             print(f"{settings.key_prefix}{shop_id}: {await _describe(synced.cache, shop_id)}")
         count, differing = await _compare(synced, ids)

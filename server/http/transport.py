@@ -1,6 +1,6 @@
 """GraphQL over HTTP. It speaks plain ASGI: Starlette's request objects cost as much as a query."""
 
-import asyncio
+from asyncio import Semaphore, to_thread
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -110,9 +110,7 @@ class GraphQLTransport:
     cache_control: bytes
     """For the reply to a GET that has no credentials and no errors."""
     # Writers are not dropped for the memory of their decoded bodies, so this bounds it.
-    _long_writes: asyncio.Semaphore = field(
-        default_factory=lambda: asyncio.Semaphore(MAX_LONG_WRITES)
-    )
+    _long_writes: Semaphore = field(default_factory=lambda: Semaphore(MAX_LONG_WRITES))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -229,7 +227,7 @@ class GraphQLTransport:
 
 async def _beside_others(function: Callable[[list[bytes]], T], chunks: list[bytes]) -> T:
     is_long = sum(map(len, chunks)) >= IN_THREAD_FROM_BYTES
-    return await asyncio.to_thread(function, chunks) if is_long else function(chunks)
+    return await to_thread(function, chunks) if is_long else function(chunks)
 
 
 def _is_for_the_api(scope: Scope, headers: Headers) -> bool:

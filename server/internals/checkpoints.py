@@ -7,22 +7,7 @@ function that may pause the request, or raise to stop it. See `scheduling/job.py
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from graphql import (
-    DocumentNode,
-    GraphQLError,
-    GraphQLInputObjectType,
-    GraphQLList,
-    GraphQLSchema,
-    OverlappingFieldsCanBeMergedRule,
-    Source,
-    SourceLocation,
-    Token,
-    ValidationContext,
-    ValidationRule,
-    VariableDefinitionNode,
-    get_nullable_type,
-    type_from_ast,
-)
+import graphql
 from graphql.language.parser import Parser
 from graphql.validation.rules.overlapping_fields_can_be_merged import RuleContext
 
@@ -36,10 +21,10 @@ class CountingParser(Parser):
         super().__init__(_Source(watched), max_tokens=max_tokens, allow_empty_selection_sets=False)
         self._text = text
 
-    def parse(self) -> DocumentNode:
+    def parse(self) -> graphql.DocumentNode:
         try:
             return self.parse_document()
-        except GraphQLError as error:  # whose kind only its wording tells
+        except graphql.GraphQLError as error:  # whose kind only its wording tells
             if error.message.endswith("nested too deeply. Parsing aborted."):
                 raise RecursionError from None
             if self._max_tokens and error.message.endswith("tokens. Parsing aborted."):
@@ -53,7 +38,7 @@ class CountingParser(Parser):
         """Each token refers to the next and the last. Without those cycles, a document is freed as
         soon as it is dropped, and not in a long pause of the garbage collector.
         """
-        token: Token | None = self._lexer.token
+        token: graphql.Token | None = self._lexer.token
         while token is not None:
             last = token.prev
             token.prev = token.next = None
@@ -75,30 +60,30 @@ class _WatchedText(str):
         return str.__getitem__(self, index)
 
 
-class _Source(Source):
+class _Source(graphql.Source):
     """Finds an error's line by counting in C. graphql-core loops in Python over all lines above."""
 
-    def get_location(self, position: int) -> SourceLocation:
+    def get_location(self, position: int) -> graphql.SourceLocation:
         above = self.body[:position]
         column = position - max(above.rfind("\n"), above.rfind("\r"))
-        return SourceLocation(count_lines(above), column)
+        return graphql.SourceLocation(count_lines(above), column)
 
 
 def count_lines(text: str) -> int:
     return 1 + text.count("\n") + text.count("\r") - text.count("\r\n")
 
 
-def is_validation_too_costly(errors: list[GraphQLError]) -> bool:
+def is_validation_too_costly(errors: list[graphql.GraphQLError]) -> bool:
     return bool(errors) and errors[-1].message == "Validation aborted."
 
 
-def checkpoint_rule(checkpoint: Callable[[], None]) -> type[ValidationRule]:
+def checkpoint_rule(checkpoint: Callable[[], None]) -> type[graphql.ValidationRule]:
     """A validation rule that only calls `checkpoint`, which may raise to stop the validation.
 
     It is called for each error, and at each node of the document in every walk over it.
     """
 
-    class Checkpoint(ValidationRule):
+    class Checkpoint(graphql.ValidationRule):
         def __init__(self, context: Any) -> None:
             super().__init__(context)
             context.on_error = _after(checkpoint, context.on_error)
@@ -108,7 +93,7 @@ def checkpoint_rule(checkpoint: Callable[[], None]) -> type[ValidationRule]:
     return Checkpoint
 
 
-def overlap_rule(checkpoint: Callable[[], None]) -> type[ValidationRule]:
+def overlap_rule(checkpoint: Callable[[], None]) -> type[graphql.ValidationRule]:
     """OverlappingFieldsCanBeMergedRule, calling `checkpoint` whenever it counts a comparison."""
 
     class WatchedContext(RuleContext):
@@ -118,8 +103,8 @@ def overlap_rule(checkpoint: Callable[[], None]) -> type[ValidationRule]:
             checkpoint()
             object.__setattr__(self, name, value)
 
-    class Overlap(OverlappingFieldsCanBeMergedRule):
-        def __init__(self, context: ValidationContext) -> None:
+    class Overlap(graphql.OverlappingFieldsCanBeMergedRule):
+        def __init__(self, context: graphql.ValidationContext) -> None:
             super().__init__(context)
             self.rule_context.__class__ = WatchedContext
 
@@ -139,8 +124,8 @@ _DEEPEST_WATCHED = 20
 
 
 def with_checkpoints(
-    schema: GraphQLSchema,
-    definitions: Iterable[VariableDefinitionNode],
+    schema: graphql.GraphQLSchema,
+    definitions: Iterable[graphql.VariableDefinitionNode],
     sent: dict[str, Any],
     checkpoint: Callable[[], None],
 ) -> dict[str, Any]:
@@ -150,20 +135,20 @@ def with_checkpoints(
         checkpoint()
         if type(value) not in (list, dict) or depth > _DEEPEST_WATCHED:
             return value
-        type_ = get_nullable_type(type_)
-        if isinstance(type_, GraphQLList) and type(value) is list:
+        type_ = graphql.get_nullable_type(type_)
+        if isinstance(type_, graphql.GraphQLList) and type(value) is list:
             items = _WatchedList(value, lambda item: watch(item, type_.of_type, depth + 1))
             return items if len(value) > _SHORT_LIST else list(items)
-        if isinstance(type_, GraphQLList):  # a single value stands for a list of one
+        if isinstance(type_, graphql.GraphQLList):  # a single value stands for a list of one
             return watch(value, type_.of_type, depth + 1)
-        if isinstance(type_, GraphQLInputObjectType) and type(value) is dict:
+        if isinstance(type_, graphql.GraphQLInputObjectType) and type(value) is dict:
             known = type_.fields.keys() & value.keys()
             return value | {
                 key: watch(value[key], type_.fields[key].type, depth + 1) for key in known
             }
         return value
 
-    types = {each.variable.name.value: type_from_ast(schema, each.type) for each in definitions}
+    types = {d.variable.name.value: graphql.type_from_ast(schema, d.type) for d in definitions}
     return sent | {name: watch(sent[name], types[name], 0) for name in types.keys() & sent.keys()}
 
 

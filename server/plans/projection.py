@@ -48,7 +48,7 @@ class Projection:
         """`getters` has each key of the selection, with None where a resolver will fill it."""
         self.blank = dict.fromkeys(getters)
         self.blank_bytes = sum(len(key) + 8 for key in getters)
-        self._getters = [(key, getter or _left_for_resolver) for key, getter in getters.items()]
+        self._getters = [(key, getter or (lambda _: None)) for key, getter in getters.items()]
         self._uses = Counter(filter(None, getters.values()))
         self.is_whole = bool(getters) and all(getters.values())
         self._has_repeats = self._uses.total() > len(self._uses)
@@ -73,10 +73,6 @@ class Projection:
             return None
         budget.spend_reply(len(row), len(json))
         return json if self.is_whole else row
-
-
-def _left_for_resolver(_: object) -> None:
-    return None
 
 
 def attribute_getter(name: str, type_: Any) -> Getter:

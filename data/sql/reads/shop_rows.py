@@ -62,9 +62,8 @@ class ShopRows:
 
         texts = [each for each in fixed.values() if isinstance(each.type, sa.Text)]
         texts += [others[field] for field, each in self._others.items() if each not in _TIMES]
-        fits = reduce(add, map(self._bytes_in, texts)) <= sa.bindparam(
-            "max_bytes", SMALL_SHOP_BYTES
-        )
+        size = reduce(add, map(self._bytes_in, texts))
+        fits = size <= sa.bindparam("max_bytes", SMALL_SHOP_BYTES)
         wanted = shops.alias("wanted")
         self.batch = (
             sa.select(*selected, wanted.c.id.label("wanted_id"))
@@ -127,9 +126,8 @@ class ShopRows:
             return other
         # PostgreSQL has types without number, and values such as the time 24:00 that would make
         # its driver fail the whole query. As JSON text, each can be read or passed over by itself.
-        return sa.cast(
-            other if self._others[field] is Holds.JSON else sa.func.to_json(other), sa.Text
-        )
+        json = other if self._others[field] is Holds.JSON else sa.func.to_json(other)
+        return sa.cast(json, sa.Text)
 
     def _other(self, value: Any, holds: Holds) -> Any:
         if value is None:

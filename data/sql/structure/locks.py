@@ -70,7 +70,7 @@ _CANCEL = {
     "postgresql": f"SELECT pg_cancel_backend(pid) {_AWAITED_LOCK}",
     "mysql": "KILL QUERY :id",
 }
-COMMAND_LOCK = "the lock that lets one shopql {} at a time"
+COMMAND_LOCK = "shopql's {} lock"
 # MySQL shares the names of locks among all of a server's databases, and allows 64 characters. So
 # the database's name goes in as a hash.
 _MYSQL_LOCK_NAME = "CONCAT('shopql {} ', LEFT(SHA2(DATABASE(), 256), 40))"
@@ -107,8 +107,8 @@ async def retry(
                 report(advice)
         if monotonic() - since >= GIVE_UP_SECONDS:
             raise ShopqlError(
-                f"Gave up after waiting {wait}. End its transaction or let it finish, then try "
-                f"again. What was done so far is kept. {advice}".rstrip()
+                f"Gave up after waiting {wait}. End its transaction or let it finish, then run "
+                f"the command again. {advice}".rstrip()
             )
         await asyncio.sleep(pause())
 
@@ -236,8 +236,8 @@ async def command_lock(
 
 
 async def take_command_lock(connection: AsyncConnection, command: str) -> None:
-    """On PostgreSQL it belongs to a transaction that stays open. Behind a pooler, a lock of the
-    session would pass to another program with that session, and might never be released.
+    """Raises InUse if it is taken. On PostgreSQL the lock is an open transaction's: behind a
+    pooler, a session's would pass to another program, and might never be released.
     """
     if connection.dialect.name == "mysql":
         take = f"SELECT GET_LOCK({_MYSQL_LOCK_NAME.format(command)}, 0)"

@@ -59,11 +59,12 @@ class TypeTransaction:
         return await self._read(type_id)
 
     async def delete(self, sent_id: str) -> bool:
-        type_id = parse_id(sent_id)
+        if (type_id := parse_id(sent_id)) is None:
+            return False
         # A write that gives a shop this type holds a shared lock on it until it commits. So once
         # this lock is granted, the next statement sees every such shop.
         locking = select(shop_types.c.id).where(shop_types.c.id == type_id).with_for_update()
-        if type_id is None or await self.connection.scalar(locking) is None:
+        if await self.connection.scalar(locking) is None:
             return False
         if (shop_id := await self._a_shop_of(type_id)) is not None:
             raise Conflict(f"The type {type_id} is in use: the shop {shop_id} has it.")
