@@ -59,8 +59,8 @@ class Batcher:
     async def _read_shared(self, batch: Batch) -> None:
         # Sending a batch costs as much processor time as a dozen more ids in it would. So while
         # the worker has another read to get on with, it waits for more callers to join this one.
-        if len(self._reads) > 1:
-            await asyncio.sleep(GATHER_SECONDS)
+        # Otherwise it waits for one iteration, which lets in those that have just arrived.
+        await asyncio.sleep(GATHER_SECONDS if len(self._reads) > 1 else 0)
         if self._open is batch:
             self._open = None
         await self._read_batch(batch)
