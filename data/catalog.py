@@ -129,7 +129,6 @@ class Catalog:
 
     async def update_gauges(self) -> None:
         self.memory.update_metrics()
-        self.metrics.pass_on_request_seconds()
         self.metrics.relay_lag.set(self.relay.lag)
         self.metrics.breaker_open.set(self.link.breaker.active)
         self.metrics.database_down.set(self.database.outage.active)

@@ -1,6 +1,5 @@
 """What a worker counts. No label comes from a request."""
 
-from bisect import bisect_right
 from collections.abc import Collection
 from functools import partial
 
@@ -55,9 +54,7 @@ class Metrics:
             "Distinct ids in one batch of the DataLoader.",
             buckets=(1, 3, 10, 30, 100, 300, 1000, 3000, 10_000),
         )
-        self.request_seconds: list[float] = []
-        """Of the latest requests. Observing each by itself would be a twentieth of its cost."""
-        self._request_seconds = histogram(
+        self.request_seconds = histogram(
             "shopql_request_seconds",
             "Time to answer a GraphQL request.",
             buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5),
@@ -81,15 +78,6 @@ class Metrics:
         self.database_down = worst_of_workers(
             "shopql_database_down", "1 while the database does not answer."
         )
-
-    def pass_on_request_seconds(self) -> None:
-        """prometheus-client has no public way to observe many values at once."""
-        histogram, seconds, counted = self._request_seconds, sorted(self.request_seconds), 0
-        self.request_seconds.clear()
-        histogram._sum.inc(sum(seconds))
-        for bucket, bound in zip(histogram._buckets, histogram._upper_bounds, strict=True):
-            bucket.inc((within := bisect_right(seconds, bound)) - counted)
-            counted = within
 
     def count_cached(self, answers: Collection[object]) -> None:
         """Counts ids that Redis answered. Each answer is a shop, or None for no such shop."""

@@ -74,7 +74,7 @@ class Worker:
             operations,
             new_context,
             scheduler,
-            observe_seconds=self.metrics.request_seconds.append,
+            observe_seconds=self.metrics.request_seconds.observe,
             pages=Starlette(routes=[*monitoring.routes(catalog, is_stopping), *graphiql.routes()]),
             cors_origins=self.cors_origins,
             cache_control=PRIVATE if is_personal else shared_for(settings.max_age),
