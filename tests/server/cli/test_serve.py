@@ -197,6 +197,8 @@ def test_the_version_is_that_of_the_package(unforked, tmp_path):
 
 def test_metrics_are_summed_over_workers_and_outlive_one(serve):
     server = serve("--demo", "--workers", 2)
+    # A worker that was paused while it started might hold SQLite's lock, and so stop the other.
+    eventually(lambda: server.metric("shopql_index_builds_total") == 2, seconds=60)
     workers = [child for child in children(server) if "spawn_main" in " ".join(child.cmdline())]
     server.http.headers["connection"] = "close"
     server.health()  # and with that, the connection that was open
