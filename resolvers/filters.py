@@ -53,8 +53,8 @@ def read_criteria(context: Context, sent: Mapping[str, Any]) -> Criteria:
             filters.append(_filter(f"where.{name}", *found, part))
 
     text, near, box = sent.get("text"), sent.get("near"), sent.get("box")
-    usual = Order.RELEVANCE if text is not None else Order.DISTANCE if near else Order.ID
-    order = sent.get("orderBy") or usual
+    without_text = Order.DISTANCE if near else Order.ID
+    order = sent.get("orderBy") or (without_text if text is None else Order.RELEVANCE)
     near, box = near and Circle(**near), box and Box(**box)
     return Criteria(sent.get("name"), near, box, filters, order, text, open_at)
 

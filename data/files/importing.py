@@ -28,9 +28,9 @@ from shopql.data.files.rows import BadRow, RowParser
 from shopql.data.files.summary import Summary
 from shopql.data.files.values.conventions import Conventions
 from shopql.data.sql.connections.database import DATABASE_ERRORS, Database
+from shopql.data.sql.connections.failures import InUse
 from shopql.data.sql.structure import locks, own_fields, tables
 from shopql.data.sql.structure.layout import Layout
-from shopql.data.sql.structure.mysql_readers import InUse
 from shopql.data.util.logs import one_line
 
 

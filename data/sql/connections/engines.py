@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, PoolResetState, event
+from sqlalchemy import URL, Connection, Dialect, PoolResetState, event
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from sqlalchemy.util import await_
@@ -23,6 +23,11 @@ Engines = tuple[AsyncEngine, AsyncEngine]
 def existing_file_uri(path: Path) -> str:
     """A name under which SQLite opens the file, but does not create it if it is missing."""
     return f"{path.absolute().as_uri()}?mode=rw"
+
+
+def is_mariadb(dialect: Dialect) -> bool:
+    """Its dialect is named `mysql` too, and tells them apart only once it has connected."""
+    return getattr(dialect, "is_mariadb", False)
 
 
 def engines_for(url: URL, lock_wait: int) -> Engines:
@@ -114,16 +119,13 @@ def _mysql_engines(url: URL, lock_wait: int) -> Engines:
     # SQLAlchemy ends each transaction itself, so the pool need not send a ROLLBACK too.
     writing = _engine(url, arguments, isolation_level="READ COMMITTED", pool_reset_on_return=None)
 
-    def is_mysql() -> bool:  # which is known only once a connection has been made
-        return not getattr(writing.dialect, "is_mariadb", False)
-
     @event.listens_for(writing.sync_engine, "begin")
     def shorten(connection: Connection) -> None:
-        _begin(connection, f"SET wait_timeout = {idle}" if is_mysql() else "BEGIN")
+        _begin(connection, "BEGIN" if is_mariadb(writing.dialect) else f"SET wait_timeout = {idle}")
 
     @event.listens_for(writing.sync_engine, "reset")
     def restore(connection: Any, _: object, state: PoolResetState) -> None:
-        if is_mysql() and state.asyncio_safe and not state.terminate_only:
+        if not is_mariadb(writing.dialect) and state.asyncio_safe and not state.terminate_only:
             connection.cursor().execute("SET wait_timeout = DEFAULT")
 
     @event.listens_for(writing.sync_engine, "do_executemany")

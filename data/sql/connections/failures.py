@@ -44,6 +44,10 @@ _QUOTING_IN_TEXT = ("22", "23")
 _QUOTING_IN_MYSQL = {1062, 1064, 1292, 1300, 1366, 1367, 1411, 1586, 1690}
 
 
+class InUse(Exception):
+    """Another session is in the way, so this must be tried again later."""
+
+
 def error_code(error: Exception) -> int | str | None:
     """MySQL's error number, PostgreSQL's SQLSTATE or SQLite's name for a driver's error."""
     cause = getattr(error, "orig", None)

@@ -25,9 +25,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from shopql.data.errors import ShopqlError
 from shopql.data.sql.connections.database import Database
-from shopql.data.sql.connections.failures import error_code
+from shopql.data.sql.connections.engines import is_mariadb
+from shopql.data.sql.connections.failures import InUse, error_code
 from shopql.data.sql.structure import mysql_readers
-from shopql.data.sql.structure.mysql_readers import InUse
 
 T = TypeVar("T")
 
@@ -134,7 +134,7 @@ class Runner:
     async def take_care(self, *, allow_rollbacks: bool) -> None:
         """For MySQL and MariaDB. See CAREFUL_SECONDS."""
         self._careful_seconds = CAREFUL_SECONDS if allow_rollbacks else math.inf
-        if not self._is_mariadb:
+        if not is_mariadb(self._worker.dialect):
             async with self._worker.begin():
                 self._shared_tables = await self._worker.run_sync(mysql_readers.shared_tables)
                 can_see_readers = await self._worker.run_sync(mysql_readers.can_see_readers)
@@ -161,10 +161,6 @@ class Runner:
         advice = _IF_NEVER_IDLE if self._careful_seconds == math.inf else ""
         return await retry(attempt, needs, self.report, pause, advice)
 
-    @property
-    def _is_mariadb(self) -> bool:
-        return getattr(self._worker.dialect, "is_mariadb", False)
-
     async def _transact(self, work: Callable[[Connection], T], needs: str, is_careful: bool) -> T:
         def work_with_care(connection: Connection) -> T:
             with mysql_readers.yielding_to_readers(connection, self._shared_tables, needs):
@@ -179,7 +175,7 @@ class Runner:
                     path = func.set_config("search_path", self.search_path, True)
                     await self._worker.execute(select(path))
             elif self._database.dialect == "mysql":
-                seconds = 0 if is_careful and self._is_mariadb else 1
+                seconds = 0 if is_careful and is_mariadb(self._worker.dialect) else 1
                 await self._worker.execute(text(f"SET lock_wait_timeout = {seconds}"))
             result = await self._worker.run_sync(work_with_care if is_careful else work)
             if self._database.file:

@@ -18,7 +18,7 @@ from sqlalchemy import Connection, event, inspect, text
 from sqlalchemy.exc import DBAPIError
 
 from shopql.data.errors import ShopqlError
-from shopql.data.sql.connections.failures import is_temporary
+from shopql.data.sql.connections.failures import InUse, is_temporary
 from shopql.data.sql.structure.tables import shop_types, shops
 
 QUIET_SECONDS = 1
@@ -42,10 +42,6 @@ _CANNOT_SEE_READERS = (
     "performance_schema.metadata_locks, or run the command again with --allow-rollbacks, which "
     "does no harm while nothing else uses the table."
 )
-
-
-class InUse(Exception):
-    """Another session is in the way, so this must be tried again later."""
 
 
 def can_see_readers(connection: Connection) -> bool:

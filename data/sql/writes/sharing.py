@@ -23,6 +23,7 @@ from collections.abc import Callable
 from sqlalchemy import text
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from shopql.data.sql.connections.engines import is_mariadb
 from shopql.data.sql.log import triggers
 from shopql.data.sql.writes.changes import Change, Update
 from shopql.data.sql.writes.write_rules import Rules
@@ -82,7 +83,7 @@ async def what_may_share(connection: AsyncConnection, rules: Rules) -> MayShare:
         return lambda _: True
 
     # No other engine can undo a shared transaction. MariaDB has had SKIP LOCKED since 10.6.
-    since = (10, 6) if getattr(connection.dialect, "is_mariadb", False) else (8,)
+    since = (10, 6) if is_mariadb(connection.dialect) else (8,)
     version = connection.dialect.server_version_info or ()
     if version < since or await connection.scalar(_ENGINE_IN_MYSQL) != "InnoDB":
         return lambda _: False

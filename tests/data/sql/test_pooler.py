@@ -9,9 +9,9 @@ from sqlalchemy import text
 
 from shopql.data.errors import Unavailable
 from shopql.data.sql.connections.database import Database
+from shopql.data.sql.connections.failures import InUse
 from shopql.data.sql.reads.store import Store
 from shopql.data.sql.structure.locks import command_lock, take_command_lock
-from shopql.data.sql.structure.mysql_readers import InUse
 from support.migrating import load_0_1_0, run_migrate
 from support.pgbouncer import PLACES, PgBouncer
 from support.processes import eventually
