@@ -55,7 +55,7 @@ class OwnField:
 
         `Award` gives `award`. `Phone Number`, `phone_number` and `PhoneNumber` all give
         `phoneNumber`, in the column `phone_number`. Raises ShopqlError if no name can be made.
-        Whether the name is free is for `sql/structure/own_fields.py` to say.
+        Whether the name is free is for `sql/structure/field_names.py` to say.
         """
         letters = unicodedata.normalize("NFKD", heading)
         unaccented = "".join(each for each in letters if not unicodedata.combining(each))

@@ -204,7 +204,7 @@ BYTES_PER_LIST = 2**23
 class LargeShop(msgspec.Struct, frozen=True):
     """Stands for a shop that is too large to be held together with the others of its list.
 
-    Awaiting it reads the shop by itself. An executor does that for one such value at a time.
+    Awaiting it reads the shop by itself. The executor does that for one such value at a time.
     """
 
     read: Callable[[], Awaitable[Shop | Exception | None]]

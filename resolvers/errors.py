@@ -4,7 +4,7 @@ from shopql.data.errors import ShopqlError
 
 
 class Unauthenticated(ShopqlError):
-    """A request lacks the write token that one of its fields needs."""
+    """A request that is not from staff has asked for what only staff may have."""
 
 
 class FieldOverLimit(ShopqlError):
@@ -14,5 +14,5 @@ class FieldOverLimit(ShopqlError):
 class RequestOverLimit(BaseException):
     """The HTTP request as a whole asks for more than it may.
 
-    It is not an Exception, because an executor would catch that and fail just one field.
+    It is not an Exception, because the executor would catch that and fail just one field.
     """

@@ -94,10 +94,9 @@ def _filter(path: str, column: str, kind: Kind, part: Any) -> Between | OneOf:
             since = _in_utc(path, part)
             return Between(column, to_epoch_millis(since) + (since.microsecond % 1000 > 0))
         case Kind.INTEGER | Kind.FLOAT, {} if "in" not in part:
-            low, high = part.get("min"), part.get("max")
-            return Between(
-                column, -math.inf if low is None else low, math.inf if high is None else high
-            )
+            low = -math.inf if part.get("min") is None else part["min"]
+            high = math.inf if part.get("max") is None else part["max"]
+            return Between(column, low, high)
     raise BadInput(path, "is a field whose type has just been changed")
 
 

@@ -69,7 +69,7 @@ class LargeShops:
 
 
 class ManyIds(tuple[int | None, ...]):
-    """The loader's key for one of shopql's own fields. A future for each id would cost more than
+    """The loader's key for all the ids of a built-in field. A future for each would cost more than
     its shop. The answer is a list, in which a LargeShop is left to be read later."""
 
     __slots__ = ()

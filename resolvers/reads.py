@@ -15,7 +15,7 @@ from shopql.resolvers.context import Context
 from shopql.resolvers.errors import FieldOverLimit
 
 MAX_IDS = 1000
-BATCHES_AT_ONCE = 2
+BATCHES_AT_ONCE = 2  # past this many in one request, its further lists are read in turn
 
 
 def shop(context: Context, shop_id: str) -> Shop | Awaitable[Shop | None] | None:

@@ -55,7 +55,7 @@ class Settings(BaseSettings):
         CacheSettings.absent_ttl, description='seconds "no such shop" is cached (120)'
     )
     memory_mb: Annotated[int, Field(ge=0, le=10**6)] = Field(
-        CacheSettings.memory_bytes // 10**6, description="a worker may fill with hot shops (128)"
+        CacheSettings.memory_bytes // 10**6, description="each worker's room for hot shops (128)"
     )
     keep_alive: Seconds = Field(75, description="seconds an idle connection stays open (75)")
     max_age: Annotated[int, Field(ge=0, le=365 * 86_400)] = Field(
@@ -76,7 +76,7 @@ class Settings(BaseSettings):
             return cls(**flags)
         except ValidationError as invalid:
             error = invalid.errors()[0]
-            name = str(error["loc"][0] if error["loc"] else "key_prefix")
+            name = str(error["loc"][0] if error["loc"] else "key_prefix")  # see _check_key_prefix
             reason = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
             label = f"--{name.replace('_', '-')}" if name in flags else f"SHOPQL_{name.upper()}"
             if name not in flags and name in _SECRETS and os.environ.get(f"{label}_FILE"):
@@ -94,7 +94,7 @@ class Settings(BaseSettings):
     @property
     def token_bytes(self) -> bytes:
         """Empty if there is none."""
-        # A token read from a file ends in a line break, which no header can carry.
+        # A token that was copied from a file may end in a line break, which no header can carry.
         return self.write_token.get_secret_value().strip().encode() if self.write_token else b""
 
     @property

@@ -1,6 +1,6 @@
 """The shops that a worker holds in its own memory, within a limit in bytes.
 
-This is only the storage. `tracking` keeps it equal to Redis, and says when it may be used.
+This is only the storage. `sync/tracking.py` keeps it equal to Redis, and says when it may be used.
 """
 
 import time

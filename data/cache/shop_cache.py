@@ -154,8 +154,8 @@ class ShopCache:
         replies = await self._run_with_leases(scripts.LEASE, terms, dict.fromkeys(ids, ()))
         found = await self._interpret({i: r for i, r in replies.items() if isinstance(r, bytes)})
         if useless := {i: [replies[i]] for i in (*found.ran_out, *found.unproven)}:
-            # The script can tell only of an envelope that it must be read again. Another such value
-            # is replaced rather than deleted, as the service that wrote it can use it meanwhile.
+            # The script can judge only an envelope's age, so it is told that these are of no use.
+            # They are replaced rather than deleted, as the other service can use them meanwhile.
             replies |= await self._run_with_leases(scripts.LEASE, terms, useless)
         envelopes = {i for i, reply in replies.items() if reply == scripts.LEASE_TAKEN_ON_ENVELOPE}
         cold = [i for i, reply in replies.items() if reply == scripts.LEASE_TAKEN]

@@ -98,11 +98,12 @@ def _first_marker(file: File) -> str | None:
 
 async def _carry_out(job: Job, plan: Plan, new: NewFields) -> None:
     database, rollbacks = job.target.database, job.options.allow_rollbacks
-    # Adding a column in the transaction would lock the table to its end, as SQLite does anyway.
-    for field in new.without_column if database.dialect != "sqlite" else ():
-        await own_fields.add_field(
-            database, field.name, field.kind, allow_rollbacks=rollbacks, publish=False
-        )
+    # Columns are added first, or the table would stay locked until the commit. SQLite's is anyway.
+    if database.dialect != "sqlite":
+        for field in new.without_column:
+            await own_fields.add_field(
+                database, field.name, field.kind, allow_rollbacks=rollbacks, publish=False
+            )
     async with database.transaction() as connection, job.target.layout.writing(connection):
         for field in new.fields:  # they appear with their values, or not at all
             await connection.run_sync(own_fields.publish_field, field)

@@ -72,7 +72,8 @@ def _check_suits(field: OwnField, heading: str, options: Options, is_private: bo
 async def _propose(
     connection: AsyncConnection, heading: str, in_export: OwnField | None, options: Options
 ) -> Proposal:
-    kind = Kind.LIST if heading in options.keep_list else in_export.kind if in_export else None
+    exported_kind = in_export.kind if in_export else None
+    kind = Kind.LIST if heading in options.keep_list else exported_kind
     try:
         proposal = await connection.run_sync(propose_field, heading, kind)
         if not (proposal.listed or in_export):

@@ -22,7 +22,7 @@ Reader = Callable[[Any], Any]
 Values = dict[str, Any]
 """A row of the file or of the table, by the names of the table's columns."""
 
-_GROUPING = (Kind.TEXT, Kind.ID, Kind.INTEGER, Kind.BIG_INTEGER, Kind.BOOLEAN)
+_KINDS_FOR_ONLY = (Kind.TEXT, Kind.ID, Kind.INTEGER, Kind.BIG_INTEGER, Kind.BOOLEAN)
 _TEXT_READERS = {"name": texts.name, "images": texts.images, "open_hours": texts.hours}
 _OFTEN_REPEATED = {"type_id", "avg_price", "score", "create_time", "update_time"}
 
@@ -82,17 +82,17 @@ class RowParser:
                 raise ShopqlError(f"line {line}, column {names[index]!r}: {error}") from None
         if row.get("id", 0) is None:
             del row["id"]
-        own = row
+        unmerged = row
         if record.merged:  # a subtotal may lie within its group's merged type or area
             merged = {field for field, index, _ in steps if index in record.merged}
-            own = {field: row[field] for field in row.keys() - merged}
+            unmerged = {field: row[field] for field in row.keys() - merged}
         is_at_zero_zero = not self._conventions.is_literal and row.get("x") == 0 == row.get("y")
         if is_at_zero_zero:
             try:
                 row["x"], row["y"] = self._rules.checks["x"](None), self._rules.checks["y"](None)
             except BadInput as error:
                 raise BadRow(line, f"0, 0 is no place, and {error}") from None
-        return Row(line, row, is_at_zero_zero, self._may_have_footer and _is_like_footer(own))
+        return Row(line, row, is_at_zero_zero, self._may_have_footer and _is_like_footer(unmerged))
 
     def parse_only(self, only: str) -> Values:
         """Reads the FIELD=VALUE of --only as a cell would be read."""
@@ -103,7 +103,11 @@ class RowParser:
                 f"--only {only}: there is no such field. Run: shopql field add {name}"
             )
         kind = self._columns.kinds[field]
-        if kind not in _GROUPING or field in ("id", *self._rules.formulas) or not text.strip():
+        if (
+            kind not in _KINDS_FOR_ONLY
+            or field in ("id", *self._rules.formulas)
+            or not text.strip()
+        ):
             raise ShopqlError(
                 f"--only {only}: it must be FIELD=VALUE, with a field that can be written, "
                 "and holds a text, a type, a whole number or a boolean."

@@ -55,7 +55,9 @@ def _converter(layout: Layout, name: str, kind: Kind) -> Callable[[Any], Any] | 
         return lambda value: value and as_single(layout.dialect, value)  # 4.1 comes as 4.0999999
     if kind is Kind.FLOAT:  # the column may be one of decimals, or in SQLite, hold an int
         return lambda value: float(value) if type(value) in (int, Decimal) else value
-    return as_boolean if kind is Kind.BOOLEAN else _as_shopql_writes if kind is Kind.LIST else None
+    if kind is Kind.BOOLEAN:
+        return as_boolean
+    return _as_shopql_writes if kind is Kind.LIST else None
 
 
 def _as_shopql_writes(stored_list: str | None) -> str | bytes | None:

@@ -32,7 +32,7 @@ REST_SECONDS_PER_SHOP = 0.02
 time, the indexer of an unused index rests and lets more gather."""
 LONGEST_REST_SECONDS = 0.3
 """Well within the second for which an index counts as fresh, should the database then go down."""
-FIRST_PAUSE_SECONDS = 0.1
+FIRST_PAUSE_SECONDS = 0.1  # before a lost index is built again; doubled while builds keep failing
 LONGEST_PAUSE_SECONDS = 30
 
 

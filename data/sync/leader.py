@@ -40,7 +40,8 @@ class Leader:
         if self._relay.is_current:
             key = self._cache.keys.bookmark
             held = bool(await self._cache.link.run("EVAL", _LEAD, 1, key, self._name))
-            self.term += held and not self._held
+            if held and not self._held:
+                self.term += 1
             self._held = held
 
     async def if_active(self, work: Callable[[], Awaitable[None]]) -> None:

@@ -86,9 +86,8 @@ class Relay:
         # that poll is cheaper than sending every waiting request to SQL.
         if not self.link.breaker.active:
             self._grace_ends = self._grace_ends or time.monotonic() + GRACE_SECONDS
-            if await self._passed.wait_until(
-                lambda: self.trusted, self._grace_ends - time.monotonic()
-            ):
+            left = self._grace_ends - time.monotonic()
+            if await self._passed.wait_until(lambda: self.trusted, left):
                 return
         raise CacheUnavailable("the cache is not known to be fresh")
 

@@ -46,7 +46,7 @@ async def create(settings: Settings) -> None:
 
 
 def _shops() -> list[dict[str, Any]]:
-    # Each owner has a quarter, on a ring around the centre, and its shops lie around its middle.
+    # A place is x + yj. Each owner has a quarter on a ring, and its shops spiral out from there.
     places = [
         120.158 + 30.308j + rect(0.016, quarter) + rect(0.001 * (shop + 1), 2.4 * shop + quarter)
         for quarter, shop in product(range(len(_OWNERS)), range(len(_TYPES)))

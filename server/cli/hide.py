@@ -42,9 +42,11 @@ async def hide(settings: Settings, args: argparse.Namespace) -> None:
 
 def _column_called(name: str, layout: Layout) -> str:
     """A column may also be named as its field is, or would be."""
+    if name in layout.columns:
+        return name
     alike = [each for each in layout.columns if spelling(each) == spelling(name)]
-    if name in alike or len(alike) == 1:
-        return name if name in alike else alike[0]
+    if len(alike) == 1:
+        return alike[0]
     raise ShopqlError(
         f"tb_shop has no column {name!r}, but has: {', '.join(layout.columns)}. "
         "To add one: shopql field add NAME --type bool --private"

@@ -1,4 +1,4 @@
-"""The `shopql` command."""
+"""The flags of every command, and how a command's failure is reported."""
 
 import argparse
 import asyncio
@@ -77,9 +77,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--host", default="127.0.0.1", help="address to listen on (127.0.0.1)")
     add("--port", type=_number(0, 65535), default=8000, help="port to listen on (8000)")
     add("--workers", type=_number(1, 1024), default=1, help="worker processes (1)")
-    add("--cors-origin", type=_origin, action="append", default=[], help="may call; repeatable")
+    many = {"action": "append", "default": []}
+    add("--cors-origin", type=_origin, help="a site that may call the API; repeatable", **many)
     add("--demo", action="store_true", help="serve invented shops, until real ones are imported")
-    add("--root-path", type=_root_path, default="", metavar="PATH", help="that a proxy serves at")
+    add("--root-path", type=_root_path, default="", metavar="PATH", help="where a proxy serves it")
     add("--access-log", action="store_true", help="log a line for each request")
     add("--log-format", choices=["text", "json"], default="text", help="of every line (text)")
     delay = "to go on serving after SIGTERM, while /readyz is 503 (0)"
@@ -90,7 +91,6 @@ def _parser() -> argparse.ArgumentParser:
     add("file", type=Path, help="or - for standard input")
     add("--types", action="store_true", help="the file holds shop types")
     add("--sheet", metavar="NAME", help="of a workbook, or the path to the rows in JSON")
-    many = {"action": "append", "default": []}
     add("--map", dest="mapping", metavar="FIELD=COLUMN", help="or x,y=COLUMN; repeatable", **many)
     add("--keep", metavar="COLUMN", help="add an own field for it; repeatable", **many)
     add("--keep-list", metavar="COLUMN", help="the same, as a list", **many)
@@ -151,10 +151,9 @@ def _parser() -> argparse.ArgumentParser:
 
     summary = "Compare the cache with the database. Exits with 1 if they differ."
     add = command("check", "check:check", summary)
-    add(
-        "ids", nargs="*", type=_number(MIN_ID, MAX_ID), metavar="ID", help="show just these entries"
-    )
-    add("--repair", action="store_true", help="remove the entries that differ")
+    any_id = _number(MIN_ID, MAX_ID)
+    add("ids", nargs="*", type=any_id, metavar="ID", help="show just these entries")
+    add("--repair", action="store_true", help="remove those that differ; rebuild search indexes")
 
     summary = "Discard the shops in Redis, and make their keys this database's."
     command("take-over", "commands:take_over", summary)

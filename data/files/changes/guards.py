@@ -14,7 +14,7 @@ from shopql.data.files.rows import BadRow, Row, Values
 from shopql.data.sql.structure.tables import shops
 from shopql.data.util.pages import pages_of
 
-MIN_RENAMED = MIN_DOUBLED = 5
+MIN_RENAMED = MIN_DOUBLED = 5  # fewer may well be meant, even if they are most of a small file
 SAMPLE = 1000
 """How many of a file's new rows are looked for among the shops."""
 
@@ -64,7 +64,7 @@ class Guards:
             self._first_renaming = self._first_renaming or f"{old['name']!r} to {name!r}"
 
     async def check_plan(self, earlier: int) -> None:
-        """Looks for the three likely mistakes. --delete-missing has found `earlier` stored rows."""
+        """Looks for three likely mistakes. `earlier` counts the rows open to --delete-missing."""
         job = self._job
         # Many files number their rows from 1, so equal ids need not mean the same shop.
         if self._renamed >= MIN_RENAMED and 2 * self._renamed > self._matched_by_id:

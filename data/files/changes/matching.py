@@ -80,7 +80,7 @@ class Matcher:
         await self._match(self._usual, lambda shop: None if key(shop) else self._usual(shop))
 
     async def _match(self, of_row: Identify, of_stored: Identify) -> None:
-        """Twins are rows or shops with the same digest.
+        """Pairs rows with shops. Several rows, or several shops, with one digest are *twins*.
 
         Two branches may differ only in their area, and a file that lists them in another order
         must not swap their areas. So twins are paired by all their values first. Numbers such as

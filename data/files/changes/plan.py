@@ -60,7 +60,7 @@ class Plan:
             async with job.target.database.reading() as connection:
                 await job.types.check_are_unused(connection, job.missing)
 
-        summary.new_types = job.types.new
+        summary.new_types = list(job.types.new.values())
         summary.ignored_columns = columns.ignored()
         computed = columns.filled & self._completer.formulas
         summary.computed_fields = sorted(columns.labels[each] for each in computed)

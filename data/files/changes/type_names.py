@@ -34,11 +34,7 @@ class TypeNames:
         self._by_name: dict[str, int | str] = dict(named)
         self._by_folded_name: dict[str, int | str] = {folded(name): i for name, i in named}
         self._named: set[int | str] = set()
-        self._new: dict[int | str, str] = {}
-
-    @property
-    def new(self) -> list[str]:
-        return list(self._new.values())
+        self.new: dict[int | str, str] = {}  # the names of those to create, by id or stand-in
 
     def name_of(self, type_id: int | str | None) -> str | None:
         return self.names.get(type_id) if isinstance(type_id, int) else type_id
@@ -74,9 +70,9 @@ class TypeNames:
 
     async def create(self, connection: AsyncConnection) -> dict[str, int]:
         """Inserts the new types, and returns the ids that those with only a name were given."""
-        if not self._new:
+        if not self.new:
             return {}
-        if given := [self._row(i, name) for i, name in self._new.items() if isinstance(i, int)]:
+        if given := [self._row(i, name) for i, name in self.new.items() if isinstance(i, int)]:
             await write_rows(connection, shop_types, given, is_update=False)
         # Someone may have created one of them while the file was read.
         stored = await connection.run_sync(_stored_names)
@@ -84,7 +80,7 @@ class TypeNames:
         # Shops may point at a type that is missing, and must not get a new one by chance.
         used = max(self._highest_used, await connection.scalar(func.max(shops.c.type_id)) or 0)
         free_id = used + 1 if used > max(stored, default=0) else None
-        names = [each for each in self._new if isinstance(each, str)]
+        names = [each for each in self.new if isinstance(each, str)]
         for name in (each for each in names if folded(each) not in ids):
             row = self._row(free_id, name)
             if free_id:  # an identity column may refuse a given id in a plain INSERT
@@ -124,7 +120,7 @@ class TypeNames:
             self._row(type_id if isinstance(type_id, int) else None, name)
         except BadInput as error:
             raise BadInput(f"the type {name!r}:", f"its {error}") from None
-        self._new[type_id] = name
+        self.new[type_id] = name
         return type_id
 
     def _row(self, type_id: int | None, name: str) -> dict[str, object]:

@@ -66,9 +66,8 @@ def _first_rows(
                 row = headers.Candidate(next(rows), columns)
             except csv.Error:
                 row = headers.Candidate([lines[start]], columns)
-            cuts.append(
-                (row, delimiter, range(start, start + (rows.line_num if row.fields else 1)))
-            )
+            line_count = rows.line_num if row.fields else 1
+            cuts.append((row, delimiter, range(start, start + line_count)))
         best = max(cuts, key=lambda cut: (len(cut[0].fields), len(cut[0].cells)))
         yield best
         start = best[2].stop

@@ -51,9 +51,8 @@ class Document:
         try:
             top = _as_tables(msgspec.json.decode(self._json, type=Raw))
             members = _members(top) if _is_object(top) else {}
-            self._is_overpass = "elements" in members and bool(
-                members.keys() & {"osm3s", "version"}
-            )
+            has_overpass_header = "osm3s" in members or "version" in members
+            self._is_overpass = "elements" in members and has_overpass_header
             if self._is_overpass:
                 table = "elements"
             elif _holds_features(members.get("features", b"")):

@@ -32,7 +32,7 @@ def nested_record(line: int, row: dict[str, Any], source: Any, paths: list[str])
     So is each of the `paths` that --map names, be it in the row or in the `source` of the row.
     """
     if dict in map(type, row.values()):
-        row = row | dict(_nested_columns(row, "", MAX_DEPTH)) | row
+        row = row | dict(_nested_columns(row, "", MAX_DEPTH)) | row  # its own keys lead, and win
     for path in paths:
         if path not in row:
             row = row | (_at_path(row, path) or _at_path(source, path))

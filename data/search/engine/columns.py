@@ -57,7 +57,7 @@ def _number(value: Any) -> float:
 
 
 def _epoch_millis(value: Any) -> Any:
-    """A time with no zone is in UTC, as `table` has given any other its zone."""
+    """A time with no zone is in UTC, as `search/table.py` has converted any that is not."""
     if isinstance(value, str) and not value.isdigit():
         try:
             value = datetime.fromisoformat(value)

@@ -151,7 +151,9 @@ def _look_up(shops: _Shops, spelled: list[tuple[str, str]]) -> list[_Word]:
         for n, (typed, letters) in enumerate(spelled)
     ]
     # A name may have as one word what was typed as two, as in `mc donalds`, or as all of them.
-    runs = [(n, n + 2) for n in range(count - 1)] + [(0, count)] * (count > 2)
+    runs = [(n, n + 2) for n in range(count - 1)]
+    if count > 2:
+        runs.append((0, count))
     for start, stop in runs:
         letters = "".join(word.letters for word in words[start:stop])
         grades = shops.grades(letters, may_be_unfinished=stop == count, only_names=True)

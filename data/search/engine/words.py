@@ -15,7 +15,7 @@ import numpy as np
 from shopql.data.search.engine.columns import Array
 from shopql.data.search.engine.spelling import GAP, without_umlauts
 
-# How well a text matches is its *grade*, and lower is better. These two add up to one.
+# How well a text matches is its *grade*, and lower is better. It is a sum of these two bits.
 LATER_WORD = 1
 """The match does not begin where the text does."""
 UNFINISHED = 2

@@ -112,7 +112,7 @@ def _postgresql_options(query: Mapping[str, Any]) -> dict[str, Any]:
     """The options under the names of libpq, which is PostgreSQL's own client library."""
     query = {name: value for name, value in query.items() if name not in _NEEDLESS}
     if str(query.get("ssl")).lower() in _TRUTH:
-        query["ssl"] = "require" if _is_true(query, "ssl") else "disable"
+        query["ssl"] = "require" if _pop_truth(query, "ssl") else "disable"
     options = _renamed(query, {"ssl": "sslmode"})
     options.setdefault("application_name", "shopql")
 
@@ -146,7 +146,7 @@ def _mysql_options(query: Mapping[str, Any]) -> dict[str, Any]:
     if "ssl_key" in options and "ssl_cert" not in options:
         raise ValueError("has ssl_key, which needs ssl_cert")
     for name in _MYSQL_FLAGS:
-        if name in options and _is_true(options, name):
+        if name in options and _pop_truth(options, name):
             options[name] = "true"
 
     # Each option allows some of the modes, and the strictest that they all allow is taken.
@@ -158,7 +158,7 @@ def _mysql_options(query: Mapping[str, Any]) -> dict[str, Any]:
     verifies = "ssl_ca" in options or "ssl_capath" in options
     for name, if_true, if_false in _MYSQL_SWITCHES:
         if name in options:
-            is_on = _is_true(options, name)
+            is_on = _pop_truth(options, name)
             allowed &= set(if_true if is_on else if_false)
             verifies |= is_on and name == "ssl_verify_cert"
     if options.keys() & {*_MYSQL_FILES, "ssl_cipher"}:
@@ -184,8 +184,8 @@ def _renamed(query: Mapping[str, Any], names: Mapping[str, str]) -> dict[str, An
     return options
 
 
-def _is_true(options: dict[str, Any], name: str) -> bool:
-    """Also takes the option out."""
+def _pop_truth(options: dict[str, Any], name: str) -> bool:
+    """Takes a yes-or-no option out, and returns whether it is true."""
     value = options.pop(name).lower()
     if value not in _TRUTH:
         raise ValueError(f"must have true or false as its option {name}")

@@ -195,9 +195,8 @@ class ChangeLog:
             longer = sa.update(log).where(log.c.keep_seconds < keep_seconds)
             await connection.execute(longer.values(keep_seconds=keep_seconds))
             # A time from a clock that was ahead would not grow old until that time had come.
-            await connection.execute(
-                sa.update(log).where(log.c.marked_at > now).values(marked_at=now)
-            )
+            ahead = sa.update(log).where(log.c.marked_at > now)
+            await connection.execute(ahead.values(marked_at=now))
             due = sa.update(log).where(log.c.marked_at + log.c.keep_seconds < now)
             await connection.execute(
                 due.ordered_values(  # MySQL assigns from left to right

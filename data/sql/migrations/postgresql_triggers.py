@@ -32,8 +32,6 @@ _INSTALLED = text(
 _PUBLICATIONS = text(
     "SELECT pubname::text FROM pg_publication_tables WHERE tablename = 'shopql_change'"
 )
-# Rows that were replicated earlier may have taken ids that the log's sequence has yet to give.
-_SKIP_TAKEN_IDS = skip_taken_ids("shopql_change")
 # A search path that puts a new log beside tb_shop, where all users of that table find it. New
 # objects go to the first schema on the path, which by default is one named after the user.
 PATH_TO_TB_SHOP = text(
@@ -102,7 +100,8 @@ def _step(connection: Connection, wanted: _Definition, schema: str, owner: str) 
         return None
     lines = [f"{'Replaced' if installed else 'Added'} trigger {name}"]
     if table == "shopql_change":
-        sql.append(_SKIP_TAKEN_IDS)
+        # Rows that were replicated earlier may have taken ids that the sequence has yet to give.
+        sql.append(skip_taken_ids(table))
         lines += [
             f"The publication {publication} includes shopql's tables. Run shopql migrate on each "
             "subscriber too: replication waits until they have the same tables."

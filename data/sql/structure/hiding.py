@@ -55,9 +55,8 @@ def is_hidden(
     quote = "`" if dialect == "mysql" else '"'
     value = f"{table}.{quote}{rule.column.replace(quote, 2 * quote)}{quote}"
     is_unset = f"{value} IS NULL OR ({_is_blank(value, dialect, rule.declared_type)}) IS TRUE"
-    return literal_column(
-        f"(NOT ({is_unset}))" if rule.word == "when" else f"({is_unset})", Boolean
-    )
+    condition = f"(NOT ({is_unset}))" if rule.word == "when" else f"({is_unset})"
+    return literal_column(condition, Boolean)
 
 
 def _is_blank(value: str, dialect: str, declared: str) -> str:

@@ -200,7 +200,7 @@ def _with_settings(
         kind = field.kind
         raise ShopqlError(f"Only a text or a list can be searchable, and {field.name} is {kind}.")
     description = field.description if description is None else description
-    searchable = field.searchable and is_text if searchable is None else searchable
+    searchable = (field.searchable and is_text) if searchable is None else searchable
     private = field.private if private is None else private
     return replace(field, description=description, searchable=searchable, private=private)
 

@@ -89,7 +89,7 @@ def row_to_update(change: Update, shop: Shop | None, rules: Rules, now: datetime
         raise Conflict("There is no such shop, so it does not hold what was expected.")
     if differing:
         raise Conflict(f"The shop no longer has the expected {', '.join(differing)}.", differing)
-    return row and row | {"update_time": rules.checks["update_time"](now)}
+    return (row | {"update_time": rules.checks["update_time"](now)}) if row else {}
 
 
 def shop_after(shop: Shop, row: Mapping[str, Any], now: datetime) -> Shop:
@@ -115,7 +115,8 @@ def _differing(
             name = rules.column_of(field)
             column = rules.columns[name]
             if expected is None:  # it means here what it means in a patch
-                expected = [] if column.kind is Kind.URL_LIST else 0 if column.empty == 0 else None
+                no_value = 0 if column.empty == 0 else None
+                expected = [] if column.kind is Kind.URL_LIST else no_value
             elif column.kind is Kind.ID:
                 expected = as_id(field, expected)
         except BadInput as fault:

@@ -88,7 +88,7 @@ class ShopTransaction:
         self._is_list = True
         entries = await self._lock(changes)
         named = [entry for entry in entries if entry.shop_id is not None]
-        unnamed = [entry for entry in entries if entry.shop_id is None]  # which go last, as ever
+        unnamed = [entry for entry in entries if entry.shop_id is None]  # last, as `steps` says
         try:
             await self._make_or_find_fault(named)
         except RefusedWrite as refusal:
@@ -123,9 +123,8 @@ class ShopTransaction:
         entries = await self._lock_shops(changes, wait=True)
         if not self._terms.sees_hidden and (rule := self._rows.layout.hiding_rule):
             require_usable(rule)
-            shown = await self._connection.execute(
-                self._rows.shown.batch, {"ids": [*self._existing]}
-            )
+            query = self._rows.shown.batch
+            shown = await self._connection.execute(query, {"ids": [*self._existing]})
             self._existing = {row.wanted_id for row in shown}
         return entries
 

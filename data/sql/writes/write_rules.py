@@ -104,12 +104,11 @@ class Rules:
             if not column.primary_key
             and not (column.nullable and real[column.name]["nullable"])
             and real[column.name].get("default") is None
-            and "computed" not in real[column.name]
-            and "identity" not in real[column.name]
+            and column.name not in (*self.formulas, *self.identities)
         ]
 
     def column_of(self, field: str) -> str:
-        if field not in self._columns_by_field:  # an own field, hidden since the request came
+        if field not in self._columns_by_field:  # an own field, removed since the request came
             raise BadInput(field, "is no longer a field")
         return self._columns_by_field[field]
 
