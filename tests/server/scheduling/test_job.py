@@ -51,11 +51,13 @@ class Processor:
             if event in ("call", "c_call"):
                 self.seconds += SECONDS_PER_CALL
 
+        gc.disable()  # or the finalizers of earlier work would count, whenever they came to run
         sys.setprofile(count)
         try:
             yield
         finally:
             sys.setprofile(None)
+            gc.enable()
 
 
 @strawberry.type
