@@ -14,7 +14,7 @@ from shopql.data.sql.structure.tables import field_list, hiding_rule, shops
 
 NO_EARLIER_RULE = (
     "This database has tb_shop but none of shopql's tables, and so no earlier rule for hiding "
-    "shops. If some must not be public, run: shopql hide"
+    "shops. If some shops must not be public, run: shopql hide"
 )
 
 _RULE_COLUMNS = (
