@@ -58,13 +58,14 @@ class Connection(asyncio.Protocol, ABC):
     def report_held_bytes(self) -> None:
         """Brings `held_bytes` up to date."""
 
-    def reply_soon(self, data: bytes) -> None:
+    def reply_soon(self, head: bytes, body: bytes) -> None:
         """Sends a whole, small reply once the other connections have been read.
 
         Sending several replies one after another takes about half the system time of sending each
         between two requests, and the requests run faster for not being interrupted.
         """
-        self._short_reply = data
+        self._short_reply = data = b"".join((self._unsent_start, head, body))
+        self._unsent_start = b""
         self._loop.call_soon(self._send_short_reply, data)
 
     def write(self, data: bytes) -> None:

@@ -76,7 +76,7 @@ class ApiProtocol(Connection):
                 status, headers, chunks = await self._api.respond(state, request.body)
                 head = self._head(status, headers)
                 if len(chunks) == 1 and len(chunks[0]) <= SMALL_REPLY_BYTES:
-                    self.reply_soon(head + chunks[0])
+                    self.reply_soon(head, chunks[0])
                 else:
                     for part in (head, *chunks):
                         self.write(part)
@@ -114,15 +114,12 @@ class ApiProtocol(Connection):
 
     def _head(self, status: int, headers: list[tuple[bytes, bytes]]) -> bytes:
         self._status = status
-        parts = [_status_and_date(status, time() // 1)]
-        for name, value in headers:
-            parts += name, b": ", value, b"\r\n"
         self.is_ending |= self._connections.is_draining
-        parts.append(b"connection: close\r\n\r\n" if self.is_ending else b"\r\n")
-        return b"".join(parts)
+        end = b"connection: close\r\n\r\n" if self.is_ending else b"\r\n"
+        return b"\r\n".join([_status_and_date(status, time() // 1), *map(b": ".join, headers), end])
 
 
 @lru_cache(maxsize=16)
 def _status_and_date(status: int, second: float) -> bytes:
     date = formatdate(second, usegmt=True)
-    return f"{status} {HTTPStatus(status).phrase}\r\ndate: {date}\r\n".encode()
+    return f"{status} {HTTPStatus(status).phrase}\r\ndate: {date}".encode()

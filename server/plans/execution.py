@@ -37,16 +37,16 @@ BYTES_PER_ERROR = 1000
 ROOT_FIELDS_SECONDS = 0.01
 
 
-class Execution:
-    __slots__ = ("_budget", "_context", "_describe", "_to_thin_out", "_waiting", "_waits")
-
-    def __init__(self, context: Any, budget: Budget, describe: Describe) -> None:
-        self._context = context
-        self._budget = budget
-        self._describe = describe
-        self._waiting: deque[tuple[Run, Any, Place, Then | None]] = deque()  # see `_when_ready`
-        self._waits = 0  # how many have joined that queue so far
-        self._to_thin_out: list[tuple[Run, list[Any], Place]] = []  # see `failed_items.py`
+class Execution(msgspec.Struct):
+    _context: Any
+    _budget: Budget
+    _describe: Describe
+    _waiting: deque[tuple[Run, Any, Place, Then | None]] = msgspec.field(default_factory=deque)
+    """See `_when_ready`."""
+    _waits: int = 0
+    """How many have joined that queue so far."""
+    _to_thin_out: list[tuple[Run, list[Any], Place]] = msgspec.field(default_factory=list)
+    """See `failed_items.py`."""
 
     async def run_queries(self, runs: Iterable[Run]) -> None:
         """Leaves each run's result in its `reply`. Raises only if the whole request must stop."""
