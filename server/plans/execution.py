@@ -37,7 +37,7 @@ BYTES_PER_ERROR = 1000
 ROOT_FIELDS_SECONDS = 0.01
 
 
-class Execution(msgspec.Struct):
+class Execution(msgspec.Struct, eq=False):
     _context: Any
     _budget: Budget
     _describe: Describe
@@ -47,6 +47,8 @@ class Execution(msgspec.Struct):
     """How many have joined that queue so far."""
     _to_thin_out: list[tuple[Run, list[Any], Place]] = msgspec.field(default_factory=list)
     """See `failed_items.py`."""
+
+    __repr__ = object.__repr__  # so that no error tracker is shown a request's variables or reply
 
     async def run_queries(self, runs: Iterable[Run]) -> None:
         """Leaves each run's result in its `reply`. Raises only if the whole request must stop."""
