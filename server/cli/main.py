@@ -153,7 +153,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command("check", "check:check", summary)
     any_id = _number(MIN_ID, MAX_ID)
     add("ids", nargs="*", type=any_id, metavar="ID", help="show just these entries")
-    add("--repair", action="store_true", help="remove those that differ; rebuild search indexes")
+    add("--repair", action="store_true", help="remove entries that differ; rebuild search indexes")
 
     summary = "Discard the shops in Redis, and make their keys this database's."
     command("take-over", "commands:take_over", summary)
