@@ -14,6 +14,7 @@ import harness
 import workloads
 from release import RELEASE, add_release_flag, install_release
 
+from support.processes import eventually
 from support.redis_server import RedisServer
 from support.shopql_server import SHOPQL, ShopqlServer
 
@@ -57,6 +58,8 @@ def main():
         with ThreadPoolExecutor() as pool:
             ids = [*workloads.SENTINELS, *MILLION]
             list(pool.map(lambda each: harness.warm_up(each.server, each.redis, ids), setups))
+        for each in setups:  # an index that was still being built would share the core
+            eventually(lambda s=each.server: s.http.get("/readyz").is_success, seconds=300)
 
         def row(title, body, count, **options):
             bodies = harness.write_bodies(directory / "bodies", (body() for _ in range(count)))
